@@ -127,10 +127,16 @@ class PanelTest(unittest.TestCase):
             slicer.util.mainWindow().grab().save(str(Path(folder) / f"{name}.png"))
 
 
+class _Loader(unittest.TestLoader):
+    def getTestCaseNames(self, testCaseClass: Any) -> Sequence[str]:
+        """A base class that a file imports has no panel to test."""
+        return super().getTestCaseNames(testCaseClass) if hasattr(testCaseClass, "panel_key") else []
+
+
 def run_selftests(package: str, pattern: str, name: str = "") -> unittest.TestResult:
     """Run the self-tests in `package.selftests`."""
     folder = Path(importlib.import_module(package).__path__[0])
-    loader = unittest.TestLoader()
+    loader = _Loader()
     loader.testNamePatterns = [f"*{name}*"]
     suite = loader.discover(str(folder / "selftests"), pattern, str(folder.parent))
     return unittest.TextTestRunner(sys.stdout, verbosity=2).run(suite)

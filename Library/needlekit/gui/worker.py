@@ -1,13 +1,12 @@
 """Runs long work in a child process, since Python threads stand still while Slicer idles."""
 
 import contextlib
-import functools
 import json
 import os
 import shutil
 import signal
 import tempfile
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,7 +47,7 @@ class Worker:
     def __init__(self) -> None:
         self._process: Any = None
         self._jobs: deque[Job] = deque()
-        self._is_busy = False
+        self.is_busy = False
         self._last_words = ""
         self.pid: int | None = None
         """Of the Python itself: PythonSlicer is only a launcher, whose death would leave it running."""
@@ -66,7 +65,7 @@ class Worker:
         job.cancelled = True
         if job not in self._jobs:
             return
-        if self._is_busy and job is self._jobs[0]:
+        if self.is_busy and job is self._jobs[0]:
             (job.path / jobs.CANCEL).touch()
             qt.QTimer.singleShot(CANCEL_GRACE_MS, lambda: self._kill() if job in self._jobs else None)
         else:
@@ -88,9 +87,9 @@ class Worker:
             self._process.kill()
 
     def _start_next(self) -> None:
-        if self._is_busy or not self._jobs:
+        if self.is_busy or not self._jobs:
             return
-        self._is_busy, self._last_words = True, ""
+        self.is_busy, self._last_words = True, ""
         if self._process or self._launch():
             self._process.write(f"{json.dumps(self._jobs[0].folder.name)}\n".encode())
 
@@ -130,12 +129,12 @@ class Worker:
         self._read_errors()
         # Kept until the next death, since Qt is still inside this object's signal.
         self._dead_process, self._process, self.pid = self._process, None, None
-        if self._is_busy:
+        if self.is_busy:
             self._finish(_("The background process stopped unexpectedly. Try again."), self._last_words)
 
     def _finish(self, message: str | None = None, details: str = "") -> None:
         job = self._jobs.popleft()
-        self._is_busy = False
+        self.is_busy = False
         try:
             if not job.cancelled and message is None:
                 job.on_result(codec.load(job.path / jobs.RESULT))
@@ -146,11 +145,9 @@ class Worker:
             self._start_next()
 
 
+WORKERS: dict[str, Worker] = defaultdict(Worker)
+
+
 def worker_for(extras: Collection[str] = ()) -> Worker:
     """Training has its own child, so that it holds nothing up. So has XGBoost, which can crash beside torch."""
-    return _worker(next((extra for extra in ("biopsy", "train") if extra in extras), ""))
-
-
-@functools.cache
-def _worker(_lane: str) -> Worker:
-    return Worker()
+    return WORKERS[next((extra for extra in ("biopsy", "train") if extra in extras), "")]
