@@ -56,7 +56,7 @@ def open_in_slicer(folder: Path) -> bool:
     if modules := [
         file.parent for file in library.parent.glob("*/CMakeLists.txt") if (library / "CMakeLists.txt").exists()
     ]:
-        code = "import NeedleKitSamples; NeedleKitSamples.open_pelvis()"
+        code = "import NeedleKitSamples; NeedleKitSamples.open_sample()"
         arguments = ["--python-code", code, "--additional-module-paths", *map(str, modules)]
     else:
         arguments = [str(folder / name) for name in (SCENE_FILE, SCAN_FILE, SEGMENTATION_FILE)]

@@ -2,19 +2,62 @@ import slicer
 
 from needlekit.gui.selftest import PanelTest
 from needlekit.scene.plans import add_demo_case
+from NeedleKitSamples import SAMPLES
 
 
 class SampleDataTest(PanelTest):
     module_name, panel_key = "NeedlePlanning", "Plan"
 
-    def test_the_pelvis_opens_from_sample_data_with_its_plan(self):
+    def open(self, name):
         slicer.util.selectModule("SampleData")
-        self.click(slicer.util.findChild(slicer.util.getModuleWidget("SampleData").parent, "GeneratedPelvisPushButton"))
-        self.assertEqual(slicer.util.selectedModule(), "NeedlePlanning")
-        self.assertIn("Expect to miss by", self.ui.answerLabel.text)
-        self.screenshot("pelvis-plan")
-        self.module.show("Tissues")
-        self.screenshot("pelvis-tissues")
+        slicer.util.findChild(slicer.util.getModuleWidget("SampleData").parent, f"{name}PushButton").click()
+        self.wait_until(lambda: slicer.util.selectedModule() != "SampleData")
+        module = slicer.util.getModuleWidget(slicer.util.selectedModule())
+        self.panel = module.panels[module.shown_key]
+        self.ui = self.panel.ui
+
+    def assert_answers(self, words):
+        self.wait_until(lambda: words in self.ui.answerLabel.text or self.panel.error)
+        self.assertEqual(self.panel.error, "")
+
+    def test_each_case_opens_in_its_panel_with_its_answer(self):
+        answers = {
+            "GeneratedPelvis": "Expect to miss by",
+            "GeneratedBiopsy": "cores",
+            "GeneratedTrack": "straight line",
+            "GeneratedForces": "odule",
+        }
+        for name, words in answers.items():
+            slicer.mrmlScene.Clear()
+            self.open(name)
+            self.assertEqual(self.panel.key, SAMPLES[name][1])
+            self.assert_answers(words)
+            self.screenshot(f"sample-{name}")
+
+    def test_the_needle_scan_opens_ready_to_search(self):
+        self.open("GeneratedNeedleScan")
+        self.wait_until(lambda: self.ui.findButton.enabled)
+        self.assertEqual(self.ui.scanSelector.currentNode().GetName(), "Generated needle scan")
+
+    def test_the_z_frame_and_the_needle_scan_make_a_procedure(self):
+        self.open("GeneratedZFrame")
+        self.assert_answers("Registered")
+        self.panel = self.module.show("Holes")
+        self.wait_until(lambda: self.panel.ranking)
+        self.assertEqual(self.panel.ranking.straight.hole, "F,0")
+        self.module.show("Follow").parameters.is_following = True
+        self.open("GeneratedNeedleScan")
+        self.assertEqual(self.panel.key, "Follow")
+        self.wait_until(lambda: self.panel.outputs.get("Needle") or self.panel.error)
+        self.assertEqual(self.panel.error, "")
+
+    def test_a_scene_that_is_closed_while_a_case_is_added_stays_empty(self):
+        self.open("GeneratedBiopsy")
+        self.wait_until(lambda: slicer.util.getNodesByClass("vtkMRMLSegmentationNode"))
+        slicer.mrmlScene.Clear()
+        self.open("GeneratedTrack")
+        self.assert_answers("straight line")
+        self.assertEqual(self.module.panels["Biopsy"].parameters.age, "")
 
     def test_every_tab_that_is_opened_on_it_picks_the_target_and_never_the_entry(self):
         add_demo_case(slicer.mrmlScene)

@@ -1,0 +1,101 @@
+"""Opens the cases of Sample Data. The worker makes each, and it is added in short steps, so the window stays alive."""
+
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+import qt
+import slicer
+
+from needlekit.arrays import Array
+from needlekit.gui.panel import Panel
+from needlekit.planning.pelvis import DemoCase
+from needlekit.scene.geometry import set_points_ras
+from needlekit.scene.plans import add_demo_case
+from needlekit.volume import Volume
+
+PAUSE_MS = 20
+
+Steps = Iterator[None]
+
+
+def open_sample(panel: Panel, maker: str, add: Callable[[Any, Any], Steps]) -> None:
+    """`maker` names the function whose result `add` is given."""
+    parameters = panel.parameters
+
+    def advance(steps: Steps) -> None:
+        # Unless the scene has been closed or replaced.
+        if panel.parameters is parameters:
+            with panel.reporting():
+                for _step in steps:
+                    qt.QTimer.singleShot(PAUSE_MS, lambda: advance(steps))
+                    break
+
+    with panel.reporting():
+        panel.run(maker, {}, lambda made: advance(add(panel, made)))
+
+
+def _add_scan(scan: Volume, name: str) -> Any:
+    return slicer.util.addVolumeFromArray(scan.voxels, scan.ijk_to_ras, slicer.mrmlScene.GenerateUniqueName(name))
+
+
+def _add_anatomy(module: Any, case: DemoCase) -> Generator[None, None, tuple[Any, Any]]:
+    scan, segmentation, entry, target = add_demo_case(slicer.mrmlScene, case)
+    module.panels["Tissues"].parameters.segmentations = [segmentation]
+    yield
+    slicer.util.setSliceViewerLayers(background=scan, fit=True)
+    module.panels["Tissues"].anatomy()
+    yield
+    # Surface nets make all the surfaces in one pass, several times as fast as Slicer's default.
+    for name in ("Conversion method", "SurfaceNets smoothing"):
+        segmentation.GetSegmentation().SetConversionParameter(name, "1")
+    segmentation.CreateClosedSurfaceRepresentation()
+    yield
+    return entry, target
+
+
+def add_pelvis(panel: Any, case: DemoCase) -> Steps:
+    panel.parameters.entry, target = yield from _add_anatomy(panel.module, case)
+    panel.use_targets(target)
+    yield
+    panel.ui.planButton.click()
+
+
+def add_procedure(panel: Any, made: tuple[DemoCase, Volume]) -> Steps:
+    case, frame_scan = made
+    # The template gives the entry, and the lesion's segment is the target.
+    for points in (yield from _add_anatomy(panel.module, case)):
+        slicer.mrmlScene.RemoveNode(points)
+    panel.parameters.frame_scan = _add_scan(frame_scan, "Generated Z-frame")
+    yield
+    panel.module.synchronize()
+    panel.ui.registerButton.click()
+
+
+def add_needle_scan(panel: Any, scan: Volume) -> Steps:
+    node = panel.parameters.scan = _add_scan(scan, "Generated needle scan")
+    yield
+    slicer.util.setSliceViewerLayers(background=node, fit=True)
+
+
+def add_biopsy(panel: Any, case: DemoCase) -> Steps:
+    entry, panel.parameters.targets = yield from _add_anatomy(panel.module, case)
+    slicer.mrmlScene.RemoveNode(entry)
+    with slicer.util.NodeModify(panel.parameters):
+        panel.parameters.age, panel.parameters.psa, panel.parameters.pirads = "66", "6.5", "4"
+
+
+def add_track(panel: Any, points_ras: Array) -> Steps:
+    curve = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsCurveNode", "Generated track")
+    set_points_ras(curve, points_ras)
+    panel.parameters.path, panel.parameters.is_measured = curve, True
+    yield
+    panel.ui.predictButton.click()
+
+
+def add_forces(panel: Any, columns: dict[str, Array]) -> Steps:
+    from needlekit.scene.probing import add_table
+
+    panel.parameters.table = add_table(slicer.mrmlScene, "Generated forces", columns)
+    panel.parameters.placement = "nowhere"
+    yield
+    panel.ui.findButton.click()
