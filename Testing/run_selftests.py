@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SELFTEST_FILES = sorted(ROOT.glob("*/*Lib/selftests/test_*.py"))
+MODULES = [ROOT / "Library", *(folder.parent for folder in ROOT.glob("*/*Lib"))]
 SLICER = shutil.which(os.environ.get("SLICER") or "Slicer")
 DATA = Path(os.environ.get("NEEDLEKIT_DATA", ROOT.parent / "shared" / "data"))
 LIMIT_S = 600
@@ -26,14 +27,14 @@ slicer.util.exit(0 if result.wasSuccessful() and result.testsRun else 1)
 """
 
 
-def run_in_slicer(code, **options):
+def run_in_slicer(code, modules=MODULES, **options):
     """The worker borrows this Python, so that the tests install nothing into Slicer."""
-    modules = [ROOT / "Library", *(folder.parent for folder in ROOT.glob("*/*Lib"))]
     screen = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"] if shutil.which("xvfb-run") else []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         script = Path(folder) / "script.py"
-        script.write_text(code)
-        arguments = ["--testing", "--no-splash", "--python-script", script, "--additional-module-paths", *modules]
+        script.write_text(code, encoding="utf-8")
+        arguments = ["--testing", "--no-splash", "--python-script", script]
+        arguments += ["--additional-module-paths", *modules] if modules else []
         environment = {"NEEDLEKIT_WORKER_PYTHON": sys.executable, **os.environ}
         environment |= {"NEEDLEKIT_DATA": str(DATA), "XDG_CONFIG_HOME": folder}
         return subprocess.run([*screen, SLICER, *arguments], env=environment, timeout=LIMIT_S, **options)
@@ -41,7 +42,9 @@ def run_in_slicer(code, **options):
 
 def run_file(path, name="", **options):
     if Path(path).resolve().parent.name != "selftests":
-        return run_in_slicer(f"{Path(path).read_text()}\nimport slicer\nslicer.util.exit(0)\n", **options)
+        return run_in_slicer(
+            f"{Path(path).read_text(encoding='utf-8')}\nimport slicer\nslicer.util.exit(0)\n", **options
+        )
     package = Path(path).resolve().parents[1].name
     return run_in_slicer(IN_SLICER.format(package=package, file=Path(path).name, name=name), **options)
 
