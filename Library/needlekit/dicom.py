@@ -18,7 +18,6 @@ class Series:
     """One stack of slices. A tag that the files lack is empty. Never log the patient's details."""
 
     files: tuple[Path, ...]
-    series_uid: str
     frame_of_reference_uid: str
     patient_id: str
     patient_name: str
@@ -41,6 +40,8 @@ def read_header(path: Path) -> Any:
         return header if "Rows" in header and "SeriesInstanceUID" in header else None
     except pydicom.errors.InvalidDicomError:
         return None
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path.name}: access is denied, or it is still being written.") from error
     except Exception as error:  # pydicom raises many kinds for a file that is cut short
         raise InputError(f"{path.name} cannot be read as DICOM: it is damaged, or still being written.") from error
 
@@ -67,7 +68,6 @@ def describe(files: tuple[Path, ...], header: Any) -> Series:
 
     return Series(
         files=files,
-        series_uid=text("SeriesInstanceUID"),
         frame_of_reference_uid=text("FrameOfReferenceUID"),
         patient_id=text("PatientID"),
         patient_name=text("PatientName"),

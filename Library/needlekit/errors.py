@@ -2,11 +2,23 @@
 
 import importlib
 import math
+import traceback
 from types import ModuleType
 
 
 class InputError(ValueError):
     """The user's input cannot be used. The message is one line that names the cause."""
+
+
+def explain(error: Exception) -> tuple[str, str]:
+    """One line for the user, and a traceback if the fault is NeedleKit's own."""
+    if isinstance(error, InputError):
+        return str(error), ""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.", ""
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Close other programs, or use a smaller input.", ""
+    return f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -5,7 +5,8 @@ EXTRAS = {
     "xlsx": ["openpyxl>=3.1"],
     "fem": ["scikit-fem>=11"],
     "pynite": ["PyNiteFEA>=3"],
-    "mcmc": ["pymc>=5.20"],
+    # An Intel Mac, as Slicer's build counts, has wheels only for a PyMC 5 that does not load beside ArviZ 1.
+    "mcmc": ["pymc>=5.20", "arviz<1; sys_platform == 'darwin' and platform_machine == 'x86_64'"],
     "localization": ["onnxruntime>=1.20", "pydicom>=3"],
     "biopsy": [
         "openpyxl>=3.1",

@@ -1,7 +1,9 @@
 """Files that are written whole or not at all, and NeedleKit's own versioned JSON formats."""
 
 import json
-import tempfile
+import os
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,16 +13,41 @@ from needlekit.errors import InputError
 
 
 @contextmanager
+def _scratch_folder(parent: Path, path: Path) -> Iterator[Path]:
+    # Not tempfile's. On Windows that tries for hours in a read-only folder, and its files stay closed to colleagues.
+    folder = parent / f".needlekit-{os.urandom(4).hex()}"
+    try:
+        folder.mkdir(parents=True)
+        yield folder
+    except OSError as error:
+        is_locked = sys.platform == "win32" and isinstance(error, PermissionError) and path.is_file()
+        hint = " Close it in any other program." if is_locked else ""
+        raise InputError(f"Cannot write {path}: {error.strerror or 'the disk may be full'}.{hint}") from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def check_writable(path: Path) -> None:
+    """Before long work whose result goes to this file or folder."""
+    folders = (path, *path.absolute().parents) if path.is_dir() else path.absolute().parents
+    with _scratch_folder(next(filter(Path.exists, folders), path), path):
+        pass
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path of the same name, which takes the place of `path` only if the block succeeds."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".needlekit-") as folder:
-            scratch = Path(folder) / path.name
-            yield scratch
-            scratch.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    with _scratch_folder(path.parent, path) as folder:
+        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+            raise InputError(f"Cannot write {path}: it is read-only, or not a file.")
+        yield (scratch := folder / path.name)
+        if not scratch.stat().st_size:
+            raise OSError  # ITK reports no failure to write a small file.
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, scratch)
+        scratch.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -4,13 +4,12 @@ import importlib
 import inspect
 import json
 import os
-import sys
-import traceback
+import shutil
 from pathlib import Path
 from typing import Any, TextIO
 
 from needlekit import codec
-from needlekit.errors import InputError
+from needlekit.errors import explain
 
 REQUEST, RESULT, CANCEL = "request", "result", "cancel"
 
@@ -20,11 +19,12 @@ class Cancelled(BaseException):
 
 
 def serve() -> None:
-    # Libraries print, also from C, so the answers take standard output for themselves.
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # Libraries print, also from C, and a child such as pip may read, so the jobs take both pipes for themselves.
+    requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     _answer(answers, "started", os.getpid())
-    for line in sys.stdin:
+    for line in requests:
         _run(Path(json.loads(line)), answers)
 
 
@@ -41,15 +41,14 @@ def _run(folder: Path, answers: TextIO) -> None:
     try:
         importlib.invalidate_caches()  # Packages may have been installed since the last job.
         name, arguments = codec.load(folder / REQUEST)
+        shutil.rmtree(folder / REQUEST, ignore_errors=True)  # No scan stays on disk if Slicer dies.
         function = codec.own(name)
         if "progress" in inspect.signature(function).parameters:
             arguments["progress"] = progress
         codec.save(folder / RESULT, function(**arguments))
     except Cancelled:
         _answer(answers, "failed", "Cancelled.", "")
-    except InputError as error:
-        _answer(answers, "failed", str(error), "")
     except Exception as error:
-        _answer(answers, "failed", f"{type(error).__name__}: {error}", traceback.format_exc())
+        _answer(answers, "failed", *explain(error))
     else:
         _answer(answers, "done")

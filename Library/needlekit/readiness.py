@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from needlekit.arrays import Progress, no_progress
-from needlekit.errors import InputError, require
+from needlekit.errors import InputError, explain, require
+from needlekit.files import check_writable
 
 EXTRAS_CHECKED = ("report", "xlsx", "localization", "biopsy", "probing", "bending", "pynite", "mcmc")
 """All but those that make the shipped networks and tables again."""
@@ -46,7 +47,8 @@ def _score() -> None:
 def _load_xgboost() -> None:
     # In a process of its own, as it is when it trains.
     if subprocess.run([sys.executable, "-c", "import xgboost"], capture_output=True).returncode:
-        raise InputError("XGBoost is missing, or does not load.")
+        hint = " On macOS it also needs OpenMP: brew install libomp" if sys.platform == "darwin" else ""
+        raise InputError(f"XGBoost is missing, or does not load.{hint}")
 
 
 def _probe() -> None:
@@ -86,13 +88,14 @@ def check_features(progress: Progress = no_progress) -> dict[str, str]:
             check()
             problems[feature] = ""
         except Exception as error:
-            problems[feature] = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            problems[feature] = explain(error)[0]
     progress(1.0, "Checked")
     return problems
 
 
 def download_wheels(folder: Path, requirements: Sequence[str], constraints: Sequence[str]) -> int:
     """For another computer with the same system and Slicer. Returns the number of wheels in the folder."""
+    check_writable(folder)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "constraints.txt"
         path.write_text("\n".join(constraints))

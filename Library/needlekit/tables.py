@@ -7,6 +7,7 @@ import re
 import unicodedata
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,8 @@ MAX_BYTES = 50_000_000
 MAX_ROWS = 500_000
 MAX_TITLE_ROWS = 50
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet can save a million empty rows under a small table.
+FILLED_LINE = re.compile(r"^[^\w\n]*+\w", re.MULTILINE)
 GUARDED_STARTS = tuple(f"'{start}" for start in FORMULA_STARTS)
 
 Value = TypeVar("Value")
@@ -177,8 +180,6 @@ def _check_header(header: _Header, source: str) -> None:
 def _body(rows: Iterable[list[str]], header: _Header, source: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     width = len(header.cells)
     for number, raw in enumerate(islice(rows, header.row + 1, None), start=header.row + 2):
-        if number > MAX_ROWS + header.row + 1:
-            raise InputError(f"{source} has more than the limit of {MAX_ROWS:,} rows.")
         cells = [cell if isinstance(cell, StoredNumber) else cell.strip() for cell in raw]
         is_comment = bool(separator) and len(cells) == 1 and width > 1 and cells[0].startswith("#")
         if is_comment or cells == header.cells or not "".join(cells).strip("-=_`"):
@@ -225,6 +226,7 @@ def _cell_text(value: object) -> str:
 def table_from_rows(rows: Iterable[Sequence[object]], columns: Sequence[Column], source: str) -> Table:
     """Read rows of text or numbers, the header among them, as from a table node."""
     text = [[_cell_text(value) for value in row] for row in rows]
+    _check_rows(len(text), source)
     return _build(text, _find_header(text, columns), columns, source, "")
 
 
@@ -233,6 +235,7 @@ def _read_delimited(path: Path, columns: Sequence[Column]) -> Table:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError(f'{path.name} is not UTF-8 text: save it as "CSV UTF-8" or xlsx.')
+    _check_rows(len(FILLED_LINE.findall(text)), path.name)
 
     def rows(separator: str, strict: bool) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
@@ -251,13 +254,14 @@ def _read_workbook(path: Path, columns: Sequence[Column]) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(sum(part.file_size for part in archive.infolist()), 4 * MAX_BYTES, f"{path.name}, unpacked,")
+            _check_rows(max((archive.read(part).count(b"</row>") for part in archive.infolist()), default=0), path.name)
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs store wrong ones, which would cut rows off.
                 sheets[sheet.title] = [list(map(_cell_text, row)) for row in sheet.iter_rows(values_only=True)]
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError) as error:
         raise InputError(f"{path.name} is not an xlsx workbook, is damaged, or has a password.") from error
     headers = {title: _find_header(rows, columns) for title, rows in sheets.items()}
     fitting = [title for title, header in headers.items() if header.found and not header.missing]
@@ -265,6 +269,11 @@ def _read_workbook(path: Path, columns: Sequence[Column]) -> Table:
         raise InputError(f"{path.name}: the sheets {' and '.join(fitting)} both fit. Save the one to use by itself.")
     title = max(headers, key=lambda title: headers[title].merit())
     return _build(sheets[title], headers[title], columns, path.name, "")
+
+
+def _check_rows(count: int, name: str) -> None:
+    if count > MAX_ROWS + 1:
+        raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows.")
 
 
 def _check_size(size: int, limit: int, name: str) -> None:

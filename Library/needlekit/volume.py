@@ -1,7 +1,10 @@
 """A 3D image placed in the world, and its files."""
 
 import gzip
+import locale
 import math
+import os
+import sys
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +20,10 @@ from needlekit.files import replacing
 
 MAX_VOXELS = 512 * 512 * 1024
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+if sys.platform == "win32":
+    # Or SimpleITK finds no file whose path has a letter outside ASCII.
+    locale.setlocale(locale.LC_CTYPE, "en_US.UTF-8")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +70,8 @@ def read_image(path: Path) -> sitk.Image:
     """Read an image file with its metadata. One that is too large is refused from its header alone."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"Cannot read {path}: Permission denied.")
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     try:
@@ -106,8 +115,9 @@ def write_image(path: Path, image: sitk.Image) -> None:
     with replacing(path) as scratch:
         try:
             sitk.WriteImage(image, str(scratch), useCompression=True, compressionLevel=1)
-        except RuntimeError as error:
-            raise InputError(f"Cannot write {path} as an image.") from error
+            read_image(scratch)  # ITK does not report every failure to write.
+        except (RuntimeError, InputError) as error:
+            raise InputError(f"Cannot write {path} as an image: the disk may be full.") from error
 
 
 def write_volume(path: Path, volume: Volume) -> None:

@@ -9,14 +9,15 @@ import contextlib
 import importlib
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from needlekit import __version__
-from needlekit.errors import InputError
-from needlekit.files import plain
+from needlekit import ONE_BLAS_THREAD, __version__
+from needlekit.errors import InputError, explain
+from needlekit.files import check_writable, plain
 
 COMMANDS = {
     "demo": "plan on a generated pelvis, and write a report and files for Slicer",
@@ -48,6 +49,14 @@ COMMANDS = {
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # argparse would take -1e-3 and -5,3 for options.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def print_help(self, file: Any = None) -> None:
+        _print(self.format_help(), end="")
+
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
 
@@ -67,16 +76,39 @@ def build_parser(chosen: str | None) -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    os.environ.setdefault(*ONE_BLAS_THREAD)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args = build_parser(argv[0]).parse_args(argv)
-        # Libraries print now and then, and standard output is for the answer alone.
-        with contextlib.redirect_stdout(sys.stderr):
-            output = args.run(args)
-    except InputError as error:
-        print("needlekit: " + re.sub(r"\s+", " ", str(error)), file=sys.stderr)
+        _run((sys.argv[1:] if argv is None else argv) or ["--help"])
+    except KeyboardInterrupt:
+        print("\nneedlekit: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        return 141
+    except Exception as error:
+        message, trace = explain(error)
+        if trace:
+            raise
+        print("needlekit: " + re.sub(r"\s+", " ", message), file=sys.stderr)
         return 2
-    print(json.dumps(output.data, default=plain, allow_nan=False) if args.json else output.text)
     return 0
+
+
+def _run(argv: Sequence[str]) -> None:
+    args = build_parser(argv[0]).parse_args(argv)
+    if out := getattr(args, "out", None):
+        check_writable(out)
+    # Libraries print now and then, and standard output is for the answer alone.
+    with contextlib.redirect_stdout(sys.stderr):
+        output = args.run(args)
+    _print(json.dumps(output.data, default=plain, allow_nan=False) if args.json else output.text)
+
+
+def _print(text: str, end: str = "\n") -> None:
+    try:
+        print(text, end=end, flush=True)
+    except OSError:
+        # Or Python would try again as it exits, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise

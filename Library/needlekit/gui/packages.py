@@ -15,11 +15,12 @@ from slicer.i18n import tr as _
 
 from needlekit.errors import InputError
 from needlekit.extras import EXTRAS
+from needlekit.gui.worker import WORKER_PYTHON, WORKERS
 
-WORKER_PYTHON = "NEEDLEKIT_WORKER_PYTHON"
-"""Names another Python for the worker, with the packages already in it."""
-
-BUNDLED = {"numpy", "scipy", "vtk", "simpleitk", "pillow", "pydicom", "packaging"}
+KEPT = ("numpy", "scipy", "vtk", "simpleitk", "pillow", "pydicom", "packaging", "torch")
+"""What Slicer bundles, and the build of torch that the user chose."""
+OTHER_BUILDS = {"onnxruntime": ("onnxruntime-gpu", "onnxruntime-directml"), "xgboost-cpu": ("xgboost",)}
+"""Another extension may have brought one of these, whose files pip would overwrite."""
 
 
 def requirements(extras: Iterable[str]) -> list[Requirement]:
@@ -30,8 +31,13 @@ def requirements(extras: Iterable[str]) -> list[Requirement]:
 
 def constraints() -> list[str]:
     """Lines for pip that leave what Slicer bundles as it is."""
-    pins = [f"{each.name}=={each.version}" for each in metadata.distributions() if each.name.lower() in BUNDLED]
+    pins = [f"{each.name}=={each.version}" for name in KEPT for each in metadata.distributions(name=name)]
     return ["--only-binary :all:", *pins]
+
+
+def _is_installed(requirement: Requirement) -> bool:
+    names = (requirement.name, *OTHER_BUILDS.get(requirement.name, ()))
+    return any(slicer.packaging.pip_check(f"{name}{requirement.specifier}") for name in names)
 
 
 def ensure_packages(extras: Iterable[str], wheels: Path | None = None) -> None:
@@ -39,11 +45,17 @@ def ensure_packages(extras: Iterable[str], wheels: Path | None = None) -> None:
     if os.environ.get(WORKER_PYTHON):
         return
     importlib.invalidate_caches()
-    missing = [each for each in requirements(extras) if not slicer.packaging.pip_check(each)]
+    missing = [each for each in requirements(extras) if not _is_installed(each)]
     if any(requirement.name == "torch" for requirement in missing):
         raise InputError(_("This needs torch. Install the PyTorch extension, and then torch from its module."))
     if not missing:
         return
+    if slicer.packaging.isPipInstallInProgress():
+        raise InputError(_("Packages are being installed. Try again when that is done."))
+    # A child would keep the old version of what it has loaded, and on Windows would lock its files.
+    for worker in WORKERS.values():
+        if not worker.is_busy:
+            worker.stop()
     source = ["--no-index", f"--find-links {wheels.resolve().as_uri()}"] if wheels else []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "constraints.txt"

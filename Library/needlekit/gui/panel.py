@@ -1,5 +1,6 @@
 """A panel's life cycle: its settings live in the scene, and no result outlives its inputs."""
 
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ import vtk
 from slicer.i18n import tr as _
 from slicer.util import VTKObservationMixin
 
-from needlekit.errors import InputError
+from needlekit.errors import explain
 from needlekit.gui.packages import ensure_packages
 from needlekit.gui.widgets import empty_on_removal, scroll_to
 from needlekit.gui.worker import Job, Worker, worker_for
@@ -109,11 +110,14 @@ class Panel(VTKObservationMixin):
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
-        """Show an `InputError` in the panel, in place of raising it."""
+        """Show an error in the panel. Raising it would leave the other panels with stale results."""
         try:
             yield
-        except InputError as error:
-            self.show_error(str(error))
+        except Exception as error:
+            message, trace = explain(error)
+            self.show_error(message, trace)
+            if trace:
+                sys.excepthook(type(error), error, error.__traceback__)
 
     def on_click(self, button: Any, action: Callable[[], Any]) -> None:
         def act() -> None:
@@ -139,7 +143,6 @@ class Panel(VTKObservationMixin):
         extras: Collection[str] = (),
     ) -> None:
         """Call `function` in the worker. `on_result` is called only if the inputs are still the same."""
-        ensure_packages(extras)
         self.cancel()
 
         def succeed(result: Any) -> None:
@@ -157,7 +160,14 @@ class Panel(VTKObservationMixin):
 
         job, worker = Job(succeed, fail, self._show_progress), worker_for(extras)
         self._set_running((worker, job))
-        worker.submit(function, arguments, job)
+        try:
+            # Events go on while packages are installed, and one that changes an input cancels the job.
+            ensure_packages(extras)
+            if not job.cancelled:
+                worker.submit(function, arguments, job)
+        except Exception:
+            self.cancel()
+            raise
 
     def cancel(self) -> None:
         if self._running:

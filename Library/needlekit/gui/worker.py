@@ -3,8 +3,8 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
+import sys
 import tempfile
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection
@@ -16,9 +16,11 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from needlekit import codec, jobs
+from needlekit import ONE_BLAS_THREAD, codec, jobs
 from needlekit.arrays import Progress, no_progress
-from needlekit.gui.packages import WORKER_PYTHON
+
+WORKER_PYTHON = "NEEDLEKIT_WORKER_PYTHON"
+"""Names another Python for the worker, with the packages already in it."""
 
 BOOTSTRAP = "import sys; sys.path.insert(0, sys.argv[1]); from needlekit.jobs import serve; serve()"
 CANCEL_GRACE_MS = 1000
@@ -66,7 +68,8 @@ class Worker:
         if job not in self._jobs:
             return
         if self.is_busy and job is self._jobs[0]:
-            (job.path / jobs.CANCEL).touch()
+            with contextlib.suppress(OSError):
+                (job.path / jobs.CANCEL).touch()
             qt.QTimer.singleShot(CANCEL_GRACE_MS, lambda: self._kill() if job in self._jobs else None)
         else:
             self._jobs.remove(job)
@@ -84,6 +87,8 @@ class Worker:
             with contextlib.suppress(OSError):
                 os.kill(self.pid, signal.SIGTERM)
         if self._process:
+            # A last answer would send the next job to the dying child.
+            self._process.disconnect("readyReadStandardOutput()", self._read_answers)
             self._process.kill()
 
     def _start_next(self) -> None:
@@ -95,15 +100,16 @@ class Worker:
 
     def _launch(self) -> bool:
         process = self._process = qt.QProcess()
-        if python := os.environ.get(WORKER_PYTHON):
-            # Slicer's own variables would make another Python load Slicer's libraries.
-            process.setProcessEnvironment(slicer.app.startupEnvironment())
+        python = os.environ.get(WORKER_PYTHON)
+        # Slicer's own variables would make another Python load Slicer's libraries.
+        environment = slicer.util.startupEnvironment() if python else dict(os.environ)
+        environment.setdefault(*ONE_BLAS_THREAD)
+        process.setEnvironment([f"{name}={value}" for name, value in environment.items()])
         process.connect("readyReadStandardOutput()", self._read_answers)
         process.connect("readyReadStandardError()", self._read_errors)
         process.connect("finished(int,QProcess::ExitStatus)", self._ended)
-        process.start(
-            python or shutil.which("PythonSlicer"), ["-P", "-c", BOOTSTRAP, str(Path(jobs.__file__).parents[1])]
-        )
+        # Slicer sets `sys.executable` to PythonSlicer.
+        process.start(python or sys.executable, ["-P", "-c", BOOTSTRAP, str(Path(jobs.__file__).parents[1])])
         if not process.waitForStarted():
             self._last_words = process.errorString()
             self._ended()
@@ -149,5 +155,5 @@ WORKERS: dict[str, Worker] = defaultdict(Worker)
 
 
 def worker_for(extras: Collection[str] = ()) -> Worker:
-    """Training has its own child, so that it holds nothing up. So has XGBoost, which can crash beside torch."""
-    return WORKERS[next((extra for extra in ("biopsy", "train") if extra in extras), "")]
+    """Each kind of training has its own child, so that it holds nothing up, and XGBoost never meets torch."""
+    return WORKERS[next((extra for extra in ("biopsy", "bending", "train") if extra in extras), "")]

@@ -1,5 +1,7 @@
+import errno
 import os
 import signal
+from unittest.mock import patch
 
 import slicer
 
@@ -59,6 +61,42 @@ class WorkerTest(PanelTest):
         self.wait_until(lambda: self.panel.error)
         self.assertIn("ValueError: could not convert", self.panel.error)
         self.assertIn("arrays.py", self.ui.errorDetails.plainText)
+
+    def test_deleting_an_input_in_mid_run(self):
+        self.start_slow_plan()
+        slicer.mrmlScene.RemoveNode(self.target)
+        self.wait_until(lambda: not worker_for().is_busy)
+        self.assertEqual((self.panel.outputs.roles(), self.panel.error), ([], ""))
+
+    def test_a_full_disk_is_reported_and_leaves_the_panel_ready(self):
+        add_demo_case(slicer.mrmlScene)
+        self.ui.samplesBox.value = 30_000
+        with patch("numpy.save", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+            self.click(self.ui.planButton, wait=False)
+        self.assertEqual(self.panel.error, "No space left on device.")
+        self.assert_the_next_plan_works()
+
+    def test_a_target_that_moves_while_packages_are_installed_gets_no_stale_plan(self):
+        *_, target = add_demo_case(slicer.mrmlScene)
+        self.ui.samplesBox.value = 30_000
+
+        def install(_extras):
+            target.SetNthControlPointPositionWorld(0, [0, 0, 0])
+            self.settle()
+
+        with patch("needlekit.gui.panel.ensure_packages", install):
+            self.click(self.ui.planButton)
+        self.assertEqual(self.panel.outputs.roles(), [])
+
+    def test_a_fault_in_one_panel_is_shown_and_the_others_still_follow_their_inputs(self):
+        _, segmentation, *_ = add_demo_case(slicer.mrmlScene)
+        self.click(self.ui.planButton)
+        tissues = self.module.panels["Tissues"]
+        with patch.object(tissues, "inputs_changed", side_effect=KeyError("fault")):
+            slicer.mrmlScene.RemoveNode(segmentation)
+            self.settle()
+        self.assertEqual((tissues.error, self.panel.outputs.roles()), ("KeyError: 'fault'", []))
+        self.assertIn("fault", self.uncaught.pop())
 
 
 class ComputerTest(PanelTest):

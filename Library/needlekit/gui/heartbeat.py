@@ -1,0 +1,64 @@
+"""How long the window stands still. For the panels' benchmarks."""
+
+import functools
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import qt
+import slicer
+
+IDLE_S = 0.3
+
+
+class _DrawingClock:
+    """The time that Slicer has spent drawing its views, which is long where there is no graphics card."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        layout = slicer.app.layoutManager()
+        views = [layout.sliceWidget(name).sliceView() for name in layout.sliceViewNames()]
+        for view in (*views, layout.threeDWidget(0).threeDView()):
+            view.renderWindow().AddObserver("StartEvent", lambda *_event: self._add(-time.perf_counter()))
+            view.renderWindow().AddObserver("EndEvent", lambda *_event: self._add(time.perf_counter()))
+
+    def _add(self, seconds: float) -> None:
+        self.seconds += seconds
+
+
+_drawing = functools.cache(_DrawingClock)
+
+
+def _is_working() -> bool:
+    # Not imported here, since that may be part of what is timed.
+    module = sys.modules.get("needlekit.gui.worker")
+    return module is not None and any(worker.is_busy for worker in module.WORKERS.values())
+
+
+def watch(action: Callable[[], Any]) -> str:
+    """Do `action`, wait until the window and the workers are idle, and say how long that took and it froze."""
+    loop, timer, drawing = qt.QEventLoop(), qt.QTimer(), _drawing()
+    ticks = [(time.perf_counter(), drawing.seconds)]
+
+    def tick() -> None:
+        nonlocal last_work
+        now = time.perf_counter()
+        if now - ticks[-1][0] > 0.02 or _is_working():
+            last_work = now
+        elif now - last_work > IDLE_S:
+            loop.quit()
+        ticks.append((now, drawing.seconds))
+
+    action()
+    last_work = time.perf_counter()
+    timer.connect("timeout()", tick)
+    timer.start(2)
+    loop.exec_()
+    timer.stop()
+    gaps_s, drawing_s = np.diff(ticks, axis=0).T
+    return (
+        f"ready in {last_work - ticks[0][0]:.2f} s; longest freeze {(gaps_s - drawing_s).max():.2f} s,"
+        f" or {gaps_s.max():.2f} s with Slicer's drawing"
+    )

@@ -1,0 +1,68 @@
+"""One case in the other forms that a scene can hold it in, none of which may change an answer."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import slicer
+from scipy.spatial.transform import Rotation
+
+from needlekit.planning.anatomy import LabelLayer
+from needlekit.planning.pelvis import DemoCase, demo_case
+from needlekit.scene.segmentations import anatomy_of, set_segment
+from needlekit.volume import Volume
+
+GREY = (0.5, 0.5, 0.5)
+
+
+def _chain() -> tuple[Any, np.ndarray]:
+    """A transform under another, and what they do together."""
+    parent, whole = None, np.eye(4)
+    for turn, shift_mm in (((0.3, -0.5, 0.2), (20, -9, 31)), ((-0.7, 0.1, 0.4), (-4, 15, 8))):
+        matrix = np.eye(4)
+        matrix[:3] = np.column_stack([Rotation.from_rotvec(turn).as_matrix(), shift_mm])
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+        slicer.util.updateTransformMatrixFromArray(node, matrix)
+        node.SetAndObserveTransformNodeID(parent and parent.GetID())
+        parent, whole = node, whole @ matrix
+    return parent, whole
+
+
+def other_forms(segmentation: Any) -> Iterator[str]:
+    """Change a segmentation of one shared layer, step by step, so that its segments stay where they are."""
+    (layer,), (transform, to_world) = anatomy_of([segmentation]).layers, _chain()
+    voxels = layer.labels.voxels.transpose(2, 1, 0)
+    to_own = np.linalg.inv(to_world) @ layer.labels.ijk_to_ras[:, [2, 1, 0, 3]]
+    segmentation.GetSegmentation().RemoveAllSegments()
+    segmentation.SetAndObserveTransformNodeID(transform.GetID())
+    for label, name in layer.names.items():
+        mask = LabelLayer.of(Volume((voxels == label).astype(np.uint8), to_own), {}).labels
+        set_segment(segmentation, f"Own{label}", name, GREY, mask)
+    yield "oblique, with its axes reordered, under a chain of transforms"
+
+    set_segment(segmentation, "Cover", "Everything", GREY, Volume(voxels > 0, to_own))
+    yield "overlapped"
+
+    segmentation.RemoveSegment("Cover")
+    segmentation.CreateClosedSurfaceRepresentation()
+    segmentation.SetSourceRepresentationToClosedSurface()
+    yield "stored as surfaces"
+
+
+def finer(volume: Volume, repeats: tuple[int, int, int]) -> Volume:
+    """Each voxel cut into so many along k, j and i."""
+    voxels = volume.voxels.repeat(repeats[0], 0).repeat(repeats[1], 1).repeat(repeats[2], 2)
+    to_coarse = np.diag([*(1 / np.array(repeats[::-1])), 1])
+    to_coarse[:3, 3] = (np.diag(to_coarse)[:3] - 1) / 2
+    return Volume(voxels, volume.ijk_to_ras @ to_coarse)
+
+
+def finer_case(repeats: tuple[int, int, int]) -> DemoCase:
+    case = demo_case()
+    return replace(case, scan=finer(case.scan, repeats), labels=finer(case.labels, repeats))
+
+
+def is_shown_everywhere(node: Any) -> bool:
+    display = node.GetDisplayNode()
+    return bool(display.GetVisibility() and display.GetVisibility2D() and display.GetVisibility3D())
