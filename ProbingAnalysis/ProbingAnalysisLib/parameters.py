@@ -11,6 +11,7 @@ from needlekit.probing.prior import CONTRASTS
 from needlekit.probing.study import Site
 
 PLACEMENTS = ("nowhere", "prostate", "landmarks")
+TOWARDS = ("", *DIRECTIONS)
 
 
 @parameterNodeWrapper
@@ -28,8 +29,8 @@ class ProbingParameters:
     gland: slicer.vtkMRMLSegmentationNode
     gland_segment: str
     """A segment's name. Empty, here and for the truth, chooses by what the names say."""
-    x_towards: Annotated[str, Choice(list(DIRECTIONS))] = Site.x_towards
-    y_towards: Annotated[str, Choice(list(DIRECTIONS))] = Site.y_towards
+    x_towards: Annotated[str, Choice(TOWARDS)] = Site.x_towards
+    y_towards: Annotated[str, Choice(TOWARDS)] = Site.y_towards
     shift_x_mm: Annotated[float, WithinRange(-100, 100)] = 0.0
     shift_y_mm: Annotated[float, WithinRange(-100, 100)] = 0.0
     landmarks: slicer.vtkMRMLMarkupsFiducialNode

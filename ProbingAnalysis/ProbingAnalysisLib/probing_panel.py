@@ -10,24 +10,26 @@ from slicer.i18n import tr as _
 from needlekit.arrays import Array
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, choose_folder, fill_table, open_in_browser, start_placing
+from needlekit.planning.anatomy import Anatomy
 from needlekit.planning.presets import match_preset
-from needlekit.probing import regions, wording
+from needlekit.probing import wording
 from needlekit.probing.analysis import METHODS, MODELS, Settings
 from needlekit.probing.layout import Layout
 from needlekit.probing.measurements import read_columns
 from needlekit.probing.simulate import example_columns
-from needlekit.probing.study import Site, Study, study_columns
+from needlekit.probing.study import Request, Site, Study, study_request
 from needlekit.scene import probing
 from needlekit.scene.geometry import points_ras, set_points_ras
 from needlekit.scene.outputs import users_nodes
 from needlekit.scene.plans import add_point_list, table_rows
 from needlekit.scene.segmentations import anatomy_of, segment_names
-from ProbingAnalysisLib.parameters import PLACEMENTS, ProbingParameters
+from ProbingAnalysisLib.parameters import PLACEMENTS, TOWARDS, ProbingParameters
 
 # Lists whose entries are translated, with the stored value of each.
-CHOICES = {"method": METHODS, "model": MODELS, "placement": PLACEMENTS}
+CHOICES = {"method": METHODS, "model": MODELS, "placement": PLACEMENTS, "x_towards": TOWARDS, "y_towards": TOWARDS}
 SEGMENTATIONS = ("gland", "truth")
 TARGETS_NAME = "Probed nodule targets"
+SENT_ATTRIBUTE = "NeedleKit.SentPoints"
 
 
 class ProbingPanel(Panel):
@@ -62,7 +64,7 @@ class ProbingPanel(Panel):
                 parameters.placement, parameters.has_offered_gland = "prostate", True
 
     def inputs(self) -> list[Any]:
-        on_gland = ["gland", "gland_segment", "x_towards", "y_towards", "shift_x_mm", "shift_y_mm"]
+        on_gland = ["gland", "gland_segment", "shift_x_mm", "shift_y_mm"]
         placing = {"prostate": on_gland, "landmarks": ["landmarks"]}.get(self.parameters.placement, [])
         names = ["table", "probe_diameter_mm", "indentation_mm", "threshold", "contrast", "truth", "truth_segment"]
         return [self.parameters.getValue(name) for name in (*names, *CHOICES, *placing)]
@@ -81,6 +83,8 @@ class ProbingPanel(Panel):
             return _("Load or choose the forces")
         if parameters.placement == "prostate" and not parameters.gland:
             return _("Choose the prostate's segmentation")
+        if parameters.placement == "prostate" and not (parameters.x_towards and parameters.y_towards):
+            return _("Say which way x and y run")
         if parameters.placement == "landmarks" and len(points_ras(parameters.landmarks)) < 2:
             return _("Place the landmarks")
         return ""
@@ -97,17 +101,22 @@ class ProbingPanel(Panel):
             box.clear()
             box.addItems([_("By name"), *names[1:]])
             box.currentIndex = names.index(chosen)
-        ui.glandSelector.visible = ui.directionsRow.visible = parameters.placement == "prostate"
+        ui.glandSelector.visible = ui.directionsRow.visible = ui.gridSection.visible = (
+            parameters.placement == "prostate"
+        )
         ui.landmarksSelector.visible = ui.placeButton.visible = parameters.placement == "landmarks"
 
         ui.resultBox.visible = bool(parameters.answer)
         ui.answerLabel.text, ui.remarksLabel.text = parameters.answer, parameters.remarks
-        rows = [[row[0], row[1], row[4], row[5]] for row in table_rows(self.outputs.get("nodules"))]
-        fill_table(ui.nodulesTable, [_("Nodule"), _("Probability"), _("Depth (mm)"), _("Diameter (mm)")], rows)
-        ui.nodulesTable.visible = bool(rows)
+        rows = [
+            [number, chance, f"{x.split()[0]}, {y.split()[0]}", depth, diameter]
+            for number, chance, x, y, depth, diameter, _contrast in table_rows(self.outputs.get("nodules"))
+        ]
+        fill_table(ui.nodulesTable, ["", _("Probability"), _("x, y"), _("Depth (mm)"), _("Width (mm)")], rows)
+        ui.nodulesTable.visible = len(rows) > 1  # The answer says all of one.
         unplaced = _("Place the grid to send") if parameters.placement == "nowhere" else ""
         self.offer(ui.sendButton, _("Send as targets"), unplaced if parameters.found_count else _("No target to send"))
-        ui.missedButton.enabled = self.outputs.get("felt") is not None
+        ui.missedButton.visible = self.outputs.get("felt") is not None
         ui.rowBox.blockSignals(True)
         ui.rowBox.maximum = max(1, probing.row_count(self.outputs))
         ui.rowBox.value = parameters.plotted_row
@@ -140,31 +149,27 @@ class ProbingPanel(Panel):
             self.parameters.landmarks = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "Grid corners")
         start_placing(self.parameters.landmarks, keep_placing=True)
 
-    def _arguments(self) -> dict[str, Any]:
-        parameters, site, truth = self.parameters, Site(), None
-        if parameters.placement == "prostate":
-            gland = regions.prostate(anatomy_of([parameters.gland]), _listed(parameters.gland_segment))
-            site = Site(
-                gland, parameters.x_towards, parameters.y_towards, (parameters.shift_x_mm, parameters.shift_y_mm)
-            )
-        elif parameters.placement == "landmarks":
-            site = Site(landmarks_ras=points_ras(parameters.landmarks))
-        if parameters.truth:
-            truth = regions.true_nodules(anatomy_of([parameters.truth]), _listed(parameters.truth_segment))
+    def _segments(self, name: str) -> tuple[Anatomy, list[str]]:
+        chosen = self.parameters.getValue(f"{name}_segment")
+        return anatomy_of([self.parameters.getValue(name)]), [chosen] if chosen else []
+
+    def _request(self) -> Request:
+        parameters, placement = self.parameters, self.parameters.placement
         probe = (parameters.probe_diameter_mm or None, parameters.indentation_mm or None)
-        settings = Settings(parameters.method, parameters.model, *probe, parameters.threshold, parameters.contrast)
-        columns = probing.table_columns(parameters.table)
-        return {
-            "columns": columns,
-            "source": parameters.table.GetName(),
-            "settings": settings,
-            "site": site,
-            "truth": truth,
-        }
+        shift_mm = (parameters.shift_x_mm, parameters.shift_y_mm)
+        landmarks_ras = points_ras(parameters.landmarks) if placement == "landmarks" else None
+        return Request(
+            probing.table_columns(parameters.table),
+            parameters.table.GetName(),
+            Settings(parameters.method, parameters.model, *probe, parameters.threshold, parameters.contrast),
+            Site(None, parameters.x_towards, parameters.y_towards, shift_mm, landmarks_ras),
+            self._segments("gland") if placement == "prostate" else None,
+            self._segments("truth") if parameters.truth else None,
+        )
 
     def _find(self) -> None:
         slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
-        self.run(study_columns, self._arguments(), self._show)
+        self.run(study_request, {"request": self._request()}, self._show)
 
     def _show(self, study: Study) -> None:
         analysis, parameters = study.analysis, self.parameters
@@ -190,21 +195,23 @@ class ProbingPanel(Panel):
 
     def _send_targets(self) -> None:
         centres, targets = self.outputs.get("centres"), self.parameters.sent_targets
-        # A list that the user has renamed is theirs from then on.
-        if targets is None or not targets.GetName().lower().endswith(TARGETS_NAME.lower()):
+        # A list that the user has renamed or edited is theirs from then on.
+        is_ours = targets is not None and targets.GetName().lower().endswith(TARGETS_NAME.lower())
+        if not is_ours or targets.GetAttribute(SENT_ATTRIBUTE) != _as_text(targets):
             targets = self.parameters.sent_targets = add_point_list(slicer.mrmlScene, "Target")
         targets.SetName(TARGETS_NAME)
         set_points_ras(targets, points_ras(centres))
         for index in range(centres.GetNumberOfControlPoints()):
             targets.SetNthControlPointLabel(index, centres.GetNthControlPointLabel(index))
+        targets.SetAttribute(SENT_ATTRIBUTE, _as_text(targets))
         centres.SetDisplayVisibility(False)
         slicer.util.getModuleWidget("NeedlePlanning").show("Plan").use_targets(targets)
 
     def _export(self) -> None:
         if folder := choose_folder(_("Choose a folder for the report and the maps")):
-            arguments = self._arguments() | {"folder": folder}
-            self.run("needlekit.probing.export:export_columns", arguments, open_in_browser, ["report"])
+            arguments = {"folder": folder, "request": self._request()}
+            self.run("needlekit.probing.export:export_request", arguments, open_in_browser, ["report"])
 
 
-def _listed(name: str) -> list[str]:
-    return [name] if name else []
+def _as_text(markups: Any) -> str:
+    return " ".join(f"{mm:z.2f}" for mm in points_ras(markups).flat)

@@ -1,6 +1,8 @@
 import numpy as np
 import openpyxl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from needlekit.errors import InputError
 from needlekit.probing.measurements import MOST_POINTS, measurements_from_rows, read_measurements
@@ -61,6 +63,20 @@ def test_repeats_are_averaged_and_gaps_and_missed_contacts_are_left_out_and_coun
     assert [note[-12:] for note in measured.notes] == ["ng value: 2.", "e tissue: 1.", "ve 9 points."]
 
 
+def test_curves_that_start_from_a_preload_give_their_peaks_at_soft_and_stiff_points_alike():
+    rows = [(x, 0.45 + (force - 0.45) * share) for x, force in zip(X, FORCES, strict=True) for share in DEPTHS / 2]
+    assert read(["x", "force"], rows).forces_n == pytest.approx(FORCES)
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 99), st.sampled_from([("N", 1), ("mN", 1000)]), st.sampled_from([("mm", 1), ("cm", 0.1)]))
+def test_the_order_of_rows_and_the_units_change_nothing(seed, force, length):
+    rows = [(length[1] * x, length[1] * depth, force[1] * newtons) for _, x, depth, newtons in curves()]
+    header = [f"x ({length[0]})", f"indentation ({length[0]})", f"force ({force[0]})"]
+    measured = read(header, np.random.default_rng(seed).permutation(rows).tolist())
+    assert np.column_stack([measured.points_mm[:, 0], measured.forces_n]) == pytest.approx(np.c_[X, FORCES], rel=0.005)
+
+
 def test_thousands_of_points_are_averaged_down():
     points = np.random.default_rng(0).uniform(0, 40, (2500, 2))
     measured = read(["x", "y", "force"], np.column_stack([points, 1 + points[:, 0] / 100]).tolist())
@@ -77,6 +93,7 @@ def test_thousands_of_points_are_averaged_down():
         (["x", "force"], [(x, "") for x in X], "no row with both"),
         (["x", "force"], list(zip(X / 1000, FORCES, strict=True)), "millimetres"),
         (["x", "force"], list(zip(X * 1000, FORCES, strict=True)), "Check their unit"),
+        (["x", "force"], list(zip(X / 4, FORCES, strict=True)), "may not be millimetres"),
         (["x", "stiffness"], list(zip(X, FORCES, strict=True)), "no column force_n"),
         (["x", "y", "z", "force"], [(x, 0, z, 1 + x + z) for x in X for z in X], "spread along z"),
         (["x", "force", "probe_diameter_mm"], [(x, 1 + x, 2 + (x > 9)) for x in X], "probes of 2 and 3 mm"),

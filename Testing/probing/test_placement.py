@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from needlekit.errors import InputError
@@ -27,7 +29,7 @@ def ball(centre, radius_mm, turn=(0, 0, 0), spacing_mm=(1, 1, 1)):
 
 @pytest.mark.parametrize("grid", [{}, {"turn": (0.4, 1.1, -0.3), "spacing_mm": (0.8, -0.8, 2.5)}])
 def test_the_grid_lies_on_the_posterior_surface_and_depth_runs_along_its_normal(grid):
-    placement = on_gland(GRID, ball(CENTRE, 30, **grid))
+    placement = on_gland(GRID, ball(CENTRE, 30, **grid), "right", "base")
     surface, deep = (placement.to_ras(np.column_stack([GRID, np.full(len(GRID), depth)])) - CENTRE for depth in (0, 10))
     assert np.linalg.norm(surface, axis=1) == pytest.approx(30, abs=0.8)
     assert surface[:, 1].max() < 0 and surface[:, ::2] == pytest.approx(GRID - (100, -40), abs=0.1)
@@ -39,8 +41,10 @@ def test_the_directions_and_the_shift_decide_the_side():
     assert (placement.to_ras([105, -37, 0]) - CENTRE)[::2] == pytest.approx((-3, -7), abs=0.1)
     with pytest.raises(InputError, match="base or apex"):
         on_gland(GRID, ball(CENTRE, 30), "left", "right")
+    with pytest.raises(InputError, match="which way"):
+        Site(ball(CENTRE, 30)).place(GRID)
     with pytest.raises(InputError, match="miss the prostate"):
-        on_gland(GRID, ball(CENTRE, 30), shift_mm=(45, 0))
+        on_gland(GRID, ball(CENTRE, 30), "right", "base", shift_mm=(45, 0))
 
 
 @pytest.mark.parametrize("points", [GRID, GRID[:9]])
@@ -66,7 +70,7 @@ def test_landmarks_that_do_not_fit_are_refused():
 
 
 def test_a_placed_outline_matches_the_true_sphere_and_is_scored_against_it():
-    measured, site = simulate(GRID, [(106, -44, 3, 12, 3)], noise=0.005), Site(ball(CENTRE, 45))
+    measured, site = simulate(GRID, [(106, -44, 3, 12, 3)], noise=0.005), Site(ball(CENTRE, 45), "right", "base")
     centre = site.place(GRID).to_ras([106, -44, 9])
     study = run_study(measured, site=site, truth=ball(centre, 6, spacing_mm=(0.5, 0.5, 0.5)))
     assert study.targets_ras[0] == pytest.approx(centre, abs=1)
@@ -87,3 +91,29 @@ def test_segments_are_chosen_by_name_and_never_guessed_among_several():
     assert regions.true_nodules(named).voxel_centres_ras()[:, 0].tolist() == [3]
     with pytest.raises(InputError, match="Choose among: Label 1"):
         regions.prostate(Anatomy([LabelLayer.of(labels, {}, "Label {}")]))
+
+
+def test_one_zone_is_not_the_gland_and_a_lesion_elsewhere_is_no_part_of_it():
+    labels = Volume(np.array([[[1, 1, *[0] * 40, 2]]]), np.eye(4))
+    with pytest.raises(InputError, match="Only part of the prostate"):
+        regions.prostate(Anatomy([LabelLayer.of(labels, {1: "Transition zone"})]))
+    gland = regions.prostate(Anatomy([LabelLayer.of(labels, {1: "Prostate", 2: "Tumour in a node"})]))
+    assert gland.centre_ras() == pytest.approx([0.5, 0, 0])
+
+
+def test_a_zone_that_overlaps_the_whole_gland_does_not_move_the_grid():
+    whole, zone = ball(CENTRE, 25), ball(CENTRE + np.array([10, 0, 8]), 10, spacing_mm=(0.5, 0.5, 0.5))
+    for masks in (whole.masks + zone.masks, zone.masks + whole.masks):
+        assert Region(masks).centre_ras() == pytest.approx(CENTRE, abs=0.1)
+
+
+@settings(max_examples=4)
+@given(st.permutations(range(3)), st.tuples(*[st.floats(-200, 200)] * 3))
+def test_reordering_voxel_axes_and_moving_the_gland_move_the_grid_with_it(order, shift_mm):
+    (mask,) = ball(CENTRE, 24, spacing_mm=(1, 1.5, 2)).masks
+    to_ras = mask.ijk_to_ras[:, [*order, 3]]
+    to_ras[:3, 3] += shift_mm
+    moved = Volume(mask.voxels.T.transpose(order).T, to_ras)
+    places = np.column_stack([GRID, np.full(len(GRID), 8)])
+    before, after = (on_gland(GRID, Region([each]), "left", "apex").to_ras(places) for each in (mask, moved))
+    assert after == pytest.approx(before + shift_mm, abs=0.3)

@@ -26,6 +26,7 @@ def test_a_guessed_probe_is_stated(command, tmp_path):
     (tmp_path / "row.csv").write_text("x;force (mN)\n" + "\n".join(f"{6 * x};{400 + x % 2}" for x in range(7)))
     text = command.text("probe", tmp_path / "row.csv")
     assert "No nodule was found" in text and "taken as 2 mm" in text and "taken as 8 mm" in text
+    assert "kPa" not in text
     assert "taken as" not in command.text("probe", tmp_path / "row.csv", "--probe-diameter", 4, "--indentation", 3)
 
 
@@ -33,13 +34,15 @@ def test_the_files_lie_on_the_prostate_and_the_outline_scores_as_its_own_truth(c
     block = Volume(np.ones((30, 20, 30), np.uint8), np.diag([2.0, 2, 2, 1]))
     write_segmentation(tmp_path / "gland.seg.nrrd", block, {1: ("Prostate", (1, 1, 0))})
     placed = ("probe", forces, "--prostate", tmp_path / "gland.seg.nrrd", "--x-towards", "left")
+    assert "which side" in command.refusal(*placed)
+    placed += ("--y-towards", "base")
     (nodule,) = command.json(*placed, "--out", tmp_path / "out")["nodules"]
     assert nodule["centre_ras"] == pytest.approx([29 + 7, -1 + 9, 29 + 4], abs=1)
     (target,) = json.loads((tmp_path / "out/nodules.mrk.json").read_text())["markups"][0]["controlPoints"]
     assert target["position"] == nodule["centre_ras"]
     assert read_anatomy([tmp_path / "out/outline.seg.nrrd"]).contains("Nodules", nodule["centre_ras"])
     assert read_volume(tmp_path / "out/smallest-detectable.nrrd").voxels.min() < 12
-    assert "1 nodule found" in (tmp_path / "out/report.html").read_text()
+    assert "1 nodule found" in (tmp_path / "out/report.html").read_text("utf-8")
     scores = command.json(*placed, "--truth", tmp_path / "out/outline.seg.nrrd")["scores"]
     assert scores["dice"] > 0.85 and scores["nodule_sensitivity"] == 1
 

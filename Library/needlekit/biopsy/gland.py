@@ -1,6 +1,5 @@
 """The prostate as a segmentation gives it: its volume, its lesions, and where in it a core may go."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -14,6 +13,7 @@ from needlekit.biopsy.inputs import POSSIBLE
 from needlekit.errors import InputError
 from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.tissues import Tissues
+from needlekit.planning.zones import check_whole_gland
 
 GRID_MM = 1.25
 OFF_VOXEL_FACES_MM = 0.0137
@@ -22,9 +22,6 @@ CAPSULE_MARGIN_MM, URETHRA_MARGIN_MM = 2.5, 3.5
 MIN_LESION_MM3 = 14.0
 """A ball 3 mm across. Anything smaller is a stray stroke."""
 TARGET_TO_LESION_MM = 5.0
-OUTER_ZONE = re.compile(r"peripheral|(?<![a-z])pz(?![a-z])")
-INNER_ZONE = re.compile(r"transition|central.?gland|(?<![a-z])tz(?![a-z])")
-OTHER_PART = re.compile(r"central.?zone|stroma|(?<![a-z])(cz|afm?s)(?![a-z])")
 
 
 def _segments(anatomy: Anatomy, tissues: Tissues, kind: str) -> list[str]:
@@ -49,15 +46,6 @@ def _contains(layers: list[LabelLayer], names: list[str], points_ras: Array) -> 
 def _corners_ras(layer: LabelLayer, mask: Array) -> Array:
     filled = [np.flatnonzero(mask.any(axis=axes)) for axes in ((0, 1), (0, 2), (1, 2))]
     return layer.labels.to_ras(list(product(*((each[0] - 1, each[-1] + 1) for each in filled))))
-
-
-def _check_whole(names: list[str]) -> None:
-    if not names:
-        raise InputError('No segment is the prostate. Name one "prostate", or name its zones.')
-    found = [[bool(zone.search(name.lower())) for zone in (OUTER_ZONE, INNER_ZONE, OTHER_PART)] for name in names]
-    outer, inner, _ = np.any(found, axis=0)
-    if all(map(any, found)) and not (outer and inner):
-        raise InputError(f"Only part of the prostate is segmented ({', '.join(names)}), so its volume is not known.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +114,9 @@ def find_gland(anatomy: Anatomy, tissues: Tissues | None = None) -> Gland:
     """The gland is the prostate's segments, with the lesions that they touch and whatever they enclose."""
     tissues = Tissues(tissues.chosen if tissues else {})  # Other scenarios give lesion and gland one preset.
     names = _segments(anatomy, tissues, "prostate")
-    _check_whole(names)
+    if not names:
+        raise InputError('No segment is the prostate. Name one "prostate", or name its zones.')
+    check_whole_gland(names, "volume")
     layers = _filled_layers(anatomy, names)
     masks = [_mask(layer, names) for layer in layers]
     corners = np.concatenate(list(map(_corners_ras, layers, masks)))

@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("placing the grid on the patient").add_argument
     add("--prostate", type=Path, metavar="SEGMENTATION", help="lay the grid on its posterior surface")
     add("--prostate-segment", action="append", default=[], metavar="NAME", help='repeatable, as in "Label 1"')
-    add("--x-towards", choices=DIRECTIONS, default=Site.x_towards, help="of the patient (default: %(default)s)")
-    add("--y-towards", choices=DIRECTIONS, default=Site.y_towards, help="(default: %(default)s)")
+    add("--x-towards", choices=DIRECTIONS, default=Site.x_towards, help="of the patient; needed with --prostate")
+    add("--y-towards", choices=DIRECTIONS, default=Site.y_towards, help="likewise")
     add(
         "--shift", type=float, nargs=2, default=Site.shift_mm, metavar=("X", "Y"), help="from the gland's middle, in mm"
     )
@@ -49,6 +49,8 @@ def _site(args: argparse.Namespace) -> Site:
     on_surface = (args.x_towards, args.y_towards, tuple(args.shift))
     if not args.prostate and (args.prostate_segment or on_surface != (Site.x_towards, Site.y_towards, Site.shift_mm)):
         raise InputError("--prostate-segment, --x-towards, --y-towards and --shift need --prostate.")
+    if args.prostate and not (args.x_towards and args.y_towards):
+        raise InputError("--prostate needs --x-towards and --y-towards: they decide on which side a nodule is put.")
     gland = regions.prostate(read_anatomy([args.prostate]), args.prostate_segment) if args.prostate else None
     return Site(gland, *on_surface, np.array(args.landmark) if args.landmark else None)
 

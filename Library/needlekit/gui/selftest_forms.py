@@ -1,5 +1,6 @@
 """One case in the other forms that a scene can hold it in, none of which may change an answer."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from needlekit.scene.segmentations import anatomy_of, set_segment
 from needlekit.volume import Volume
 
 GREY = (0.5, 0.5, 0.5)
+SURFACES = "stored as surfaces"
 
 
 def _chain() -> tuple[Any, np.ndarray]:
@@ -29,14 +31,17 @@ def _chain() -> tuple[Any, np.ndarray]:
     return parent, whole
 
 
-def other_forms(segmentation: Any) -> Iterator[str]:
-    """Change a segmentation of one shared layer, step by step, so that its segments stay where they are."""
+def other_forms(segmentation: Any, kept: str = "") -> Iterator[str]:
+    """Change a segmentation of one shared layer, step by step, so that its segments stay where they are.
+
+    Only those whose names match the pattern `kept` are kept, since making surfaces is slow.
+    """
     (layer,), (transform, to_world) = anatomy_of([segmentation]).layers, _chain()
     voxels = layer.labels.voxels.transpose(2, 1, 0)
     to_own = np.linalg.inv(to_world) @ layer.labels.ijk_to_ras[:, [2, 1, 0, 3]]
     segmentation.GetSegmentation().RemoveAllSegments()
     segmentation.SetAndObserveTransformNodeID(transform.GetID())
-    for label, name in layer.names.items():
+    for label, name in (each for each in layer.names.items() if re.search(kept, each[1])):
         mask = LabelLayer.of(Volume((voxels == label).astype(np.uint8), to_own), {}).labels
         set_segment(segmentation, f"Own{label}", name, GREY, mask)
     yield "oblique, with its axes reordered, under a chain of transforms"
@@ -47,7 +52,7 @@ def other_forms(segmentation: Any) -> Iterator[str]:
     segmentation.RemoveSegment("Cover")
     segmentation.CreateClosedSurfaceRepresentation()
     segmentation.SetSourceRepresentationToClosedSurface()
-    yield "stored as surfaces"
+    yield SURFACES
 
 
 def finer(volume: Volume, repeats: tuple[int, int, int]) -> Volume:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from needlekit.arrays import Progress, no_progress
+from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError, check_range
 from needlekit.probing import doubts, posterior
 from needlekit.probing.detectability import detectability
-from needlekit.probing.forward import DEPTH_RATIOS, Forward, Sheet, Solid
+from needlekit.probing.forward import DEPTH_RATIOS, Forward, Sheet, Solid, plain_force_n_per_kpa
 from needlekit.probing.layout import Layout
 from needlekit.probing.measurements import Measurements
+from needlekit.probing.presses import HERTZ_EXPONENT
 from needlekit.probing.prior import CONTRASTS
 from needlekit.probing.results import Analysis
 
@@ -60,7 +61,7 @@ def _probes(measurements: Measurements, settings: Settings, notes: list[str]) ->
     diameters_mm = [diameter_mm] if diameter_mm else [PAPER_PROBE_MM, OTHER_PROBE_MM]
     indentations_mm = [indentation_mm] if indentation_mm else [PAPER_INDENTATION_MM, OTHER_INDENTATION_MM]
     spanned = (
-        " The intervals span 2 to 8 mm, but the maps do not."
+        " The intervals and the limits span 2 to 8 mm, but the outlines do not."
         if (settings.method, settings.model) == ("posterior", "3d")
         else ""
     )
@@ -68,6 +69,14 @@ def _probes(measurements: Measurements, settings: Settings, notes: list[str]) ->
         if len(values) > 1:
             notes.append(f"The {name} was not given, and is taken as {values[0]:g} mm.{spanned}")
     return list(itertools.product(diameters_mm, indentations_mm))
+
+
+def _forces_n(measurements: Measurements, diameter_mm: float, indentation_mm: float) -> Array:
+    """The reader scaled presses of another depth by Hertz's law, which overstates it for a probe that goes deep."""
+    if (reached_mm := measurements.reached_mm) is None:
+        return measurements.forces_n
+    gain = plain_force_n_per_kpa(diameter_mm, indentation_mm) / plain_force_n_per_kpa(diameter_mm, reached_mm)
+    return measurements.forces_n * gain / (indentation_mm / reached_mm) ** HERTZ_EXPONENT
 
 
 def analyse(measurements: Measurements, settings: Settings | None = None, progress: Progress = no_progress) -> Analysis:
@@ -78,7 +87,7 @@ def analyse(measurements: Measurements, settings: Settings | None = None, progre
     if settings.model == "2d" and not (layout.is_row and is_paper_probe):
         raise InputError("The 2D model is for a single row, with a 2 mm probe pressed 8 mm. Use the 3D model.")
     axes = layout.map_axes(is_flat=layout.is_row and (settings.model == "2d" or settings.method == "paper"))
-    forces = measurements.forces_n
+    forces = _forces_n(measurements, diameter_mm, indentation_mm)
     empty = Analysis(
         method=settings.method,
         model=settings.model,
@@ -114,28 +123,29 @@ def analyse(measurements: Measurements, settings: Settings | None = None, progre
         progress(0.9, "Drawing the maps")
         voxels = posterior.probability_map(inferred.draws, axes)
         baseline_n = np.median(forces) * np.exp(inferred.fit.smooth)
-        per_kpa = forward.force_n_per_kpa if isinstance(forward, Solid) and measurements.force_unit_known else None
+        is_calibrated = measurements.force_unit_known and not other_probes
+        per_kpa = forward.force_n_per_kpa if isinstance(forward, Solid) and is_calibrated else None
+        others: list[Forward] = [
+            Solid(layout.local_mm, *probe, slope)
+            for probe in other_probes
+            if settings.model == "3d" and DEPTH_RATIOS[0] <= probe[1] / probe[0] <= DEPTH_RATIOS[1]
+        ]
         notes += inferred.notes
         if wrong_shape := posterior.wrong_shape(inferred, log_forces):
             nodules = doubts.without_intervals(inferred.nodules)
         else:
-            plausible = [
-                probe
-                for probe in other_probes
-                if isinstance(forward, Solid) and DEPTH_RATIOS[0] <= probe[1] / probe[0] <= DEPTH_RATIOS[1]
-            ]
-            nodules = doubts.across_probes(
-                inferred, layout, [Solid(layout.local_mm, *probe, slope) for probe in plausible]
+            nodules = doubts.across_probes(inferred, layout, others)
+        if layout.is_row and settings.model == "3d" and nodules:
+            notes.append(
+                "One row cannot tell how far to its side a nodule lies. Probe a second row before aiming at it."
             )
-        if layout.is_row and settings.model == "3d":
-            notes.append("One row cannot tell a nodule more than 3 mm to its side from a deeper one beneath it.")
         result = replace(
             empty,
             nodules=nodules,
             fitted_n=baseline_n * np.exp(inferred.rise),
             noise=inferred.fit.noise,
             tissue_modulus_kpa=float(np.median(baseline_n)) / per_kpa if per_kpa else None,
-            detectability=detectability(inferred, layout, settings.detectable_contrast),
+            detectability=detectability(inferred, layout, settings.detectable_contrast, others),
             unexplained=wrong_shape or posterior.uneven_tissue(inferred),
         )
     progress(1.0, "Done")

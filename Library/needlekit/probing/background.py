@@ -54,7 +54,7 @@ class Background:
         distance_mm = cdist(forward.points_mm, forward.points_mm)
         count = len(log_forces)
         scatter = np.eye(count)
-        self._most_noise = np.inf
+        self._least_noise, self._most_noise = max(LEAST_NOISE, _rounding(log_forces)), np.inf
         if rise is not None:
             # The model's error scales with the noise, which must not grow until that error explains the nodule away.
             self._most_noise = noise * np.exp(0.1 + np.sqrt(2 / count))
@@ -125,7 +125,7 @@ class Background:
 
     def _noise_variances(self, white: Array) -> Array:
         squares = (white**2).swapaxes(0, 1) @ self._precisions
-        return squares.swapaxes(0, 1) / white.shape[-1] + LEAST_NOISE**2
+        return squares.swapaxes(0, 1) / white.shape[-1] + self._least_noise**2
 
     def _terms(self, noise_variances: Array) -> Array:
         """The log posterior of each texture and strength. The noise is integrated out about its best value."""
@@ -140,6 +140,12 @@ class Background:
 
     def _weights(self, white: Array) -> Array:
         return np.exp(self._terms(self._noise_variances(white)) - self.log_likelihood(white)[:, None, None])
+
+
+def _rounding(log_forces: Array) -> float:
+    """Half of the sensor's step, if forces tie: they then agree more closely than they were measured."""
+    steps = np.diff(np.unique(log_forces))
+    return float(steps.min()) / 2 if len(steps) < len(log_forces) - 1 else 0.0
 
 
 def _of_differences(covariance: Array) -> Array:

@@ -1,9 +1,10 @@
 """What could not have been felt: the smallest nodule that these points, with this noise, would have shown."""
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial import Delaunay, KDTree
 
 from needlekit.arrays import Array
+from needlekit.probing.forward import Forward
 from needlekit.probing.layout import Layout
 from needlekit.probing.posterior import Posterior
 from needlekit.probing.results import Detectability
@@ -26,18 +27,20 @@ def _cells(layout: Layout) -> tuple[Array, Array]:
 
 
 def _hardest_spots(layout: Layout, x_mm: Array, y_mm: Array) -> tuple[Array, Array]:
-    """In each cell, the spot furthest from any probed point, and how far the cell's centre is from one."""
+    """In each cell, the spot furthest from any probed point, and whether the cell lies among the points."""
     within = np.stack(np.meshgrid(*[np.linspace(-0.4, 0.4, 5)] * 2), -1).reshape(-1, 2)
     sizes_mm = (x_mm[1] - x_mm[0], y_mm[1] - y_mm[0] if len(y_mm) > 1 else 0)
     spots = np.stack(np.meshgrid(x_mm, y_mm), -1).reshape(-1, 1, 2) + within * sizes_mm
     gaps_mm = KDTree(layout.local_mm).query(spots)[0]
-    return spots[np.arange(len(spots)), gaps_mm.argmax(1)], gaps_mm[:, len(within) // 2]
+    among = np.full(len(spots), True)
+    if not layout.is_row:
+        among = (Delaunay(layout.local_mm).find_simplex(spots) >= 0).mean(1) > 0.5
+    return spots[np.arange(len(spots)), gaps_mm.argmax(1)], among | ~among.any()
 
 
-def detectability(posterior: Posterior, layout: Layout, contrast: float) -> Detectability:
-    x_mm, y_mm = _cells(layout)
-    spots, gaps_mm = _hardest_spots(layout, x_mm, y_mm)
-    forward, background = posterior.problem.forward, posterior.problem.background
+def _smallest_mm(posterior: Posterior, forward: Forward, spots: Array, contrast: float) -> Array:
+    """By depth and spot."""
+    background = posterior.problem.background
     left = background.white_data - background.whiten(posterior.rise[None])
     level = background.log_likelihood(left)
     smallest = np.full((len(DEPTHS_MM), len(spots)), np.inf)
@@ -54,7 +57,16 @@ def detectability(posterior: Posterior, layout: Layout, contrast: float) -> Dete
         unfelt, before = unfelt[~felt], margin[~felt]
         if not len(unfelt):
             break
-    probed = gaps_mm <= max(1.5 * layout.spacing_mm, gaps_mm.min())
+    return smallest
+
+
+def detectability(posterior: Posterior, layout: Layout, contrast: float, others: list[Forward]) -> Detectability:
+    """If the probe is not known, the worst among it and the `others` that it could have been."""
+    x_mm, y_mm = _cells(layout)
+    spots, probed = _hardest_spots(layout, x_mm, y_mm)
+    smallest = np.max(
+        [_smallest_mm(posterior, each, spots, contrast) for each in (posterior.problem.forward, *others)], 0
+    )
     typical, everywhere = np.quantile(smallest[:, probed], (0.5, 0.9), axis=1, method="higher")
     voxels = np.minimum(smallest, NONE_MM).reshape(len(DEPTHS_MM), len(y_mm), len(x_mm))
     return Detectability(contrast, DEPTHS_MM, typical, everywhere, layout.volume(voxels, (x_mm, y_mm, DEPTHS_MM)))

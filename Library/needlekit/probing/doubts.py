@@ -31,14 +31,8 @@ def across_probes(posterior: Posterior, layout: Layout, others: list[Forward]) -
     fits = np.array(
         [problem.prior.nodules(polish(replace(problem, forward=each), starts).normals)[:, 2:] for each in others]
     )
-    lowest, highest = (
-        (problem.forward.shallowest_mm, prior.DIAMETERS_MM[0], prior.CONTRASTS[0]),
-        (
-            prior.DEEPEST_MM,
-            prior.DIAMETERS_MM[1],
-            prior.CONTRASTS[1],
-        ),
-    )
+    lowest = problem.forward.shallowest_mm, prior.DIAMETERS_MM[0], prior.CONTRASTS[0]
+    highest = prior.DEEPEST_MM, prior.DIAMETERS_MM[1], prior.CONTRASTS[1]
     widened = []
     for nodule, shape, moved in zip(nodules, shapes, fits.swapaxes(0, 1), strict=True):
         ends = np.array([getattr(nodule, name) for name in INTERVALS])

@@ -1,7 +1,6 @@
 """A study as files that Slicer opens, and as a printable report."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,20 +12,21 @@ from needlekit.planning.segmentation_files import write_segmentation
 from needlekit.probing import wording
 from needlekit.probing.layout import Layout
 from needlekit.probing.results import Analysis
-from needlekit.probing.study import NODULE_COLOUR, Study, study_columns
+from needlekit.probing.study import NODULE_COLOUR, Request, Study, study_request
 from needlekit.report import Report
 from needlekit.tables import write_csv
 from needlekit.volume import write_volume
 
 
-def export_columns(folder: Path, progress: Progress = no_progress, **arguments: Any) -> Path:
-    """Run `study_columns` and write its files. Gives the report."""
-    write_study(folder, study_columns(progress=progress, **arguments))
+def export_request(folder: Path, request: Request, progress: Progress = no_progress) -> Path:
+    """Gives the report."""
+    write_study(folder, study_request(request, progress))
     return folder / "report.html"
 
 
 def write_study(folder: Path, study: Study) -> None:
-    analysis = study.analysis
+    # Drawn first, so that stopping in that slow step leaves no new maps beside an old report.
+    analysis, report = study.analysis, _report(study)
     write_volume(folder / "probability.nrrd", study.probability)
     write_segmentation(folder / "outline.seg.nrrd", study.outline, {1: ("Nodules", NODULE_COLOUR)})
     if study.smallest_felt_mm is not None:
@@ -37,7 +37,11 @@ def write_study(folder: Path, study: Study) -> None:
     write_markups(folder / "probed-points.mrk.json", "Fiducial", study.points_ras)
     rows = np.column_stack([analysis.points_mm, analysis.measured_n, analysis.fitted_n])
     write_csv(folder / "fit.csv", ["x_mm", "y_mm", "measured_n", "fitted_n"], rows)
-    report = Report("Probing analysis")
+    report.write(folder / "report.html")
+
+
+def _report(study: Study) -> Report:
+    analysis, report = study.analysis, Report("Probing analysis")
     report.answer(wording.answer(analysis))
     if analysis.nodules:
         report.table(wording.NODULE_HEADER, wording.nodule_rows(analysis))
@@ -45,7 +49,7 @@ def write_study(folder: Path, study: Study) -> None:
         report.paragraph(remark)
     report.figure(_forces(analysis), "Measured and fitted force.")
     report.figure(_section(analysis), "The probability of being inside a nodule, and what could have been missed.")
-    report.write(folder / "report.html")
+    return report
 
 
 def _forces(analysis: Analysis) -> Figure:

@@ -28,6 +28,8 @@ class Forward(Protocol):
     relative_error: float
     """Of the rise, as a standard deviation. The likelihood allows for it."""
     shallowest_mm: float
+    margin_mm: tuple[float, float]
+    """How far beyond the probed points, along x and y, a nodule's centre may lie."""
     backgrounds: list[Array]
     """The shapes that log force may have with no nodule, before any trend."""
 
@@ -70,11 +72,21 @@ def _sides(count: int) -> Array:
     return np.array(list(itertools.product((0, 1), repeat=count))).T
 
 
+def plain_force_n_per_kpa(probe_diameter_mm: float, indentation_mm: Array | float) -> Array:
+    """With no nodule, per unit of Young's modulus. It follows Hertz's law only while the probe is shallow."""
+    radius_mm, levels = probe_diameter_mm / 2, grids.SOLID_INDENTATIONS
+    over_hertz = np.interp(
+        np.log(indentation_mm / radius_mm), np.log(levels), load_table("solid")["force"] / levels**1.5
+    )
+    return over_hertz * radius_mm**0.5 * np.power(indentation_mm, 1.5) / 1000
+
+
 class Solid:
     """Spheres in a half-space, under a probe of any diameter and indentation."""
 
     relative_error = 0.1
     shallowest_mm = 0.3
+    margin_mm = (10.0, 10.0)
 
     def __init__(self, points_mm: Array, probe_diameter_mm: float, indentation_mm: float, slope: Array | None = None):
         """`slope` is that of the surface, over which distances are longer than they look from above."""
@@ -95,9 +107,7 @@ class Solid:
         for axis, wanted in enumerate([self._offsets, *self._axes]):
             table = refined(table, axis, known[axis], wanted)
         self._table = np.moveaxis(table, 0, -1).reshape(-1, len(self._offsets)).copy()
-        # The force with no nodule, per unit of Young's modulus.
-        hertz = stored["force"] / grids.SOLID_INDENTATIONS**1.5
-        self.force_n_per_kpa = float(np.interp(level[0], levels, hertz) * radius_mm**0.5 * indentation_mm**1.5 / 1000)
+        self.force_n_per_kpa = float(plain_force_n_per_kpa(probe_diameter_mm, indentation_mm))
 
     def _on_surface(self, places_mm: Array) -> Array:
         return np.column_stack([places_mm, places_mm @ self._slope]).astype(np.float32)
@@ -141,6 +151,7 @@ class Sheet:
 
     relative_error = 0.02
     shallowest_mm = 1.0
+    margin_mm = (3.0, 0.0)
 
     def __init__(self, points_mm: Array, table: SheetTable | None = None) -> None:
         self.points_mm, self._table = points_mm, table or _shipped_sheet()

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
+from needlekit.probing.presses import at_one_indentation, grouped, peaks, press_rows, saturated
 from needlekit.tables import FORCE_N, LENGTH_MM, Column, Table, read_table, table_from_rows
 
 COLUMNS = [
@@ -23,10 +24,10 @@ COLUMNS = [
 FEWEST_POINTS = 6
 MOST_POINTS = 900
 """More are averaged with their neighbours, as the time grows with the cube of their number."""
-MOST_PRESSES = 20_000
 SAME_PLACE_MM = 0.25
 WIDEST_MM = 300.0
-HERTZ_EXPONENT = 1.5
+NARROWEST_WITHOUT_UNIT = 12.0
+"""Positions that span less could as well be centimetres, or the numbers of a grid's columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class Measurements:
     """Of the probed surface, along x and y."""
     force_unit_known: bool = True
     notes: tuple[str, ...] = ()
+    reached_mm: Array | None = None
+    """Each point's own indentation, from which its force was scaled by Hertz's law."""
 
     def __post_init__(self) -> None:
         if self.points_mm.shape != (len(self.forces_n), 2) or not np.isfinite(self.points_mm).all():
@@ -94,20 +97,39 @@ def _from_table(table: Table) -> Measurements:
     if not forces[complete].any():
         raise InputError("The forces are all the same, zero. Check the force column.")
     notes = [] if complete.all() else [f"Rows left out for a missing value: {(~complete).sum()}."]
-    labels = np.array(table.text("probe", blank_ok=True))[complete]
-    places, forces, depths = places[complete], forces[complete], depths[complete]
-    slope, presses = _slope(places), _presses(places, depths, labels)
+    kept = complete.copy()
+    kept[complete] = ~saturated(places[complete], forces[complete])
+    if (clipped := complete & ~kept).any():
+        notes.append(
+            f"Rows left out for reading exactly {forces[clipped][0]:g}, as a saturated sensor does: {clipped.sum()}."
+        )
+    labels = np.array(table.text("probe", blank_ok=True))[kept]
+    places, forces, depths = places[kept], forces[kept], depths[kept]
+    slope, presses = _slope(places), press_rows(places, depths, labels)
     places = np.array([places[rows[depths[rows].argmin()]] for rows in presses])
     if depths.any():
-        indentation_mm, forces = _at_one_indentation([(depths[rows], forces[rows]) for rows in presses])
+        indentation_mm, forces, reached_mm = at_one_indentation([(depths[rows], forces[rows]) for rows in presses])
     else:
-        indentation_mm, forces = None, np.array([_peak(forces[rows]) for rows in presses])
+        indentation_mm, forces, reached_mm = None, peaks([forces[rows] for rows in presses]), np.zeros(len(presses))
     touched = _touched(places[:, :2], forces)
     if not touched.all():
         notes.append(f"Points left out because the probe seems not to have pressed the tissue: {(~touched).sum()}.")
-    points_mm, forces = _merged(places[touched, :2], forces[touched], notes)
-    unit_known = table.units["force_n"] is not None
-    return Measurements(points_mm, forces, indentation_mm, _probe_diameter(table), slope, unit_known, tuple(notes))
+    merged = _merged(np.column_stack([places[:, :2], forces, reached_mm])[touched], notes)
+    measurements = Measurements(
+        points_mm=merged[:, :2],
+        forces_n=merged[:, 2],
+        indentation_mm=indentation_mm,
+        probe_diameter_mm=_probe_diameter(table),
+        slope=slope,
+        force_unit_known=table.units["force_n"] is not None,
+        notes=tuple(notes),
+        reached_mm=merged[:, 3] if indentation_mm else None,
+    )
+    if table.units["x_mm"] is None and (span := np.ptp(merged[:, :2], axis=0).max()) < NARROWEST_WITHOUT_UNIT:
+        raise InputError(
+            f"The positions span only {span:.3g}, and may not be millimetres. Put the unit in the headings, as in x_cm."
+        )
+    return measurements
 
 
 def _positive(values: Array) -> Array:
@@ -115,72 +137,20 @@ def _positive(values: Array) -> Array:
     return -values if np.nansum(values) < 0 else values
 
 
-def _groups(keys: Array) -> list[Array]:
-    numbers = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
-
-
-def _presses(places: Array, depths: Array, labels: Array) -> list[Array]:
-    """The rows of each press. A label's rows are one press, unless they lie further apart than a press can travel."""
-    presses = []
-    for rows in _groups(labels):
-        is_one = labels[rows[0]] and np.ptp(places[rows, :2], axis=0).max() <= np.ptp(depths[rows]) / 2 + 0.5
-        presses += [rows] if is_one else [rows[same] for same in _groups(places[rows, :2])]
-    if len(presses) > MOST_PRESSES:
-        raise InputError(f"There are {len(presses):,} presses, and the limit is {MOST_PRESSES:,}.")
-    return presses
-
-
-def _peak(forces: Array) -> float:
-    """Rows at one place are repeats, unless they climb from almost nothing as a curve does."""
-    is_curve = len(forces) > 2 and forces.min() < 0.4 * forces.max()
-    return float(forces.max() if is_curve else forces.mean())
-
-
-def _at_one_indentation(curves: list[tuple[Array, Array]]) -> tuple[float, Array]:
-    """The usual deepest indentation, and each curve's force there. A curve that fell far short of it gives zero."""
-    deepest = np.array([depths.max() for depths, _ in curves])
-    usual = float(np.median(deepest))
-    if usual <= 0:
-        raise InputError("Most points have no indentation above zero. Check the indentation column.")
-    if all(len(depths) == 1 for depths, _ in curves) and np.mean(deepest < 0.5 * usual) > 0.12:
-        forces = np.array([forces[0] for _, forces in curves])
-        if np.corrcoef(deepest, forces)[0, 1] > 0.6:
-            raise InputError(
-                "The rows look like curves whose position drifts. Add a probe column to number the presses."
-            )
-    reached = np.minimum(deepest, usual)
-    forces = np.array([_force_at(depth, *curve) for depth, curve in zip(reached, curves, strict=True)])
-    return usual, np.where(reached > usual / 5, forces * (usual / np.maximum(reached, 1e-9)) ** HERTZ_EXPONENT, 0)
-
-
-def _force_at(depth: float, depths: Array, forces: Array) -> float:
-    """A parabola through the deeper part of the loading curve, which is less noisy than its last reading."""
-    turn = int(depths.argmax())
-    if (
-        turn > 1
-        and np.diff(depths[: turn + 1]).min() > -0.05 * depth
-        and np.diff(depths[turn:]).max(initial=0) < 0.05 * depth
-    ):
-        # In order of time, with the probe held or drawn back after the turn.
-        turn = int((depths >= 0.998 * depths[turn]).argmax())
-        depths, forces = depths[: turn + 1], forces[: turn + 1]
-    near = (depths > 0.3 * depth) & (depths < 1.7 * depth)
-    if depth <= 0:
-        return 0.0
-    if len(np.unique(np.round(depths[near] / depth * 10))) >= 4:
-        return float(np.polynomial.polynomial.polyfit(depths[near] - depth, forces[near], 2)[0])
-    miss = np.where(depths > 0, np.abs(depths - depth), np.inf)
-    nearest = miss <= miss.min() + 0.05 * depth
-    return float(np.mean(forces[nearest] * (depth / depths[nearest]) ** HERTZ_EXPONENT))
-
-
 def _touched(points_mm: Array, forces: Array) -> Array:
-    """False where the force is nil, or under a third of even the softer neighbours'."""
-    if len(forces) < FEWEST_POINTS:
-        return forces > 0
-    neighbours = KDTree(points_mm).query(points_mm, min(9, len(forces)))[1][:, 1:]
-    return forces > np.maximum(np.percentile(forces[neighbours], 25, axis=1) / 3, 0)
+    """False where the force is nil, under a third of the softer neighbours', or alone far below them all.
+
+    No nodule lowers the force, and one such slip would pass for noise that hides every nodule.
+    """
+    pressed = forces > 0
+    if pressed.sum() < FEWEST_POINTS:
+        return pressed
+    points_mm, logs = points_mm[pressed], np.log(forces[pressed])
+    around = logs[KDTree(points_mm).query(points_mm, min(9, len(logs)))[1][:, 1:]]
+    scatter = 1.5 * np.median(np.abs(logs - np.median(around, axis=1)))
+    lowest = np.maximum(np.percentile(around, 25, axis=1) - np.log(3), around.min(1) - max(5 * scatter, 0.1))
+    pressed[pressed] = logs > lowest
+    return pressed
 
 
 def _slope(places: Array) -> tuple[float, float]:
@@ -194,27 +164,25 @@ def _slope(places: Array) -> tuple[float, float]:
     return float(slope[0]), float(slope[1])
 
 
-def _merged(points_mm: Array, forces: Array, notes: list[str]) -> tuple[Array, Array]:
-    """Average repeats, and then ever wider neighbourhoods until few enough points are left."""
-    order = np.lexsort(points_mm.T)
-    points_mm, forces, tree = points_mm[order], forces[order], KDTree(points_mm[order])
-    radius_mm = SAME_PLACE_MM
+def _merged(presses: Array, notes: list[str]) -> Array:
+    """Average repeats, and then ever wider neighbourhoods until few enough are left. Rows begin with x and y."""
+    presses = presses[np.lexsort(presses[:, :2].T)]
+    tree, radius_mm = KDTree(presses[:, :2]), SAME_PLACE_MM
     while True:
-        leaders = np.full(len(forces), -1)
-        for index in range(len(forces)):
+        leaders = np.full(len(presses), -1)
+        for index in range(len(presses)):
             if leaders[index] < 0:
-                near = np.array(tree.query_ball_point(points_mm[index], radius_mm))
+                near = np.array(tree.query_ball_point(presses[index, :2], radius_mm))
                 leaders[near[leaders[near] < 0]] = index
-        groups = _groups(leaders) if len(leaders) else []
+        groups = grouped(leaders) if len(leaders) else []
         if len(groups) <= MOST_POINTS:
             break
         radius_mm *= 1.25
-    if len(groups) < len(forces):
+    if len(groups) < len(presses):
         notes.append(
-            f"Presses within {radius_mm:.2g} mm of each other were averaged: {len(forces)} gave {len(groups)} points."
+            f"Presses within {radius_mm:.2g} mm of each other were averaged: {len(presses)} gave {len(groups)} points."
         )
-    means = np.array([points_mm[rows].mean(0) for rows in groups]).reshape(-1, 2)
-    return means, np.array([forces[rows].mean() for rows in groups])
+    return np.array([presses[rows].mean(0) for rows in groups]).reshape(-1, presses.shape[1])
 
 
 def _probe_diameter(table: Table) -> float | None:

@@ -72,18 +72,20 @@ class Placement:
 
 
 def on_gland(
-    points_mm: Array, gland: Region, x_towards: str = "right", y_towards: str = "base", shift_mm: ArrayLike = (0, 0)
+    points_mm: Array, gland: Region, x_towards: str, y_towards: str, shift_mm: ArrayLike = (0, 0)
 ) -> Placement:
     """Centre the grid on the gland as seen from behind, shift it along its own x and y, and lay it on the surface."""
     if not {x_towards, y_towards} <= set(DIRECTIONS) or np.dot(DIRECTIONS[x_towards], DIRECTIONS[y_towards]):
-        raise InputError("One of x and y must run to the right or left, and the other to the base or apex.")
+        raise InputError(
+            "Say which way the table's x and y run: one to the right or left, and the other to the base or apex."
+        )
     for shift in np.asarray(shift_mm):
         check_range("The shift", shift, -100, 100, "mm")
     voxels_ras = gland.voxel_centres_ras()
     frame = np.eye(4)
     frame[:3, :3] = np.column_stack([DIRECTIONS[x_towards], DIRECTIONS[y_towards], ANTERIOR])
     middle_mm = (points_mm.min(0) + points_mm.max(0)) / 2
-    frame[:3, 3] = voxels_ras.mean(0) - frame[:3, :2] @ (middle_mm - np.asarray(shift_mm))
+    frame[:3, 3] = gland.centre_ras() - frame[:3, :2] @ (middle_mm - np.asarray(shift_mm))
     reach_mm = np.ceil(np.ptp(points_mm, axis=0) / 2 + MAP_MARGIN_MM)
     depths_mm = np.arange(voxels_ras[:, 1].min() - 5, voxels_ras[:, 1].max() + 1, 0.5) - frame[1, 3]
     axes = [middle + np.arange(-reach, reach + 1) for middle, reach in zip(middle_mm, reach_mm, strict=True)]

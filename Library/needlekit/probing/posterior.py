@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from needlekit.arrays import Array, Progress
 from needlekit.probing.background import Background, Fit
-from needlekit.probing.forward import Forward, Sheet
+from needlekit.probing.forward import Forward
 from needlekit.probing.layout import Layout
 from needlekit.probing.prior import Prior
 from needlekit.probing.results import FOUND, Nodule, interval
@@ -35,20 +35,17 @@ class Posterior:
 
 def infer(forward: Forward, layout: Layout, log_forces: Array, seed: int, progress: Progress) -> Posterior:
     random = np.random.default_rng(seed)
-    margin_mm = np.array([3.0, 0.0 if isinstance(forward, Sheet) else 3.0])
+    margin_mm = np.array(forward.margin_mm)
     prior = Prior.around(layout.local_mm * (margin_mm > 0), margin_mm, forward.shallowest_mm)
     problem, best, more = search(forward, prior, log_forces, random, progress)
-    draws = sample(problem, best, more, random, progress)
-    if layout.is_row:
-        # A row cannot tell its two sides apart, and a chain seldom crosses between them.
-        draws.nodules[::2, :, 1] *= -1
+    draws = sample(problem, best, more, random, progress, swings=layout.is_row and margin_mm[1] > 0)
     rises = forward.rise(draws.nodules[draws.present]) if draws.present.any() else np.zeros((0, len(log_forces)))
     background, rise = problem.background, rises.sum(0, dtype=float) / len(draws.present)
     left = background.white_data - background.whiten(rise[None])
     felt = draws.present.copy()
     felt[draws.present] = (background.whiten(rises) ** 2 * background.precisions(left)).sum((1, 2)) > LEAST_FELT**2
     nodules, notes = [], []
-    for draw, slot in _group(draws.nodules, felt, len(best.normals)):
+    for draw, slot in _group(draws.nodules * (1, not layout.is_row, 1, 1, 1), felt, len(best.normals)):
         members = draws.nodules[draw, slot]
         own = forward.rise(members[::8]).mean(0, dtype=float)
         share = _not_a_bad_reading(background, left - background.whiten(own * (1 - len(draw) / len(felt))), own)
@@ -61,7 +58,7 @@ def infer(forward: Forward, layout: Layout, log_forces: Array, seed: int, progre
                 f"The high force at x {x_mm:z.1f}, y {y_mm:z.1f} has little support from its neighbours, and could be "
                 "a bad reading or a nodule. Probe there again, more closely."
             )
-    nodules.sort(key=lambda nodule: (-round(nodule.probability, 2), nodule.depth_mm))
+    nodules.sort(key=lambda nodule: (nodule.probability <= FOUND, -round(nodule.probability, 2), nodule.depth_mm))
     return Posterior(problem, draws, nodules, rise, background.fit(rise), notes)
 
 

@@ -8,9 +8,13 @@ from scipy import ndimage
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy
+from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.presets import match_preset
+from needlekit.planning.zones import check_whole_gland
 from needlekit.volume import Volume
+
+LESION_MARGIN_MM = 3.0
+"""A lesion whose middle is further than this outside the gland's bounds is of another organ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +29,23 @@ class Region:
             raise InputError(f'There is no segment "{absent[0]}". There are: {", ".join(anatomy.names)}.')
         chosen = dict.fromkeys(names, 1)
         masks = [
-            Volume(layer.table(chosen, np.dtype(np.uint8))[layer.labels.voxels], layer.labels.ijk_to_ras)
+            Volume(table[layer.labels.voxels], layer.labels.ijk_to_ras)
             for layer in anatomy.layers
+            if (table := layer.table(chosen, np.dtype(np.uint8))).any()
         ]
-        return cls([mask for mask in masks if mask.voxels.any()])
+        return cls([LabelLayer.of(mask, {}).labels for mask in masks])
 
     def voxel_centres_ras(self) -> Array:
         return np.vstack([mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]) for mask in self.masks])
+
+    def centre_ras(self) -> Array:
+        """Of the union: where masks overlap, the tissue counts once."""
+        places, weights = [], []
+        for index, mask in enumerate(self.masks):
+            own = Region([mask]).voxel_centres_ras()
+            places.append(own[~Region(self.masks[:index]).contains(own)])
+            weights.append(np.full(len(places[-1]), abs(np.linalg.det(mask.ijk_to_ras))))
+        return np.average(np.vstack(places), axis=0, weights=np.concatenate(weights))
 
     def contains(self, points_ras: Array) -> Array:
         """Interpolated, so that thick slices do not make a staircase of the surface."""
@@ -43,9 +57,13 @@ class Region:
 
 
 def prostate(anatomy: Anatomy, names: Sequence[str] = ()) -> Region:
-    """The named segments, or else those whose names say prostate, with any lesions, which would leave pits in it."""
+    """The named segments, or else those whose names say prostate, with its lesions, which would leave pits in it."""
     if not names and (zones := _matching(anatomy, "prostate")):
-        names = zones + _matching(anatomy, "lesion")
+        check_whole_gland(zones, "posterior surface")
+        gland = Region.of(anatomy, zones).voxel_centres_ras()
+        lowest, highest = gland.min(0) - LESION_MARGIN_MM, gland.max(0) + LESION_MARGIN_MM
+        middles = {name: Region.of(anatomy, [name]).centre_ras() for name in _matching(anatomy, "lesion")}
+        names = zones + [name for name, middle in middles.items() if ((lowest < middle) & (middle < highest)).all()]
     return Region.of(anatomy, names or _only(anatomy, "the prostate"))
 
 

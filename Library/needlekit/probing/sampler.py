@@ -90,6 +90,20 @@ class Chains:
         )
         self._accept(slots, normals, self.present, np.zeros(self.count))
 
+    def swing(self, slot: int) -> None:
+        """About a single row, which feels a nodule's distance, and hardly whether that is down or to either side."""
+        prior, nodules = self.problem.prior, self.nodules[:, slot].copy()
+        radius_mm = nodules[:, 3] / 2
+        arm = nodules[:, 2] + radius_mm + 1j * nodules[:, 1] * self.random.choice((-1, 1), self.count)
+        arm *= np.exp(1j * self.random.normal(0, 0.4, self.count))
+        nodules[:, 1], nodules[:, 2] = arm.imag, arm.real - radius_mm
+        allowed = self.present[:, slot] & ((prior.lowest < nodules) & (nodules < prior.highest))[:, 1:3].all(1)
+        normals = self.normals.copy()
+        normals[:, slot, 1:3] = prior.normals(nodules)[:, 1:3]
+        # A turn keeps area in millimetres, where the prior is even, so its change in normal coordinates is undone.
+        undone = (normals**2 - self.normals**2).sum((1, 2)) / 2
+        self._accept([slot], normals, self.present, np.where(allowed, undone, -np.inf))
+
     def _differences(self, slots: list[int], donors: Array) -> Array:
         first, second = self.random.choice(donors if len(donors) > 7 else self.count, (2, self.count))
         scale = np.exp(self.random.uniform(np.log(0.15), np.log(1.1), (self.count, 1, 1)))
@@ -113,7 +127,9 @@ class Chains:
         return background.log_likelihood(background.white_data - background.whiten(rises.sum(1))) - loss / 2
 
 
-def sample(problem: Problem, best: Mode, more: Mode, random: np.random.Generator, progress: Progress) -> Draws:
+def sample(
+    problem: Problem, best: Mode, more: Mode, random: np.random.Generator, progress: Progress, swings: bool = False
+) -> Draws:
     one_fewer = [np.delete(best.normals, slot, 0) for slot in range(len(best.normals))]
     residuals = np.concatenate(
         [problem.residuals(nodules[None]) for nodules in (best.normals, more.normals, *one_fewer)]
@@ -125,6 +141,8 @@ def sample(problem: Problem, best: Mode, more: Mode, random: np.random.Generator
     for sweep in range(SWEEPS):
         for slot in range(chains.present.shape[1]):
             chains.jump(slot)
+        for slot in range(chains.found * swings):
+            chains.swing(slot)
         if chains.found == 1:
             chains.jump(0)
         elif chains.found > 1 and sweep % 2:

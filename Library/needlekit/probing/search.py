@@ -121,7 +121,7 @@ def search(
     problem = Problem(forward, prior, Background(forward, log_forces))
     best = polish(problem, np.zeros((1, 0, 5)))
     while True:
-        progress(0.5 * len(best.normals) / MAX_NODULES, f"Looking for nodule {len(best.normals) + 1}")
+        progress(0.5 * len(best.normals) / MAX_NODULES, "Searching")
         starts = [*_additions(problem, best.normals, log_forces, random), *_splits(problem, best.normals)]
         more = polish(problem, np.array(starts))
         if more.log_evidence < best.log_evidence or len(best.normals) == MAX_NODULES:

@@ -1,13 +1,13 @@
 """One whole job: analyse the forces, place the result on the patient, and score it if the truth is known."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError
-from needlekit.probing import wording
+from needlekit.planning.anatomy import Anatomy
+from needlekit.probing import regions, wording
 from needlekit.probing.analysis import Settings, analyse
 from needlekit.probing.detectability import NONE_MM
 from needlekit.probing.measurements import Measurements, measurements_from_rows
@@ -25,8 +25,9 @@ class Site:
     """Where the grid lies: on a gland, at landmarks, or, with neither, nowhere in particular."""
 
     gland: Region | None = None
-    x_towards: str = "right"
-    y_towards: str = "base"
+    x_towards: str = ""
+    y_towards: str = ""
+    """Needed on a gland. They have no default, since a guess would put a nodule on the wrong side."""
     shift_mm: tuple[float, float] = (0.0, 0.0)
     landmarks_ras: Array | None = None
 
@@ -91,9 +92,21 @@ def run_study(
     )
 
 
-def study_columns(
-    columns: list[tuple[str, Array]], source: str, progress: Progress = no_progress, **options: Any
-) -> Study:
-    """`run_study` on a table node's headings and columns."""
-    rows = zip(*([heading, *values.tolist()] for heading, values in columns), strict=True)
-    return run_study(measurements_from_rows(rows, source), progress=progress, **options)
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What the panel has, as it has it: all the reading is left to the worker."""
+
+    columns: list[tuple[str, Array]]
+    source: str
+    settings: Settings
+    site: Site
+    gland: tuple[Anatomy, list[str]] | None
+    truth: tuple[Anatomy, list[str]] | None
+    """Each a segmentation, with the names of any segments that were chosen."""
+
+
+def study_request(request: Request, progress: Progress = no_progress) -> Study:
+    rows = zip(*([heading, *values.tolist()] for heading, values in request.columns), strict=True)
+    site = replace(request.site, gland=regions.prostate(*request.gland)) if request.gland else request.site
+    truth = regions.true_nodules(*request.truth) if request.truth else None
+    return run_study(measurements_from_rows(rows, request.source), request.settings, site, truth, progress)

@@ -28,13 +28,21 @@ def _probability(analysis: Analysis, nodule: Nodule) -> str:
     return "over 99%" if nodule.probability > 0.99 else _percent(nodule.probability)
 
 
+def _place(nodule: Nodule) -> str:
+    text = f"x {nodule.x_mm:z.0f}, y {nodule.y_mm:z.0f}"
+    if nodule.x_interval_mm is None or nodule.y_interval_mm is None:
+        return f"near {text}"
+    reach_mm = np.abs(np.array([nodule.x_interval_mm, nodule.y_interval_mm]).T - nodule.centre_mm[:2]).max()
+    return f"at {text} (within {np.ceil(reach_mm):.0f} mm)"
+
+
 def answer(analysis: Analysis) -> str:
     found = analysis.found
     if analysis.nodules and not found:
         hint = analysis.nodules[0]
         text = (
-            f"No nodule is likely, but one is possible ({hint.probability:.0%}) near x {hint.x_mm:z.0f}, "
-            f"y {hint.y_mm:z.0f}. A small or deep one is not ruled out."
+            f"No nodule is likely, but one is possible ({hint.probability:.0%}) {_place(hint)}. "
+            "A small or deep one is not ruled out."
         )
     elif not found:
         text = "No nodule was found, which does not rule out a small or deep one."
@@ -42,8 +50,8 @@ def answer(analysis: Analysis) -> str:
         first = found[0]
         size = _with_range(first.diameter_mm, first.diameter_interval_mm, 0)
         depth = _with_range(first.depth_mm, first.depth_interval_mm, int(first.depth_mm < 2))
-        subject = "1 nodule found:" if len(found) == 1 else f"{len(found)} nodules found. The first is"
-        text = f"{subject} {size} mm wide, {depth} mm deep"
+        subject = "1 nodule found" if len(found) == 1 else f"{len(found)} nodules found. The first is"
+        text = f"{subject} {_place(first)}: {size} mm wide, {depth} mm deep"
         text += "." if analysis.method == "paper" else f", probability {_probability(analysis, first)}."
     return f"{text} Round nodules do not explain these forces." if analysis.unexplained else text
 
@@ -74,13 +82,18 @@ def limits(analysis: Analysis) -> str | None:
         return f"Even a 25 mm {subject} could have been missed, at any depth."
     pairs = zip(felt.depths_mm[reached], np.ceil(felt.everywhere_mm[reached]), strict=True)
     sizes = ", ".join(f"{size:.0f} mm wide at {depth:.0f} mm deep" for depth, size in pairs)
-    return f"A {subject} could have been missed if under {sizes}, and at any size if deeper or outside the probed area."
+    elsewhere = ["deeper", *["beneath one that was found"] * bool(analysis.found)]
+    outside = "to the side of the row" if analysis.is_row else "outside the probed area"
+    return (
+        f"A {subject} could have been missed if under {sizes}, and at any size if {', '.join(elsewhere)} or {outside}."
+    )
 
 
 def remarks(analysis: Analysis) -> list[str]:
     lines = []
     if analysis.unexplained:
-        lines.append(f"Round nodules do not explain the data: {analysis.unexplained}. Sizes and depths may be wrong.")
+        doubt = " Sizes and depths may be wrong." * bool(analysis.nodules)
+        lines.append(f"Round nodules do not explain the data: {analysis.unexplained}.{doubt}")
     if any(nodule.diameter_interval_mm is None for nodule in analysis.nodules):
         lines.append("No interval can be given for depth or diameter, and the outlines are only the nearest spheres.")
     if analysis.found and not analysis.outline.voxels.any():
@@ -95,7 +108,7 @@ def remarks(analysis: Analysis) -> list[str]:
         used += f", noise {analysis.noise:.1%}"
     if analysis.tissue_modulus_kpa is not None:
         used += f", tissue of about {float(f'{analysis.tissue_modulus_kpa:.2g}'):g} kPa"
-    return [*lines, *analysis.notes, f"{used}. Brackets hold 90% intervals."]
+    return [*lines, *analysis.notes, f"{used}." + " Brackets hold 90% intervals." * bool(analysis.nodules)]
 
 
 def score_text(scores: Scores) -> str:

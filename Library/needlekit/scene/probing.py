@@ -26,6 +26,8 @@ def table_columns(node: Any) -> list[tuple[str, Array]]:
     for column in map(table.GetColumn, range(table.GetNumberOfColumns())):
         if column.IsA("vtkDataArray") and column.GetNumberOfComponents() == 1:
             values = vtk_to_numpy(column)
+        elif column.IsA("vtkStringArray"):
+            values = np.array(list(map(column.GetValue, range(table.GetNumberOfRows()))), str)
         else:
             values = np.array([column.GetVariantValue(row).ToString() for row in range(table.GetNumberOfRows())], str)
         heading = column.GetName() or ""

@@ -3,6 +3,8 @@ import slicer
 from scipy.spatial.transform import Rotation
 
 from needlekit.gui.selftest import PanelTest
+from needlekit.gui.selftest_forms import is_shown_everywhere, other_forms
+from needlekit.gui.selftest_rules import PanelRules
 from needlekit.planning.pelvis import LESION_RAS
 from needlekit.probing import wording
 from needlekit.probing.analysis import analyse
@@ -12,6 +14,7 @@ from needlekit.scene.plans import add_demo_case
 from needlekit.scene.probing import add_table
 from needlekit.scene.segmentations import anatomy_of
 from needlekit.tables import write_csv
+from ProbingAnalysisLib.parameters import TOWARDS
 
 GRID = grid_points(9, 7, 4.0)
 CORNERS = np.array([(-16, 0, -12), (16, 0, -12), (-16, 0, 12)])
@@ -42,8 +45,42 @@ class ProbingTest(PanelTest):
         set_points_ras(self.landmarks, CORNERS)
         self.click(self.ui.findButton)
 
+    def find_on_the_prostate(self):
+        scan, segmentation, *points = add_demo_case(slicer.mrmlScene)
+        for node in points:
+            slicer.mrmlScene.RemoveNode(node)
+        slicer.util.setSliceViewerLayers(background=scan, fit=True)
+        add_table(
+            slicer.mrmlScene, "Simulated forces", as_columns(simulate(grid_points(11, 7, 3.0), [(11, -2, 2, 12, 3)]))
+        )
+        self.settle()
+        self.assertEqual((self.ui.findButton.enabled, self.ui.findButton.text), (False, "Say which way x and y run"))
+        choose(self.ui.x_towardsBox, TOWARDS.index("right"))
+        choose(self.ui.y_towardsBox, TOWARDS.index("base"))
+        self.click(self.ui.findButton)
+        return segmentation
+
+    def test_the_form_in_which_the_prostate_is_stored_moves_no_nodule(self):
+        segmentation = self.find_on_the_prostate()
+        before = self.centres()
+        for form in other_forms(segmentation, "zone|Lesion"):
+            self.assert_no_result()
+            self.click(self.ui.findButton)
+            np.testing.assert_allclose(self.centres(), before, atol=1, err_msg=f"{form}. {self.panel.error}")
+
+    def test_targets_that_the_user_has_edited_are_not_overwritten(self):
+        self.find_by_landmarks()
+        sent = []
+        for is_edited in (False, True, False):
+            self.module.show("Probing")
+            self.click(self.ui.sendButton)
+            sent.append(self.panel.parameters.sent_targets)
+            if is_edited:
+                sent[-1].AddControlPoint(1, 2, 3)
+        self.assertEqual([node == sent[0] for node in sent], [True, True, False])
+        self.assertEqual(sent[0].GetNumberOfControlPoints(), 2)
+
     def test_a_file_gives_the_library_s_answer_and_the_methods_switch(self):
-        self.assert_every_control_has_a_tooltip()
         self.assertEqual((self.ui.findButton.enabled, self.ui.findButton.text), (False, "Load or choose the forces"))
         measured = simulate(GRID)
         columns = as_columns(measured)
@@ -54,31 +91,19 @@ class ProbingTest(PanelTest):
         self.assertEqual(self.ui.answerLabel.text, wording.answer(analyse(measured)))
         self.assertEqual((self.ui.sendButton.enabled, self.ui.sendButton.text), (False, "Place the grid to send"))
         self.screenshot("probing-unplaced")
-        outputs, hierarchy = self.panel.outputs, slicer.mrmlScene.GetSubjectHierarchyNode()
-        for role in ("probability", "felt", "outline", "centres", "nodules", "forces", "chart"):
-            folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(outputs.get(role)))
-            self.assertEqual(hierarchy.GetItemName(folder), "NeedleKit Probing")
+        outputs = self.panel.outputs
+        self.assertTrue(all(is_shown_everywhere(outputs.get(role)) for role in ("outline", "centres", "points")))
         self.ui.rowBox.value = 2
         plotted = slicer.util.arrayFromTableColumn(outputs.get("row"), "Measured")
         np.testing.assert_allclose(plotted, columns["force_n"][9:18])
 
-        count = slicer.mrmlScene.GetNumberOfNodes()
-        self.click(self.ui.findButton)
-        self.assertEqual(slicer.mrmlScene.GetNumberOfNodes(), count)
         choose(self.ui.methodBox, 1)
         self.wait_until(lambda: self.ui.resultBox.visible)
         self.assertIn("paper's method", self.ui.remarksLabel.text)
-        self.assertFalse(self.ui.missedButton.enabled)
+        self.assertFalse(self.ui.missedButton.visible)
 
     def test_on_the_prostate_the_nodule_is_scored_and_sent_to_planning(self):
-        scan, segmentation, *points = add_demo_case(slicer.mrmlScene)
-        for node in points:
-            slicer.mrmlScene.RemoveNode(node)
-        slicer.util.setSliceViewerLayers(background=scan, fit=True)
-        add_table(
-            slicer.mrmlScene, "Simulated forces", as_columns(simulate(grid_points(11, 7, 3.0), [(11, -2, 2, 12, 3)]))
-        )
-        self.click(self.ui.findButton)
+        segmentation = self.find_on_the_prostate()
         self.assertEqual(self.panel.parameters.placement, "prostate")
         self.assertLess(np.linalg.norm(self.centres()[0] - LESION_RAS), 6)
         self.assertTrue(anatomy_of([self.panel.outputs.get("outline")]).contains("Nodules", self.centres()[0]))
@@ -96,7 +121,7 @@ class ProbingTest(PanelTest):
         np.testing.assert_allclose(plan.target_ras(), centres[0])
 
         self.module.show("Probing")
-        self.ui.xTowardsBox.currentText = "left"
+        choose(self.ui.x_towardsBox, TOWARDS.index("left"))
         self.assert_no_result()
         self.assertIn("Out of date", plan.parameters.targets.GetName())
         self.click(self.ui.findButton)
@@ -124,7 +149,12 @@ class ProbingTest(PanelTest):
         self.assertIn("Row 7", self.panel.outputs.get("chart").GetTitle())
         self.answer_file_dialog(self.folder)
         self.click(self.ui.exportButton)
-        self.assertIn(answer, (self.folder / "report.html").read_text())
+        self.assertIn(answer, (self.folder / "report.html").read_text("utf-8"))
+        (self.folder / "taken" / "probability.nrrd").mkdir(parents=True)
+        self.answer_file_dialog(self.folder / "taken")
+        self.click(self.ui.exportButton)
+        self.assertIn("Cannot write", self.panel.error)
+        self.assertEqual((self.ui.answerLabel.text, len(list((self.folder / "taken").iterdir()))), (answer, 1))
         self.panel.parameters.table.SetCellText(3, 4, "0.4")
         self.assert_no_result()
 
@@ -142,13 +172,16 @@ class ProbingTest(PanelTest):
         self.click(self.ui.findButton)
         self.assertIn("all the same", self.panel.error)
 
-    def test_cancelling_or_closing_the_scene_in_a_run_leaves_nothing(self):
-        for stop in (self.ui.cancelButton.click, slicer.mrmlScene.Clear):
-            self.click(self.ui.exampleButton)
-            self.click(self.ui.findButton, wait=False)
-            self.assertTrue(self.panel.is_running)
-            stop()
-            self.assert_no_result()
+    def test_cancelling_leaves_nothing(self):
         self.click(self.ui.exampleButton)
-        self.click(self.ui.findButton)
-        self.assertIn("1 nodule found", self.ui.answerLabel.text)
+        self.click(self.ui.findButton, wait=False)
+        self.ui.cancelButton.click()
+        self.assertFalse(self.panel.is_running)
+        self.assert_no_result()
+
+
+class ProbingRules(PanelRules):
+    module_name, panel_key, button_name = "ProbingAnalysis", "Probing", "findButton"
+
+    def add_inputs(self):
+        return [add_table(slicer.mrmlScene, "Forces", as_columns(simulate(GRID)))]

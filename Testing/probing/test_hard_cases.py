@@ -1,0 +1,85 @@
+"""Forces as a real rig gives them, where a confident wrong answer is near."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from needlekit.probing import posterior, wording
+from needlekit.probing.analysis import analyse
+from needlekit.probing.fem import models
+from needlekit.probing.measurements import measurements_from_rows
+from needlekit.probing.simulate import as_columns, grid_points, simulate
+
+GRID = grid_points(7, 6, 6.0)
+FINE = grid_points(13, 11, 3.0)
+
+
+def from_table(measured, **columns):
+    columns = as_columns(measured) | columns
+    return analyse(measurements_from_rows([list(columns), *np.column_stack(list(columns.values())).tolist()], "Table"))
+
+
+def holds(interval, truth):
+    return interval[0] <= truth <= interval[1]
+
+
+def test_a_nodule_beyond_the_edge_of_the_grid_is_not_pulled_under_it():
+    (nodule,) = analyse(simulate(FINE, [(25, 0, 1, 14, 4)])).found
+    assert holds(nodule.x_interval_mm, 25) and holds(nodule.depth_interval_mm, 1)
+
+
+def test_a_nodule_beside_a_row_is_one_nodule_whose_intervals_allow_for_that():
+    analysis = analyse(simulate(grid_points(19, 1, 2.0), [(0, 5, 2, 14, 5)], noise=0.003))
+    (nodule,) = analysis.found
+    assert holds(nodule.y_interval_mm, 5) and holds(nodule.depth_interval_mm, 2)
+    assert "second row" in " ".join(analysis.notes)
+
+
+def test_a_saturated_sensor_does_not_split_or_widen_a_nodule():
+    for points in (GRID, FINE):
+        measured = simulate(points, [(0, 0, 2, 14, 8)])
+        limit_n = np.sort(measured.forces_n)[-len(points) // 8]
+        analysis = from_table(measured, force_n=np.minimum(measured.forces_n, limit_n))
+        (nodule,) = analysis.found
+        assert holds(nodule.diameter_interval_mm, 14) and "saturated" in analysis.notes[0]
+
+
+def test_a_coarse_sensors_last_digit_is_not_a_nodule():
+    forces_n = np.where(np.isin(np.arange(42), (16, 17)), 0.31, 0.30)
+    assert not from_table(simulate(GRID, []), force_n=forces_n).found
+
+
+def test_one_slip_of_the_probe_does_not_hide_a_nodule():
+    measured = simulate(GRID, [(8, 5, 4, 10, 2.5)])
+    assert len(from_table(measured, force_n=measured.forces_n * np.where(np.arange(42) == 15, 0.5, 1)).found) == 1
+
+
+def test_deep_presses_that_stopped_short_together_are_not_a_nodule():
+    at_2_mm, at_4_mm = (models.half_space(depth).plain.force for depth in (2.0, 4.0))
+    measured, short = simulate(FINE, [], indentation_mm=4), np.hypot(*FINE.T) < 5
+    forces_n = measured.forces_n * np.where(short, at_2_mm / at_4_mm, 1)
+    analysis = from_table(measured, force_n=forces_n, indentation_mm=np.where(short, 2.0, 4.0))
+    assert analysis.measured_n == pytest.approx(measured.forces_n, rel=0.03) and not analysis.found
+
+
+def test_what_lies_between_distant_rows_is_said_to_be_missable():
+    analysis = analyse(simulate(grid_points(25, 3, 1.5) * (1, 10), [(0, 7.5, 2, 8, 2.5)]))
+    assert not analysis.found and analysis.detectability.everywhere_mm[0] > 8
+
+
+def test_with_the_indentation_unknown_the_limits_are_those_of_the_shallower_press():
+    measured = simulate(GRID, [], indentation_mm=2)
+    known, guessed = analyse(measured), analyse(replace(measured, indentation_mm=None))
+    assert wording.limits(guessed) == wording.limits(known)
+
+
+def test_a_nodule_just_under_even_odds_never_takes_the_place_of_one_just_over(monkeypatch):
+    summary = posterior._summary
+
+    def barely(members, _probability, layout):
+        return summary(members, 0.499 if np.median(members[:, 0]) < 0 else 0.501, layout)
+
+    monkeypatch.setattr(posterior, "_summary", barely)
+    analysis = analyse(simulate(FINE, [(-10, 0, 1, 10, 3), (10, 0, 5, 12, 5)]))
+    assert analysis.found == analysis.nodules[:1] and analysis.found[0].x_mm > 0
