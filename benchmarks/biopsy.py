@@ -32,7 +32,8 @@ from needlekit.biopsy.model import read_model, shipped_model
 from needlekit.biopsy.score import SYSTEMATIC, TARGETED_ONLY, predict, score_man, score_men
 from needlekit.biopsy.score_table import score_table
 from needlekit.biopsy.simulate import MISSED_SHARE, invent_men, true_chance, write_invented_cohort
-from needlekit.biopsy.site import MODEL_FILE, score_cohort, train_site_model
+from needlekit.biopsy.site import score_cohort
+from needlekit.biopsy.site_training import MODEL_FILE, train_site_model
 from needlekit.biopsy.study import BOOSTED, LOGISTIC, PAPER, TrainingSettings
 from needlekit.biopsy.training import FOLDS, run_study
 from needlekit.biopsy.wording import interval_text

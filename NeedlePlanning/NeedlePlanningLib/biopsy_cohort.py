@@ -9,7 +9,7 @@ import ctk
 from slicer.i18n import tr as _
 
 from needlekit.biopsy.model import Model, loads_model, read_model, shipped_model
-from needlekit.biopsy.site import Findings, train_site_model
+from needlekit.biopsy.site import Findings
 from needlekit.biopsy.study import TrainingSettings
 from needlekit.gui.widgets import choose_file, choose_folder, open_in_browser, set_text
 
@@ -92,7 +92,9 @@ class CohortSection:
             folders = (parent / f"{Path(parameters.cohort).stem}-model-{number}" for number in count(1))
             folder = next(each for each in folders if not each.exists())
             arguments = self._arguments() | {"folder": folder, "settings": settings}
-            self.panel.run(train_site_model, arguments, self._show, ["biopsy", "report"])
+            self.panel.run(
+                "needlekit.biopsy.site_training:train_site_model", arguments, self._show, ["biopsy", "report"]
+            )
 
     def _validate(self) -> None:
         if report := choose_file(_("Save the report"), _("Web page (*.html)"), save_as="validation.html"):

@@ -1,6 +1,7 @@
 """The Systematic biopsy tab: the score, its recommendation, and the cores."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import qt
@@ -130,29 +131,28 @@ class BiopsyTab(Panel):
                 self.score = score_man(**given, lesions=lesions, model=model, budget_percent=parameters.budget_percent)
         except InputError as error:
             ui.answerLabel.text = str(error)
-        ui.resultBox.visible = ui.scoreLabel.visible = ui.whySection.visible = self.score is not None
+        is_scored = self.score is not None and self.score.p_sb_dominant is not None
+        ui.resultBox.visible = self.score is not None
+        ui.optionsTable.visible = ui.scoreLabel.visible = ui.whySection.visible = is_scored
+        ui.modelLabel.visible = is_scored or bool(parameters.model)
         if self.score is None:
             self.outputs.clear(["options", "inputs"])
             return
         ui.answerLabel.text = wording.headline(self.score)
-        ui.reasonsLabel.text = " ".join(self.score.reasons)
+        # The first two reasons for a supported score only put the table into words.
+        set_text(ui.reasonsLabel, " ".join(self.score.reasons[2 * self.score.supported :]))
         ui.scoreLabel.text = wording.score_sentence(self.score)
         set_text(ui.basisLabel, wording.basis_sentence(self.score, model))
-        for role, name, widget, header, rows in (
-            ("options", _("Biopsy options"), ui.optionsTable, wording.OPTION_HEADER, wording.option_rows(self.score)),
-            (
-                "inputs",
-                _("Score's inputs"),
-                ui.inputsTable,
-                wording.INPUT_HEADER,
-                wording.input_rows(self.score, model),
-            ),
-        ):
-            fill_table(widget, header, rows)
-            widget.horizontalHeader().stretchLastSection = False
-            widget.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
-            if table_rows(self.outputs.get(role)) != list(map(list, rows)):
-                self.outputs.table(role, name, dict(zip(header, zip(*rows, strict=True), strict=True)))
+        self._show_rows("options", _("Biopsy options"), wording.OPTION_HEADER, wording.option_rows(self.score))
+        self._show_rows("inputs", _("Score's inputs"), wording.INPUT_HEADER, wording.input_rows(self.score, model))
+
+    def _show_rows(self, role: str, name: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        widget = getattr(self.ui, f"{role}Table")
+        fill_table(widget, header, rows)
+        widget.horizontalHeader().stretchLastSection = False
+        widget.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
+        if table_rows(self.outputs.get(role)) != list(map(list, rows)):
+            self.outputs.table(role, name, dict(zip(header, zip(*rows, strict=True), strict=True)))
 
     def _update_cores(self, gland: Gland | None) -> None:
         ui, scheme = self.ui, self._scheme()

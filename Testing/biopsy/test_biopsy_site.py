@@ -1,5 +1,8 @@
+import importlib
 import json
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -9,13 +12,21 @@ from needlekit.biopsy.men import Men
 from needlekit.biopsy.model import read_model, shipped_model
 from needlekit.biopsy.score import score_man, score_men
 from needlekit.biopsy.simulate import MISSED_SHARE, invent_men, true_chance, write_invented_cohort
-from needlekit.biopsy.site import train_site_model
-from needlekit.biopsy.study import TrainingSettings
+from needlekit.biopsy.site import Findings
+
+
+def train(cohort, folder, *options):
+    """In a process of its own, since other tests load torch into this one, which XGBoost on macOS cannot bear."""
+    arguments = ["score-train", cohort, "--out", folder, "--repeats", 1, "--json", *options]
+    result = subprocess.run([sys.executable, "-m", "needlekit.cli", *map(str, arguments)], capture_output=True)
+    assert result.returncode == 0, result.stderr
+    answer = json.loads(result.stdout)
+    return Findings(answer["summary"], answer["warnings"], answer, Path(answer["report"]), Path(answer["model"]))
 
 
 def trained(folder, count, signal, missing_share):
     write_invented_cohort(folder / "cohort.csv", count, signal, missing_share)
-    return train_site_model(folder / "cohort.csv", folder, TrainingSettings("<b>Ours</b>", repeats=1))
+    return train(folder / "cohort.csv", folder, "--name", "<b>Ours</b>")
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +46,10 @@ def test_real_signal_is_found_and_clears_men_who_truly_are_at_low_risk(with_sign
     cleared = np.array([score.recommendation == "targeted-only" for score in scores])
     assert 0.2 < cleared.mean() < 0.8
     assert (MISSED_SHARE * true_chance(inputs, 1.0))[cleared].mean() < 0.02
-    assert "xgboost" not in sys.modules
 
 
 def test_the_report_has_the_papers_whole_method_and_keeps_text_as_text(with_signal):
-    page = with_signal.report.read_text()
+    page = with_signal.report.read_text("utf-8")
     for part in ("Adjusted p", "Rubin", "grid search", "SHAP", "Omit for PI-RADS 5", "Omit at random", "Cores saved"):
         assert part in page
     assert page.count("<img") == 4
@@ -67,7 +77,7 @@ def test_validation_on_fresh_men_confirms_a_good_model_and_condemns_it_elsewhere
     write_invented_cohort(tmp_path / "other.csv", 800, -1.0, seed=5)
     printed = command.text("score-validate", tmp_path / "other.csv", "--out", tmp_path / "report.html")
     assert "Do not follow this model here" in printed
-    assert "Do not follow this model here" in (tmp_path / "report.html").read_text()
+    assert "Do not follow this model here" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_the_tcia_sheet_trains_as_it_is_though_it_has_no_age_or_pirads(command, tmp_path):
@@ -84,7 +94,7 @@ def test_the_tcia_sheet_trains_as_it_is_though_it_has_no_age_or_pirads(command, 
             gleason = [3, 4] if core == 0 and biopsy % 4 == 0 else [None, None]
             book.active.append([psa, *gleason, volume, label, f"1.3.6.{biopsy}", "1.3.7", f"Man-{biopsy % 70}"])
     book.save(sheet := tmp_path / "TCIA-Biopsy-Data.xlsx")
-    answer = command.json("score-train", sheet, "--out", tmp_path, "--repeats", 1)
+    answer = train(sheet, tmp_path).figures
     assert (answer["biopsies"], answer["men"], answer["missed"]) == (79, 70, 20)
     assert answer["left_out"] == [{"row": 555, "cause": "no targeted cores"}]
     assert answer["features"] == ["psa", "volume", "psad"]
@@ -99,9 +109,18 @@ def test_a_cohort_that_is_too_small_is_refused_and_nothing_is_written(command, t
     assert not (tmp_path / "out").exists()
 
 
+def test_on_macos_xgboost_is_not_loaded_beside_torch(command, tmp_path, monkeypatch):
+    write_invented_cohort(tmp_path / "ours.csv", 200, 1.0)
+    importlib.import_module("needlekit.biopsy.site_training")
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setitem(sys.modules, "torch", sys.modules.get("torch"))
+    assert "loaded torch" in command.refusal("score-train", tmp_path / "ours.csv", "--out", tmp_path)
+    assert "xgboost" not in sys.modules
+
+
 def test_the_shipped_model_is_what_the_real_biopsies_give(real_data, tmp_path):
-    settings = TrainingSettings(repeats=1, sb_dominant_percent=14, missed_percent=3)
-    findings = train_site_model(real_data / "biopsy/biopsies.csv", tmp_path, settings, real_data / "biopsy/cores.csv")
+    rates = ("--sb-dominant-rate", 14, "--missed-rate", 3)
+    findings = train(real_data / "biopsy/biopsies.csv", tmp_path, *rates, "--cores", real_data / "biopsy/cores.csv")
     again, shipped = (json.loads(model.dumps()) for model in (read_model(findings.model), shipped_model()))
     assert (again["evidence"], again["ranges"]) == (shipped["evidence"], shipped["ranges"])
     assert again["predictor"]["slopes"] == pytest.approx(shipped["predictor"]["slopes"])

@@ -1,9 +1,7 @@
-"""The two XGBoost models: NeedleKit's, boosted from a logistic baseline, and the paper's.
-
-Only the training process imports this module, since XGBoost must not share a process with torch.
-"""
+"""The two XGBoost models: NeedleKit's, boosted from a logistic baseline, and the paper's."""
 
 import json
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -16,8 +14,10 @@ from needlekit.biopsy.folds import Sample, deal_folds
 from needlekit.biopsy.logistic import Logistic, fit_logistic, log_losses
 from needlekit.biopsy.model import Predictor
 from needlekit.biopsy.trees import Leaves
-from needlekit.errors import require
+from needlekit.errors import InputError, require
 
+if sys.platform == "darwin" and "torch" in sys.modules:
+    raise InputError("On macOS, XGBoost can crash a Python that has loaded torch. Train with: needlekit score-train")
 xgboost = require("xgboost", "biopsy")
 
 INNER_FOLDS = 5

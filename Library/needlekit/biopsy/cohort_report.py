@@ -23,6 +23,14 @@ from needlekit.report import Report
 Measures = dict[str, dict[str, list[float]]]
 
 
+def opened(subject: str, summary: str, warnings: list[str]) -> Report:
+    report = Report(f"Systematic biopsy: {subject}")
+    report.answer(summary)
+    for warning in warnings:
+        report.warning(warning)
+    return report
+
+
 def add_groups(report: Report, cohort: Cohort, group: Array, titles: tuple[str, str]) -> None:
     sizes = (f"{title} ({side.sum()})" for title, side in zip(titles, (~group, group), strict=True))
     report.table(["", *sizes, "Missing", "p", "Adjusted p"], compare_groups(cohort, group))

@@ -19,7 +19,6 @@ from needlekit.biopsy.site import Findings, cohort_warnings, common_figures, sco
 from needlekit.biopsy.study import BOOSTED, check_outcomes
 from needlekit.biopsy.wording import interval_text, signal_sentence
 from needlekit.errors import InputError
-from needlekit.report import Report
 
 
 def broken_promises(cohort: Cohort, scores: list[Score]) -> list[str]:
@@ -81,10 +80,7 @@ def validate_model(
     if report is None:
         return findings
     progress(0.5, "Drawing the report")
-    page = Report(f"Systematic biopsy: validation on {biopsies.source}")
-    page.answer(summary)
-    for warning in warnings:
-        page.warning(warning)
+    page = cohort_report.opened(f"validation on {biopsies.source}", summary, warnings)
     page.paragraph(f"Model: {model.name}. The figures hold only if none of these men were in its training cohort.")
     page.heading(f"The recommendations, at a budget of {budget_percent:g}%")
     page.table(*cohort_report.recommendation_table(biopsies, scores))

@@ -1,4 +1,4 @@
-"""What goes into the training process, and what comes out."""
+"""What goes into training, and what comes out, without XGBoost."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,4 @@
-"""The study of a cohort: the paper's split and grid search, nested validation, and the final model.
-
-It imports XGBoost, so it runs in a process of its own: call `needlekit.biopsy.site.train_site_model`.
-"""
+"""The study of a cohort: the paper's split and grid search, nested validation, and the final model."""
 
 import os
 from collections.abc import Callable

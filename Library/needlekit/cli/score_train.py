@@ -2,7 +2,7 @@ import argparse
 import time
 from pathlib import Path
 
-from needlekit.biopsy.site import train_site_model
+from needlekit.biopsy.site_training import train_site_model
 from needlekit.biopsy.study import TrainingSettings
 from needlekit.cli.output import Output, show_progress
 from needlekit.cli.score_shared import add_cohort, findings_output

@@ -1,9 +1,15 @@
+import os
+import signal
+
 import numpy as np
 import slicer
 
 from needlekit.biopsy.score import score_man
 from needlekit.biopsy.simulate import write_invented_cohort
 from needlekit.gui.selftest import PanelTest
+from needlekit.gui.selftest_forms import is_shown_everywhere, other_forms
+from needlekit.gui.selftest_rules import PanelRules
+from needlekit.gui.worker import worker_for
 from needlekit.scene.geometry import points_ras
 from needlekit.scene.plans import add_demo_case
 from needlekit.scene.views import align_slices
@@ -32,7 +38,6 @@ class BiopsyTest(PanelTest):
         self.assertIn(text, self.ui.answerLabel.text)
 
     def test_the_answer_follows_typing_and_never_outlives_a_value(self):
-        self.assert_every_control_has_a_tooltip()
         self.assert_answer("Enter his age")
         self.type_man()
         self.assertIn("Prostate volume is missing", self.ui.reasonsLabel.text)
@@ -82,6 +87,20 @@ class BiopsyTest(PanelTest):
         self.assertEqual(len(self.cores()), 0)
         self.assertIn("Only part of the prostate", self.ui.glandLabel.text)
         self.assertIn("Prostate volume is missing", self.ui.reasonsLabel.text)
+
+    def test_the_form_in_which_the_gland_is_stored_changes_neither_its_volume_nor_the_cores(self):
+        self.open_case()
+        self.type_man(pirads="4")
+        self.click(self.ui.placeButton)
+        before = self.cores()
+        self.assertTrue(is_shown_everywhere(self.panel.outputs.get("cores")))
+        for form in other_forms(self.segmentation, "zone|Lesion|Urethra"):
+            np.testing.assert_allclose(self.cores(), before, atol=3, err_msg=form)
+            self.assertAlmostEqual(self.panel.score.values["volume"], GLAND_CC, delta=1.5, msg=form)
+        self.assertIn("clear of the urethra", self.ui.placedLabel.text)
+        self.segmentation.RemoveSegment(self.segmentation.GetSegmentation().GetSegmentIdBySegmentName("Urethra"))
+        self.settle()
+        self.assertIn("is not assessed", self.ui.placedLabel.text)
 
     def test_a_saved_scene_reopens_whole(self):
         self.open_case()
@@ -144,15 +163,36 @@ class BiopsyTest(PanelTest):
         self.click(self.ui.loadButton)
         self.assertIn("Model: ours.csv", self.ui.modelLabel.text)
 
-    def test_closing_the_scene_stops_a_training_and_a_refusal_is_shown(self):
+    def test_a_closed_scene_a_killed_worker_or_a_refusal_leaves_no_file(self):
         self.choose_cohort(300)
         self.answer_file_dialog(self.folder)
         self.click(self.ui.trainButton, wait=False)
         slicer.mrmlScene.Clear()
         self.settle()
+        self.choose_cohort(300)
+        self.answer_file_dialog(self.folder)
+        self.click(self.ui.trainButton, wait=False)
+        self.wait_until(lambda: self.ui.progressBar.value > 0)
+        os.kill(worker_for(["biopsy"]).pid, signal.SIGTERM)
+        self.wait_until(lambda: "stopped unexpectedly" in self.panel.error)
         self.choose_cohort(30)
         self.answer_file_dialog(self.folder)
         self.click(self.ui.trainButton)
         self.assertIn("at least 50", self.panel.error)
         self.assertIn("Model: shipped", self.ui.modelLabel.text)
         self.assertEqual([path.name for path in self.folder.iterdir()], ["ours.csv"])
+
+
+class BiopsyRules(PanelRules):
+    """The score needs no button, so the rules are put to the cores."""
+
+    module_name, panel_key, button_name = "NeedlePlanning", "Biopsy", "placeButton"
+
+    def add_inputs(self):
+        scan, segmentation, entry, target = add_demo_case(slicer.mrmlScene)
+        self.settle()
+        self.ui.ageEdit.text, self.ui.psaEdit.text, self.ui.piradsBox.currentText = "66", "6.5", "5"
+        return segmentation, scan, entry, target
+
+    def answer(self):
+        return self.ui.placedLabel.text and f"{self.ui.answerLabel.text} {self.ui.placedLabel.text}"
