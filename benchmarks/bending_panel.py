@@ -1,68 +1,60 @@
-"""How soon the Bending tab answers, in real Slicer, on a generated case with small and with full-size images.
+"""Times the Bending tab in real Slicer, on a generated case with small images, and with 64 times the voxels.
 
-python benchmarks/bending_panel.py
+python Testing/run_selftests.py benchmarks/bending_panel.py
 """
 
-import runpy
 import tempfile
 from pathlib import Path
 
+import slicer
+
 from needlekit.bending.folders import write_generated_case
 from needlekit.bending.generated import generate_cases
-from needlekit.bending.model import save_model
-from needlekit.bending.training import train
-
-IN_SLICER = """
-from pathlib import Path
-import numpy as np
-import SimpleITK as sitk
-import slicer
-from needlekit.bending.jobs import model_to_text
-from needlekit.bending.model import load_model
-from needlekit.gui.selftest import seconds
+from needlekit.bending.images import Fibres
+from needlekit.gui.heartbeat import watch
+from needlekit.gui.selftest_forms import finer
+from needlekit.scene.bending import add_fibres
 from needlekit.scene.geometry import set_points_ras
-from needlekit.tracks import read_tracks
+from needlekit.scene.segmentations import set_segment
+from needlekit.volume import Volume
 
-def report(title):
-    seconds(lambda: None)
-    first, *later = (seconds(panel.ui.predictButton.click) for _ in range(6))
-    print(f"{title}: first {first:.2f} s, then a median of {np.median(later):.3f} s.")
+*PAST, NEW = generate_cases(7, seed=3)
+
+
+def add_images(times: int) -> None:
+    scene, images, repeats = slicer.mrmlScene, NEW.load_images(), (times,) * 3
+    assert images.segmentation and images.fibres
+    for tissue, volume in images.probabilities.items():
+        volume = finer(volume, repeats)
+        slicer.util.addVolumeFromArray(volume.voxels, volume.ijk_to_ras, f"probability {tissue}")
+    peaks = images.fibres.peaks.repeat(times, 0).repeat(times, 1).repeat(times, 2)
+    add_fibres(scene, "fibre directions", Fibres(peaks, volume.ijk_to_ras))
+    (layer,), node = images.segmentation.layers, scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    labels = finer(layer.labels, repeats)
+    for label, name in layer.names.items():
+        set_segment(node, name, name, (1, 1, 1), Volume(labels.voxels == label, labels.ijk_to_ras))
+    node.GetSegmentation().CollapseBinaryLabelmaps()
+
+
+def measure(title: str, model: str, times: int) -> None:
+    slicer.mrmlScene.Clear()
+    watch(lambda: None)
+    panel.parameters.model, panel.parameters.method = model, "forest" if model else ""
+    set_points_ras(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsLineNode"), NEW.plans["E1"].points_mm)
+    watch(lambda: add_images(times) if times else None)
+    for press in ("first", "second"):
+        print(f"100 mm along a plan, {title}, {press} press: {watch(panel.ui.predictButton.click)}")
     print(panel.parameters.answer, panel.error)
 
-def enlarged(path):
-    '''To 256 voxels of 1 mm a side. Diffusion images are coarser, so the fibres are left as they are.'''
-    image = sitk.ReadImage(path)
-    grid = (256,) * 3, sitk.Transform(), sitk.sitkNearestNeighbor, image.GetOrigin(), (1,) * 3, image.GetDirection()
-    large = sitk.Resample(image, *grid)
-    for key in image.GetMetaDataKeys():
-        if key.startswith("Segment"):
-            large.SetMetaData(key, "0 255 0 255 0 255" if key.endswith("Extent") else image.GetMetaData(key))
-    sitk.WriteImage(large, path)
 
-try:
-    slicer.util.mainWindow().resize(1366, 768)
-    folder, panel = Path(FOLDER), slicer.util.getModuleWidget("NeedlePlanning").show("Bending")
-    for size in ("no", "small", "full-size"):
-        slicer.mrmlScene.Clear()
-        seconds(lambda: None)
-        line = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsLineNode")
-        set_points_ras(line, read_tracks(folder / "plans.csv")[0].points_mm)
-        if size != "no":
-            for path in [*folder.glob("probability*"), folder / "tissues.seg.nrrd"] if size == "full-size" else []:
-                enlarged(path)
-            for path in [*folder.glob("probability*"), folder / "fibre_directions.nrrd"]:
-                slicer.util.loadVolume(str(path), {"show": False})
-            slicer.util.loadSegmentation(str(folder / "tissues.seg.nrrd"))
-            panel.parameters.model, panel.parameters.method = model_to_text(load_model(folder / "site.npz")), "forest"
-        report(f"100 mm along a plan, {size} images")
-finally:
-    slicer.util.exit(0)
-"""
-
-if __name__ == "__main__":
-    run_in_slicer = runpy.run_path(str(Path(__file__).parents[1] / "Testing" / "run_selftests.py"))["run_in_slicer"]
-    *past, new = generate_cases(7, seed=3)
-    with tempfile.TemporaryDirectory() as folder:
-        write_generated_case(Path(folder), new)
-        save_model(Path(folder) / "site.npz", train(past, ["forest"], folds=2))
-        run_in_slicer(f"FOLDER = {folder!r}\n{IN_SLICER}")
+slicer.util.mainWindow().resize(1366, 768)
+panel = slicer.util.getModuleWidget("NeedlePlanning").show("Bending")
+with tempfile.TemporaryDirectory() as folder:
+    for case in PAST:
+        write_generated_case(Path(folder) / case.name, case)
+    panel.parameters.trains_ols, panel.parameters.trains_ffnn, panel.parameters.folds = False, False, 2
+    print(f"Training on {len(PAST)} cases: {watch(lambda: panel.models.train(Path(folder)))}. {panel.error}")
+trained = panel.parameters.model
+measure("no images", "", 0)
+measure("small images", trained, 1)
+measure("images of 260 by 260 by 344", trained, 4)

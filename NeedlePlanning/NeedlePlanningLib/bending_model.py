@@ -1,5 +1,6 @@
 """The Learned bending tab's model: training it, loading and saving it, and showing how it did."""
 
+from pathlib import Path
 from typing import Any
 
 import slicer
@@ -24,11 +25,12 @@ class ModelSection:
         self._parsed: tuple[str, Model] | None = None
         self._has_started_training = False
         self._shown: tuple[Model, str] | None = None
-        tab.on_click(ui.trainButton, self._train)
+        tab.on_click(ui.trainButton, self._train_clicked)
         tab.on_click(ui.loadButton, self._load)
         tab.on_click(ui.saveButton, self._save)
         tab.on_click(ui.shippedButton, self._use_shipped)
         tab.on_click(ui.reportButton, self._save_report)
+        ui.firstContactBox.connect("activated(int)", lambda row: tab.parameters.setValue("first_contact_index", row))
         ui.testBox.addItems(list(TEST_TITLES.values()))
         ui.testBox.connect("activated(int)", self._fill_scores)
 
@@ -46,6 +48,7 @@ class ModelSection:
     def refresh(self) -> None:
         tab, ui, model = self._tab, self._tab.ui, self.current()
         tab.offer(ui.trainButton, _("Train…"))
+        ui.firstContactBox.currentIndex = tab.parameters.first_contact_index
         ui.loadButton.enabled = not tab.is_running
         ui.shippedButton.enabled = bool(tab.parameters.model) and not tab.is_running
         owner = _("This site's model.") if tab.parameters.model else _("The shipped model, of depth electrodes.")
@@ -82,13 +85,18 @@ class ModelSection:
         show_validation(tab.outputs, self.current())
         tab.ui.validationSection.collapsed = False
 
-    def _train(self) -> None:
+    def reader(self) -> Reader:
+        return Reader(FIRST_CONTACTS[self._tab.parameters.first_contact_index], self._tab.parameters.skip_bad)
+
+    def _train_clicked(self) -> None:
+        if self._may_replace() and (folder := choose_folder(_("Choose the folder of past cases"))):
+            self.train(folder)
+
+    def train(self, folder: Path) -> None:
         tab, parameters = self._tab, self._tab.parameters
-        if not self._may_replace() or not (folder := choose_folder(_("Choose the folder of past cases"))):
-            return
         arguments = {
             "folder": folder,
-            "reader": Reader(FIRST_CONTACTS[tab.ui.firstContactBox.currentIndex], parameters.skip_bad),
+            "reader": self.reader(),
             "kinds": [kind for kind in RUNNERS if parameters.getValue(f"trains_{kind}")],
             "folds": parameters.folds,
             "ignored": [source for source in IMAGE_SOURCES if not parameters.getValue(f"uses_{source}")],

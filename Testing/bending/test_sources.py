@@ -157,3 +157,20 @@ def test_plans_are_followed_before_anything_is_inserted(command, tmp_path):
     assert [each["track"] for each in command.json("bend", tmp_path, "--plan")] == ["A", "Z"]
     write_markups(tmp_path / "p1" / "A plan.mrk.json", "Line", LINE[:2])
     assert "given twice" in command.refusal("bend", tmp_path, "--plan")
+
+
+@pytest.mark.parametrize(
+    ("kind", "frame", "ras"),
+    [
+        ("vector", False, [1, 2, 3]),
+        ("list", True, [1, 2, 3]),
+        ("vector", True, [-1, -2, 3]),
+        ("covariant-vector", False, [-1, -2, 3]),
+    ],
+)
+def test_fibres_that_a_file_marks_as_lps_vectors_are_turned_to_ras(tmp_path, kind, frame, ras):
+    axes = "(1,0,0) (0,1,0) (0,0,1)"
+    header = f"NRRD0005\ntype: float\ndimension: 4\nspace: LPS\nsizes: 3 1 1 2\nspace directions: none {axes}\n"
+    header += f"kinds: {kind} domain domain domain\nencoding: ascii\n" + f"measurement frame: {axes}\n" * frame
+    (tmp_path / "peaks.nrrd").write_text(f"{header}\n1 2 3 1 2 3\n")
+    assert ImageFiles.among([tmp_path / "peaks.nrrd"]).load().fibres.peaks[0, 0, 0, 0].tolist() == ras

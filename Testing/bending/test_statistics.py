@@ -77,7 +77,7 @@ def test_the_cone_is_wider_when_a_patients_tracks_all_go_wrong_together():
 
 def test_a_method_that_is_better_only_by_chance_does_not_win():
     def scores(*rows):
-        return [Score(name, "test", 100, error, 0, 0, p_value, 0, 0) for name, error, p_value in rows]
+        return [Score(name, "test", 100, error, 0, p_value, 0, 0) for name, error, p_value in rows]
 
     assert winner(scores(("straight", 1.11, 1), ("forest", 1.09, 0.2)), "test") == "straight"
     assert winner(scores(("straight", 1.1, 1), ("ols", 0.9, 1e-3), ("forest", 0.8, 1e-3)), "test") == "forest"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from needlekit.arrays import Array, unit
-from needlekit.bending.images import CaseImages, Grid, RegionGrid
+from needlekit.bending.images import CaseImages, FibreGrid, Grid, RegionGrid
 from needlekit.bending.rod import across
 from needlekit.errors import InputError
 
@@ -76,7 +76,7 @@ class Sampler:
         self._labels = RegionGrid(regions) if regions and asked(REGIONS) else None
         listed = enumerate(regions.tissue_names if regions else ())
         self._names = {index: name for index, name in listed if index and asked(REGIONS, name)}
-        self._fibres = Grid(fibres.peaks, fibres.ijk_to_ras) if fibres and asked(FIBRES) else None
+        self._fibres = FibreGrid(fibres) if fibres and asked(FIBRES) else None
         self._boundaries = asked(REGIONS, "")
         present = {
             GEOMETRY: {""},

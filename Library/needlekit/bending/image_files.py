@@ -33,7 +33,13 @@ def tissue_of(name: str) -> str | None:
     return tissue_name(match[1] or match[2]) if (match := PROBABILITY.fullmatch(name)) else None
 
 
-def _read_components(path: Path) -> tuple[Array, Array]:
+def _holds_lps_vectors(image: sitk.Image) -> bool:
+    """Slicer's rule for NRRD files. It turns these to RAS on loading, and training must see what the panel will."""
+    kind = image.GetMetaData("NRRD_kinds[pixel]") if image.HasMetaDataKey("NRRD_kinds[pixel]") else ""
+    return kind == "covariant-vector" or (kind != "list" and image.HasMetaDataKey("NRRD_measurement frame"))
+
+
+def _read_components(path: Path, are_directions: bool = False) -> tuple[Array, Array]:
     """Voxels [k, j, i, component] of a vector or 4D image, and their place in the world."""
     image = read_image(path)
     voxels = sitk.GetArrayFromImage(image)
@@ -41,6 +47,8 @@ def _read_components(path: Path) -> tuple[Array, Array]:
         return np.moveaxis(voxels, 0, -1), Volume.from_sitk(image[:, :, :, 0]).ijk_to_ras
     if image.GetDimension() != 3:
         raise InputError(f"{path.name} must be a 3D image with several values a voxel, or a 4D image.")
+    if are_directions and voxels.shape[3:] == (3,) and _holds_lps_vectors(image):
+        voxels = voxels * np.array([-1, -1, 1], np.int8)
     first = sitk.VectorIndexSelectionCast(image, 0) if voxels.ndim == 4 else image
     return voxels.reshape(*voxels.shape[:3], -1), Volume.from_sitk(first).ijk_to_ras
 
@@ -93,7 +101,7 @@ class ImageFiles:
                 raise InputError(f"{self.fibre_density.name} is of no use without the fibres' directions.")
             return None
         densities = _read_components(self.fibre_density) if self.fibre_density else None
-        return Fibres.from_images(_read_components(self.fibre_directions), densities, self.fibre_directions.name)
+        return Fibres.from_images(_read_components(self.fibre_directions, True), densities, self.fibre_directions.name)
 
 
 def write_generated_images(folder: Path, images: CaseImages) -> None:

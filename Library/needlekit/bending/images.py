@@ -19,29 +19,31 @@ STENCIL_MM = _CUBE[np.linalg.norm(_CUBE, axis=1) < 4.2]
 
 @dataclass(frozen=True, eq=False)
 class Fibres:
-    """`peaks[k, j, i, n]` is the direction of a voxel's nth fibre in RAS, times its density."""
+    """`peaks[k, j, i, n]` is the direction of a voxel's nth fibre. The image is large, so it is kept as given."""
 
     peaks: Array
     ijk_to_ras: Array
+    densities: Array | None = None
+    """One a voxel or one a fibre. Without them, a direction's length is its fibre's density."""
+    turn: Array = field(default_factory=lambda: np.eye(3))
+    """Takes a stored direction to RAS."""
 
     @classmethod
     def from_images(cls, vectors: tuple[Array, Array], weights: tuple[Array, Array] | None, source: str) -> "Fibres":
-        """Each image is voxels and their `ijk_to_ras`. Without `weights`, a vector's length is its fibre's density."""
+        """Each image is voxels and their `ijk_to_ras`."""
         directions, ijk_to_ras = vectors
         if directions.ndim != 4 or directions.shape[3] % 3:
             raise InputError(
                 f"{source} must have 3 values a voxel for each fibre, but its shape is {directions.shape}."
             )
-        # Tractography tools write NaN where a voxel has fewer fibres.
-        peaks = np.nan_to_num(directions.astype(np.float32), posinf=0, neginf=0).reshape(*directions.shape[:3], -1, 3)
-        if weights is not None:
-            densities = weights[0].reshape(*weights[0].shape[:3], -1)
-            same_grid = densities.shape[:3] == peaks.shape[:3] and np.allclose(weights[1], ijk_to_ras, atol=0.01)
-            if not same_grid or densities.shape[3] not in (1, peaks.shape[3]):
-                raise InputError(f"The fibre densities must be on the grid of {source}, one a voxel or one a fibre.")
-            lengths = np.linalg.norm(peaks, axis=-1).clip(1e-12)
-            peaks *= (np.nan_to_num(densities, posinf=0, neginf=0) / lengths)[..., None]
-        return cls(peaks, ijk_to_ras)
+        peaks = np.ascontiguousarray(directions).reshape(*directions.shape[:3], -1, 3)
+        if weights is None:
+            return cls(peaks, ijk_to_ras)
+        densities = np.ascontiguousarray(weights[0]).reshape(*weights[0].shape[:3], -1)
+        same_grid = densities.shape[:3] == peaks.shape[:3] and np.allclose(weights[1], ijk_to_ras, atol=0.01)
+        if not same_grid or densities.shape[3] not in (1, peaks.shape[3]):
+            raise InputError(f"The fibre densities must be on the grid of {source}, one a voxel or one a fibre.")
+        return cls(peaks, ijk_to_ras, densities)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,27 @@ class Grid:
     def along(self, points_mm: Array, directions: Array, distances_mm: Array) -> tuple[Array, Array]:
         steps = (self._linear @ directions.T)[..., None] * distances_mm
         return self._look_up(self._to_ijk(points_mm)[..., None] + steps)
+
+
+class FibreGrid(Grid):
+    """`at` gives each fibre's direction in RAS, times its density."""
+
+    def __init__(self, fibres: Fibres) -> None:
+        super().__init__(fibres.peaks, fibres.ijk_to_ras)
+        self._turn = fibres.turn
+        self._densities = None if fibres.densities is None else Grid(fibres.densities, fibres.ijk_to_ras)
+
+    def at(self, points_mm: Array) -> tuple[Array, Array]:
+        stored, inside = super().at(points_mm)
+        peaks = _finite(stored) @ self._turn.T
+        if self._densities:
+            peaks *= (_finite(self._densities.at(points_mm)[0]) / np.linalg.norm(peaks, axis=-1).clip(1e-12))[..., None]
+        return peaks, inside
+
+
+def _finite(values: Array) -> Array:
+    """Tractography tools write NaN where a voxel has fewer fibres."""
+    return np.where(np.isfinite(values), values, 0)
 
 
 class RegionGrid:

@@ -13,6 +13,9 @@ from needlekit.bending.model import Model, load_model, model_from_bytes, model_t
 from needlekit.bending.sources import Reader
 from needlekit.bending.training import train
 from needlekit.errors import InputError
+from needlekit.tracks import Track
+
+MAX_SCENE_TRACKS = 50
 
 
 def model_to_text(model: Model) -> str:
@@ -38,6 +41,18 @@ def train_folder(
     """The model, and notes on what was left out."""
     model = train(read_cases(folder, reader), kinds, folds, ignored=ignored, progress=progress)
     return model_to_text(model), reader.notes + model.notes
+
+
+def read_case(path: Path, reader: Reader) -> tuple[list[Track], list[str]]:
+    """One patient's tracks, and notes on what was left out."""
+    case, *others = read_cases(path, reader)
+    if others:
+        raise InputError(
+            f"{path.name} holds {len(others) + 1} patients, and a scene is of one. Give only that one's rows."
+        )
+    if len(case.tracks) > MAX_SCENE_TRACKS:
+        raise InputError(f"{path.name} holds {len(case.tracks):,} tracks, and a scene takes up to {MAX_SCENE_TRACKS}.")
+    return case.tracks, reader.notes
 
 
 def read_fibres(path: Path) -> Fibres | None:

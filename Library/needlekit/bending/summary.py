@@ -95,8 +95,10 @@ def model_data(model: Model) -> dict[str, Any]:
 
 def answer(prediction: Prediction, is_plan: bool) -> str:
     straight = "the target" if is_plan else "the straight line"
-    where = f"on {straight}" if prediction.bending_mm < 0.05 else f"{prediction.bending_mm:.1f} mm from {straight}"
-    return f"The tip is predicted {where}, give or take {prediction.tip95_mm:.1f} mm (95%)."
+    bending_mm, radius_mm = prediction.bending_mm, prediction.tip95_mm
+    if bending_mm < 0.05:
+        return f"No bending is predicted. The tip should end within {radius_mm:.1f} mm of {straight} (95%)."
+    return f"The tip is predicted {bending_mm:.1f} mm from {straight}, give or take {radius_mm:.1f} mm (95%)."
 
 
 def write_report(path: Path, model: Model) -> None:

@@ -73,8 +73,6 @@ class Score:
     tracks: int
     tip_error_mm: float
     """The mean."""
-    path_error_mm: float
-    """The mean over all hidden points."""
     of_straight: float
     """The tip error over the straight line's."""
     p_value: float
@@ -95,14 +93,12 @@ def _p_value(gains_mm: Array, cases: Array) -> float:
 def score(misses: dict[str, Misses], radii_mm: dict[str, Array]) -> list[Score]:
     straight, scores = misses[STRAIGHT], []
     for test in TEST_TITLES:
-        rows = straight.test == test
-        tips = rows & straight.is_tip
+        tips = (straight.test == test) & straight.is_tip
         baseline_mm = straight.error_mm[tips]
         for name, own in misses.items() if tips.any() else ():
             errors_mm, radius_mm = own.error_mm[tips], radii_mm[name][tips]
             figures = (
                 errors_mm.mean(),
-                own.error_mm[rows].mean(),
                 (errors_mm.mean() + 1e-9) / (baseline_mm.mean() + 1e-9),
                 _p_value(baseline_mm - errors_mm, own.case[tips]),
                 np.mean(errors_mm <= radius_mm),

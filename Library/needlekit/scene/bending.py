@@ -1,6 +1,7 @@
 """Learned bending in the scene: a case's images from nodes, and a prediction as nodes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from needlekit.bending.prediction import Prediction
 from needlekit.bending.summary import EFFECT_HEADER, SCORE_HEADER, effect_rows, score_rows
 from needlekit.errors import InputError
 from needlekit.planning.surfaces import round_tube
-from needlekit.scene.geometry import matrix_to_world, volume_in_world
+from needlekit.scene.geometry import matrix_to_world, set_points_ras, volume_in_world
 from needlekit.scene.outputs import Outputs
 from needlekit.scene.segmentations import anatomy_of
+from needlekit.tracks import Track
 
 PREDICTION_ROLES = ("straight", "path", "cone", "points")
 BLUE, RED, YELLOW = (0.2, 0.8, 1.0), (1.0, 0.25, 0.1), (1.0, 0.8, 0.1)
@@ -41,8 +43,7 @@ def images_of(probabilities: Mapping[str, Any], segmentation: Any, directions: A
     if directions:
         stored = Fibres.from_images(_components(directions), density and _components(density), directions.GetName())
         # The directions are in the node's own coordinates, and turn with it.
-        rotation = polar(np.asarray(matrix_to_world(directions))[:3, :3])[0].astype(np.float32)
-        fibres = Fibres((stored.peaks.reshape(-1, 3) @ rotation.T).reshape(stored.peaks.shape), stored.ijk_to_ras)
+        fibres = replace(stored, turn=polar(np.asarray(matrix_to_world(directions))[:3, :3])[0])
     return CaseImages(
         {tissue: volume_in_world(node) for tissue, node in probabilities.items()},
         anatomy_of([segmentation]) if segmentation else None,
@@ -53,10 +54,19 @@ def images_of(probabilities: Mapping[str, Any], segmentation: Any, directions: A
 def add_fibres(scene: Any, name: str, fibres: Fibres) -> Any:
     image = vtk.vtkImageData()
     image.SetDimensions(fibres.peaks.shape[2::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(fibres.peaks.reshape(image.GetNumberOfPoints(), -1), deep=True))
+    image.GetPointData().SetScalars(numpy_to_vtk(fibres.peaks.reshape(image.GetNumberOfPoints(), -1)))
     node = scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", name)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(fibres.ijk_to_ras))
     node.SetAndObserveImageData(image)
+    return node
+
+
+def add_track(scene: Any, track: Track) -> Any:
+    node = scene.AddNewNodeByClass("vtkMRMLMarkupsCurveNode", track.name)
+    node.SetCurveTypeToLinear()
+    set_points_ras(node, track.points_mm)
+    node.SetLocked(True)
+    node.GetDisplayNode().SetPropertiesLabelVisibility(False)
     return node
 
 

@@ -1,3 +1,5 @@
+import os
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,11 @@ from needlekit.bending.generated import generate_cases
 from needlekit.bending.model import load_model
 from needlekit.bending.prediction import extend, follow_plan
 from needlekit.gui.selftest import PanelTest
-from needlekit.scene.geometry import set_points_ras
-from needlekit.tracks import Track
+from needlekit.gui.selftest_forms import SURFACES, is_shown_everywhere, other_forms
+from needlekit.gui.selftest_rules import PanelRules
+from needlekit.gui.worker import worker_for
+from needlekit.scene.geometry import points_ras, set_points_ras
+from needlekit.tracks import Track, write_tracks
 
 DEPTHS_MM = np.arange(0, 43, 3.5)
 ARC_MM = np.column_stack([DEPTHS_MM**2 / 400, 0 * DEPTHS_MM, DEPTHS_MM])
@@ -42,7 +47,6 @@ class BendingTest(PanelTest):
             (self.ui.predictButton.enabled, self.ui.predictButton.text), (False, "Choose a line, or make a plan")
         )
         self.assertEqual(self.ui.scoresTable.item(0, 0).text(), "straight")
-        self.assert_every_control_has_a_tooltip()
         self.ui.expertSection.collapsed = self.ui.validationSection.collapsed = False
         self.settle()
         self.assertLessEqual(self.panel.widget.minimumSizeHint.width(), 420)
@@ -73,7 +77,9 @@ class BendingTest(PanelTest):
         self.click(self.ui.predictButton)
         np.testing.assert_allclose(self.tip(), [0, 5, 50], atol=1e-3)
         self.save_and_reopen()
-        self.assertIn("on the target", self.ui.answerLabel.text)
+        self.assertIn("No bending is predicted", self.ui.answerLabel.text)
+        self.assertIn("which was not measured", self.ui.cautionsLabel.text)
+        self.assertTrue(all(is_shown_everywhere(self.panel.outputs.get(role)) for role in ("straight", "path", "cone")))
         target = slicer.util.getNode("Target")
         target.SetNthControlPointPosition(0, 3, 5, 55)
         np.testing.assert_allclose(self.tip(), [3, 5, 55], atol=1e-3)
@@ -86,6 +92,17 @@ class BendingTest(PanelTest):
         self.assertFalse(self.ui.predictButton.enabled)
         self.assertIn("outside its scan", self.ui.predictButton.text)
 
+    def test_one_patients_tracks_are_loaded_from_a_table(self) -> None:
+        for second_case, count in (("Q", 0), ("P", 2)):
+            write_tracks(self.folder / "tracks.csv", [Track("P", "LA", ARC_MM), Track(second_case, "RA", ARC_MM + 9)])
+            self.answer_file_dialog(self.folder / "tracks.csv")
+            self.click(self.ui.loadTracksButton)
+            self.assertEqual("2 patients" in self.panel.error, not count)
+            self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode")), count)
+        np.testing.assert_allclose(points_ras(self.panel.parameters.path), ARC_MM, atol=1e-3)
+        self.click(self.ui.predictButton)
+        self.assertIn("from the straight line", self.ui.answerLabel.text)
+
     def write_cases(self, count: int) -> Path:
         for case in generate_cases(count, 8):
             write_generated_case(self.folder / "cases" / case.name, case)
@@ -95,7 +112,7 @@ class BendingTest(PanelTest):
         self.answer_file_dialog(folder)
         self.click(self.ui.trainButton, wait=False)
 
-    def test_a_bad_track_cancel_or_a_closed_scene_leaves_the_model_as_it_was(self) -> None:
+    def test_a_bad_track_cancel_a_closed_scene_or_a_killed_worker_leaves_the_model_as_it_was(self) -> None:
         cases = self.write_cases(3)
         for interrupt in (self.ui.cancelButton.click, slicer.mrmlScene.Clear):
             self.start_training(cases)
@@ -103,6 +120,10 @@ class BendingTest(PanelTest):
             interrupt()
             self.settle()
             self.assertFalse(self.panel.is_running)
+        self.start_training(cases)
+        self.wait_until(lambda: self.ui.progressBar.value > 0)
+        os.kill(worker_for(["bending"]).pid, signal.SIGTERM)
+        self.wait_until(lambda: "stopped unexpectedly" in self.panel.error)
         (cases / "case02" / "more tracks.csv").write_text("track,x,y,z\nRH,0,0,0\nRH,0,0,2\n")
         self.start_training(cases)
         self.wait_until(lambda: not self.panel.is_running)
@@ -133,11 +154,15 @@ class BendingTest(PanelTest):
         self.assertGreater(expected.bending_mm, 1)
         np.testing.assert_allclose(self.tip(), expected.tip_mm, atol=0.01)
         self.screenshot("bending")
-        self.ui.modelSection.collapsed = True
-        slicer.util.setDataProbeVisible(False)
-        self.screenshot("bending-comparison")
-        self.ui.modelSection.collapsed = False
-        slicer.util.setDataProbeVisible(True)
+        for form in other_forms(nodes[-2]):
+            self.assert_no_prediction()
+            self.click(self.ui.predictButton)
+            # Slicer smooths each surface by itself, which moves the boundaries and parts them.
+            allowed_mm = expected.tip95_mm if form == SURFACES else 0.05
+            self.assertLess(np.linalg.norm(self.tip() - expected.tip_mm), allowed_mm, form)
+        slicer.mrmlScene.RemoveNode(nodes[-2])
+        nodes[-2] = slicer.util.loadSegmentation(str(new / "tissues.seg.nrrd"))
+        self.panel.parameters.segmentation = nodes[-2]
 
         pose = np.eye(4)
         pose[:3, :3], pose[:3, 3] = Rotation.from_rotvec([0.5, 1, -0.3]).as_matrix(), [5, -20, 9]
@@ -169,7 +194,7 @@ class BendingTest(PanelTest):
         self.assertIn("Choose the probability of", self.ui.predictButton.text)
 
         self.click(self.ui.shippedButton)
-        self.assertIn("on the target", self.ui.answerLabel.text)
+        self.assertIn("No bending is predicted", self.ui.answerLabel.text)
         self.answer_file_dialog(self.folder / "site.npz")
         self.click(self.ui.loadButton)
         self.assertIn("40 tracks", self.ui.modelLabel.text)
@@ -177,3 +202,10 @@ class BendingTest(PanelTest):
         self.answer_file_dialog(self.folder / "validation.html")
         self.click(self.ui.reportButton)
         self.assertIn("40 tracks", (self.folder / "validation.html").read_text(encoding="utf-8"))
+
+
+class BendingRules(PanelRules):
+    module_name, panel_key, button_name = "NeedlePlanning", "Bending", "predictButton"
+
+    def add_inputs(self) -> list[Any]:
+        return [add_markups("Curve", "LA", ARC_MM)]
