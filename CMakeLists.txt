@@ -2,15 +2,12 @@ cmake_minimum_required(VERSION 3.28.0...3.28.0 FATAL_ERROR)
 
 project(NeedleKit)
 
-# The project has no public address yet: a build for the Extensions Index passes -DNEEDLEKIT_REPOSITORY=owner/name.
-set(NEEDLEKIT_REPOSITORY "" CACHE STRING "The GitHub repository, as owner/name")
-set(raw_files "https://raw.githubusercontent.com/${NEEDLEKIT_REPOSITORY}/main")
-
-set(EXTENSION_HOMEPAGE "https://github.com/${NEEDLEKIT_REPOSITORY}")
+# The publisher replaces <owner>. The Extensions Index reads these lines as text, so they can hold no variable.
+set(EXTENSION_HOMEPAGE "https://github.com/<owner>/SlicerNeedleKit")
 set(EXTENSION_CONTRIBUTORS "NeedleKit maintainers")
-set(EXTENSION_DESCRIPTION "Plans, finds and learns from needles in MRI-guided procedures.")
-set(EXTENSION_ICONURL "${raw_files}/Resources/NeedleKit.png")
-set(EXTENSION_SCREENSHOTURLS "${raw_files}/Resources/Screenshots/planning.png")
+set(EXTENSION_DESCRIPTION "Tools for MRI-guided needle procedures such as prostate biopsy. Shows where a needle will really go, finds it in the next scan, says whether systematic cores are needed, and locates nodules from probing forces.")
+set(EXTENSION_ICONURL "https://raw.githubusercontent.com/<owner>/SlicerNeedleKit/main/Resources/NeedleKit.png")
+set(EXTENSION_SCREENSHOTURLS "https://raw.githubusercontent.com/<owner>/SlicerNeedleKit/main/Resources/Screenshots/planning.png")
 set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)
@@ -19,7 +16,8 @@ include(${Slicer_USE_FILE})
 # Builds the module in the current folder from all its files, since one that is not listed is not shipped.
 function(needlekit_module name)
   file(GLOB_RECURSE scripts RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS *.py)
-  file(GLOB_RECURSE resources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS *.ui *.png *.json *.npz *.onnx)
+  file(GLOB_RECURSE resources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS *)
+  list(FILTER resources EXCLUDE REGEX "[.]py$|__pycache__|CMakeLists|(^|/)[.]")
   slicerMacroBuildScriptedModule(NAME ${name} SCRIPTS ${scripts} RESOURCES ${resources} WITH_GENERIC_TESTS)
   if(BUILD_TESTING)
     slicer_add_python_unittest(SCRIPT ${name}.py)
