@@ -17,6 +17,7 @@ from needlekit.volume import Volume
 
 
 def seconds(work: Callable[[], object]) -> float:
+    """Without the drawing, which is timed apart."""
     started = time.perf_counter()
     work()
     return time.perf_counter() - started

@@ -20,9 +20,10 @@ from needlekit.arrays import Array
 from needlekit.cli.output import columns
 from needlekit.procedure.advice import advise
 from needlekit.procedure.belief import Belief
-from needlekit.procedure.case import Case, SeenNeedle, Target
+from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.gun import Gun
 from needlekit.procedure.ranking import rank_targets
+from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate, load_template
 
 PLACED = PlacedTemplate(load_template(), np.eye(4))

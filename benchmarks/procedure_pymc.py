@@ -73,8 +73,8 @@ def by_pymc(draws: int) -> dict[str, float]:
     pushes = np.array([[-math.sin(angle), math.cos(angle)] for angle in np.radians(BEVELS_DEG)])
     apart_mm = np.linalg.norm(EXITS_MM[:, None] - EXITS_MM, axis=-1)
     likeness = np.linalg.cholesky(np.exp(-0.5 * (apart_mm / CASE.sharing.reach_mm) ** 2))
-    sds = shape_sds(CASE.settings.entry, np.ones(1), Belief(CASE).stray_bend())[0]
-    shapes = shapes_mm(DEPTHS_MM - SKIN_MM) * sds
+    offset_sd, slope_sd, bend_sd, wave_sd = shape_sds(CASE.settings.entry, np.ones(1))[0]
+    shapes, stray_bend = shapes_mm(DEPTHS_MM - SKIN_MM), Belief(CASE).stray_bend()
     noise = POINT_NOISE_MM**2 * np.eye(2) + CASE.accuracy.artefact_across_mm**2
     with pm.Model():
         score, share = pm.Normal("score"), pm.Beta("share", *CASE.sharing.prior)
@@ -83,7 +83,8 @@ def by_pymc(draws: int) -> dict[str, float]:
         shared, new = (pm.Normal(name, shape=(4, 8)) for name in ("shared", "new"))
         weights = (pt.sqrt(share) * (likeness @ shared) + pt.sqrt(1 - share) * new).reshape((8, 4))
         bending = effect * pt.exp(sum(row * score**power for power, row in enumerate(powers[::-1])))
-        offsets = (weights * pt.stack([1.0, scale, scale, scale])) @ shapes.T + pushes.reshape(8, 1) * bending
+        sds = pt.stack([offset_sd, scale * slope_sd, pt.sqrt((scale * bend_sd) ** 2 + stray_bend**2), scale * wave_sd])
+        offsets = (weights * sds) @ shapes.T + pushes.reshape(8, 1) * bending
         misses = (offsets[:6] - OFFSETS_MM.transpose(0, 2, 1).reshape(6, 2)) @ np.linalg.cholesky(np.linalg.inv(noise))
         pm.Potential("seen", -0.5 * pt.sum(misses**2))
         pm.Deterministic("tip", offsets[6:, -1])

@@ -15,13 +15,14 @@ import numpy as np
 from needlekit.cli.output import columns
 from needlekit.planning.pelvis import demo_case
 from needlekit.procedure.calibration import calibrate
-from needlekit.procedure.case import Case, SeenNeedle, Target
+from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.frame import load_frame
 from needlekit.procedure.frame_scan import generate_frame_scan
 from needlekit.procedure.gland import GlandRegion, register_gland
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.gun import Gun
 from needlekit.procedure.pose import rigid
+from needlekit.procedure.targets import Target, segment_targets
 from needlekit.procedure.template import PlacedTemplate, load_template
 from needlekit.procedure.zframe import register_frame
 from needlekit.tracks import read_tracks
@@ -40,7 +41,7 @@ def finer(volume: Volume, factors: tuple[int, int, int]) -> Volume:
 def jobs(data: Path | None) -> dict[str, Callable[[], object]]:
     pelvis, placed, rng = demo_case(), PlacedTemplate(load_template(), POSE), np.random.default_rng(0)
     anatomy, large = pelvis.anatomy(), replace(pelvis, labels=finer(pelvis.labels, (4, 4, 2))).anatomy()
-    case, lesion = Case(placed, anatomy, gun=Gun(confirmed=True)), Target.of_segment(anatomy, "Lesion")
+    case, lesion = Case(placed, anatomy, gun=Gun(confirmed=True)), segment_targets(anatomy, "Lesion")[0]
 
     def needles(count: int) -> Case:
         seen = []
@@ -57,7 +58,7 @@ def jobs(data: Path | None) -> dict[str, Callable[[], object]]:
         "Rank for a point, no segmentation": partial(guide, Case(placed), [Target("T", pelvis.target_ras)]),
         "Rank for a lesion, 10 segments": partial(guide, case, [lesion]),
         "The same at 604 x 540 x 236": partial(guide, replace(case, anatomy=large), [lesion]),
-        "Rank for the whole peripheral zone": partial(guide, case, [Target.of_segment(anatomy, "Peripheral zone")]),
+        "Rank for the whole peripheral zone": partial(guide, case, segment_targets(anatomy, "Peripheral zone")),
         "Rank by the bladder, with a safer aim": partial(guide, case, [Target("T", np.array([0, 5, 15.0]))]),
         "Learn from 1 needle, rank and advise": partial(guide, needles(1), [lesion], aimed_at=0),
         "Learn from 12 needles, rank and advise": partial(guide, needles(12), [lesion], aimed_at=0),

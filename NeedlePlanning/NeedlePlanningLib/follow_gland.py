@@ -7,7 +7,7 @@ import numpy as np
 from needlekit.arrays import Array, transform_points
 from needlekit.procedure.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
 from needlekit.scene.procedure_motion import move_with_gland
-from NeedlePlanningLib.holes_tab import segment_target
+from needlekit.scene.procedure_targets import tissue_targets
 
 WORTH_ASKING_MM = 1.0
 
@@ -31,11 +31,11 @@ class Gland:
     def region(self) -> GlandRegion:
         """Round the prostate's segments, or else of a usual size round the targets."""
         tissues = self._tab.module.panels["Tissues"]
-        if tissues.segmentations():
-            anatomy, priors = tissues.anatomy(), tissues.tissues()
-            if parts := [segment_target(anatomy, name) for name in anatomy.names if "prostate" in priors[name].preset]:
-                outline_ras = np.vstack([part.centre_ras + part.outline_mm for part in parts])
-                return GlandRegion.around(transform_points(np.linalg.inv(self.motion), outline_ras))
+        if tissues.segmentations() and (parts := tissue_targets(tissues.anatomy(), tissues.tissues(), "prostate")):
+            outline_ras = np.vstack(
+                [part.centre_ras + part.outline_mm for part in parts if part.outline_mm is not None]
+            )
+            return GlandRegion.around(transform_points(np.linalg.inv(self.motion), outline_ras))
         return GlandRegion(np.median(self._targets_in_planning(), axis=0), USUAL_RADII_MM)
 
     def is_worth_asking(self, found: GlandMotion) -> bool:

@@ -10,8 +10,10 @@ from slicer.i18n import tr as _
 
 from needlekit.dicom import Series, read_series
 from needlekit.errors import InputError
+from needlekit.gui.worker import Job, worker_for
 from needlekit.procedure.arrivals import FolderWatch, Identity, check_identity, reason_to_skip_series
-from needlekit.scene.procedure_scans import add_scan, identity_of, reason_to_skip_node, scans
+from needlekit.scene.procedure_scans import add_scan, scans, series_of
+from needlekit.volume import Volume
 
 POLL_MS = 200
 SHARE_OF_TIME = 0.1
@@ -24,12 +26,15 @@ class Sources:
         self._known: set[str] = set()
         self._watch: FolderWatch | None = None
         self._wanted: tuple[bool, str] = (False, "")
+        self._readings: list[Job] = []
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self._poll)
 
     def stop(self) -> None:
         self._timer.stop()
+        while self._readings:
+            worker_for().cancel(self._readings.pop())
         self._watch, self._wanted = None, (False, "")
 
     def update(self, is_following: bool, folder: str) -> bool:
@@ -55,26 +60,40 @@ class Sources:
             for node in scans(slicer.mrmlScene):
                 if node.GetID() not in self._known:
                     self._known.add(node.GetID())
-                    self._offer(node.GetName(), reason_to_skip_node(node), identity_of(node), node)
+                    if self._is_wanted(node.GetName(), series_of(node)):
+                        self._hand_over(node)
             with self._tab.reporting():
                 for series in self._watch.poll(started) if self._watch else ():
-                    name = f"{series.number}: {series.description}"
-                    self._offer(name, reason_to_skip_series(series), Identity.of(series), series)
+                    if self._is_wanted(name := f"{series.number}: {series.description}", series):
+                        self._read(name, series)
         finally:
             if self._wanted[0]:
                 self._timer.start(max(POLL_MS, min(round(1000 * (time.monotonic() - started) / SHARE_OF_TIME), 2000)))
 
-    def _offer(self, name: str, reason_to_skip: str, identity: Identity, source: Any) -> None:
-        if reason_to_skip:
-            self._tab.notify(_("Skipped {name}: {reason}.").format(name=name, reason=reason_to_skip))
-            return
+    def _is_wanted(self, name: str, series: Series) -> bool:
+        if reason := reason_to_skip_series(series):
+            self._tab.notify(_("Skipped {name}: {reason}.").format(name=name, reason=reason))
+            return False
         try:
-            check_identity(identity, self._tab.identity())
-            if isinstance(source, Series):
-                source = add_scan(slicer.mrmlScene, read_series(source), name, identity)
-                self._known.add(source.GetID())
+            check_identity(Identity.of(series), self._tab.identity())
         except InputError as error:
-            self._tab.notify(_("Refused {name}. {cause}").format(name=name, cause=error))
-        else:
-            self._tab.notify("")
-            self._tab.parameters.scan = source
+            self._refuse(name, str(error))
+            return False
+        return True
+
+    def _refuse(self, name: str, cause: str) -> None:
+        self._tab.notify(_("Refused {name}. {cause}").format(name=name, cause=cause))
+
+    def _read(self, name: str, series: Series) -> None:
+        """In the worker, since a long series takes seconds."""
+
+        def add(scan: Volume) -> None:
+            self._hand_over(add_scan(slicer.mrmlScene, scan, name, Identity.of(series)))
+
+        self._readings.append(Job(add, lambda cause, _details: self._refuse(name, cause)))
+        worker_for().submit(read_series, {"series": series}, self._readings[-1])
+
+    def _hand_over(self, node: Any) -> None:
+        self._known.add(node.GetID())
+        self._tab.notify("")
+        self._tab.parameters.scan = node

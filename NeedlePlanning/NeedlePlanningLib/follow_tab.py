@@ -1,15 +1,12 @@
 """The Follow tab: each scan's needle, the gland's shift, advice on firing, and the record."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
-from slicer.parameterNodeWrapper import parameterNodeWrapper
 
-from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.gui.packages import ensure_packages
 from needlekit.gui.panel import Panel
@@ -17,39 +14,22 @@ from needlekit.gui.widgets import choose_file, choose_folder, open_in_browser, s
 from needlekit.gui.worker import Job, worker_for
 from needlekit.procedure.advice import advise
 from needlekit.procedure.arrivals import Identity, check_identity
-from needlekit.procedure.case import SeenNeedle, Target
-from needlekit.procedure.follow import ScanFindings, Sight, examine_scan, is_same_insertion, seen_in, warm_up
-from needlekit.procedure.record import Insertion, dump_insertions, load_insertions, write_report
+from needlekit.procedure.follow import ScanFindings, Sight, examine_scan, warm_up
+from needlekit.procedure.record import Insertion, write_report
+from needlekit.procedure.targets import Target
 from needlekit.scene.changes import stamp
 from needlekit.scene.geometry import points_ras, volume_in_world
-from needlekit.scene.procedure_models import show_curve, show_needle
-from needlekit.scene.procedure_scans import identity_of, likely_planning_scan, show_scan
+from needlekit.scene.procedure_models import empty_models, show_curve, show_needle
+from needlekit.scene.procedure_scans import identity_of, is_registered, likely_planning_scan, show_scan
 from needlekit.scene.views import frame_in_3d
 from NeedlePlanningLib.follow_gland import Gland
+from NeedlePlanningLib.follow_needle import marked_needle, suggest_hole
+from NeedlePlanningLib.follow_record import ACCEPTED, FIRED, PENDING, FollowParameters, Record
 from NeedlePlanningLib.follow_sources import Sources
-from NeedlePlanningLib.follow_view import ACCEPTED, BEVEL_CHOICES, FIRED, PENDING, show_follow
+from NeedlePlanningLib.follow_view import show_follow
+from NeedlePlanningLib.offers import offer_once
 
 EXTRAS = ["localization"]
-
-
-@parameterNodeWrapper
-class FollowParameters:
-    is_following: bool = False
-    folder: str
-    planning_scan: slicer.vtkMRMLScalarVolumeNode
-    scan: slicer.vtkMRMLScalarVolumeNode
-    sight: str
-    """What was found in `scan`, as a `Sight`."""
-    stage: str
-    """Of the marked needle: none, pending, accepted or fired."""
-    hole: str
-    bevel_choice: int = 0
-    same_insertion: bool = False
-    record: str
-    gland_motion: list[float]
-    patient_id: str
-    frame_of_reference_uid: str
-    """These two are of the first needle's scan, and stand in for tags that the plan's scans lack."""
 
 
 class FollowTab(Panel):
@@ -67,8 +47,8 @@ class FollowTab(Panel):
         self.on_click(ui.keepButton, lambda: self._settle_gland(move=False))
         self.on_click(ui.unmoveButton, lambda: self.gland.move_to(np.eye(4)))
         self.on_click(ui.acceptButton, self._accept)
-        self.on_click(ui.coreButton, self._take_core)
-        self.on_click(ui.undoButton, self._undo)
+        self.on_click(ui.coreButton, lambda: self.record.take_core())
+        self.on_click(ui.undoButton, lambda: self.record.undo())
         self.on_click(ui.reportButton, self._save_report)
         ui.targetBox.connect("activated(int)", lambda row: self.holes.select(row))
         ui.holeBox.connect("activated(int)", lambda row: self.parameters.setValue("hole", ui.holeBox.itemText(row)))
@@ -86,8 +66,9 @@ class FollowTab(Panel):
     def sight(self) -> Sight:
         return Sight.load(self.parameters.sight)
 
-    def insertions(self) -> list[Insertion]:
-        return list(load_insertions(self.parameters.record))
+    @property
+    def record(self) -> Record:
+        return Record(self.parameters)
 
     def target(self) -> Target:
         if lacking := self.holes.lacking():
@@ -97,20 +78,16 @@ class FollowTab(Panel):
 
     def target_in_place(self) -> str | None:
         """The name of the target that the accepted needle, not yet fired, was aimed at."""
-        last = self.insertions()[-1] if self.parameters.stage == ACCEPTED else None
+        last = self.record.insertions[-1] if self.parameters.stage == ACCEPTED else None
         return last.target if last and last.went_through(self.template_tab.placed()) else None
 
     def planning_inputs(self) -> list[Any]:
         needles = [
-            (each.needle.hole, each.needle.bevel_deg, each.needle.path_ras.tobytes()) for each in self.insertions()
+            (each.needle.hole, each.needle.bevel_deg, each.needle.path_ras.tobytes()) for each in self.record.insertions
         ]
         planning = self.parameters.planning_scan
-        tags = identity_of(planning), self.identity(), bool(planning and planning.GetTransformNodeID())
-        return [needles, self.parameters.stage == ACCEPTED, tags]
-
-    def amend_last(self, **changes: Any) -> None:
-        *earlier, last = self.insertions()
-        self.parameters.record = dump_insertions([*earlier, replace(last, **changes)])
+        tags = identity_of(planning), self.identity(), is_registered(planning)
+        return [needles, self.parameters.stage == ACCEPTED, tags, self.gland.motion]
 
     def identity(self) -> Identity:
         """Positions are compared with the template's, so its scan has the first word on the frame of reference."""
@@ -139,7 +116,8 @@ class FollowTab(Panel):
     def select_planning_scan(self) -> None:
         own, frame_scan = self.parameters, self.template_tab.parameters.frame_scan
         if own.planning_scan in (None, frame_scan) and not own.scan:
-            own.planning_scan = likely_planning_scan(slicer.mrmlScene, frame_scan)
+            likely = likely_planning_scan(slicer.mrmlScene, frame_scan)
+            own.planning_scan = offer_once(own, [likely] if likely else [], None)
 
     def inputs(self) -> list[Any]:
         return [self.parameters.scan, self.outputs.get("Needle"), self.parameters.planning_scan]
@@ -158,17 +136,19 @@ class FollowTab(Panel):
             note = _("The planning scan has changed: search again for the gland's shift.")
             parameters.sight = parameters.sight and self.sight.without_motion(note).dump()
             return
-        self.outputs.clear(["Curve"])
+        empty_models(self.outputs, ["Curve"])
         # A needle that is dragged is no longer the one that was accepted. One that is deleted stays in the record.
-        if parameters.stage == ACCEPTED and self.outputs.get("Needle"):
-            parameters.record = dump_insertions(self.insertions()[:-1])
+        if self.outputs.get("Needle"):
+            self.record.withdraw_accepted()
         is_new, is_marked = parameters.stage in ("", FIRED), len(points_ras(self.outputs.get("Needle"))) == 2
         parameters.stage = PENDING if is_marked else ""
         if is_marked and is_new:
-            self._suggest_hole()
+            suggest_hole(self)
 
     def _forget_needle(self) -> None:
-        self.outputs.clear(["Needle", "Curve"])
+        empty_models(self.outputs, ["Curve"])
+        if line := self.outputs.get("Needle"):
+            line.RemoveAllControlPoints()
         self.parameters.stage = ""
         self.accept_inputs()
 
@@ -185,17 +165,17 @@ class FollowTab(Panel):
     def target_changed(self) -> None:
         if self.parameters.stage == PENDING:
             with self.reporting():
-                self._suggest_hole()
+                suggest_hole(self)
 
     def _search(self) -> None:
         parameters, sight, target = self.parameters, self._begin_sight(), self.target()
-        placed, planning = self.template_tab.placed(), parameters.planning_scan
+        placed, planning, region = self.template_tab.placed(), parameters.planning_scan, self.gland.region()
         path_ras = np.array([placed.exits_ras[placed.nearest_hole(target.centre_ras)], target.centre_ras])
         arguments = {
             "scan": volume_in_world(parameters.scan),
             "path_ras": path_ras,
-            "planning": volume_in_world(planning) if planning else None,
-            "region": self.gland.region(),
+            "planning": region.part_of(volume_in_world(planning)) if planning else None,
+            "region": region,
         }
 
         def show(findings: ScanFindings) -> None:
@@ -206,7 +186,7 @@ class FollowTab(Panel):
                 self._mark(found_ras[[0, -1]])
                 show_curve(self.outputs, found_ras)
                 parameters.stage = PENDING
-                self._suggest_hole()
+                suggest_hole(self)
                 show_scan(None, found_ras[-1])
 
         self._forget_needle()
@@ -220,46 +200,11 @@ class FollowTab(Panel):
         if not self.parameters.sight:
             sight = self._begin_sight()
             sight = replace(sight, notes=_("The gland's shift is not known until the scan is searched. ") + sight.notes)
-        self.parameters.sight = replace(sight, path_ras=None, tip_outside=False, is_sure=True).dump()
-        self.outputs.clear(["Curve"])
-        if self.parameters.stage == ACCEPTED:
-            self.parameters.record = dump_insertions(self.insertions()[:-1])
+        self.parameters.sight = replace(sight, path_ras=None, tip_outside=False, is_sure=True, is_by_hand=True).dump()
+        empty_models(self.outputs, ["Curve"])
+        self.record.withdraw_accepted()
         self.parameters.stage = ""
         start_placing(self._mark([]))
-
-    def needle(self) -> SeenNeedle:
-        """The finder's curve, unless the user has moved an end. The deeper end is the tip."""
-        parameters, sight = self.parameters, self.sight
-        needle = seen_in(
-            volume_in_world(parameters.scan), self._path_ras(), parameters.hole, BEVEL_CHOICES[parameters.bevel_choice]
-        )
-        kept_tip = sight.path_ras is not None and np.allclose(sight.path_ras[-1], needle.path_ras[-1], atol=1e-3)
-        return replace(
-            needle,
-            tip_outside=needle.tip_outside or (kept_tip and sight.tip_outside),
-            one_of_several=sight.needles > 1,
-            same_insertion=parameters.same_insertion and self.is_in_last_hole(),
-        )
-
-    def is_in_last_hole(self) -> bool:
-        return any(last.needle.hole == self.parameters.hole for last in self.insertions()[-1:])
-
-    def _path_ras(self) -> Array:
-        ends_ras, found_ras = points_ras(self.outputs.get("Needle")), self.sight.path_ras
-        is_as_found = found_ras is not None and np.allclose(found_ras[[0, -1]], ends_ras, atol=1e-3)
-        path_ras = np.asarray(found_ras if is_as_found else ends_ras)
-        inward = self.template_tab.placed().frame_to_ras[:3, 2]
-        return path_ras if (path_ras[-1] - path_ras[0]) @ inward >= 0 else path_ras[::-1]
-
-    def _suggest_hole(self) -> None:
-        """That of the last needle if this one lies on its line, or else that of the plan."""
-        parameters, placed = self.parameters, self.template_tab.placed()
-        planned = self.sight.plans.get(self.target().name)
-        last = next((each.needle for each in self.insertions()[-1:] if each.went_through(placed)), None)
-        parameters.same_insertion = last is not None and is_same_insertion(last.path_ras, self._path_ras())
-        source = last if parameters.same_insertion else planned
-        parameters.hole = source.hole if source else placed.template.labels[placed.nearest_hole(self._path_ras()[0])]
-        parameters.bevel_choice = BEVEL_CHOICES.index(source.bevel_deg) if source else 0
 
     def _settle_gland(self, move: bool) -> None:
         if move and self.sight.motion:
@@ -268,30 +213,22 @@ class FollowTab(Panel):
         self.parameters.sight = self.sight.without_motion(note).dump()
 
     def _accept(self) -> None:
-        parameters, needle, target, earlier = self.parameters, self.needle(), self.target(), self.insertions()
+        parameters, needle, target, earlier = (
+            self.parameters,
+            marked_needle(self),
+            self.target(),
+            self.record.insertions,
+        )
         identity = identity_of(parameters.scan)
         check_identity(identity, self.identity())
         case = self.holes.case()
         case = replace(case, needles=(*case.needles, needle))
         planned = earlier[-1].planned if needle.same_insertion else self.sight.plans.get(target.name)
         insertion = Insertion.of(case, needle, target, planned, parameters.scan.GetName())
-        parameters.record = dump_insertions(
-            [*earlier, replace(insertion, chance_if_fired=advise(case, needle, target).chance)]
-        )
-        parameters.stage = ACCEPTED
+        self.record.accept(replace(insertion, chance_if_fired=advise(case, needle, target).chance))
         parameters.patient_id = parameters.patient_id or identity.patient_id
         parameters.frame_of_reference_uid = parameters.frame_of_reference_uid or identity.frame_of_reference_uid
         self.holes.choose_hole(target.name, None)
-
-    def _take_core(self) -> None:
-        self.amend_last(core_taken=True)
-        if self.parameters.stage == ACCEPTED:
-            self.parameters.stage = FIRED
-
-    def _undo(self) -> None:
-        parameters, (*earlier, last) = self.parameters, self.insertions()
-        parameters.record = dump_insertions([*earlier, replace(last, core_taken=False)] if last.core_taken else earlier)
-        parameters.stage = {FIRED: ACCEPTED, ACCEPTED: PENDING}.get(parameters.stage, parameters.stage)
 
     def _choose_folder(self) -> None:
         if folder := choose_folder(_("The folder where the scanner's images arrive")):
@@ -299,7 +236,7 @@ class FollowTab(Panel):
 
     def _save_report(self) -> None:
         if path := choose_file(_("Save the report"), _("Web page (*.html)"), save_as="procedure.html"):
-            write_report(Path(path), self.template_tab.gun(), self.insertions())
+            write_report(path, self.template_tab.gun(), self.record.insertions)
             open_in_browser(path)
 
     def refresh(self) -> None:

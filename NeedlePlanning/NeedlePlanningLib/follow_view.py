@@ -6,19 +6,18 @@ from slicer.i18n import tr as _
 
 from needlekit.errors import InputError
 from needlekit.gui.widgets import fill_table, set_text
-from needlekit.planning.summary import percent
+from needlekit.planning.summary import not_assessed, percent, risks
 from needlekit.procedure import wording
 from needlekit.procedure.advice import miss_mm
-from needlekit.procedure.ranking import BEVELS_DEG
 from needlekit.procedure.record import Insertion
+from NeedlePlanningLib.follow_needle import is_in_last_hole, marked_needle
+from NeedlePlanningLib.follow_record import ACCEPTED, PENDING
 
-PENDING, ACCEPTED, FIRED = "pending", "accepted", "fired"
-BEVEL_CHOICES = (None, *BEVELS_DEG)
 SHORT_NEEDLE_MM = 20.0
 
 
 def show_follow(tab: Any) -> None:
-    ui, parameters, insertions = tab.ui, tab.parameters, tab.insertions()
+    ui, parameters, insertions = tab.ui, tab.parameters, tab.record.insertions
     must_settle_gland = tab.sight.motion is not None
     ui.glandRow.visible = must_settle_gland
     ui.needleRow.visible = parameters.stage == PENDING and not must_settle_gland
@@ -26,15 +25,17 @@ def show_follow(tab: Any) -> None:
     ui.coreButton.visible = bool(insertions) and not insertions[-1].core_taken
     is_in_place = parameters.stage == ACCEPTED
     ui.coreButton.text = _("Core taken") if is_in_place else _("Needle {0} took a core").format(len(insertions))
-    ui.sameBox.visible = tab.is_in_last_hole()
-    ui.needlesTable.visible = ui.reportButton.enabled = ui.undoButton.enabled = bool(insertions)
+    ui.sameBox.visible = is_in_last_hole(tab)
+    ui.needlesTable.visible = ui.reportButton.visible = ui.undoButton.visible = bool(insertions)
     ui.undoButton.text = _("Undo core") if insertions and insertions[-1].core_taken else _("Undo needle")
     # The motion so far counts from this planning scan.
-    ui.unmoveButton.enabled, ui.planningSelector.enabled = tab.gland.has_moved, not tab.gland.has_moved
-    ui.unwatchButton.enabled = bool(parameters.folder)
+    ui.planningSelector.enabled = not tab.gland.has_moved
+    tab.offer(ui.unmoveButton, _("Put targets back"), "" if tab.gland.has_moved else _("Not moved"))
+    tab.offer(ui.unwatchButton, _("Stop watching"), "" if parameters.folder else _("None is watched"))
     ui.folderButton.text = _("Folder watched…") if parameters.folder else _("Watch a folder…")
     tab.offer(ui.searchButton, _("Search"), "" if parameters.scan else _("No scan"))
-    tab.offer(ui.placeButton, _("Mark by hand"), "" if parameters.scan else _("No scan to mark"))
+    tab.offer(ui.placeButton, _("Mark by hand"))
+    ui.placeButton.visible = parameters.scan is not None and not must_settle_gland and not tab.is_running
     _fill(ui.holeBox, tab.template_tab.template().labels, parameters.hole)
     ui.bevelBox.currentIndex = parameters.bevel_choice
     rows = [_needle_row(number, each) for number, each in enumerate(insertions, start=1)]
@@ -68,21 +69,23 @@ def _next_step(tab: Any) -> tuple[str, str]:
         return _("Searching {scan}…").format(scan=parameters.scan.GetName()), ""
     if sight.motion is not None:
         found = (
-            wording.distance(tab.needle().path_ras, target.centre_ras, sight.tip_outside) if parameters.stage else ""
+            wording.distance(marked_needle(tab).path_ras, target.centre_ras, sight.tip_outside)
+            if parameters.stage
+            else ""
         )
         return _("{shift} Move the targets with it?").format(shift=sight.motion.sentence), f"{found} {sight.notes}"
     if parameters.stage == PENDING:
-        needle = tab.needle()
+        needle = marked_needle(tab)
         distance = wording.distance(needle.path_ras, target.centre_ras, needle.tip_outside)
         doubt = "" if sight.is_sure else _("The finder is not sure that this is the needle.")
         if needle.length_mm < SHORT_NEEDLE_MM:
             doubt += _(" So short a stretch gives only a rough direction.")
         check = _("Check the green line, its hole and its point, then accept.")
-        return f"{distance} {check}", f"{doubt} {sight.notes}"
+        return f"{distance} {doubt}", f"{check} {sight.notes}"
     if holes.guidance is None:
         return (_("Ranking the holes…") if holes.is_busy else holes.error or _("Rank the holes in the Holes tab.")), ""
 
-    guidance, ranking, insertions = holes.guidance, holes.ranking, tab.insertions()
+    guidance, ranking, insertions = holes.guidance, holes.ranking, tab.record.insertions
     notes = list(guidance.warnings)
     if others := sum(not each.went_through(tab.template_tab.placed()) for each in insertions):
         notes.append(
@@ -91,13 +94,13 @@ def _next_step(tab: Any) -> tuple[str, str]:
     if guidance.advice and tab.target_in_place() == target.name:
         needle = insertions[-1].needle
         details = [wording.distance(needle.path_ras, target.centre_ras, needle.tip_outside)]
-        details.append(wording.not_assessed(guidance.advice.risks))
+        details.append(not_assessed(guidance.advice.risks))
         if not tab.template_tab.gun().confirmed:
             details.append(_("Confirm the gun in the Template tab."))
         return wording.advice(guidance.advice), " ".join(filter(None, [*details, sight.notes, *notes]))
     if parameters.sight and not parameters.stage:
-        if tab.outputs.get("Needle"):
-            return _("Click on the needle's shaft, and on its tip."), sight.notes
+        if sight.is_by_hand or sight.path_ras is not None:
+            return _("Mark by hand: click on the needle's shaft, and on its tip."), sight.notes
         text = _("No needle was found in {scan}. Mark it by hand, or scan again.")
         if not sight.is_searched:
             text = _("The search of {scan} did not finish. Mark the needle by hand, or search again under Scans.")
@@ -107,5 +110,5 @@ def _next_step(tab: Any) -> tuple[str, str]:
     then = _("Insert, then scan.") if parameters.is_following else _("Tick Follow new scans, then insert and scan.")
     learned = _("Needles learned from: {count}.").format(count=guidance.insertions) if guidance.insertions else ""
     return wording.headline(ranking), " ".join(
-        filter(None, [then, wording.risks(ranking.chosen.risks), wording.alternative(ranking), learned, *notes])
+        filter(None, [then, risks(ranking.chosen.risks), wording.alternative(ranking), learned, *notes])
     )

@@ -1,8 +1,6 @@
 """The Holes tab: for each target, the hole, depth and bevel direction most likely to sample it."""
 
-from collections import Counter
 from dataclasses import replace
-from functools import lru_cache
 from typing import Annotated, Any
 
 import qt
@@ -12,35 +10,29 @@ from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
 from needlekit.errors import check_range
 from needlekit.gui.panel import Panel
-from needlekit.gui.widgets import choose_file, fill_table, open_in_browser, set_text, start_placing
-from needlekit.planning.anatomy import Anatomy
-from needlekit.planning.summary import percent
-from needlekit.procedure import wording
-from needlekit.procedure.case import Accuracy, Case, Target
+from needlekit.gui.widgets import choose_file, open_in_browser, start_placing
+from needlekit.procedure.case import Accuracy, Case, with_bone_left_behind
 from needlekit.procedure.deviation import Sharing
-from needlekit.procedure.guidance import Guidance, guide
-from needlekit.procedure.ranking import BEVELS_DEG, MAX_TARGETS, Aim, Ranking
+from needlekit.procedure.guidance import Guidance, KeptRankings, guide
+from needlekit.procedure.ranking import BEVELS_DEG, Aim, Ranking
+from needlekit.procedure.targets import MAX_TARGETS, Target
 from needlekit.procedure.worksheet import write_worksheet
-from needlekit.scene.geometry import placed_indices, points_ras
+from needlekit.scene.changes import stamp
+from needlekit.scene.geometry import placed_indices
 from needlekit.scene.outputs import users_nodes
 from needlekit.scene.plans import add_point_list
-from needlekit.scene.procedure_models import empty_results, show_ranking
+from needlekit.scene.procedure_models import empty_results, show_ranking, show_targets
 from needlekit.scene.procedure_scans import check_same_session, middle_ras, show_scan
+from needlekit.scene.procedure_targets import distinctly_named, point_targets, tissue_targets
+from NeedlePlanningLib.holes_view import show_holes
+from NeedlePlanningLib.offers import offer_once
 
 BEVEL_CHOICES = (None, None, *BEVELS_DEG)
 """By row: the best, not controlled, and then each side."""
 DRAG_PAUSE_MS = 80
-
-
-@lru_cache(maxsize=1)
-def _segment_targets(_anatomy: Anatomy) -> dict[str, Target]:
-    return {}
-
-
-def segment_target(anatomy: Anatomy, name: str) -> Target:
-    """Measured once, as every refresh asks for it."""
-    known = _segment_targets(anatomy)
-    return known.get(name) or known.setdefault(name, Target.of_segment(anatomy, name))
+TARGETS_AT_ONCE = 4
+"""The table fills as they come, and a change of one target loses little work."""
+ABOUT_TARGETS = ("targets", "use_lesions", "selected", "own_holes")
 
 
 @parameterNodeWrapper
@@ -82,29 +74,22 @@ class HolesTab(Panel):
         return self.module.panels[key]
 
     def targets(self) -> list[Target]:
-        """Lesion segments, then points. Their names are made distinct."""
-        targets, tissues, points = [], self._tab("Tissues"), self.parameters.targets
-        if self.parameters.use_lesions and tissues.segmentations():
-            anatomy, priors = tissues.anatomy(), tissues.tissues()
-            targets = [
-                segment_target(anatomy, name) for name in anatomy.names if priors[name].preset.startswith("lesion")
-            ]
-        for index, point in zip(placed_indices(points), points_ras(points), strict=True):
-            targets.append(Target(points.GetNthControlPointLabel(index) or _("Target"), point))
-        seen: Counter[str] = Counter()
-        for index, target in enumerate(targets):
-            seen[target.name] += 1
-            name = target.name if seen[target.name] == 1 else f"{target.name} ({seen[target.name]})"
-            targets[index] = replace(target, name=name, hole=dict(self.parameters.own_holes.items()).get(name))
-        return targets
+        """Lesion segments, then points."""
+        own, tissues = self.parameters, self._tab("Tissues")
+        targets, holes = point_targets(own.targets), dict(own.own_holes.items())
+        if own.use_lesions and tissues.segmentations():
+            targets = tissue_targets(tissues.anatomy(), tissues.tissues(), "lesion") + targets
+        return [replace(target, hole=holes.get(target.name)) for target in distinctly_named(targets)]
 
     def case(self) -> Case:
-        own, template, tissues = self.parameters, self._tab("Template"), self._tab("Tissues")
-        placed = template.placed()
-        check_same_session(template.parameters.frame_scan, self._tab("Follow").parameters.planning_scan)
+        own, template, tissues, follow = self.parameters, *map(self._tab, ("Template", "Tissues", "Follow"))
+        placed, anatomy = template.placed(), None
+        check_same_session(template.parameters.frame_scan, follow.parameters.planning_scan)
+        if tissues.segmentations():
+            anatomy = with_bone_left_behind(tissues.anatomy(), follow.gland.motion, tissues.tissues())
         return Case(
             placed,
-            tissues.anatomy() if tissues.segmentations() else None,
+            anatomy,
             replace(self._tab("Plan").settings(), bevel_direction_deg=BEVEL_CHOICES[own.bevel_choice]),
             template.gun(),
             template.skin_mm(),
@@ -112,7 +97,7 @@ class HolesTab(Panel):
             prefer_safer=own.prefer_safer,
             sharing=Sharing(own.share_percent / 100 if own.share_is_known else None),
             accuracy=Accuracy(own.depth_error_mm, own.target_error_mm, artefact_overshoot_mm=own.overshoot_mm),
-            needles=tuple(each.needle for each in self._tab("Follow").insertions() if each.went_through(placed)),
+            needles=tuple(each.needle for each in follow.record.insertions if each.went_through(placed)),
         )
 
     def selected_row(self, targets: list[Target]) -> int:
@@ -149,11 +134,12 @@ class HolesTab(Panel):
         self.parameters.own_holes = others | ({target_name: hole} if hole else {})
 
     def scene_changed(self) -> None:
-        self.guidance = None
+        self.guidance, self._kept, self._case_stamps = None, KeptRankings(), list(map(stamp, self._case_inputs()))
+        self._points_before: int | None = None
+        """While a point is being added."""
         self.last_aims: dict[str, Aim | None] = {}
         """What the user was last told for each target, which is the plan that the next needle followed."""
         self._template_name = self._tab("Template").parameters.template
-        self._offered = ""
         self._soon.start(0)
 
     def unbind(self) -> None:
@@ -165,31 +151,36 @@ class HolesTab(Panel):
         self._tab("Template").select_likely_inputs()
         self._tab("Follow").select_planning_scan()
         lists = users_nodes(slicer.mrmlScene, "vtkMRMLMarkupsFiducialNode")
-        likely = self._tab("Plan").parameters.targets or next(
-            (n for n in lists if "target" in n.GetName().lower()), None
-        )
-        if likely and not self.parameters.targets and likely.GetID() != self._offered:
-            self.parameters.targets, self._offered = likely, likely.GetID()
+        likely = [node for node in lists if "target" in node.GetName().lower()][::-1]
+        likely += filter(None, [self._tab("Plan").parameters.targets])
+        self.parameters.targets = offer_once(self.parameters, likely, self.parameters.targets)
+
+    def _case_inputs(self) -> list[Any]:
+        own, tabs = self.parameters, map(self._tab, ("Plan", "Template", "Follow"))
+        values = [own.getValue(name) for name in own.allParameters if name not in ABOUT_TARGETS]
+        return values + [value for tab in tabs if tab.parameters for value in tab.planning_inputs()]
 
     def inputs(self) -> list[Any]:
-        own, points = self.parameters, self.parameters.targets
-        values = [own.getValue(name) for name in own.allParameters if name not in ("selected", "own_holes")]
-        labels = [points.GetNthControlPointLabel(index) for index in placed_indices(points)]
-        others = [
-            value
-            for key in ("Plan", "Template", "Follow")
-            if self._tab(key).parameters
-            for value in self._tab(key).planning_inputs()
-        ]
-        return [*values, dict(own.own_holes.items()), labels, *others]
+        own = self.parameters
+        labels = [own.targets.GetNthControlPointLabel(index) for index in placed_indices(own.targets)]
+        return [own.targets, labels, own.use_lesions, dict(own.own_holes.items()), *self._case_inputs()]
 
     def inputs_changed(self) -> None:
         if self._template_name != self._tab("Template").parameters.template:
             self._template_name, self.last_aims = self._tab("Template").parameters.template, {}
             self.parameters.own_holes = {}
+        before, self._case_stamps = self._case_stamps, list(map(stamp, self._case_inputs()))
         self.guidance = None
+        if before != self._case_stamps:
+            self._kept = KeptRankings()
+        else:
+            with self.reporting():
+                self.guidance = self._kept.guidance(self.targets())
         self._show()
         self._soon.start(DRAG_PAUSE_MS)
+        if self._points_before is not None and len(placed_indices(self.parameters.targets)) > self._points_before:
+            self._points_before = None
+            self.select(len(self.targets()) - 1)
 
     def lacking(self) -> str:
         if not self._tab("Template").parameters.pose:
@@ -213,29 +204,29 @@ class HolesTab(Panel):
         """The target in hand is shown first, so that its wait does not grow with the number of targets."""
         targets, aimed_at = self.targets(), self._tab("Follow").target_in_place()
         check_range("The number of targets", len(targets), 1, MAX_TARGETS)
-        row = next((row for row, target in enumerate(targets) if target.name == aimed_at), None)
-        first = self.selected_row(targets) if row is None else row
+        in_hand = targets[self.selected_row(targets)].name if aimed_at is None else aimed_at
+        missing = self._kept.missing(targets)
+        first = [target for target in missing if target.name == in_hand]
         arguments = {"case": self.case(), "wanted_chance": self.parameters.wanted_percent / 100}
 
         def show(guidance: Guidance) -> None:
-            self.guidance = guidance
-            self.last_aims = {ranking.target.name: ranking.chosen for ranking in guidance.rankings}
-            self._show()
-
-        def show_first(guidance: Guidance) -> None:
             if guidance.advice:
-                self._tab("Follow").amend_last(chance_if_fired=guidance.advice.chance)
-            show(partial := guidance.among(targets, first))
-            if rest := targets[:first] + targets[first + 1 :]:
-                self.run(guide, arguments | {"targets": rest}, lambda more: show(partial.with_more(more)))
+                self._tab("Follow").record.amend_last(chance_if_fired=guidance.advice.chance)
+            self._kept.add(guidance)
+            self.guidance = self._kept.guidance(targets)
+            self._show()
+            self._rank()
 
-        self.run(guide, arguments | {"targets": [targets[first]], "aimed_at": None if row is None else 0}, show_first)
+        if first:
+            self.run(guide, arguments | {"targets": first, "aimed_at": None if aimed_at is None else 0}, show)
+        elif missing:
+            self.run(guide, arguments | {"targets": missing[:TARGETS_AT_ONCE]}, show)
 
     def _show(self) -> None:
         if self.guidance and self.ranking:
+            self.last_aims = {ranking.target.name: ranking.chosen for ranking in self.guidance.rankings}
             show_ranking(self.outputs, self._tab("Template").placed(), self.ranking)
-            cells = zip(*map(wording.target_row, self.guidance.rankings), strict=True)
-            self.outputs.table("Targets", _("Best holes"), dict(zip(wording.TARGET_HEADER, cells, strict=True)))
+            show_targets(self.outputs, self.guidance.rankings)
         else:
             empty_results(self.outputs)
         self.needs_refresh = self._tab("Follow").needs_refresh = True
@@ -243,6 +234,7 @@ class HolesTab(Panel):
 
     def _add_target(self) -> None:
         self.parameters.targets = self.parameters.targets or add_point_list(slicer.mrmlScene, "Target")
+        self._points_before = len(placed_indices(self.parameters.targets))
         start_placing(self.parameters.targets)
 
     def _save_worksheet(self) -> None:
@@ -252,43 +244,5 @@ class HolesTab(Panel):
             open_in_browser(path)
 
     def refresh(self) -> None:
-        ui, ranking = self.ui, self.ranking
         self._tab("Follow").needs_refresh = True
-        ui.bevelBox.currentIndex = self.parameters.bevel_choice
-        ui.shareBox.enabled = self.parameters.share_is_known
-        ui.worksheetButton.enabled = is_whole = self.guidance is not None and self.guidance.is_whole
-        ui.rankButton.visible, ui.resultBox.visible = not is_whole, ranking is not None
-        if not is_whole:
-            self.offer(ui.rankButton, _("Rank the holes"), self.lacking())
-        aim = ranking.chosen if ranking else None
-        ui.aimsTable.visible = aim is not None
-        set_text(ui.coresLabel, wording.cores(ranking) if ranking else "")
-        ui.straightLabel.text = ""
-        if not (ranking and self.guidance):
-            return
-        ui.answerLabel.text = wording.headline(ranking)
-        cautions = [wording.risks(aim.risks) if aim else "", wording.alternative(ranking), *self.guidance.warnings]
-        if self._tab("Follow").gland.has_moved:
-            cautions.append(_("Targets and segments have moved with the gland: mark new ones on the latest scan."))
-        set_text(ui.cautionsLabel, " ".join(filter(None, cautions)))
-        ui.saferBox.visible = self.parameters.prefer_safer or any(each.safer for each in self.guidance.rankings)
-        header = [_("Target"), _("Hole"), _("Depth"), _("Point"), _("Chance"), _("Straight")]
-        fill_table(ui.targetsTable, header, [wording.target_row(each) for each in self.guidance.rankings], 5)
-        ui.targetsTable.clearSpans()
-        for row, each in enumerate(self.guidance.rankings):
-            if each.problem:
-                ui.targetsTable.setSpan(row, 1, 1, len(header) - 1)
-        ui.targetsTable.horizontalHeader().stretchLastSection = False
-        ui.targetsTable.resizeColumnsToContents()
-        ui.targetsTable.horizontalHeader().stretchLastSection = True
-        ui.targetsTable.selectRow(self.guidance.rankings.index(ranking))
-        if aim and ranking.straight:
-            assessed = [name for name, chance in aim.risks.items() if chance is not None]
-            rows = [
-                [*wording.aim_cells(each), *(percent(each.risks[name]) for name in assessed)] for each in ranking.aims
-            ]
-            fill_table(ui.aimsTable, [*header[1:5], *assessed], rows, 5)
-            ui.aimsTable.clearSelection()
-            if aim in ranking.aims:
-                ui.aimsTable.selectRow(ranking.aims.index(aim))
-            ui.straightLabel.text = wording.offer(_("Nearest straight:"), ranking.straight)
+        show_holes(self)

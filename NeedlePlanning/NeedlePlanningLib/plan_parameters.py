@@ -42,6 +42,7 @@ class PlanParameters:
     """Set by the first plan: from then on, the plan follows its inputs."""
     answer: str
     cautions: str
+    risks: str
     notes: str
 
 

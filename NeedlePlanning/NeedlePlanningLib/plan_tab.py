@@ -21,6 +21,7 @@ from needlekit.scene.geometry import placed_indices, points_ras, set_points_ras,
 from needlekit.scene.outputs import users_nodes
 from needlekit.scene.plans import add_point_list, show_plan, table_rows
 from needlekit.scene.views import align_slices, frame_in_3d
+from NeedlePlanningLib.offers import offer_once
 from NeedlePlanningLib.plan_parameters import PlanParameters, read_settings, setting_values, store
 
 SCENARIOS = get_args(Scenario)
@@ -46,7 +47,7 @@ class PlanTab(Panel):
         self.on_click(ui.plotButton, lambda: slicer.modules.plots.logic().ShowChartInLayout(self.outputs.get("chart")))
         self.on_click(ui.reportButton, self._save_report)
         ui.targetPointBox.connect("activated(int)", self._target_chosen)
-        ui.scenarioBox.connect("activated(int)", self._scenario_chosen)
+        ui.scenarioBox.connect("activated(int)", lambda row: self.use_scenario(SCENARIOS[row]))
         ui.engineBox.connect("activated(int)", self._engine_chosen)
         for name, presets in PRESET_LISTS.items():
             getattr(ui, name).addItems([_("Custom"), *presets])
@@ -88,10 +89,8 @@ class PlanTab(Panel):
         entries = [node for node in lists if "entry" in node.GetName().lower()]
         others = [node for node in lists if node not in entries and node != parameters.entry]
         others.sort(key=lambda node: "target" in node.GetName().lower())
-        if entries and not parameters.entry:
-            parameters.entry = entries[-1]
-        if others and not parameters.targets:
-            parameters.targets = others[-1]
+        parameters.entry = offer_once(parameters, entries, parameters.entry)
+        parameters.targets = offer_once(parameters, others, parameters.targets)
 
     def inputs(self) -> list[Any]:
         return [*self.planning_inputs(), self.parameters.entry, self.parameters.targets, self.parameters.target_id]
@@ -123,7 +122,7 @@ class PlanTab(Panel):
                 is_current = True
         finally:
             if not is_current:
-                self._set_texts("", "", "")
+                store(self.parameters, dict.fromkeys(("answer", "cautions", "risks", "notes"), ""))
                 self.outputs.clear()
 
     def _arguments(self) -> dict[str, Any]:
@@ -146,17 +145,18 @@ class PlanTab(Panel):
 
     def _show(self, plan: Plan) -> None:
         show_plan(self.outputs, plan, self.tissues_tab.tissues())
-        notes = f"{summary.coverage_note(plan)} {plan.method}"
-        self._set_texts(summary.headline(plan), "\n".join(summary.cautions(plan)), notes)
-
-    def _set_texts(self, answer: str, cautions: str, notes: str) -> None:
-        with slicer.util.NodeModify(self.parameters):
-            self.parameters.answer, self.parameters.cautions, self.parameters.notes = answer, cautions, notes
+        texts = {
+            "answer": summary.headline(plan),
+            "cautions": " ".join(plan.warnings),
+            "risks": f"{summary.risks(plan.touch_probability)} {summary.coverage_note(plan)}",
+            "notes": plan.method,
+        }
+        store(self.parameters, texts)
 
     def refresh(self) -> None:
         ui, parameters = self.ui, self.parameters
         self.offer(ui.planButton, _("Plan"), self._lacking())
-        ui.entryBelowButton.enabled = self.target_ras() is not None
+        ui.planButton.visible = not parameters.answer
         ui.bevelDirectionBox.enabled = parameters.bevel_is_known
         targets = parameters.targets
         ui.targetPointBox.clear()
@@ -171,10 +171,10 @@ class PlanTab(Panel):
         ui.resultBox.visible = bool(parameters.answer)
         ui.answerLabel.text, ui.notesLabel.text = parameters.answer, parameters.notes
         set_text(ui.cautionsLabel, parameters.cautions)
-        fill_table(ui.risksTable, [_("Structure"), _("Chance of touching")], table_rows(self.outputs.get("risks")), 6)
+        ui.risksLabel.text = parameters.risks
         header = [_("Tissue"), _("mm"), _("Stiffness drawn")]
         fill_table(ui.layersTable, header, table_rows(self.outputs.get("layers")))
-        ui.plotButton.enabled = self.outputs.get("chart") is not None
+        ui.plotButton.visible = self.outputs.get("chart") is not None
 
     def _place_target(self) -> None:
         self.parameters.targets = self.parameters.targets or add_point_list(slicer.mrmlScene, "Target")
@@ -201,8 +201,8 @@ class PlanTab(Panel):
         targets = self.parameters.targets
         self.parameters.target_id = targets.GetNthControlPointID(placed_indices(targets)[row])
 
-    def _scenario_chosen(self, index: int) -> None:
-        settings = PlanSettings(tissues=self.tissues_tab.tissues()).in_scenario(SCENARIOS[index])
+    def use_scenario(self, scenario: Scenario) -> None:
+        settings = PlanSettings(tissues=self.tissues_tab.tissues()).in_scenario(scenario)
         self.tissues_tab.set_tissues(settings.tissues)
         store(self.parameters, asdict(settings.entry) | {"bevel_is_known": settings.bevel_direction_deg is not None})
 
@@ -222,7 +222,8 @@ class PlanTab(Panel):
     def _save_report(self) -> None:
         if path := choose_file(_("Save the report"), _("Web page (*.html)"), save_as="needle-plan.html"):
             shown_id = slicer.mrmlScene.GetNodeByID("vtkMRMLSliceCompositeNodeRed").GetBackgroundVolumeID()
-            scan = volume_in_world(slicer.mrmlScene.GetNodeByID(shown_id)) if shown_id else None
+            shown = slicer.mrmlScene.GetNodeByID(shown_id) if shown_id else None
+            scan = volume_in_world(shown) if shown in users_nodes(slicer.mrmlScene, "vtkMRMLScalarVolumeNode") else None
             arguments = self._arguments() | {"path": path, "scan": scan}
             self.run(
                 "needlekit.planning.export:plan_and_report", arguments, open_in_browser, ["report", *self._extras()]

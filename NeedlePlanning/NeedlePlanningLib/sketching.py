@@ -6,10 +6,11 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from needlekit.errors import InputError
 from needlekit.gui.widgets import start_placing
 from needlekit.planning import sketch
 from needlekit.scene.changes import stamp
-from needlekit.scene.geometry import points_ras
+from needlekit.scene.geometry import matrix_to_world, points_ras
 from needlekit.scene.segmentations import set_segment
 from needlekit.volume import Volume
 
@@ -53,4 +54,8 @@ class Sketcher:
             parameters.sketch.GetDisplayNode().SetOpacity2DFill(0.15)
             parameters.sketch.GetDisplayNode().SetOpacity3D(0.35)
             parameters.segmentations = [*self._tab.segmentations(), parameters.sketch]
-        set_segment(parameters.sketch, segment_id, *look, mask)
+        if (to_world := matrix_to_world(parameters.sketch)) is None:
+            raise InputError(_("The sketch lies under a transform that warps. Harden that transform first."))
+        set_segment(
+            parameters.sketch, segment_id, *look, Volume(mask.voxels, np.linalg.solve(to_world, mask.ijk_to_ras))
+        )

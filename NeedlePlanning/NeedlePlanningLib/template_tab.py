@@ -20,6 +20,7 @@ from needlekit.scene.changes import stamp
 from needlekit.scene.geometry import matrix_to_world, points_ras, volume_in_world
 from needlekit.scene.procedure_models import show_holes, show_rods
 from needlekit.scene.procedure_scans import is_frame_scan, scans, show_scan
+from NeedlePlanningLib.offers import offer_once
 
 
 @parameterNodeWrapper
@@ -99,8 +100,9 @@ class TemplateTab(Panel):
         self._fitted, self._had_landmark = self._fit_stamps(), self.parameters.skin_is_known
 
     def select_likely_inputs(self) -> None:
-        if not self.parameters.frame_scan and not self.parameters.pose:
-            self.parameters.frame_scan = next(filter(is_frame_scan, reversed(scans(slicer.mrmlScene))), None)
+        if not self.parameters.pose:
+            likely = [node for node in scans(slicer.mrmlScene) if is_frame_scan(node)]
+            self.parameters.frame_scan = offer_once(self.parameters, likely, self.parameters.frame_scan)
 
     def inputs_changed(self) -> None:
         parameters = self.parameters
@@ -144,7 +146,8 @@ class TemplateTab(Panel):
     def _use_template(self, name_or_path: str | Path | None) -> None:
         self.needs_refresh = True
         with self.reporting():
-            if name_or_path and name_or_path != self.parameters.template:
+            # A file is read anew, as it may have been corrected. The list's own entry may name one that is gone.
+            if name_or_path and (isinstance(name_or_path, Path) or name_or_path != self.parameters.template):
                 self.parameters.holes = dump_template(load_template(name_or_path))
                 self.parameters.template = str(name_or_path)
         self.module.schedule()
@@ -173,9 +176,7 @@ class TemplateTab(Panel):
             _("Register the Z-frame"),
             "" if parameters.frame_scan else _("Choose the Z-frame's scan"),
         )
-        self.offer(
-            ui.nextButton, _("Next: choose the hole"), "" if parameters.pose else _("The template is not placed yet")
-        )
+        ui.nextButton.visible = parameters.pose is not None
         placed_by = (
             _("The template is placed by {name}.").format(name=parameters.pose.GetName()) if parameters.pose else ""
         )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from html import escape
 from typing import Any, get_args
 
 import qt
@@ -18,9 +19,8 @@ from needlekit.planning import summary
 from needlekit.planning.anatomy import UNSEGMENTED, Anatomy
 from needlekit.planning.presets import PRESETS
 from needlekit.planning.tissues import PRIORS_VERSION, Tissue, Tissues, read_priors, write_priors
-from needlekit.scene.changes import stamp
 from needlekit.scene.outputs import users_nodes
-from needlekit.scene.segmentations import anatomy_of, segment_names
+from needlekit.scene.plan_anatomy import AnatomyReader, jump_to_segment, planning_names
 from NeedlePlanningLib.offers import not_yet_offered
 from NeedlePlanningLib.sketching import Sketcher
 
@@ -49,6 +49,7 @@ class TissuesTab(Panel):
         ui.segmentationsSelector.connect("checkedNodesChanged()", self._segmentations_checked)
         ui.segmentsTable.connect("itemSelectionChanged()", self._show_selected_prior)
         ui.segmentsTable.connect("itemChanged(QTableWidgetItem*)", self._avoid_toggled)
+        ui.segmentsTable.connect("cellClicked(int,int)", self._show_segment)
         ui.distributionBox.connect("currentIndexChanged(int)", self._prior_edited)
         ui.meanBox.connect("valueChanged(double)", self._prior_edited)
         ui.sdBox.connect("valueChanged(double)", self._prior_edited)
@@ -65,10 +66,7 @@ class TissuesTab(Panel):
         """Read again only after a change."""
         if not self.segmentations():
             raise InputError(_("Choose a segmentation in the Tissues tab."))
-        stamps = [stamp(node) for node in self.segmentations()]
-        if self._anatomy is None or self._anatomy[0] != stamps:
-            self._anatomy: tuple[list[Any], Anatomy] | None = stamps, anatomy_of(self.segmentations())
-        return self._anatomy[1]
+        return self._reader.anatomy(self.segmentations())
 
     def tissues(self) -> Tissues:
         text = self.parameters.priors
@@ -82,8 +80,7 @@ class TissuesTab(Panel):
         return [*self.segmentations(), self.parameters.priors]
 
     def scene_changed(self) -> None:
-        self._anatomy = None
-        self._names = self._current_names()
+        self._reader, self._names = AnatomyReader(), planning_names(self.segmentations())
         self.sketcher.accept()
 
     def select_likely_inputs(self) -> None:
@@ -92,20 +89,16 @@ class TissuesTab(Panel):
             self.parameters.segmentations = fresh
 
     def inputs(self) -> list[Any]:
-        return [*self.segmentations(), self.parameters.gland_box, self.parameters.lesion_line]
+        colours = [
+            node.GetSegmentation().GetSegment(each).GetColor() for node, each in planning_names(self.segmentations())
+        ]
+        return [*self.segmentations(), colours, self.parameters.gland_box, self.parameters.lesion_line]
 
     def inputs_changed(self) -> None:
-        before, self._names = self._names, self._current_names()
-        tissues = self.tissues()
-        for segment, name in self._names.items():
-            if before.get(segment, name) != name and before[segment] in tissues.chosen and name not in tissues.chosen:
-                tissues = tissues.choosing(name, tissues.chosen[before[segment]])
-                self.set_tissues(tissues)
+        before, self._names = self._names, planning_names(self.segmentations())
+        if (tissues := self.tissues().after_renaming(before, self._names)) != self.tissues():
+            self.set_tissues(tissues)
         self.sketcher.update()
-
-    def _current_names(self) -> dict[tuple[str, str], str]:
-        nodes = self.segmentations()
-        return {(node.GetID(), each): name for node in nodes for each, name in segment_names(node).items()}
 
     @property
     def _rows(self) -> list[str]:
@@ -127,7 +120,7 @@ class TissuesTab(Panel):
             for name in self._names.values()
             if tissues[name] == Tissue("soft tissue", tissues[UNSEGMENTED].prior, False)
         ]
-        hint = _("Segments whose names say nothing count as soft tissue. Choose what they are.")
+        hint = _("Choose each segment's tissue. Click a name to see the segment.")
         set_text(ui.hintLabel, hint if set(unmatched) - set(tissues.chosen) else "")
         self.offer(ui.nextButton, _("Next: plan the path"), "" if chosen else _("Choose or sketch a segmentation"))
 
@@ -135,7 +128,9 @@ class TissuesTab(Panel):
         table = self.ui.segmentsTable
         header = [_("Segment"), _("Tissue"), _("Stiffness drawn"), _("Avoid")]
         fill_table(table, header, [(name, "", summary.stiffness(tissues, name), "") for name in self._rows], 11)
+        segments = {name: segment for segment, name in self._names.items()}
         for row, name in enumerate(self._rows):
+            _identify(table.item(row, NAME), *segments.get(name, (None, "")))
             if not table.cellWidget(row, PRESET):
                 box = qt.QComboBox()
                 box.addItems(list(PRESETS))
@@ -156,6 +151,12 @@ class TissuesTab(Panel):
 
     def _selected(self) -> str:
         return self._rows[min(max(self.ui.segmentsTable.currentRow(), 0), len(self._rows) - 1)]
+
+    def _show_segment(self, row: int, column: int) -> None:
+        """A name such as Segment_3 does not say what it is."""
+        if column == NAME and self._rows[row] != UNSEGMENTED:
+            with self.reporting():
+                jump_to_segment(self.anatomy(), self._rows[row])
 
     def _show_selected_prior(self) -> None:
         if self._is_filling or not self.parameters:
@@ -209,9 +210,19 @@ class TissuesTab(Panel):
 
     def _load(self) -> None:
         if path := choose_file(_("Load priors"), _("Priors (*.json)")):
-            self.set_tissues(read_priors(path))
+            tissues = read_priors(path).spelled_as(self._rows)
+            if tissues.scenario != self.tissues().scenario:
+                self.module.panels["Plan"].use_scenario(tissues.scenario)  # Its entry error goes with it.
+            self.set_tissues(tissues)
 
     def _save(self) -> None:
         if path := choose_file(_("Save priors"), _("Priors (*.json)"), save_as="priors.json"):
             tissues = self.tissues()
             write_priors(path, replace(tissues, chosen={name: tissues[name] for name in self._rows}))
+
+
+def _identify(item: Any, node: Any, segment_id: str) -> None:
+    """By its colour and its segmentation."""
+    segment = node and node.GetSegmentation().GetSegment(segment_id)
+    item.setData(qt.Qt.DecorationRole, qt.QColor.fromRgbF(*segment.GetColor()) if segment else None)
+    item.setToolTip(f"<p>{escape(node.GetName())}</p>" if segment else "")

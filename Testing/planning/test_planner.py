@@ -206,3 +206,14 @@ def test_an_entry_that_is_not_on_the_skin_is_questioned(pelvis, deeper_mm, warne
     entry_ras = pelvis.entry_ras + np.array([0, 0, deeper_mm])
     warnings = plan_path(pelvis.anatomy(), entry_ras, pelvis.target_ras).warnings
     assert warned in warnings[0] if warned else warnings == []
+
+
+def test_an_entry_at_the_edge_of_a_prostate_scan_is_questioned():
+    assert "only 35 mm long" in plan_path(GLAND, (0, 0, -35), TARGET).warnings[0]
+    skinned = Anatomy([*GLAND.layers, box("skin", (-50, -50, -35), (50, 50, -33))])
+    assert plan_path(skinned, (0, 0, -35), TARGET).warnings == []
+
+
+def test_many_slight_risks_are_counted_and_none_hides_a_real_one():
+    chances = {"Urethra": None, "Rectum": 0.2} | {f"artery {number}": 0.0 for number in range(20)}
+    assert summary.risks(chances).endswith("Rectum 20%, 20 structures under 1% each. Not assessed: Urethra.")

@@ -9,16 +9,30 @@ from needlekit.planning.presets import match_preset
 from needlekit.planning.tissues import Tissue, Tissues, read_priors, write_priors
 
 NAMES = {
-    "prostate": ["prostate", "PZ", "TransitionZone", "peripheral_zone", "Anterior fibromuscular stroma"],
-    "lesion": ["Lesion 1", "prostate tumour", "PI-RADS 4"],
+    "prostate": [
+        "prostate",
+        "PZ",
+        "TransitionZone",
+        "peripheral_zone",
+        "Anterior fibromuscular stroma",
+        "Prostate w/o urethra",
+    ],
+    "lesion": [
+        "Lesion 1",
+        "prostate tumour",
+        "PI-RADS 4",
+        "Peri-urethral lesion",
+        "Lesion abutting NVB",
+        "Lesion near pubis",
+    ],
     "bladder": ["urinary_bladder", "Urinary bladder"],
-    "bone": ["hip_left", "Right femur", "sacrum", "vertebrae_S1", "Pubic arch", "rib_left_12", "bone lesion"],
+    "bone": ["hip_left", "Right femur", "sacrum", "vertebrae_S1", "Pubic arch", "rib_left_12", "bone lesion", "Pelvis"],
     "muscle": ["gluteus_maximus_left", "iliopsoas_right", "skeletal_muscle", "Levator ani", "rectus femoris"],
     "fat": ["subcutaneous_fat", "torso_fat", "periprostatic fat", "ischiorectal fossa"],
     "urethra": ["URETHRA", "prostatic urethra"],
     "vessel or nerve": ["iliac_artery_left", "iliac_vena_right", "NVB"],
     "other organ": ["colon", "small_bowel", "gallbladder", "Gall bladder"],
-    "soft tissue": ["Segment_1", "Label 3 of file 2", "adrenal_gland_left", UNSEGMENTED],
+    "soft tissue": ["Segment_1", "Label 3 of file 2", "adrenal_gland_left", "Rectal spacer", UNSEGMENTED],
 }
 
 
@@ -77,3 +91,24 @@ def test_a_version_1_file_may_leave_out_what_its_preset_gives(tmp_path):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read_priors(priors_file(tmp_path, **content))
+
+
+def test_a_choice_stays_with_its_segment_when_names_change():
+    chosen = Tissues({"S": Tissue.of("prostate"), "S of file 2": Tissue.of("lesion")})
+    both, second = {1: "S", 2: "S of file 2"}, {2: "S"}
+    alone = chosen.after_renaming(both, second)
+    assert alone.chosen == {"S": Tissue.of("lesion")}
+    assert alone.after_renaming(second, both).chosen == {"S of file 2": Tissue.of("lesion")}
+    assert Tissues({"S": Tissue.of("prostate")}).after_renaming(both, second).chosen == {}
+
+
+def test_a_file_may_be_typed_in_another_letter_case(tmp_path):
+    tissues = read_priors(priors_file(tmp_path, segments={"segment_3": {"preset": "Urethra"}}))
+    assert tissues.spelled_as(["Segment_3"])["Segment_3"].preset == "urethra"
+
+
+@pytest.mark.parametrize("scenario", ["phantom", "paper"])
+def test_a_lesion_is_a_lesion_in_every_scenario(scenario):
+    lesion = Tissues(scenario=scenario)["Lesion 1"]
+    assert lesion.preset == "lesion"
+    assert lesion.prior != Tissues()["Lesion 1"].prior

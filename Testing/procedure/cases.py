@@ -10,9 +10,10 @@ from needlekit.planning.anatomy import UNSEGMENTED, Anatomy, LabelLayer
 from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.planning.tissues import Tissue, Tissues
 from needlekit.procedure.belief import Belief
-from needlekit.procedure.case import Accuracy, Case, SeenNeedle, Target
+from needlekit.procedure.case import Accuracy, Case, SeenNeedle
 from needlekit.procedure.gun import Gun
 from needlekit.procedure.ranking import rank_targets
+from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate, load_template
 from needlekit.volume import Volume
 

@@ -1,8 +1,11 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 from needlekit.dicom import read_series
 from needlekit.errors import InputError
+from needlekit.procedure import arrivals
 from needlekit.procedure.arrivals import FolderWatch, Identity, check_identity, reason_to_skip, reason_to_skip_series
 from needlekit.procedure.practice_scanner import send_series
 from needlekit.volume import Volume
@@ -72,3 +75,19 @@ def test_another_patient_or_frame_of_reference_is_refused():
         check_identity(Identity("B", "1.2"), case)
     with pytest.raises(InputError, match="frame of reference"):
         check_identity(Identity("A", "1.3"), case)
+
+
+def test_a_long_series_is_read_over_several_polls_and_reported_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrivals, "FILES_A_POLL", 2)
+    watch = FolderWatch(tmp_path)
+    send_series(tmp_path, SCAN, 2)
+    assert [len(series.files) for now in range(0, 10, 2) for series in watch.poll(now)] == [6]
+
+
+def test_a_file_that_was_locked_is_read_later_though_it_does_not_change(tmp_path, monkeypatch):
+    watch = FolderWatch(tmp_path)
+    send_series(tmp_path, SCAN, 2)
+    with monkeypatch.context() as locked:
+        locked.setattr("pydicom.dcmread", Mock(side_effect=PermissionError))
+        assert watch.poll(0.0) == []
+    assert [len(series.files) for series in watch.poll(1.0) + watch.poll(3.0)] == [6]

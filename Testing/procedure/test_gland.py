@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import ndimage
 
 from needlekit.arrays import transform_points
@@ -59,3 +61,16 @@ def test_the_real_gland_sits_higher_in_the_needle_scan(real_data, command):
     case = real_data / "transperineal-case"
     answer = command.json("gland", case / "2_planning_t2.nrrd", case / "3_needle_t2.nrrd", "--centre", -3, 25, 52)
     assert answer["shift_ras"] == pytest.approx([0, 0, 4], abs=2)
+
+
+@settings(max_examples=4)
+@given(st.permutations(range(3)), st.sampled_from([1e-4, 1e4]), st.tuples(*[st.floats(-300, 300)] * 3))
+def test_the_voxel_axes_the_unit_of_intensity_and_the_origin_change_no_shift(order, gain, origin):
+    def stored(scan, gain):
+        ijk_to_ras = rigid(np.zeros(3), origin) @ scan.ijk_to_ras[:, [*order, 3]]
+        return Volume(gain * scan.voxels.T.transpose(order).T, ijk_to_ras)
+
+    planning, scan = pelvis(), pelvis(rigid(np.zeros(3), [2, -3, 5.0]))
+    region = GlandRegion(np.array(origin), REGION.radii_mm)
+    found = register_gland(region.part_of(stored(planning, 1 / gain)), stored(scan, gain), region)
+    assert found.shift_ras == pytest.approx(register_gland(planning, scan, REGION).shift_ras, abs=0.05)

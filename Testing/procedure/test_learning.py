@@ -6,9 +6,10 @@ import pytest
 from needlekit.errors import InputError
 from needlekit.planning.settings import EntryError
 from needlekit.procedure.belief import Belief
-from needlekit.procedure.case import SeenNeedle, Target
+from needlekit.procedure.case import SeenNeedle
 from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.guidance import guide
+from needlekit.procedure.targets import Target
 from procedure.cases import PATIENT, PLACED, TARGET, needle, rank, uniform
 
 KEPT_BEVEL = replace(PATIENT, choose_bevel=False, settings=replace(PATIENT.settings, bevel_direction_deg=0.0))
@@ -80,3 +81,9 @@ def test_turning_the_bevel_separates_the_tissue_from_the_entry():
 def test_a_needle_marked_from_tip_to_shaft_is_refused():
     with pytest.raises(InputError, match="shaft first"):
         replace(PATIENT, needles=(replace(ALIKE[0], path_ras=ALIKE[0].path_ras[::-1]),))
+
+
+def test_one_needle_promises_little_more_than_its_aim_gives_if_nothing_is_shared():
+    learned = rank(KEPT_BEVEL, needles=(needle("E,-2", (-5, 3)),)).chosen
+    unshared = rank(KEPT_BEVEL, replace(TARGET, hole=learned.hole), sharing=Sharing(0.0)).chosen
+    assert learned.chance < unshared.chance + 0.08

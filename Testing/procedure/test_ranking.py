@@ -6,16 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from needlekit.arrays import transform_points
 from needlekit.deflection import exact
 from needlekit.deflection.needle import Mechanics
 from needlekit.planning.planner import plan_path
 from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.procedure import wording
-from needlekit.procedure.case import Target, moved_anatomy
+from needlekit.procedure.case import moved_anatomy
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.gun import Gun
 from needlekit.procedure.pose import rigid
+from needlekit.procedure.targets import Target, segment_targets
 from needlekit.procedure.template import PlacedTemplate
 from procedure.cases import EXACT, PATIENT, PLACED, TARGET, anatomy, ball, rank, uniform
 
@@ -52,7 +52,7 @@ def test_before_any_needle_the_spread_is_the_freehand_planners():
 
 def test_a_segment_ranks_like_the_ball_that_it_is():
     lesion = anatomy(sphere=ball(TARGET.centre_ras, 5))
-    by_segment = rank(PATIENT, Target.of_segment(lesion, "sphere"), anatomy=lesion)
+    by_segment = rank(PATIENT, *segment_targets(lesion, "sphere"), anatomy=lesion)
     assert by_segment.chosen.chance == pytest.approx(rank(PATIENT).chosen.chance, abs=0.03)
 
 
@@ -147,11 +147,7 @@ def test_moving_the_whole_case_changes_no_chance(turn):
     motion = rigid(np.array(turn), np.array([40.0, -7, 19]))
     case = replace(PATIENT, anatomy=lesion, choose_bevel=False)
     moved = replace(case, placed=PlacedTemplate(PLACED.template, motion), anatomy=moved_anatomy(lesion, motion))
-    target = Target.of_segment(lesion, "lesion")
-    here, there = (
-        rank(case, target),
-        rank(moved, replace(target, centre_ras=transform_points(motion, target.centre_ras))),
-    )
+    here, there = (rank(each, *segment_targets(each.anatomy, "lesion")) for each in (case, moved))
     assert there.straight.hole == here.straight.hole
     assert there.straight.chance == pytest.approx(here.straight.chance, abs=0.005)
     assert there.straight.risks == pytest.approx(here.straight.risks, abs=0.005)

@@ -104,3 +104,9 @@ def test_a_mirroring_pose_is_refused(tmp_path):
     write_pose(tmp_path / "pose.tfm", np.diag([-1.0, 1, 1, 1]))
     with pytest.raises(InputError, match="mirrored"):
         read_pose(tmp_path / "pose.tfm")
+
+
+@pytest.mark.parametrize("gain", [1e-6, 1e6])
+def test_the_unit_of_intensity_changes_no_pose(scan, gain):
+    poses = [register_frame(Volume(each * scan.voxels, scan.ijk_to_ras), load_frame()) for each in (1.0, gain)]
+    np.testing.assert_allclose(poses[0].frame_to_ras, poses[1].frame_to_ras, atol=0.01)

@@ -139,18 +139,18 @@ def add_plan_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def plan_settings(args: argparse.Namespace, anatomy: Anatomy) -> PlanSettings:
-    stored = read_priors(args.priors) if args.priors else None
+    stored = read_priors(args.priors).spelled_as(anatomy.tissue_names) if args.priors else None
     settings = PlanSettings().in_scenario(args.scenario or (stored.scenario if stored else "patient"))
     tissues = settings.tissues
     if stored:
         tissues = replace(tissues, chosen=stored.chosen) if args.scenario else stored
     for text in args.prior:
         typed, value = _split(text, "SEGMENT=PRIOR")
-        name = _segment(typed, anatomy)
+        name = segment(typed, anatomy)
         is_number = not value[0].isalpha()
         tissue = replace(tissues[name], prior=parse_prior(value)) if is_number else Tissue.of(value.lower())
         tissues = tissues.choosing(name, tissue)
-    for name in (_segment(typed, anatomy) for typed in args.avoid):
+    for name in (segment(typed, anatomy) for typed in args.avoid):
         tissues = tissues.choosing(name, replace(tissues[name], avoid=True))
     return replace(
         settings,
@@ -162,7 +162,7 @@ def plan_settings(args: argparse.Namespace, anatomy: Anatomy) -> PlanSettings:
     )
 
 
-def _segment(typed: str, anatomy: Anatomy) -> str:
+def segment(typed: str, anatomy: Anatomy) -> str:
     names = anatomy.tissue_names
     matches = [typed] if typed in names else [name for name in names if name.casefold() == typed.casefold()]
     if len(matches) != 1:

@@ -59,7 +59,7 @@ def describe(plan: Plan, tissues: Tissues, seconds: float) -> Output:
         "diagnostics": asdict(plan.diagnostics) if plan.diagnostics else None,
     }
     paragraphs = [
-        "\n".join([summary.headline(plan), *summary.cautions(plan)]),
+        "\n".join([summary.headline(plan), *plan.warnings]),
         columns(summary.LAYER_HEADER, summary.layer_rows(plan, tissues)),
         columns(summary.RISK_HEADER, summary.risk_rows(plan)),
         f"{summary.coverage_note(plan)}\n{plan.method}",

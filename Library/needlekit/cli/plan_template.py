@@ -15,7 +15,7 @@ from needlekit.errors import InputError, check_range
 from needlekit.planning.anatomy import Anatomy
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure import wording
-from needlekit.procedure.case import Accuracy, Case, SeenNeedle, Target, moved_anatomy, skin_distance_mm
+from needlekit.procedure.case import Accuracy, Case, SeenNeedle, moved_anatomy, skin_distance_mm, with_bone_left_behind
 from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.export import export_guidance
 from needlekit.procedure.guidance import Guidance, guide
@@ -23,6 +23,7 @@ from needlekit.procedure.gun import Gun
 from needlekit.procedure.pose import read_pose
 from needlekit.procedure.ranking import Aim, Ranking
 from needlekit.procedure.record import replay
+from needlekit.procedure.targets import Target, segment_targets
 from needlekit.procedure.template import PlacedTemplate, load_template
 
 HOLES_SHOWN = 8
@@ -129,12 +130,12 @@ def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings) -> O
     motion = np.eye(4)
     if args.gland_motion:
         motion = read_pose(args.gland_motion)
-        anatomy = moved_anatomy(anatomy, motion)
+        anatomy = with_bone_left_behind(moved_anatomy(anatomy, motion), motion, settings.tissues)
     case = _case(args, anatomy, settings)
     points = [args.target] * (args.target is not None) + args.also
     targets = [Target(f"Target {number}", transform_points(motion, point)) for number, point in enumerate(points, 1)]
-    spellings = {name.casefold(): name for name in anatomy.names}
-    targets += [Target.of_segment(anatomy, spellings.get(name.casefold(), name)) for name in args.lesion]
+    for name in args.lesion:
+        targets += segment_targets(anatomy, options.segment(name, anatomy))
     if not targets:
         raise InputError("Give --target R A S or --lesion SEGMENT.")
     targets[0] = replace(targets[0], hole=args.hole)

@@ -11,7 +11,9 @@ from needlekit.deflection.engines import Engine
 from needlekit.deflection.needle import Mechanics, step_depths_mm
 from needlekit.deflection.priors import Prior
 from needlekit.deflection.sampling import ChainDiagnostics, Sampler, draw_moduli
-from needlekit.errors import InputError, check_range
+from needlekit.errors import check_range
+
+MAX_LAYERS = 400
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,7 @@ def deflect(
     mechanics = mechanics or Mechanics()
     samples = engines.DEFAULT_SAMPLES.get(engine, 1) if samples is None else samples
     engines.check_sampling(engine, samples)
-    if not layers:
-        raise InputError("At least one layer is needed.")
+    check_range("The number of layers", len(layers), 1, MAX_LAYERS)
     edges_mm = np.cumsum([0, *(layer.thickness_mm for layer in layers)])
     depth_mm = float(edges_mm[-1])
     mechanics.check_reach(depth_mm)

@@ -1,7 +1,7 @@
 """Named segments in label images, and which of them lie at given points."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -44,6 +44,8 @@ class LabelLayer:
     labels: Volume
     names: dict[int, str]
     voxel_counts: dict[int, int]
+    spans: dict[int, tuple[int, int]]
+    """For each label, its first slice and the one after its last."""
 
     @classmethod
     def of(cls, labels: Volume, names: Mapping[int, str], other_labels: str | None = None) -> "LabelLayer":
@@ -51,11 +53,11 @@ class LabelLayer:
         voxels = labels.voxels
         slices = np.flatnonzero(voxels.reshape(len(voxels), -1).any(axis=1))
         if not slices.size:
-            return cls(Volume(np.zeros((1, 1, 1), np.uint8), labels.ijk_to_ras), {}, {})
+            return cls(Volume(np.zeros((1, 1, 1), np.uint8), labels.ijk_to_ras), {}, {}, {})
         outline = np.logical_or.reduce(voxels[slices[0] : slices[-1] + 1])
         filled = slices, np.flatnonzero(outline.any(axis=1)), np.flatnonzero(outline.any(axis=0))
         padded = np.pad(voxels[tuple(slice(indices[0], indices[-1] + 1) for indices in filled)], 1)
-        counts = _count_labels(padded.ravel())
+        counts, spans = _count_labels(padded)
         ijk_to_ras = labels.ijk_to_ras.copy()
         ijk_to_ras[:3, 3] = labels.to_ras([indices[0] - 1 for indices in reversed(filled)])
         present = {
@@ -64,7 +66,18 @@ class LabelLayer:
             if label in names or other_labels
         }
         compact = np.ascontiguousarray(padded, np.min_scalar_type(max(counts)))
-        return cls(Volume(compact, ijk_to_ras), present, counts)
+        return cls(Volume(compact, ijk_to_ras), present, counts, spans)
+
+    def only(self, label: int) -> "LabelLayer":
+        """One segment, cropped to itself."""
+        first, end = self.spans[label]
+        ijk_to_ras = self.labels.ijk_to_ras.copy()
+        ijk_to_ras[:3, 3] = self.labels.to_ras([0, 0, first])
+        return LabelLayer.of(Volume(self.labels.voxels[first:end] == label, ijk_to_ras), {1: self.names[label]})
+
+    def renamed(self, names: Mapping[str, str]) -> "LabelLayer":
+        """A segment that `names` lacks becomes background."""
+        return replace(self, names={label: names[name] for label, name in self.names.items() if name in names})
 
     def table(self, values: Mapping[str, int], dtype: np.dtype) -> Array:
         """From label to the value of its segment."""
@@ -101,17 +114,23 @@ class LabelLayer:
             combine(into[block], table.take(self.labels.voxels.take(flat)), out=into[block])
 
 
-def _count_labels(flat: Array) -> dict[int, int]:
-    """Counted by runs, since a label image has few of them. `flat` starts and ends with background."""
+def _count_labels(padded: Array) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
+    """Each label's voxels and slices. Counted by runs, since a label image has few of them."""
+    flat = padded.ravel()
     ends = np.flatnonzero(flat[1:] != flat[:-1])
     values = flat[ends]
     if not np.all((values >= 0) & (values == np.round(values))) or values.max() > np.int64(MAX_LABEL):
         raise InputError(f"This is not a label image: labels are whole numbers from 0 to {MAX_LABEL:,}.")
-    counts = np.bincount(values.astype(np.intp), np.diff(ends, prepend=-1))
+    values = values.astype(np.intp)
+    counts = np.bincount(values, np.diff(ends, prepend=-1))
     found = {int(label): int(counts[label]) for label in np.flatnonzero(counts) if label}
     if len(found) > 30 and len(ends) > sum(found.values()) / 2:
         raise InputError("This looks like a scan, not a label image: most neighbouring voxels differ.")
-    return found
+    slices = ends // padded[0].size
+    firsts, lasts = np.full(len(counts), len(padded)), np.zeros(len(counts), np.intp)
+    np.minimum.at(firsts, values, slices)
+    np.maximum.at(lasts, values, slices)
+    return found, {label: (int(firsts[label]), int(lasts[label]) + 1) for label in found}
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,14 +186,12 @@ class Anatomy:
                 inside |= layer.table({name: 1}, inside.dtype)[layer.labels_at(points_ras)]
         return inside
 
-    def voxel_centres_ras(self, name: str) -> Array:
+    def parts(self, name: str) -> list[LabelLayer]:
+        """The segments of that name, each cropped to itself."""
         if name not in self.names:
             raise InputError(f'There is no segment "{name}". There are: {", ".join(self.names)}.')
-        return np.concatenate(
-            [
-                layer.labels.to_ras(np.argwhere(layer.labels.voxels == label)[:, ::-1])
-                for layer in self.layers
-                for label, label_name in layer.names.items()
-                if label_name == name
-            ]
-        )
+        return [layer.only(label) for layer in self.layers for label, own in layer.names.items() if own == name]
+
+    def voxel_centres_ras(self, name: str) -> Array:
+        masks = [part.labels for part in self.parts(name)]
+        return np.concatenate([mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]) for mask in masks])

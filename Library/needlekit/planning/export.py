@@ -47,7 +47,7 @@ def _write_scene(path: Path, models: list[display.Model]) -> None:
 def write_report(path: Path, plan: Plan, anatomy: Anatomy, settings: PlanSettings, scan: Volume | None = None) -> None:
     report = Report("Needle plan")
     report.answer(summary.headline(plan))
-    for caution in summary.cautions(plan):
+    for caution in plan.warnings:
         report.warning(caution)
     report.figure(figures.path_figure(plan, anatomy, scan), "The path and its bands, and simulated tips at the target.")
     report.heading("Structures to avoid")

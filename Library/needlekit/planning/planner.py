@@ -19,6 +19,8 @@ from needlekit.planning.simulation import bend_insertions, draw_insertions, firs
 
 MIN_DEPTH_MM = 1.0
 SKIN_TOLERANCE_MM = 5.0
+SHORT_PATH_MM = 60.0
+"""A prostate scan ends nearer to the gland than this, and the perineum is further."""
 STATION_SPACING_MM = 3
 LAYER_RESOLUTION_MM = 0.1
 TIPS_KEPT = 500
@@ -164,6 +166,11 @@ def _input_warnings(anatomy: Anatomy, line: Bundle, layers: list[PathLayer], set
         warnings.append(
             f"The entry is in {outside}, not on the skin, so the path is too short and its bands too narrow."
         )
+    elif _is_short(layers, settings):
+        warnings.append(
+            f"The path is only {line.depths_mm[-1]:.0f} mm long. If the skin is outside the scan, the real path is"
+            " longer, and the miss larger."
+        )
     first, *deeper = layers
     meets_skin_next = bool(deeper) and settings.tissues[deeper[0].segment].preset == "skin"
     if first.segment == UNSEGMENTED and first.length_mm > SKIN_TOLERANCE_MM and meets_skin_next:
@@ -173,3 +180,10 @@ def _input_warnings(anatomy: Anatomy, line: Bundle, layers: list[PathLayer], set
     if settings.mechanics.turn_deg and settings.mechanics.turn_depth_mm >= line.depths_mm[-1]:
         warnings.append("The bevel's turn is deeper than the target, so it has no effect.")
     return warnings
+
+
+def _is_short(layers: list[PathLayer], settings: PlanSettings) -> bool:
+    """As when the entry was put where the scan ends. A segmented skin settles it."""
+    has_skin = any(settings.tissues[layer.segment].preset == "skin" for layer in layers)
+    is_short = sum(layer.length_mm for layer in layers) < SHORT_PATH_MM
+    return is_short and not has_skin and settings.tissues.scenario == "patient"

@@ -1,6 +1,7 @@
 """The library of tissue priors, and which of them a segment's name calls for."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -60,8 +61,9 @@ PRESETS = {
 ALWAYS_REPORTED = ("urethra", "rectum", "bladder", "bone")
 """Presets whose risk is listed even when no segment has them, as not assessed."""
 
-# The first match wins, so "rectus femoris" is muscle, "prostatic urethra" is urethra and "bone lesion" is bone.
+# The first match wins, so "rectus femoris" is muscle, "prostatic urethra" is urethra and "rectal spacer" is no rectum.
 _WORDS = {
+    "soft tissue": "spacer",
     "vessel or nerve": "arter(y|ies)|veins?|vena|venous|vessels?|aorta|nerves?|neurovascular|nvb|plexus|spinal cord",
     "fat": "fat|fatty|adipose|subcutaneous|ischio(rectal|anal)|mesorectum",
     "muscle": (
@@ -69,8 +71,8 @@ _WORDS = {
         "|autochthon|obturator (in|ex)ternus|puborectalis|(pubo|ilio)coccygeus|piriformis|rectus"
     ),
     "bone": (
-        "bones?|bony|pubis|pubic (arch|ramus|rami)|symphysis|hips?|femur|femoral head|sacrum|coccyx|ischium|ilium"
-        "|vertebrae?|spine|ribs?|sternum|scapula|clavic(le|ula)|humerus|skull"
+        "bones?|bony|^pelvis$|pubi[sc]|symphysis|hips?|femurs?|femoral heads?|acetabul(um|a)|sacrum|coccyx"
+        "|ischi(um|al)|ilium|iliac (crest|wing)|vertebrae?|spine|ribs?|sternum|scapula|clavic(le|ula)|humerus|skull"
     ),
     "urethra": "urethra|urethral|foley",
     "lesion": r"lesions?|tumou?rs?|cancer|carcinoma|nodules?|pi ?rads|gtv",
@@ -84,7 +86,19 @@ _WORDS = {
 }
 
 
+# What follows one of these says where a segment lies or what it leaves out, not what it is.
+_RELATION = re.compile(r"\b(near|abut\w*|adjacent|beside|behind|around|at|by|to|without|w ?o|minus|exclu?\w*|except)\b")
+
+
 @lru_cache(maxsize=1024)
 def match_preset(segment_name: str) -> str:
     words = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", segment_name).lower()))
-    return next((preset for preset, pattern in _WORDS.items() if re.search(rf"\b({pattern})\b", words)), "soft tissue")
+    subject = _RELATION.split(words)[0].strip() or words
+    matches = [preset for preset, pattern in _WORDS.items() if re.search(rf"\b({pattern})\b", subject)]
+    # A "peri-urethral lesion" is no urethra, but a "bone lesion" stops a needle.
+    return "lesion" if "lesion" in matches and "bone" not in matches else next(iter(matches), "soft tissue")
+
+
+def name_in_file(name: str, number: int, earlier_names: Collection[str]) -> str:
+    """Two files' "Segment_1" are different things, where two files' "Urethra" are one."""
+    return f"{name} of file {number}" if name in earlier_names and match_preset(name) == "soft tissue" else name

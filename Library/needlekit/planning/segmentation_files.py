@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from needlekit.errors import InputError
 from needlekit.planning.anatomy import Anatomy, LabelLayer
+from needlekit.planning.presets import name_in_file
 from needlekit.volume import Volume, read_image, write_image
 
 Colour = tuple[float, float, float]
@@ -17,11 +18,13 @@ def read_anatomy(paths: Sequence[Path], names: Sequence[Mapping[int, str]] = ())
     """`names` gives each file's labels their names, in the same order."""
     if len(names) > len(paths):
         raise InputError(f"There are {len(names)} lists of names, but only {len(paths)} segmentation files.")
-    layers = []
+    layers: list[LabelLayer] = []
     for number, (path, given) in enumerate(zip_longest(paths, names), 1):
         # The file's name stays out of a label's name, since names choose priors.
         unnamed = "Label {}" if len(paths) == 1 else f"Label {{}} of file {number}"
-        layers += _read_layers(Path(path), given or {}, unnamed)
+        earlier = {name for layer in layers for name in layer.names.values()}
+        for layer in _read_layers(Path(path), given or {}, unnamed):
+            layers.append(layer.renamed({name: name_in_file(name, number, earlier) for name in layer.names.values()}))
     return Anatomy(layers)
 
 
@@ -52,7 +55,7 @@ def _stored_names(image: sitk.Image) -> dict[int, dict[int, str]]:
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     names: dict[int, dict[int, str]] = {}
     for index in takewhile(lambda index: f"Segment{index}_ID" in fields, count()):
-        layer = int(fields.get(f"Segment{index}_Layer", index))
+        layer = int(fields.get(f"Segment{index}_Layer", index if image.GetNumberOfComponentsPerPixel() > 1 else 0))
         label = int(fields.get(f"Segment{index}_LabelValue", 1))
         names.setdefault(layer, {})[label] = fields.get(f"Segment{index}_Name") or fields[f"Segment{index}_ID"]
     return names

@@ -1,5 +1,7 @@
 """A plan in words, the same for the panel, the command and the report."""
 
+from collections.abc import Mapping
+
 from needlekit.planning.anatomy import UNSEGMENTED
 from needlekit.planning.planner import Plan
 from needlekit.planning.tissues import Tissues
@@ -7,6 +9,10 @@ from needlekit.planning.tissues import Tissues
 LAYER_HEADER = ("Tissue", "Length (mm)", "Stiffness drawn")
 RISK_HEADER = ("Structure", "Chance of touching")
 NOTABLE_RISK = 0.05
+MOST_RISKS_LISTED = 6
+
+Risks = Mapping[str, float | None]
+"""The chance of touching each structure. None is not assessed."""
 
 
 def percent(probability: float | None) -> str:
@@ -22,26 +28,39 @@ def headline(plan: Plan) -> str:
     return (
         f"Expect to miss by {plan.median_miss_mm:.1f} mm (95%: within {plan.miss95_mm:.1f} mm)."
         f" Chance of coming within {plan.hit_radius_mm:g} mm: {percent(plan.hit_probability)}."
+        + notable_risks(plan.touch_probability)
     )
 
 
-def cautions(plan: Plan) -> list[str]:
-    risks = [
-        f"{structure} {percent(probability)}"
-        for structure, probability in plan.touch_probability.items()
-        if probability is not None and probability >= NOTABLE_RISK
-    ]
-    return [f"Chance of touching: {', '.join(risks)}."] * bool(risks) + plan.warnings
+def listed(chances: Risks, least: float = 0.0) -> str:
+    return ", ".join(f"{name} {percent(each)}" for name, each in chances.items() if each is not None and each >= least)
+
+
+def notable_risks(chances: Risks, title: str = "Risk") -> str:
+    notable = listed(chances, NOTABLE_RISK)
+    return f" {title}: {notable}." if notable else ""
+
+
+def risks(chances: Risks) -> str:
+    assessed = [chance for chance in chances.values() if chance is not None]
+    words, slight = listed(chances), sum(chance < 0.01 for chance in assessed)
+    if len(assessed) > MOST_RISKS_LISTED and slight > 1:
+        words = ", ".join(filter(None, [listed(chances, 0.01), f"{slight} structures under 1% each"]))
+    touching = f"Chance of touching, where segmented: {words}." if assessed else ""
+    return f"{touching} {not_assessed(chances)}".strip()
+
+
+def not_assessed(chances: Risks) -> str:
+    absent = [name for name, chance in chances.items() if chance is None]
+    return f"Not assessed: {', '.join(absent)}." if absent else ""
 
 
 def coverage_note(plan: Plan) -> str:
     unsegmented_mm = sum(layer.length_mm for layer in plan.layers if layer.segment == UNSEGMENTED)
-    if unsegmented_mm < 1:
-        return "Risks count only what is segmented."
-    return (
-        f"Risks count only what is segmented, and {unsegmented_mm:.0f} of the path's {plan.depth_mm:.0f} mm is"
-        " unsegmented or outside the scan."
-    )
+    note = "Risks end at the target, without a gun's throw."
+    if unsegmented_mm >= 1:
+        note += f" {unsegmented_mm:.0f} of the path's {plan.depth_mm:.0f} mm is unsegmented or outside the scan."
+    return note
 
 
 def layer_rows(plan: Plan, tissues: Tissues) -> list[tuple[str, str, str]]:

@@ -1,9 +1,9 @@
 """Which prior each segment has, and the priors file."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from needlekit.deflection.priors import Prior
 from needlekit.deflection.sampling import check_correlation
@@ -14,6 +14,7 @@ from needlekit.planning.presets import ALWAYS_REPORTED, PRESETS, match_preset
 
 Scenario = Literal["patient", "phantom", "paper"]
 PRIORS_VERSION = 1
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,25 @@ class Tissues:
         if self.scenario == "patient":
             return tissue
         in_paper = "paper's prostate" if tissue.preset in ("prostate", "lesion") else "paper's muscle"
-        return Tissue.of(in_paper if self.scenario == "paper" else "phantom")
+        return replace(tissue, prior=PRESETS[in_paper if self.scenario == "paper" else "phantom"].prior)
 
     def choosing(self, name: str, tissue: Tissue) -> "Tissues":
         return replace(self, chosen={**self.chosen, name: tissue})
+
+    def spelled_as(self, names: Iterable[str]) -> "Tissues":
+        """For choices from a file, whose names may be typed in another letter case than the segments'."""
+        typed = {name.strip().casefold(): tissue for name, tissue in self.chosen.items()}
+        matched = {name: typed[name.casefold()] for name in names if name.casefold() in typed}
+        return replace(self, chosen=matched | self.chosen)
+
+    def after_renaming(self, before: Mapping[Key, str], after: Mapping[Key, str]) -> "Tissues":
+        """A choice stays with its segment, and never passes to another that takes the name."""
+        pairs = [(before[segment], name) for segment, name in after.items() if segment in before]
+        renamed = {old: name for old, name in pairs if old != name}
+        kept = {old for old, name in pairs if old == name}
+        given_up = ({*renamed} | {*renamed.values()} & {*before.values()}) - kept
+        carried = {name: self.chosen[old] for old, name in renamed.items() if old in self.chosen}
+        return replace(self, chosen=carried | {name: self.chosen[name] for name in self.chosen if name not in given_up})
 
     def structures(self, names: Iterable[str]) -> dict[str, list[str]]:
         """The segments of each structure to avoid. One that has none cannot be assessed."""
@@ -95,7 +111,7 @@ class Tissues:
         try:
             for name, entry in content["segments"].items():
                 prior_fields = dict(entry)
-                tissue = Tissue.of(prior_fields.pop("preset", match_preset(name)))
+                tissue = Tissue.of(prior_fields.pop("preset", match_preset(name)).lower())
                 avoid = prior_fields.pop("avoid", tissue.avoid)
                 chosen[name] = Tissue(tissue.preset, replace(tissue.prior, **prior_fields), avoid)
             return cls(

@@ -8,10 +8,11 @@ import numpy as np
 from needlekit.arrays import Array, frame_along, unit
 from needlekit.planning.anatomy import Bundle
 from needlekit.procedure.belief import POINT_NOISE_MM
-from needlekit.procedure.case import Case, SeenNeedle, Target
+from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.deviation import even_normals
 from needlekit.procedure.notch import LEAST_CORE_MM, Cores, contact_depths_mm, merit, touch_chances
 from needlekit.procedure.ranking import Aim, Ranking
+from needlekit.procedure.targets import Target
 from needlekit.volume import Volume
 
 SAMPLES = 4096

@@ -20,6 +20,9 @@ UNCERTAIN_SKINS_MM = np.array([2.0, 7.0, 14.0, 25.0, 42.0])
 POINT_SPACING_MM = 12.0
 """Nearer points of a found needle share their error, and would be counted twice."""
 POINT_NOISE_MM = 0.4
+ANY_PUSHES = np.exp(1j * GOLDEN_ANGLE_RAD * np.arange(INSERTIONS * PATIENTS).reshape(INSERTIONS, -1)).astype(
+    "complex64"
+)
 
 
 class Belief:
@@ -143,11 +146,10 @@ class Forecast:
         self, hole: int, bending_mm: Array, bevel_deg: float | None, steps: slice, insertions: int = INSERTIONS
     ) -> Bundle:
         """Samples are in the order [insertion, patient], and `steps` counts millimetres from a depth of 1."""
-        if bevel_deg is None:
-            push = np.exp(1j * GOLDEN_ANGLE_RAD * np.arange(insertions * PATIENTS)).reshape(insertions, -1)
-        else:
-            push = np.array(self.belief.push(hole, bevel_deg))
-        bent = bending_mm[steps, None] * push.astype(np.complex64)
-        offsets_mm = self.deviations_mm[:, steps, :insertions] + np.array([bent.real, bent.imag])
+        push = ANY_PUSHES[:insertions] if bevel_deg is None else np.complex64(self.belief.push(hole, bevel_deg))
+        bent, deviations_mm = bending_mm[steps, None] * push, self.deviations_mm[:, steps, :insertions]
+        offsets_mm = np.empty(deviations_mm.shape, np.float32)
+        np.add(deviations_mm[0], np.ascontiguousarray(bent.real), out=offsets_mm[0])
+        np.add(deviations_mm[1], np.ascontiguousarray(bent.imag), out=offsets_mm[1])
         placed, depths_mm = self.belief.case.placed, np.arange(1.0, len(bending_mm) + 1)[steps]
         return Bundle(placed.exits_ras[hole], placed.axes_ras[hole], depths_mm, offsets_mm.reshape(2, len(bent), -1))

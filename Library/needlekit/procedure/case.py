@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
@@ -10,8 +9,10 @@ from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
 from needlekit.planning.anatomy import Anatomy, Bundle
 from needlekit.planning.settings import PlanSettings
+from needlekit.planning.tissues import Tissues
 from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.gun import Gun
+from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate
 from needlekit.volume import Volume
 
@@ -37,32 +38,6 @@ class Accuracy:
         for spread_mm in (self.depth_mm, self.target_mm, self.artefact_across_mm, self.artefact_along_mm):
             check_range("An uncertainty", spread_mm, 0, 10, "mm")
         check_range("The artefact's overshoot", self.artefact_overshoot_mm, -10, 15, "mm")
-
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """A segment, or else a ball of the settings' hit radius round a point."""
-
-    name: str
-    centre_ras: Array
-    segment: str | None = None
-    hole: str | None = None
-    """The user's own choice, in place of the best hole."""
-    outline_mm: Array | None = None
-    """A segment's outermost points, from its centre."""
-
-    def __post_init__(self) -> None:
-        if self.centre_ras.shape != (3,) or not np.isfinite(self.centre_ras).all():
-            raise InputError(f"A target is three finite numbers, R A S, not {self.centre_ras.tolist()}.")
-
-    @classmethod
-    def of_segment(cls, anatomy: Anatomy, name: str) -> "Target":
-        points_ras = anatomy.voxel_centres_ras(name)
-        centre_ras, some_ras = points_ras.mean(axis=0), points_ras[:: len(points_ras) // 20_000 + 1]
-        directions = unit([step for step in product((-2, -1, 0, 1, 2), repeat=3) if any(step)])
-        voxel_mm = max(layer.labels.spacing_mm.max() for layer in anatomy.layers if name in layer.names.values())
-        outermost_ras = some_ras[np.argmax(directions @ some_ras.T, axis=1)] + (voxel_mm / 2 + 0.5) * directions
-        return cls(name, centre_ras, name, outline_mm=outermost_ras - centre_ras)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,10 +105,8 @@ class Case:
 
     def in_target(self, target: Target, needles: Bundle) -> Array:
         """[step, sample]"""
-        if target.segment is not None:
-            if self.anatomy is None or target.segment not in self.anatomy.names:
-                raise InputError(f'The target "{target.name}" is a segment that the case does not have.')
-            return self.anatomy.flags_along(needles, {target.segment: 1}).view(bool)
+        if target.shape:
+            return target.shape.flags_along(needles, dict.fromkeys(target.shape.names, 1)).view(bool)
         x, y, depth = (needles.frame @ (target.centre_ras - needles.origin_ras)).astype(np.float32)
         room = (self.settings.hit_radius_mm**2 - (needles.depths_mm - depth) ** 2).astype(np.float32)
         return (needles.offsets_mm[0] - x) ** 2 + (needles.offsets_mm[1] - y) ** 2 <= room[:, None]
@@ -153,6 +126,15 @@ def moved_anatomy(anatomy: Anatomy, motion: Array) -> Anatomy:
             for layer in anatomy.layers
         ]
     )
+
+
+def with_bone_left_behind(moved: Anatomy, motion: Array, tissues: Tissues) -> Anatomy:
+    """A gland's shift does not say whether the whole patient slid, so bone counts also where it was before."""
+    bones = {name: name for name in moved.names if tissues[name].is_bone}
+    if not bones or np.allclose(motion, np.eye(4)):
+        return moved
+    before = [layer.renamed(bones) for layer in moved_anatomy(moved, np.linalg.inv(motion)).layers]
+    return Anatomy([*moved.layers, *(layer for layer in before if layer.names)])
 
 
 def skin_distance_mm(placed: PlacedTemplate, landmark_ras: Array) -> float:

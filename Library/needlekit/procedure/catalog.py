@@ -15,7 +15,7 @@ def device_files(kind: Kind) -> dict[str, Path]:
     site = Path(os.environ.get(SITE_FOLDER_VARIABLE, Path.home() / ".needlekit"))
     files: dict[str, Path] = {}
     for folder in (Path(__file__).parent / kind, site / kind):
-        for path in sorted(folder.glob("*.*")):
+        for path in sorted(folder.glob("[!.]*")):  # macOS leaves a hidden twin of each file on shared drives.
             if path.suffix.lower() in (".json", ".csv"):
                 files.setdefault(path.stem.lower(), path)
     return files

@@ -26,7 +26,6 @@ NEW_SD_EDGES = np.array([0, 0.03, 0.06, 0.1, 0.16, 0.25, 0.37, 0.52, 0.7, 0.86, 
 """The grid is over sqrt(1 - shared share), and finest where insertions repeat well."""
 SCALE_EDGES = np.array([0.45, 0.7, 0.9, 1.15, 1.5, 2.1, 3, 5])
 SCALES = np.sqrt(SCALE_EDGES[1:] * SCALE_EDGES[:-1])
-RMS_SCALE = math.sqrt(ANGLE_DEGREES_OF_FREEDOM / (ANGLE_DEGREES_OF_FREEDOM - 2))
 UNEXPLAINED_BELOW = 1e-3
 UNEXPLAINED_SCALE = 2.0
 
@@ -37,8 +36,8 @@ class Sharing:
 
     share: float | None = None
     """None learns it from the needles, starting from `prior`."""
-    prior: tuple[float, float] = (1.0, 1.0)
-    """The two parameters of a beta distribution."""
+    prior: tuple[float, float] = (0.5, 1.3)
+    """A beta distribution's. It leans low: one needle cannot show the share, and a high guess overstates the chance."""
     reach_mm: float = 50.0
     """What is shared fades with the distance between holes, as a Gaussian of this width."""
 
@@ -92,8 +91,9 @@ def shape_sds(entry: EntryError, scales: Array, stray_bend: float = 0.0) -> Arra
     """[scale, shape]. Mixing over the scale makes the slope the planner's Student's t."""
     bend_deg = max(entry.angle_scale_deg, LEAST_BEND_ANGLE_DEG)
     slopes = np.radians([entry.angle_scale_deg, BEND_TO_ANGLE * bend_deg, WAVE_TO_ANGLE * bend_deg])
-    slopes[1] = math.hypot(slopes[1], stray_bend / RMS_SCALE)
-    return np.column_stack([np.full(len(scales), entry.offset_sd_mm), np.outer(scales, slopes)])
+    sds = np.column_stack([np.full(len(scales), entry.offset_sd_mm), np.outer(scales, slopes)])
+    sds[:, 2] = np.hypot(sds[:, 2], stray_bend)  # It comes from the tissue, so a steady entry does not lessen it.
+    return sds
 
 
 @cache
@@ -189,7 +189,12 @@ class Posterior:
 
     def patients(self, count: int, hole_mm: complex) -> Patients:
         """Equally likely patients, with what they share with a new needle near the given hole."""
-        drawn = np.searchsorted(np.cumsum(self.weights), ((np.arange(count) + 0.5) * math.sqrt(211)) % 1)
+        # The grid's node and then the particle, each by an even sequence of its own.
+        for_node, for_particle = np.outer(np.sqrt([211, 223]), np.arange(count) + 0.5) % 1
+        masses = self.weights.sum(axis=2).ravel()
+        ends = np.cumsum(masses)
+        groups = np.minimum(np.searchsorted(ends, for_node), len(ends) - 1)
+        drawn = np.searchsorted(np.cumsum(self.weights), ends[groups] - for_particle * masses[groups])
         skins, nodes, particles = np.unravel_index(np.minimum(drawn, self.weights.size - 1), self.weights.shape)
         shared_variances = self._shares[:, None] * self._variances
         means = np.zeros((count, SHAPES), complex)

@@ -72,6 +72,7 @@ class Sight:
     path_ras: Array | None = None
     tip_outside: bool = False
     is_sure: bool = True
+    is_by_hand: bool = False
     motion: GlandMotion | None = None
     """A shift that waits to be accepted."""
     notes: str = ""

@@ -39,6 +39,10 @@ class GlandRegion:
             (points_ras.min(axis=0) + points_ras.max(axis=0)) / 2, np.clip(np.ptp(points_ras, axis=0) / 2, 12, 60)
         )
 
+    def part_of(self, planning: Volume) -> Volume:
+        """All of the planning scan that a registration reads."""
+        return _cropped(planning, self.centre_ras, self.radii_mm + MARGIN_MM + GRID_MM)
+
 
 @dataclass(frozen=True, eq=False)
 class GlandMotion:
@@ -94,6 +98,16 @@ def register_gland(
     return motion
 
 
+def _cropped(scan: Volume, centre_ras: Array, half_size_mm: Array) -> Volume:
+    """The voxels in and next to a box along the world's axes. At least one is kept."""
+    reach = np.abs(np.linalg.inv(scan.ijk_to_ras[:3, :3])) @ (half_size_mm + 2 * GRID_MM) + 2
+    centre, last = scan.to_ijk(centre_ras), np.array(scan.voxels.shape[::-1]) - 1
+    first, last = np.clip([centre - reach, centre + reach], 0, last).astype(int)
+    ijk_to_ras = scan.ijk_to_ras.copy()
+    ijk_to_ras[:3, 3] = scan.to_ras(first)
+    return Volume(scan.voxels[tuple(map(slice, first[::-1], last[::-1] + 1))], ijk_to_ras)
+
+
 def _mask(voxels: Array, like: Volume) -> Volume:
     return Volume(voxels.astype(np.uint8), like.ijk_to_ras)
 
@@ -104,6 +118,7 @@ def _detail(scan: Volume, centre_ras: Array, half_size_mm: Array) -> tuple[Volum
     ijk_to_ras = np.diag([GRID_MM] * 3 + [1.0])
     ijk_to_ras[:3, 3] = centre_ras - half * GRID_MM
     grid = Volume(np.zeros(2 * half[::-1] + 1, np.float32), ijk_to_ras)
+    scan = _cropped(scan, centre_ras, half * GRID_MM)
     blurred = ndimage.uniform_filter(
         scan.voxels, np.maximum(GRID_MM // scan.spacing_mm[::-1], 1) // 2 * 2 + 1, np.float32
     )
@@ -111,6 +126,7 @@ def _detail(scan: Volume, centre_ras: Array, half_size_mm: Array) -> tuple[Volum
     voxels = sitk.GetArrayFromImage(image)
     known = np.isfinite(voxels)
     voxels[~known] = 0
+    voxels /= np.abs(voxels).max() or 1  # Each scan may have its own unit of intensity.
 
     def local_mean(sigma_mm: float) -> Array:
         weight = ndimage.gaussian_filter(known.astype(np.float32), sigma_mm / GRID_MM, truncate=2.5)
@@ -137,7 +153,7 @@ def _coarse_shift(fixed: Volume, inside: Array, moving: Volume, seen: Array) -> 
             f"The scan covers too little of the gland to register it: {LEAST_COVERED_MM:.0f} mm are needed."
         )
     energy = sliding(moving.voxels**2, inside) * sliding(seen, pattern**2)
-    if not energy.max() > 1e-6 * np.abs(pattern).max() ** 4:
+    if not energy.max() > 1e-6:
         raise InputError("The gland's region is blank in one of the scans.")
     correlation = sliding(moving.voxels, pattern) / np.sqrt(np.maximum(energy, 1e-6 * energy.max()))
     best = np.unravel_index(np.argmax(np.where(overlap > 0.6 * overlap.max(), correlation, -1)), overlap.shape)

@@ -1,14 +1,15 @@
 """The whole answer for a case as it stands: the one call behind the panel and the command."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from needlekit.arrays import Progress, no_progress
 from needlekit.deflection.engines import reliability_warnings
 from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.belief import Belief
-from needlekit.procedure.case import Case, Target
+from needlekit.procedure.case import Case
 from needlekit.procedure.ranking import Ranking, rank_targets
+from needlekit.procedure.targets import Target
 
 NOT_RANKED = "not ranked yet"
 
@@ -23,21 +24,39 @@ class Guidance:
     shared: float
     warnings: list[str]
 
-    def with_more(self, more: "Guidance") -> "Guidance":
-        """Where targets are ranked in two goes, so that the one in hand does not wait for the others."""
-        ranked = iter(more.rankings)
-        rankings = [next(ranked) if each.problem == NOT_RANKED else each for each in self.rankings]
-        return replace(self, rankings=rankings, warnings=list(dict.fromkeys(self.warnings + more.warnings)))
-
-    def among(self, targets: Sequence[Target], index: int) -> "Guidance":
-        """This guidance for one target, as that of `targets[index]`, with the rest still to be ranked."""
-        rankings = [Ranking(target, NOT_RANKED) for target in targets]
-        rankings[index] = self.rankings[0]
-        return replace(self, rankings=rankings)
-
     @property
     def is_whole(self) -> bool:
         return all(ranking.problem != NOT_RANKED for ranking in self.rankings)
+
+
+class KeptRankings:
+    """For one case. A target is ranked once, so neither the one in hand nor one that is moved waits for the others."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Guidance] = {}
+
+    def add(self, guidance: Guidance) -> None:
+        self._kept |= {_key(ranking.target): replace(guidance, rankings=[ranking]) for ranking in guidance.rankings}
+
+    def missing(self, targets: Sequence[Target]) -> list[Target]:
+        return [target for target in targets if _key(target) not in self._kept]
+
+    def guidance(self, targets: Sequence[Target]) -> Guidance | None:
+        """For these targets, as far as they are ranked. Any others are forgotten."""
+        kept = self._kept = {key: self._kept[key] for key in map(_key, targets) if key in self._kept}
+        if not kept:
+            return None
+        return replace(
+            next((each for each in kept.values() if each.advice), next(iter(kept.values()))),
+            rankings=[
+                kept[_key(each)].rankings[0] if _key(each) in kept else Ranking(each, NOT_RANKED) for each in targets
+            ],
+            warnings=list(dict.fromkeys(warning for each in kept.values() for warning in each.warnings)),
+        )
+
+
+def _key(target: Target) -> Hashable:
+    return target.name, target.centre_ras.tobytes(), target.hole
 
 
 def guide(

@@ -12,14 +12,14 @@ from needlekit.planning.anatomy import Bundle
 from needlekit.planning.bands import Band, fit_bands
 from needlekit.planning.summary import NOTABLE_RISK
 from needlekit.procedure.belief import INSERTIONS, PATIENTS, Belief
-from needlekit.procedure.case import Case, Target
+from needlekit.procedure.case import Case
 from needlekit.procedure.cores import CoreSet, smallest_core_set
 from needlekit.procedure.deviation import SHAPES, even_normals
 from needlekit.procedure.notch import LEAST_CORE_MM, Cores, contact_depths_mm, merit, touch_chances
+from needlekit.procedure.targets import MAX_TARGETS, Target
 
 BEVELS_DEG = (0.0, 90.0, 180.0, 270.0)
 MOST_HOLES = 48
-MAX_TARGETS = 30
 LEAST_CHANCE = 0.01
 BEYOND_EDGE_MM = 5.0
 WORTH_TURNING = 0.02
@@ -233,10 +233,12 @@ class Aiming:
         case = self.case
         lengths_mm = self._cores(hole, bevel_deg, INSERTIONS).lengths_mm(np.array([depth_mm]))[0]
         risks = self._risks(hole, depth_mm, bevel_deg)
-        if risks["Bone"]:
+        if risks["Bone"] and (cut := np.flatnonzero(lengths_mm)).size:
             # A needle that meets bone before the notch is past the lesion's middle takes no core.
             needles = self._needles(hole, bevel_deg, slice(0, round(self.depth_mm + case.gun.dead_tip_mm), 3))
-            lengths_mm[np.isfinite(contact_depths_mm(case, needles, {"Bone": case.structures["Bone"]})["Bone"])] = 0
+            needles = replace(needles, offsets_mm=needles.offsets_mm.take(cut, axis=2))
+            bone_mm = contact_depths_mm(case, needles, {"Bone": case.structures["Bone"]})["Bone"]
+            lengths_mm[cut[np.isfinite(bone_mm)]] = 0
         hits = lengths_mm >= LEAST_CORE_MM
         aim = Aim(case.placed.template.labels[hole], float(depth_mm), bevel_deg, float(hits.mean()), risks)
         return aim, hits, float(merit(lengths_mm))

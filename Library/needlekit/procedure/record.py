@@ -16,9 +16,10 @@ from needlekit.planning.summary import percent
 from needlekit.procedure import wording
 from needlekit.procedure.advice import advise, miss_mm
 from needlekit.procedure.belief import Belief
-from needlekit.procedure.case import Case, SeenNeedle, Target
+from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.gun import Gun
 from needlekit.procedure.ranking import Aim, rank_targets
+from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate
 from needlekit.report import Report
 from needlekit.tables import write_csv

@@ -1,10 +1,10 @@
 """Guidance in words, the same for the panel, the command and the printed pages."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
 
 from needlekit.arrays import Array
-from needlekit.planning.summary import NOTABLE_RISK, percent
+from needlekit.planning.summary import NOTABLE_RISK, notable_risks, percent
 from needlekit.procedure.advice import Advice, miss_mm
 from needlekit.procedure.gun import Gun
 from needlekit.procedure.ranking import Aim, Ranking
@@ -65,22 +65,6 @@ def target_row(ranking: Ranking) -> list[str]:
     ]
 
 
-def risks(chances: dict[str, float | None]) -> str:
-    assessed = [f"{name} {percent(chance)}" for name, chance in chances.items() if chance is not None]
-    touching = f"Chance of touching: {', '.join(assessed)}." if assessed else ""
-    return f"{touching} {not_assessed(chances)}".strip()
-
-
-def not_assessed(chances: dict[str, float | None]) -> str:
-    absent = [name for name, chance in chances.items() if chance is None]
-    return f"Not assessed: {', '.join(absent)}." if absent else ""
-
-
-def notable_risks(chances: Mapping[str, float | None]) -> str:
-    notable = [f"{name} {percent(chance)}" for name, chance in chances.items() if (chance or 0) >= NOTABLE_RISK]
-    return f" Risk: {', '.join(notable)}." if notable else ""
-
-
 def cores(ranking: Ranking) -> str:
     if ranking.cores is None:
         return ""
@@ -90,16 +74,13 @@ def cores(ranking: Ranking) -> str:
         for aim, count in ((ranking.aims[index], count) for index, count in counts.items())
     )
     count = len(ranking.cores.choices)
-    subject = (
-        "1 core gives"
-        if count == 1
-        else f"{count} cores give"
-        if ranking.cores.reached
-        else f"Even {count} cores give only"
-    )
+    subject, chance = "1 core gives" if count == 1 else f"{count} cores give", ranking.cores.chance
+    if not ranking.cores.reached:
+        # Rounded down, or it could read as the very chance that was not reached.
+        subject, chance = f"Even {subject} only", math.floor(100 * chance) / 100
     worst = {name: max(ranking.aims[index].risks[name] or 0 for index in counts) for name in ranking.aims[0].risks}
-    risk = notable_risks(worst).replace("Risk:", "Greatest risk of a core:")
-    return f"{subject} {percent(ranking.cores.chance)} for at least one hit: {listed}.{risk}"
+    risk = notable_risks(worst, "Greatest risk of a core")
+    return f"{subject} {percent(chance)} for at least one hit: {listed}.{risk}"
 
 
 def gun(gun: Gun) -> str:

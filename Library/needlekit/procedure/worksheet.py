@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from needlekit.planning.summary import NOTABLE_RISK, listed
 from needlekit.procedure import wording
 from needlekit.procedure.case import Case
 from needlekit.procedure.ranking import Ranking
@@ -28,7 +29,7 @@ def write_worksheet(path: Path, case: Case, rankings: Sequence[Ranking]) -> None
     for number, ranking in enumerate(rankings, start=1):
         if ranking.chosen:
             marks[ranking.chosen.hole].append(number)
-            risks = wording.notable_risks(ranking.chosen.risks).removeprefix(" Risk: ").removesuffix(".")
+            risks = listed(ranking.chosen.risks, NOTABLE_RISK)
             rows.append([number, *wording.target_row(ranking), risks, "☐"])
     lines = len(rankings) + sum(bool(wording.alternative(ranking)) for ranking in rankings)
     height_mm = float(np.clip(PAGE_HEIGHT_MM - ROW_HEIGHT_MM * lines, *PICTURE_HEIGHTS_MM))

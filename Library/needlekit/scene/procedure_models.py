@@ -12,6 +12,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from needlekit.arrays import Array, transform_points
 from needlekit.planning.display import band_surface
 from needlekit.planning.surfaces import dots, round_tube
+from needlekit.procedure import wording
 from needlekit.procedure.frame import Frame
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.template import PlacedTemplate
@@ -56,12 +57,21 @@ def show_curve(outputs: Outputs, path_ras: Array) -> None:
     outputs.model("Curve", "Found needle", round_tube(path_ras, 0.65), NEEDLE_COLOUR)
 
 
-def empty_results(outputs: Outputs) -> None:
+def empty_models(outputs: Outputs, roles: Sequence[str]) -> None:
     """The nodes stay, with the colours and visibility that the user gave them."""
-    for model in filter(None, map(outputs.get, RANKING_ROLES)):
+    for model in filter(None, map(outputs.get, roles)):
         model.SetAndObservePolyData(vtk.vtkPolyData())
+
+
+def empty_results(outputs: Outputs) -> None:
+    empty_models(outputs, RANKING_ROLES)
     if table := outputs.get("Targets"):
         table.RemoveAllColumns()
+
+
+def show_targets(outputs: Outputs, rankings: Sequence[Ranking]) -> None:
+    cells = zip(*map(wording.target_row, rankings), strict=True)
+    outputs.table("Targets", "Best holes", dict(zip(wording.TARGET_HEADER, cells, strict=True)))
 
 
 def show_ranking(outputs: Outputs, placed: PlacedTemplate, ranking: Ranking) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 import slicer
 
 from needlekit.arrays import Array
-from needlekit.procedure.arrivals import FRAME, Identity, check_identity, reason_to_skip
+from needlekit.dicom import Series
+from needlekit.procedure.arrivals import FRAME, Identity, check_identity, reason_to_skip_series
 from needlekit.scene.outputs import users_nodes
 from needlekit.volume import Volume
 
@@ -24,7 +25,7 @@ def is_frame_scan(node: Any) -> bool:
 
 
 def likely_planning_scan(scene: Any, frame_scan: Any) -> Any:
-    likely = [node for node in scans(scene) if node != frame_scan and not reason_to_skip_node(node)]
+    likely = [node for node in scans(scene) if node != frame_scan and not reason_to_skip_series(series_of(node))]
     return min(likely, key=lambda node: not re.search("plan|cover.?prostate", node.GetName().lower()), default=None)
 
 
@@ -39,22 +40,38 @@ def _tag(node: Any, tag: str) -> str:
     return database.instanceValue(instances[0], tag) if instances and database and database.isOpen else ""
 
 
+def series_of(node: Any) -> Series:
+    """Slicer names a volume by its series' number and description."""
+    return Series(
+        files=(),
+        frame_of_reference_uid=_tag(node, FRAME_OF_REFERENCE),
+        patient_id=_tag(node, PATIENT_ID),
+        patient_name=_tag(node, PATIENT_NAME),
+        number="",
+        description=node.GetName(),
+        acquired="",
+        image_type=tuple(_tag(node, IMAGE_TYPE).split("\\")),
+    )
+
+
 def identity_of(node: Any) -> Identity:
-    if node is None:
-        return Identity()
-    return Identity(_tag(node, PATIENT_ID) or _tag(node, PATIENT_NAME), _tag(node, FRAME_OF_REFERENCE))
+    return Identity.of(series_of(node)) if node else Identity()
+
+
+def is_registered(node: Any) -> bool:
+    """By the user. Slicer's DICOM reader adds a transform of its own to a scan with uneven or tilted slices."""
+    parent = node and node.GetParentTransformNode()
+    if parent and "acquisition transform" in parent.GetName():
+        parent = parent.GetParentTransformNode()
+    return parent is not None
 
 
 def check_same_session(frame_scan: Any, planning_scan: Any) -> None:
-    """A planning scan under a transform has been registered by the user, and may have its own frame of reference."""
+    """A planning scan that has been registered may have its own frame of reference."""
     planning = identity_of(planning_scan)
-    if planning_scan and planning_scan.GetTransformNodeID():
+    if is_registered(planning_scan):
         planning = Identity(planning.patient_id)
     check_identity(identity_of(frame_scan), planning, "The Z-frame's scan")
-
-
-def reason_to_skip_node(node: Any) -> str:
-    return reason_to_skip(node.GetName(), tuple(_tag(node, IMAGE_TYPE).split("\\")))
 
 
 def add_scan(scene: Any, scan: Volume, name: str, identity: Identity) -> Any:

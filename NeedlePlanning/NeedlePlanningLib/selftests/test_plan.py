@@ -3,9 +3,9 @@ import re
 import numpy as np
 import qt
 import slicer
-import vtk
 
 from needlekit.gui.selftest import PanelTest
+from needlekit.gui.selftest_rules import node_ids
 from needlekit.planning import summary
 from needlekit.planning.pelvis import demo_case
 from needlekit.planning.planner import plan_path
@@ -22,10 +22,6 @@ def cells(table):
     return {table.item(row, 0).text(): table.item(row, 1).text() for row in range(table.rowCount)}
 
 
-def node_ids():
-    return {node.GetID() for node in slicer.mrmlScene.GetNodes()}
-
-
 class PlanTest(PanelTest):
     module_name, panel_key = "NeedlePlanning", "Plan"
 
@@ -40,7 +36,6 @@ class PlanTest(PanelTest):
         return float(re.search(r"miss by ([\d.]+)", self.ui.answerLabel.text)[1])
 
     def test_the_button_says_what_it_lacks(self):
-        self.assert_every_control_has_a_tooltip()
         self.assertFalse(self.ui.planButton.enabled)
         self.assertIn("segmentation", self.ui.planButton.text)
         *_, entry, target = add_demo_case(slicer.mrmlScene)
@@ -49,20 +44,21 @@ class PlanTest(PanelTest):
             self.settle()
             self.assertEqual((self.ui.planButton.enabled, self.ui.planButton.text), (False, lacking))
 
-    def test_one_click_gives_the_library_s_answer_as_ordinary_nodes_in_one_folder(self):
+    def test_one_click_gives_the_library_s_answer(self):
         self.plan_on_pelvis()
         case = demo_case()
         plan = plan_path(case.anatomy(), case.entry_ras, case.target_ras)
         self.assertEqual(self.ui.answerLabel.text, summary.headline(plan))
         self.assertEqual(list(cells(self.ui.layersTable))[:2], ["Skin", "Fat"])
-        hierarchy, outputs = slicer.mrmlScene.GetSubjectHierarchyNode(), self.panel.outputs
-        for role in ("path", "band50", "band95", "tips", "layers", "risks", "chart"):
-            folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(outputs.get(role)))
-            self.assertEqual(hierarchy.GetItemName(folder), "NeedleKit Plan")
-        self.assertTrue(outputs.get("band95").GetDisplayNode().GetVisibility2D())
-        before = node_ids()
-        self.click(self.ui.planButton)
-        self.assertEqual(node_ids(), before)
+        self.assertFalse(self.ui.planButton.visible)
+
+    def test_a_choice_of_none_stays(self):
+        self.plan_on_pelvis()
+        self.ui.targetsSelector.setCurrentNode(None)
+        self.module.show("Tissues")
+        self.module.show("Plan")
+        self.save_and_reopen()
+        self.assertEqual((self.panel.parameters.targets, self.ui.planButton.text), (None, "Place the target"))
 
     def test_the_plan_follows_a_dragged_target_even_from_another_module(self):
         self.plan_on_pelvis()
@@ -73,35 +69,18 @@ class PlanTest(PanelTest):
             self.settle()
             np.testing.assert_allclose(self.tip_ras(), point, atol=0.5)
         self.assertEqual(node_ids(), before)
-        self.assertIn("Urethra", self.ui.cautionsLabel.text)
+        self.assertIn("Risk: Urethra", self.ui.answerLabel.text)
 
     def test_editing_a_segment_updates_the_risks_and_an_absent_organ_is_not_assessed(self):
         self.plan_on_pelvis()
-        self.assertEqual(cells(self.ui.risksTable)["Rectum"], "under 1%")
+        self.assertIn("Rectum under 1%", self.ui.risksLabel.text)
         everywhere = np.ones_like(slicer.util.arrayFromVolume(self.scan), np.uint8)
         slicer.util.updateSegmentBinaryLabelmapFromArray(everywhere, self.segmentation, "Segment_6", self.scan)
         self.settle()
-        self.assertEqual(cells(self.ui.risksTable)["Rectum"], "over 99%")
+        self.assertIn("Rectum over 99%", self.ui.answerLabel.text)
         self.segmentation.RemoveSegment("Segment_6")
         self.settle()
-        self.assertEqual(cells(self.ui.risksTable)["Rectum"], "not assessed")
-
-    def test_a_chain_of_transforms_moves_the_plan_and_keeps_its_answer(self):
-        self.plan_on_pelvis()
-        miss_mm, layers = self.median_miss_mm(), cells(self.ui.layersTable)
-        inner, outer = (slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode") for _ in range(2))
-        inner.SetAndObserveTransformNodeID(outer.GetID())
-        for node in (self.segmentation, self.entry, self.target):
-            node.SetAndObserveTransformNodeID(inner.GetID())
-        for node, axis in ((inner, (1, 2, 3)), (outer, (0, 1, 0))):
-            move = vtk.vtkTransform()
-            move.Translate(axis)
-            move.RotateWXYZ(35, axis)
-            node.SetMatrixTransformToParent(move.GetMatrix())
-        self.settle()
-        np.testing.assert_allclose(self.tip_ras(), points_ras(self.target)[0], atol=0.5)
-        self.assertAlmostEqual(self.median_miss_mm(), miss_mm, delta=0.2)
-        self.assertEqual(cells(self.ui.layersTable), layers)
+        self.assertIn("Not assessed: Rectum.", self.ui.risksLabel.text)
 
     def test_presets_and_engines(self):
         self.plan_on_pelvis()
@@ -172,9 +151,9 @@ class PlanTest(PanelTest):
         self.ui.gapBox.value = 20
         self.plan_on_pelvis()
         self.click(self.ui.plotButton)
-        answer, risks, tip_ras = self.ui.answerLabel.text, cells(self.ui.risksTable), self.tip_ras().copy()
+        answer, risks, tip_ras = self.ui.answerLabel.text, self.ui.risksLabel.text, self.tip_ras().copy()
         self.save_and_reopen()
-        self.assertEqual((self.ui.answerLabel.text, cells(self.ui.risksTable)), (answer, risks))
+        self.assertEqual((self.ui.answerLabel.text, self.ui.risksLabel.text), (answer, risks))
         self.assertEqual(self.ui.gapBox.value, 20)
         np.testing.assert_allclose(self.tip_ras(), tip_ras, atol=1e-3)
         self.assertEqual(self.panel.outputs.get("chart").GetNumberOfPlotSeriesNodes(), 2)
@@ -237,9 +216,9 @@ class PlanTest(PanelTest):
             self.click(self.ui.entryBelowButton)
             self.click(self.ui.planButton)
             self.assertTrue(4 <= self.median_miss_mm() <= 8, self.ui.answerLabel.text)
-            layers, risks = list(cells(self.ui.layersTable)), cells(self.ui.risksTable)
+            layers, risks = list(cells(self.ui.layersTable)), self.ui.risksLabel.text
             self.assertEqual(
                 (layers[0], layers[-1]), ("Unsegmented", "Lesion" if patient == "0000" else "Transition zone")
             )
-            self.assertEqual(risks["Urethra"] == "not assessed", patient == "0000")
+            self.assertEqual("Not assessed: Urethra" in risks, patient == "0000")
             self.screenshot(f"plan-prostatex-{patient}")

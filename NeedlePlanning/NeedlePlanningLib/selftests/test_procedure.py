@@ -18,6 +18,7 @@ from needlekit.scene.geometry import matrix_to_world, points_ras, set_points_ras
 from needlekit.scene.plans import add_demo_case, add_point_list
 from needlekit.scene.procedure_scans import add_scan
 from needlekit.volume import Volume
+from NeedlePlanningLib.follow_needle import marked_needle
 
 POSE = rigid(np.radians([1.5, -1, 2]), np.array([2.0, 1.0, -135.0]))
 PRACTICE = Identity("PRACTICE", "2.25.2")
@@ -93,7 +94,7 @@ class ProcedureTest(PanelTest):
         self.open("Holes")
         first = self.holes.ranking
         self.assertIn(f"Lesion: hole {first.chosen.hole}", self.ui.answerLabel.text)
-        self.assertIn("Urethra", self.ui.cautionsLabel.text)
+        self.assertRegex(self.ui.cautionsLabel.text, "Urethra.*depends on the gun")
         self.answer_file_dialog(self.folder / "worksheet.html")
         self.press(self.ui.worksheetButton)
         self.assertIn(first.chosen.hole, (self.folder / "worksheet.html").read_text(encoding="utf-8"))
@@ -173,9 +174,11 @@ class ProcedureTest(PanelTest):
         self.assertIn("behind the template", cells[3][1])
         self.ui.targetsTable.cellClicked(1, 0)
         nearest, nodes = self.holes.ranking.straight.hole, slicer.mrmlScene.GetNumberOfNodes()
+        lesion = self.holes.guidance.rankings[0]
         points.SetNthControlPointPosition(0, -20, 0, 0)
         self.module.synchronize()
-        self.assertFalse(self.ui.resultBox.visible)
+        self.assertEqual(self.ui.targetsTable.item(1, 1).text(), "not ranked yet")
+        self.assertIs(self.holes.guidance.rankings[0], lesion)
         self.assertEqual(self.holes.outputs.get("Band95").GetPolyData().GetNumberOfPoints(), 0)
         self.rest()
         self.assertNotEqual(self.holes.ranking.straight.hole, nearest)
@@ -220,7 +223,7 @@ class ProcedureTest(PanelTest):
         self.assertIn("outside the scan", self.ui.answerLabel.text)
         set_points_ras(self.follow.outputs.get("Needle"), self.path(here.hole, 96))
         self.rest()
-        self.assertEqual(self.follow.insertions(), [])
+        self.assertEqual(self.follow.record.insertions, ())
         self.press(self.ui.acceptButton)
         self.assertIn("Chance if fired", self.ui.answerLabel.text)
         self.template.ui.throwBox.value = 25
@@ -251,7 +254,7 @@ class ProcedureTest(PanelTest):
         self.choose(self.ui.targetBox, 1)
         self.assertEqual(self.ui.holeBox.currentText, planned.hole)
         self.press(self.ui.acceptButton)
-        self.assertEqual(self.follow.insertions()[0].planned, planned)
+        self.assertEqual(self.follow.record.insertions[0].planned, planned)
         self.assertEqual(self.holes.guidance.rankings[2].target.hole, own)
         self.assertIn("gland's shift is not known", self.ui.detailLabel.text)
 
@@ -260,9 +263,9 @@ class ProcedureTest(PanelTest):
         self.ui.scanSelector.setCurrentNode(later)
         self.rest()
         self.press(self.ui.coreButton)
-        self.assertTrue(self.follow.insertions()[0].core_taken)
+        self.assertTrue(self.follow.record.insertions[0].core_taken)
         self.mark(self.path(planned.hole, planned.depth_mm + 5))
-        self.assertTrue(self.follow.needle().same_insertion)
+        self.assertTrue(marked_needle(self.follow).same_insertion)
         self.choose(self.ui.holeBox, self.ui.holeBox.currentIndex + 1)
         self.press(self.ui.acceptButton)
         self.assertEqual(self.holes.guidance.insertions, 2)
@@ -273,7 +276,7 @@ class ProcedureTest(PanelTest):
         self.ui.planningSelector.setCurrentNode(later)
         self.rest()
         self.assertIsNone(self.follow.sight.motion)
-        self.assertEqual(len(self.follow.insertions()), 2)
+        self.assertEqual(len(self.follow.record.insertions), 2)
         self.follow.gland.move_to(shift.planning_to_scan)
         self.settle()
         self.assertFalse(self.ui.planningSelector.enabled)
@@ -287,10 +290,10 @@ class ProcedureTest(PanelTest):
             self.place_template()
         self.assertIn("Lesion: hole", self.ui.answerLabel.text)
         self.assertEqual(self.ui.targetsTable.item(1, 1).text(), "not ranked yet")
-        self.assertFalse(self.ui.worksheetButton.enabled)
+        self.assertFalse(self.ui.worksheetButton.visible)
         self.press(self.ui.rankButton)
         self.assertEqual([each.straight.hole[2:] for each in self.holes.guidance.rankings[1:]], ["3", "2", "-2", "-3"])
-        self.assertTrue(self.ui.worksheetButton.enabled)
+        self.assertTrue(self.ui.worksheetButton.visible)
 
     def test_any_tab_opens_ready_and_compares_the_scans_patients(self):
         for key in ("Holes", "Follow"):
@@ -305,6 +308,38 @@ class ProcedureTest(PanelTest):
             chosen = self.template.parameters.frame_scan, self.follow.parameters.planning_scan
             self.assertEqual((*chosen, self.holes.parameters.targets), (frame, plan, points))
             self.assertIn("another patient", self.holes.error)
+        self.holes.parameters.targets = self.follow.parameters.planning_scan = None
+        self.save_and_reopen()
+        self.assertEqual((self.holes.parameters.targets, self.follow.parameters.planning_scan), (None, None))
+
+    def test_only_the_users_own_transform_excuses_another_frame_of_reference(self):
+        tiny = Volume(np.ones((2, 2, 2)), np.eye(4))
+        self.template.parameters.frame_scan = add_scan(slicer.mrmlScene, tiny, "frame", PRACTICE)
+        plan = add_scan(slicer.mrmlScene, tiny, "plan", Identity("PRACTICE", "2.25.9"))
+        self.follow.parameters.planning_scan = plan
+        transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode", "plan acquisition transform")
+        plan.SetAndObserveTransformNodeID(transform.GetID())
+        self.place_template()
+        self.assertIn("frame of reference", self.holes.error)
+        transform.SetAndObserveTransformNodeID(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode").GetID())
+        self.rest()
+        self.assertIsNotNone(self.holes.guidance)
+
+    def test_a_failed_write_or_a_deleted_scan_loses_no_needle(self):
+        self.place_template()
+        self.open("Follow")
+        self.ui.scanSelector.setCurrentNode(self.planning)
+        self.mark(self.path("G,-2", 90))
+        self.press(self.ui.acceptButton)
+        (self.folder / "report.html").write_text("earlier")
+        (self.folder / "report.csv").mkdir()
+        with patch("NeedlePlanningLib.follow_tab.choose_file", return_value=self.folder / "report.html"):
+            self.click(self.ui.reportButton)
+        self.assertIn("Cannot write", self.panel.error)
+        self.assertEqual((self.folder / "report.html").read_text(), "earlier")
+        slicer.mrmlScene.RemoveNode(self.planning)
+        self.rest()
+        self.assertEqual((self.ui.needlesTable.rowCount, self.holes.guidance.insertions), (1, 1))
 
     def test_a_watched_folder_that_is_gone_is_no_longer_shown_as_watched(self):
         self.open("Follow")
@@ -339,6 +374,3 @@ class ProcedureTest(PanelTest):
         self.follow.parameters.planning_scan = add_scan(slicer.mrmlScene, tiny, "plan", Identity("ANOTHER"))
         self.rest()
         self.assertIn("another patient", self.holes.error)
-        for key in ("Template", "Holes", "Follow"):
-            self.open(key)
-            self.assert_every_control_has_a_tooltip()

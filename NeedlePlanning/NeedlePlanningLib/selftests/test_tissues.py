@@ -3,8 +3,11 @@ import qt
 import slicer
 
 from needlekit.gui.selftest import PanelTest
-from needlekit.planning.tissues import read_priors
+from needlekit.planning.sketch import ellipsoid
+from needlekit.planning.tissues import Tissues, read_priors, write_priors
+from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
+from needlekit.scene.segmentations import set_segment
 from NeedlePlanningLib.tissues_tab import AVOID, DRAWN, NAME, PRESET
 
 
@@ -68,7 +71,7 @@ class TissuesTest(PanelTest):
         table.item(self.row("Pelvic floor"), AVOID).setCheckState(qt.Qt.Checked)
         table.cellWidget(self.row("Fat"), PRESET).currentText = "liver"
         self.settle()
-        self.assertIn("Pelvic floor over 99%", plan_tab.parameters.cautions)
+        self.assertIn("Pelvic floor over 99%", plan_tab.parameters.answer)
         self.answer_file_dialog(path)
         self.click(self.ui.saveButton)
         self.assertEqual(read_priors(path)["Fat"].preset, "liver")
@@ -77,6 +80,27 @@ class TissuesTest(PanelTest):
         self.answer_file_dialog(path)
         self.click(self.ui.loadButton)
         self.assertEqual(table.cellWidget(self.row("Fat"), PRESET).currentText, "liver")
+
+    def test_a_priors_file_brings_the_entry_error_of_its_setting(self):
+        plan_tab = self.module.panels["Plan"]
+        plan_tab.use_scenario("paper")
+        write_priors(self.folder / "priors.json", Tissues())
+        self.answer_file_dialog(self.folder / "priors.json")
+        self.click(self.ui.loadButton)
+        self.assertEqual((plan_tab.ui.scenarioBox.currentText, plan_tab.ui.angleBox.value), ("Patient", 2.2))
+
+    def test_two_files_unnamed_segments_stay_apart_and_a_click_shows_one(self):
+        nodes = [slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode") for _ in range(2)]
+        for node, width_mm in zip(nodes, (30, 8), strict=True):
+            set_segment(node, "Segment_1", "Segment_1", (1, 0, 0), ellipsoid((0, 0, width_mm), width_mm))
+        table, row = self.ui.segmentsTable, self.row("Segment_1 of file 2")
+        table.cellWidget(row, PRESET).currentText = "lesion"
+        table.cellClicked(row, NAME)
+        self.assertAlmostEqual(slicer.util.getNode("vtkMRMLSliceNodeRed").GetSliceOffset(), 8, delta=1)
+        self.assertEqual(self.panel.tissues()["Segment_1"].preset, "soft tissue")
+        slicer.mrmlScene.RemoveNode(nodes[0])
+        self.assertEqual(table.cellWidget(self.row("Segment_1"), PRESET).currentText, "lesion")
+        self.assertEqual(table.rowCount, 2)
 
     def test_a_few_clicks_on_a_bare_scan_make_a_case_to_plan_on(self):
         scan, *others = add_demo_case(slicer.mrmlScene)
@@ -104,3 +128,12 @@ class TissuesTest(PanelTest):
         self.panel.parameters.lesion_line.SetNthControlPointPositionWorld(1, [-3, -8, 0])
         self.settle()
         self.assertEqual(tab.ui.layersTable.rowCount, 2)
+
+        # As after the gland has moved: the lesion is still drawn where its line is.
+        moved = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+        slicer.util.updateTransformMatrixFromArray(moved, np.eye(4) + 6 * np.eye(4, k=3))
+        self.panel.parameters.sketch.SetAndObserveTransformNodeID(moved.GetID())
+        set_points_ras(self.panel.parameters.lesion_line, [[0, 0, 0], [10, 0, 0]])
+        self.settle()
+        centre_ras = self.panel.anatomy().voxel_centres_ras("Lesion (sketch)").mean(axis=0)
+        np.testing.assert_allclose(centre_ras, [5, 0, 0], atol=0.2)
