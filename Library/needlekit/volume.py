@@ -66,6 +66,14 @@ class Volume:
         return image
 
 
+def itk_name(path: Path) -> str:
+    """SimpleITK ends the whole process when it is given a name that is not UTF-8, as from an old archive."""
+    try:
+        return str(path).encode().decode()
+    except UnicodeError as error:
+        raise InputError(f"The path {path} is not UTF-8 text: rename it.") from error
+
+
 def read_image(path: Path) -> sitk.Image:
     """Read an image file with its metadata. One that is too large is refused from its header alone."""
     if not path.is_file():
@@ -73,7 +81,7 @@ def read_image(path: Path) -> sitk.Image:
     if not os.access(path, os.R_OK):
         raise InputError(f"Cannot read {path}: Permission denied.")
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
+    reader.SetFileName(itk_name(path))
     try:
         reader.ReadImageInformation()
         check_size(reader.GetSize(), path.name)
@@ -113,8 +121,9 @@ def read_volume(path: Path) -> Volume:
 
 def write_image(path: Path, image: sitk.Image) -> None:
     with replacing(path) as scratch:
+        name = itk_name(scratch)
         try:
-            sitk.WriteImage(image, str(scratch), useCompression=True, compressionLevel=1)
+            sitk.WriteImage(image, name, useCompression=True, compressionLevel=1)
             read_image(scratch)  # ITK does not report every failure to write.
         except (RuntimeError, InputError) as error:
             raise InputError(f"Cannot write {path} as an image: the disk may be full.") from error

@@ -74,6 +74,14 @@ def test_an_image_that_itk_cut_short_without_a_word_replaces_nothing(tmp_path, m
     assert path.read_bytes() == whole
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such a name")
+def test_an_image_whose_name_is_not_utf_8_is_refused(tmp_path):
+    path = tmp_path / os.fsdecode("ä.nrrd".encode("latin-1"))
+    path.touch()
+    with pytest.raises(InputError, match="rename it"):
+        read_volume(path)
+
+
 def test_only_filled_rows_count_toward_the_limit(tmp_path):
     path, columns = tmp_path / "table.csv", [Column("a"), Column("b")]
     path.write_text("a,b\n1,2\n" + ",\n" * (MAX_ROWS + 1))
