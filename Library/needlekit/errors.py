@@ -9,6 +9,9 @@ from types import ModuleType
 class InputError(ValueError):
     """The user's input cannot be used. The message is one line that names the cause."""
 
+    def __str__(self) -> str:
+        return " ".join(super().__str__().split("\n"))  # A name that it quotes may hold a line break.
+
 
 def explain(error: Exception) -> tuple[str, str]:
     """One line for the user, and a traceback if the fault is NeedleKit's own."""

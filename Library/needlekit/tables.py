@@ -32,11 +32,22 @@ from needlekit.table_text import (
     parse_number,
 )
 
-__all__ = ["FORCE_N", "LENGTH_MM", "Column", "MissingColumns", "Table", "read_table", "table_from_rows", "write_csv"]
+__all__ = [
+    "FORCE_N",
+    "LENGTH_MM",
+    "Column",
+    "MissingColumns",
+    "Table",
+    "extras_to_read",
+    "read_table",
+    "table_from_rows",
+    "write_csv",
+]
 
 MAX_BYTES = 50_000_000
 MAX_ROWS = 500_000
 MAX_TITLE_ROWS = 50
+WORKBOOKS = (".xlsx", ".xlsm")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # A spreadsheet can save a million empty rows under a small table.
 FILLED_LINE = re.compile(r"^[^\w\n]*+\w", re.MULTILINE)
@@ -281,6 +292,11 @@ def _check_size(size: int, limit: int, name: str) -> None:
         raise InputError(f"{name} has {size / 1e6:,.0f} MB, and the limit is {limit / 1e6:,.0f} MB.")
 
 
+def extras_to_read(*paths: Path | str) -> list[str]:
+    """What a panel must have installed for these tables."""
+    return ["xlsx"] if any(Path(path).suffix.lower() in WORKBOOKS for path in paths) else []
+
+
 def read_table(path: Path, columns: Sequence[Column]) -> Table:
     """Read the named columns of a CSV, TSV or xlsx file of at most 50 MB and 500,000 rows."""
     suffix = path.suffix.lower()
@@ -288,7 +304,7 @@ def read_table(path: Path, columns: Sequence[Column]) -> Table:
         raise InputError(f"{path.name} is of a kind that cannot be read: save it as xlsx or CSV.")
     try:
         _check_size(path.stat().st_size, MAX_BYTES, path.name)
-        return (_read_workbook if suffix in (".xlsx", ".xlsm") else _read_delimited)(path, columns)
+        return (_read_workbook if suffix in WORKBOOKS else _read_delimited)(path, columns)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 

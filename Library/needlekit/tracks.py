@@ -71,13 +71,14 @@ def _problem(points_mm: Array) -> str | None:
 
 
 def points_from_table(table: Table, default_case: str) -> list[tuple[str, str, Array]]:
-    """Each track's case, name and points, unchecked. Case names that differ only in letter case are one patient."""
+    """Each track's case, name and points, unchecked. Names that differ only in letter case are the same."""
     cases = table.text("case") if "case" in table else [default_case] * len(table)
     points_mm = np.column_stack([table.numbers(f"{axis}_mm", -MAX_COORDINATE_MM, MAX_COORDINATE_MM) for axis in "xyz"])
-    spellings: dict[str, str] = {}
+    spellings: dict[tuple[str, ...], str] = {}
     rows: dict[tuple[str, str], list[int]] = {}
     for row, (case, name) in enumerate(zip(cases, table.text("track"), strict=True)):
-        rows.setdefault((spellings.setdefault(case.casefold(), case), name), []).append(row)
+        own_case = spellings.setdefault((case.casefold(),), case)
+        rows.setdefault((own_case, spellings.setdefault((own_case, name.casefold()), name)), []).append(row)
     return [(case, name, points_mm[own]) for (case, name), own in rows.items()]
 
 

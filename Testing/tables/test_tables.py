@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from needlekit import tables
 from needlekit.errors import InputError
 from needlekit.tables import FORCE_N, LENGTH_MM, Column, read_table, table_from_rows, write_csv
+from needlekit.tracks import read_tracks
 
 COLUMNS = [
     Column("case", ("patient",)),
@@ -145,3 +146,9 @@ def test_written_text_is_no_formula_and_reads_back(tmp_path):
     write_csv(tmp_path / "t.csv", ["case", "x_mm", "force_n"], [[name, np.float64(-1.125), 2] for name in names])
     assert (tmp_path / "t.csv").read_text("utf-8-sig").splitlines()[1] == '"\'=1+1",-1.125,2'
     assert values(read_table(tmp_path / "t.csv", COLUMNS)) == (names, [-1.125] * 4, [2] * 4)
+
+
+def test_a_track_whose_name_changes_case_stays_one_track(tmp_path):
+    (tmp_path / "tracks.csv").write_text("case,track,x,y,z\np,ACR,0,0,0\np,ACR,0,0,10\nP,acr,0,0,20\np,acr,0,0,30\n")
+    (track,) = read_tracks(tmp_path / "tracks.csv")
+    assert (track.name, len(track.points_mm)) == ("ACR", 4)
