@@ -73,7 +73,9 @@ def start_placing(markups: Any, keep_placing: bool = False) -> None:
 def choose_file(title: str, file_filter: str, save_as: str = "") -> Path | None:
     parent = slicer.util.mainWindow()
     if save_as:
-        chosen = qt.QFileDialog.getSaveFileName(parent, title, save_as, file_filter)
+        # Qt would offer the working directory, which is often Slicer's own, and read-only.
+        offered = str(Path(slicer.app.defaultScenePath, save_as))
+        chosen = qt.QFileDialog.getSaveFileName(parent, title, offered, file_filter)
     else:
         chosen = qt.QFileDialog.getOpenFileName(parent, title, "", file_filter)
     return Path(chosen) if chosen else None

@@ -46,7 +46,7 @@ def set_points_ras(markups: Any, points: ArrayLike) -> None:
 
 def volume_in_world(node: Any) -> Volume:
     """A scalar or label volume node. The voxels are the node's own unless it is warped: do not write to them."""
-    if node.GetImageData() is None:
+    if node.GetImageData() is None or node.GetImageData().GetPointData().GetScalars() is None:
         raise InputError(f"{node.GetName()} has no voxels.")
     if node.GetImageData().GetNumberOfScalarComponents() > 1:
         raise InputError(f"{node.GetName()} is a colour or 4D image, and a 3D image with one value a voxel is needed.")

@@ -48,4 +48,5 @@ def frame_in_3d(scene: Any, entry_ras: ArrayLike, tip_ras: ArrayLike) -> None:
         backward = unit(np.subtract(node.GetPosition(), node.GetFocalPoint()))
         node.SetFocalPoint(centre_ras)
         node.SetPosition(centre_ras + backward * reach_mm / np.tan(np.radians(node.GetViewAngle() / 2)))
+        node.SetParallelScale(reach_mm)
         node.ResetClippingRange()
