@@ -145,6 +145,22 @@ def solid(args: argparse.Namespace) -> None:
     )
 
 
+def beside(_args: argparse.Namespace) -> None:
+    """Nodules from the 3D table that are not under the points: up to 9 mm from a row, or from a grid's edge."""
+    for name, points_mm, lowest_y_mm in (
+        ("a row", grid_points(19, 1, 2.0), -9),
+        ("a grid", grid_points(13, 7, 3.0), 9),
+    ):
+        random, held = np.random.default_rng(0), []
+        for seed in range(50):
+            nodule = random.uniform((-10, lowest_y_mm, 0.5, 8, 2), (10, points_mm[:, 1].max() + 9, 7, 20, 5))
+            for found in analyse(simulate(points_mm, [nodule], noise=0.005, seed=seed)).found[:1]:
+                intervals = (found.y_interval_mm, found.depth_interval_mm, found.diameter_interval_mm)
+                held.append(list(map(holds, intervals, nodule[1:4])))
+        shares = ", ".join(f"{share:.0%}" for share in np.mean(held, axis=0))
+        print(f"Beside {name}: {len(held)} of 50 found. The intervals hold y, depth and diameter in {shares}")
+
+
 def table_error(args: argparse.Namespace) -> None:
     for name, nodules in (("paper", cases.PAPER), ("any-contrast", cases.ANY_CONTRAST)):
         fresh = np.expm1(np.log(cases.solved(name, args.checkpoints) / cases.solved("none", args.checkpoints)))
@@ -212,7 +228,9 @@ def speed(_args: argparse.Namespace) -> None:
             print(f"{len(points_mm)} points, {count} nodules: {seconds} s", flush=True)
 
 
-PARTS = {part.__name__: part for part in (table_error, accuracy, paper, solid, false_alarms, limits, real, speed)}
+PARTS = {
+    part.__name__: part for part in (table_error, accuracy, paper, solid, beside, false_alarms, limits, real, speed)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

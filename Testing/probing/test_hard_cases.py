@@ -45,6 +45,12 @@ def test_a_saturated_sensor_does_not_split_or_widen_a_nodule():
         assert holds(nodule.diameter_interval_mm, 14) and "saturated" in analysis.notes[0]
 
 
+def test_a_nodule_that_only_saturated_presses_felt_is_not_passed_over():
+    measured = simulate(GRID, [])
+    analysis = from_table(measured, force_n=np.where(np.isin(np.arange(42), (16, 17, 23)), 2.0, measured.forces_n))
+    assert wording.answer(analysis).startswith("The sensor saturated at x -6, y -3")
+
+
 def test_a_coarse_sensors_last_digit_is_not_a_nodule():
     forces_n = np.where(np.isin(np.arange(42), (16, 17)), 0.31, 0.30)
     assert not from_table(simulate(GRID, []), force_n=forces_n).found

@@ -41,6 +41,8 @@ def watch(action: Callable[[], Any]) -> str:
     """Do `action`, wait until the window and the workers are idle, and say how long that took and it froze."""
     loop, timer, drawing = qt.QEventLoop(), qt.QTimer(), _drawing()
     ticks = [(time.perf_counter(), drawing.seconds)]
+    action()
+    last_work = time.perf_counter()
 
     def tick() -> None:
         nonlocal last_work
@@ -51,8 +53,6 @@ def watch(action: Callable[[], Any]) -> str:
             loop.quit()
         ticks.append((now, drawing.seconds))
 
-    action()
-    last_work = time.perf_counter()
     timer.connect("timeout()", tick)
     timer.start(2)
     loop.exec_()

@@ -100,6 +100,7 @@ def analyse(measurements: Measurements, settings: Settings | None = None, progre
         threshold=settings.threshold,
         probe_diameter_mm=diameter_mm,
         indentation_mm=indentation_mm,
+        saturated_mm=measurements.saturated_mm,
     )
     if settings.method == "paper":
         from needlekit.probing import sharpness  # scipy.signal takes half a second to import.

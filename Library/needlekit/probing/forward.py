@@ -5,10 +5,9 @@ A nodule is a row of x, y, depth of its top, diameter (all mm) and stiffness con
 
 import itertools
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError, check_range
@@ -44,8 +43,14 @@ def load_table(name: str) -> dict[str, Array]:
         return dict(stored)
 
 
+def _spline(x: Array, y: Array, **options: Any) -> Any:
+    from scipy.interpolate import make_interp_spline  # Slow to import, and the panel opens without it.
+
+    return make_interp_spline(x, y, **options)
+
+
 def refined(table: Array, axis: int, known: Array, wanted: Array) -> Array:
-    weights = make_interp_spline(known, np.eye(len(known)), k=3, bc_type="natural")(wanted)
+    weights = _spline(known, np.eye(len(known)), k=3, bc_type="natural")(wanted)
     return np.moveaxis(np.tensordot(weights.astype(np.float32), table, (1, axis)), 0, axis)
 
 
@@ -161,7 +166,7 @@ class Sheet:
         self._mirror = np.where(x_mm > 0, -1.0, 1.0)
         from_side_mm = grids.BOX_MM / 2 - np.abs(x_mm)
         self._probe = cell(from_side_mm, grids.SHEET_PROBES_MM)
-        softer_sides = make_interp_spline(grids.SHEET_PROBES_MM, np.log(self._table.plain_forces), k=2)
+        softer_sides = _spline(grids.SHEET_PROBES_MM, np.log(self._table.plain_forces), k=2)
         self.backgrounds = [softer_sides(from_side_mm), np.zeros(len(x_mm))]
         self._offsets = np.arcsinh(grids.SHEET_OFFSETS_MM / 8)
         self._axes = (np.log(grids.SHEET_DEPTHS_MM + 2), np.log(grids.SHEET_DIAMETERS_MM), FINE_LOG_EXCESS)

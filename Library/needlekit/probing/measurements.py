@@ -1,7 +1,7 @@
 """Turns a table of probing forces, peaks or whole curves, into one force at each distinct point."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +43,8 @@ class Measurements:
     notes: tuple[str, ...] = ()
     reached_mm: Array | None = None
     """Each point's own indentation, from which its force was scaled by Hertz's law."""
+    saturated_mm: Array = field(default_factory=lambda: np.zeros((0, 2)))
+    """The x and y of presses that gave no force but the sensor's limit."""
 
     def __post_init__(self) -> None:
         if self.points_mm.shape != (len(self.forces_n), 2) or not np.isfinite(self.points_mm).all():
@@ -103,6 +105,8 @@ def _from_table(table: Table) -> Measurements:
         notes.append(
             f"Rows left out for reading exactly {forces[clipped][0]:g}, as a saturated sensor does: {clipped.sum()}."
         )
+    saturated_mm = places[clipped, :2]
+    saturated_mm = saturated_mm[KDTree(places[kept, :2]).query(saturated_mm)[0] > 2 * SAME_PLACE_MM]
     labels = np.array(table.text("probe", blank_ok=True))[kept]
     places, forces, depths = places[kept], forces[kept], depths[kept]
     slope, presses = _slope(places), press_rows(places, depths, labels)
@@ -124,6 +128,7 @@ def _from_table(table: Table) -> Measurements:
         force_unit_known=table.units["force_n"] is not None,
         notes=tuple(notes),
         reached_mm=merged[:, 3] if indentation_mm else None,
+        saturated_mm=saturated_mm,
     )
     if table.units["x_mm"] is None and (span := np.ptp(merged[:, :2], axis=0).max()) < NARROWEST_WITHOUT_UNIT:
         raise InputError(

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
+from needlekit.planning.anatomy import Anatomy
 from needlekit.planning.presets import match_preset
 from needlekit.planning.zones import check_whole_gland
 from needlekit.volume import Volume
@@ -25,15 +25,8 @@ class Region:
 
     @classmethod
     def of(cls, anatomy: Anatomy, names: Sequence[str]) -> "Region":
-        if absent := [name for name in names if name not in anatomy.names]:
-            raise InputError(f'There is no segment "{absent[0]}". There are: {", ".join(anatomy.names)}.')
-        chosen = dict.fromkeys(names, 1)
-        masks = [
-            Volume(table[layer.labels.voxels], layer.labels.ijk_to_ras)
-            for layer in anatomy.layers
-            if (table := layer.table(chosen, np.dtype(np.uint8))).any()
-        ]
-        return cls([LabelLayer.of(mask, {}).labels for mask in masks])
+        parts = (part.labels for name in names for part in anatomy.parts(name))
+        return cls([Volume((part.voxels > 0).astype(np.uint8), part.ijk_to_ras) for part in parts])
 
     def voxel_centres_ras(self) -> Array:
         return np.vstack([mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]) for mask in self.masks])

@@ -69,6 +69,8 @@ class Analysis:
     """The probability at which the outlines are drawn."""
     probe_diameter_mm: float
     indentation_mm: float
+    saturated_mm: Array
+    """The x and y of presses that were left out for being at the sensor's limit."""
     noise: float | None = None
     """As a share of the force."""
     tissue_modulus_kpa: float | None = None

@@ -53,6 +53,10 @@ def answer(analysis: Analysis) -> str:
         subject = "1 nodule found" if len(found) == 1 else f"{len(found)} nodules found. The first is"
         text = f"{subject} {_place(first)}: {size} mm wide, {depth} mm deep"
         text += "." if analysis.method == "paper" else f", probability {_probability(analysis, first)}."
+    for x_mm, y_mm in analysis.saturated_mm:
+        if all(np.hypot(x_mm - each.x_mm, y_mm - each.y_mm) > each.diameter_mm for each in found):
+            text = f"The sensor saturated at x {x_mm:z.0f}, y {y_mm:z.0f}: probe there less deeply. Elsewhere: {text}"
+            break
     return f"{text} Round nodules do not explain these forces." if analysis.unexplained else text
 
 
