@@ -1,15 +1,19 @@
 import json
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logit
 
+from needlekit.biopsy.men import man_columns, men_of
 from needlekit.biopsy.model import SHIPPED, loads_model, shipped_model
-from needlekit.biopsy.score import score_man
+from needlekit.biopsy.score import score_man, score_men
+from needlekit.biopsy.simulate import invent_men
 from needlekit.biopsy.wording import headline, input_rows, option_rows
 from needlekit.errors import InputError
+from needlekit.tables import table_from_rows
 
 MAN = {"age": 66, "psa": 6.5, "volume": 45, "pirads": 5}
 OPTIONS = ("--age", 66, "--psa", 6.5, "--volume", 45)
@@ -130,3 +134,13 @@ def test_a_clinics_table_gives_a_row_for_every_man(command, tmp_path):
 def test_an_impossible_value_names_its_row_and_column(command, tmp_path):
     (tmp_path / "men.csv").write_text("age,psa,volume,pirads\n66,6,45,4\n660,6,45,4\n")
     assert 'row 3, column "age": "660" is outside 18 to 110' in command.refusal("score", tmp_path / "men.csv")
+
+
+@given(st.permutations(range(6)), st.sampled_from([("cc", 1), ("mL", 1), ("mm3", 1000)]))
+def test_the_order_of_the_men_and_the_unit_of_volume_change_no_score(order, unit):
+    inputs = invent_men(6, np.random.default_rng(0))[:, :4]
+    rows = [["age", "psa", f"volume ({unit[0]})", "pirads"], *(inputs[order] * (1, 1, unit[1], 1)).tolist()]
+    scores = score_men(men_of(table_from_rows(rows, man_columns(()), "The table")))
+    for score, man in zip(scores, inputs[order], strict=True):
+        alone = score_man(*man)
+        assert (score.recommendation, score.p_sb_dominant) == (alone.recommendation, pytest.approx(alone.p_sb_dominant))

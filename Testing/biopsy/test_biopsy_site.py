@@ -80,6 +80,11 @@ def test_validation_on_fresh_men_confirms_a_good_model_and_condemns_it_elsewhere
     assert "Do not follow this model here" in (tmp_path / "report.html").read_text("utf-8")
 
 
+def test_a_models_own_cohort_does_not_pass_for_a_validation(with_signal, command):
+    cohort = with_signal.model.with_name("cohort.csv")
+    assert command.text("score-validate", cohort, "--model", with_signal.model).startswith("This is no validation")
+
+
 def test_the_tcia_sheet_trains_as_it_is_though_it_has_no_age_or_pirads(command, tmp_path):
     rng, book = np.random.default_rng(0), openpyxl.Workbook()
     book.active.append(

@@ -13,7 +13,7 @@ from needlekit.biopsy.comparison import Comparison
 from needlekit.biopsy.evidence import RING_MM, SCORED_PIRADS
 from needlekit.biopsy.inputs import INPUTS, LABELS, PIRADS
 from needlekit.biopsy.metrics import validate
-from needlekit.biopsy.model import Model, shipped_model
+from needlekit.biopsy.model import Model, Validation, shipped_model
 from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, PERILESIONAL, TARGETED_ONLY, Score, predict
 from needlekit.biopsy.site import Findings, cohort_warnings, common_figures, score_cohort
 from needlekit.biopsy.study import BOOSTED, check_outcomes
@@ -43,6 +43,10 @@ def broken_promises(cohort: Cohort, scores: list[Score]) -> list[str]:
     return warnings
 
 
+def _counts(validation: Validation) -> tuple[int, ...]:
+    return validation.biopsies, validation.men, validation.sb_dominant, validation.missed
+
+
 def validate_model(
     cohort: Path,
     report: Path | None = None,
@@ -70,6 +74,11 @@ def validate_model(
         f"{signal_sentence(validation)} It expected {probabilities[scored].sum():.0f} to be SB dominant, and "
         f"{validation.sb_dominant} were."
     )
+    if _counts(validation) == _counts(model.validation):
+        summary = (
+            f"This is no validation: {biopsies.source} seems to be the cohort that the model was trained on. "
+            f"On men that it had not seen, its AUC was {interval_text(model.validation.auc)}."
+        )
     broken = broken_promises(biopsies, scores)
     warnings = broken + cohort_warnings(biopsies)
     if not scored.all():
