@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 from slicer.i18n import tr as _
 
@@ -164,9 +165,15 @@ class BendingTab(Panel):
 
     def _use_tracks(self, result: tuple[list[Track], list[str]]) -> None:
         tracks, notes = result
-        with slicer.util.RenderBlocker():
-            curves = [add_track(slicer.mrmlScene, track) for track in tracks]
         with slicer.util.NodeModify(self.parameters):
-            self.parameters.path, self.parameters.is_measured = curves[0], len(tracks[0].points_mm) > 2
+            self.parameters.path = add_track(slicer.mrmlScene, tracks[0])
+            self.parameters.is_measured = len(tracks[0].points_mm) > 2
         self.module.synchronize()
         self.show_error(" ".join(notes) or self.error)
+        self._add_in_turn(tracks[1:], self.parameters)
+
+    def _add_in_turn(self, tracks: list[Track], parameters: Any) -> None:
+        """Between events, since Slicer is slow to add a curve. It stops if the scene is closed."""
+        if tracks and parameters is self.parameters:
+            add_track(slicer.mrmlScene, tracks[0])
+            qt.QTimer.singleShot(1, lambda: self._add_in_turn(tracks[1:], parameters))

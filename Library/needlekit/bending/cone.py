@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from needlekit.arrays import Array
 
@@ -63,7 +64,7 @@ def calibrate(spreads: Array, distances_mm: Array, errors_mm: Array, tracks: Arr
     ratios = errors_mm / np.sqrt(spreads @ weights)
     bands = [(distances_mm >= low) & (distances_mm < high) for low, high in itertools.pairwise(BAND_EDGES_MM)]
     bands = [band for band in bands if len(np.unique(tracks[band])) >= TRACKS_A_BAND] or [np.isfinite(ratios)]
-    farthest_mm = np.sort([distances_mm[tracks == track].max() for track in np.unique(tracks)])
+    farthest_mm = np.sort(ndimage.maximum(distances_mm, tracks, np.unique(tracks)))
     return Cone(
         weights,
         np.array([np.median(distances_mm[band]) for band in bands]),

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from needlekit.arrays import Array
 from needlekit.bending.rod import across
@@ -55,7 +56,9 @@ class Shape:
         self.line_solver = right.T / scales @ left[:, :2].T
         # In this basis, what no straight line explains has a diagonal covariance at every point of the grid.
         self.covariance = _covariance(self.stations_mm, self.stations_mm)
-        spectrum, rotation = np.linalg.eigh(left[:, 2:].T @ self.covariance @ left[:, 2:])
+        # Not numpy's driver, which wakes BLAS threads: in Slicer's own process, on a busy computer, they freeze it.
+        parts = [eigh(part, driver="ev", check_finite=False) for part in left[:, 2:].T @ self.covariance @ left[:, 2:]]
+        spectrum, rotation = map(np.array, zip(*parts, strict=True))
         self.basis = left[:, 2:] @ rotation
         bending = CURVATURE_PER_MM[:, None] ** 2 * spectrum.clip(0)[:, None, None]
         variances = NOISE_MM[:, None, None] ** 2 + bending

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
 from needlekit.arrays import Array, frame_along, unit
@@ -22,6 +21,8 @@ def interpolate_rows(wanted: Array, stations: Array, rows: Array) -> Array:
 
 def resample(points_mm: Array) -> Array:
     """Points 1 mm apart along the PCHIP curve, from the first point to the last whole step."""
+    from scipy.interpolate import PchipInterpolator  # Slow to import, and a plan does without it.
+
     # PCHIP works axis by axis. In the track's own axes, its curve does not depend on how the patient lay.
     centre = points_mm.mean(axis=0)
     axes = np.linalg.svd(points_mm - centre, full_matrices=False)[2]

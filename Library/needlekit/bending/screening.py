@@ -30,7 +30,8 @@ def eliminate(design: Array, targets: Array, groups: Array) -> tuple[Array, floa
     because features often say the same thing, and would then all look needless together.
     """
     both = np.column_stack([design / np.sqrt((design**2).sum(axis=0)), targets])
-    moments = np.array([both[groups == group].T @ both[groups == group] for group in np.unique(groups)])
+    order = np.argsort(groups, kind="stable")
+    moments = np.array([rows.T @ rows for rows in np.split(both[order], np.flatnonzero(np.diff(groups[order])) + 1)])
     total, count = moments.sum(axis=0), len(moments)
     p_values, kept = np.ones(design.shape[1]), list(range(design.shape[1]))
     while kept:

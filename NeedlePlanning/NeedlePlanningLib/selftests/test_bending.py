@@ -93,12 +93,15 @@ class BendingTest(PanelTest):
         self.assertIn("outside its scan", self.ui.predictButton.text)
 
     def test_one_patients_tracks_are_loaded_from_a_table(self) -> None:
-        for second_case, count in (("Q", 0), ("P", 2)):
-            write_tracks(self.folder / "tracks.csv", [Track("P", "LA", ARC_MM), Track(second_case, "RA", ARC_MM + 9)])
+        for second_case, count in (("Q", 0), ("P", 3)):
+            write_tracks(
+                self.folder / "tracks.csv",
+                [Track("P", "LA", ARC_MM), *(Track(second_case, f"R{mm}", ARC_MM + mm) for mm in (9, 18))],
+            )
             self.answer_file_dialog(self.folder / "tracks.csv")
             self.click(self.ui.loadTracksButton)
             self.assertEqual("2 patients" in self.panel.error, not count)
-            self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode")), count)
+            self.wait_until(lambda n=count: len(slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode")) == n, 20)
         np.testing.assert_allclose(points_ras(self.panel.parameters.path), ARC_MM, atol=1e-3)
         self.click(self.ui.predictButton)
         self.assertIn("from the straight line", self.ui.answerLabel.text)
