@@ -19,6 +19,7 @@ from needlekit.scene.bending import PREDICTION_ROLES, add_track, show_prediction
 from needlekit.scene.geometry import points_ras
 from needlekit.scene.outputs import users_nodes
 from needlekit.scene.views import align_slices, frame_in_3d
+from needlekit.tables import extras_to_read
 from needlekit.tracks import Track
 from NeedlePlanningLib.bending_images import ImagesSection
 from NeedlePlanningLib.bending_model import ModelSection
@@ -160,8 +161,9 @@ class BendingTab(Panel):
 
     def _load_tracks(self) -> None:
         if path := choose_file(_("Load one patient's tracks"), _("Tracks (*.csv *.tsv *.txt *.xlsx *.json)")):
-            extras = ["xlsx"] if path.suffix.lower() == ".xlsx" else []
-            self.run(jobs.read_case, {"path": path, "reader": self.models.reader()}, self._use_tracks, extras)
+            self.run(
+                jobs.read_case, {"path": path, "reader": self.models.reader()}, self._use_tracks, extras_to_read(path)
+            )
 
     def _use_tracks(self, result: tuple[list[Track], list[str]]) -> None:
         tracks, notes = result

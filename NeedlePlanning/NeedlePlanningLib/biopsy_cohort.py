@@ -12,6 +12,7 @@ from needlekit.biopsy.model import Model, loads_model, read_model, shipped_model
 from needlekit.biopsy.site import Findings
 from needlekit.biopsy.study import TrainingSettings
 from needlekit.gui.widgets import choose_file, choose_folder, open_in_browser, set_text
+from needlekit.tables import extras_to_read
 
 
 class CohortSection:
@@ -80,8 +81,7 @@ class CohortSection:
         }
 
     def _extras(self) -> list[str]:
-        tables = (self.panel.parameters.cohort, self.panel.parameters.cores)
-        return ["xlsx"] if any(Path(path).suffix.lower().startswith(".xls") for path in tables) else []
+        return extras_to_read(Path(self.panel.parameters.cohort), Path(self.panel.parameters.cores))
 
     def _train(self) -> None:
         parameters = self.panel.parameters

@@ -23,6 +23,7 @@ from needlekit.scene.geometry import points_ras, set_points_ras
 from needlekit.scene.outputs import users_nodes
 from needlekit.scene.plans import add_point_list, table_rows
 from needlekit.scene.segmentations import anatomy_of, segment_names
+from needlekit.tables import extras_to_read
 from ProbingAnalysisLib.parameters import PLACEMENTS, TOWARDS, ProbingParameters
 
 # Lists whose entries are translated, with the stored value of each.
@@ -137,8 +138,7 @@ class ProbingPanel(Panel):
 
     def _load(self) -> None:
         if path := choose_file(_("Load probing forces"), _("Tables (*.csv *.tsv *.txt *.xlsx);;All files (*)")):
-            extras = ["xlsx"] if path.suffix.lower() in (".xlsx", ".xlsm") else []
-            self.run(read_columns, {"path": path}, partial(self._use_columns, path.stem), extras)
+            self.run(read_columns, {"path": path}, partial(self._use_columns, path.stem), extras_to_read(path))
 
     def _use_columns(self, name: str, columns: dict[str, Array]) -> None:
         self.parameters.table = probing.add_table(slicer.mrmlScene, name, columns)
