@@ -3,26 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-import qt
-import slicer
 from SampleData import SampleDataLogic
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
-# Each one's module and panel, the function that makes it, and the one in `needlekit.gui.samples` that adds it.
-SAMPLES = {
-    "GeneratedPelvis": ("NeedlePlanning", "Plan", "planning.pelvis:demo_case", "add_pelvis"),
-    "GeneratedZFrame": ("NeedlePlanning", "Template", "samples:pelvis_and_frame_scan", "add_procedure"),
-    "GeneratedNeedleScan": (
-        "NeedleLocalization",
-        "FindNeedle",
-        "localization.simulate:example_scan",
-        "add_needle_scan",
-    ),
-    "GeneratedBiopsy": ("NeedlePlanning", "Biopsy", "planning.pelvis:demo_case", "add_biopsy"),
-    "GeneratedTrack": ("NeedlePlanning", "Bending", "samples:measured_track", "add_track"),
-    "GeneratedForces": ("ProbingAnalysis", "Probing", "probing.simulate:example_columns", "add_forces"),
-}
+NAMES = [f"Generated{case}" for case in ("Pelvis", "ZFrame", "NeedleScan", "Biopsy", "Track", "Forces")]
 
 
 class NeedleKitSamples(ScriptedLoadableModule):
@@ -31,7 +16,7 @@ class NeedleKitSamples(ScriptedLoadableModule):
         parent.title = _("NeedleKit samples")
         parent.hidden = True
         parent.dependencies = ["SampleData"]
-        for name in SAMPLES:
+        for name in NAMES:
             SampleDataLogic.registerCustomSampleDataSource(
                 category="NeedleKit",
                 sampleName=name,
@@ -43,25 +28,9 @@ class NeedleKitSamples(ScriptedLoadableModule):
 
 
 def open_sample(name: str = "GeneratedPelvis") -> None:
-    module_name, key, maker, adder = SAMPLES[name]
-    module = slicer.util.getModuleWidget(module_name)
+    from needlekit.gui import samples
 
-    def start() -> None:
-        from needlekit.gui import samples
-
-        if key == "FindNeedle" and _is_following():
-            slicer.util.getModuleWidget("NeedlePlanning").show("Follow")  # It takes up each new scan by itself.
-        else:
-            module.show(key)
-        samples.open_sample(module.panels[key], f"needlekit.{maker}", getattr(samples, adder))
-
-    qt.QTimer.singleShot(0, start)
-
-
-def _is_following() -> bool:
-    planning = getattr(slicer.modules, "NeedlePlanningWidget", None)
-    follow = planning and planning.panels.get("Follow")
-    return bool(follow and follow.parameters and follow.parameters.is_following)
+    samples.open_sample(name)
 
 
 class NeedleKitSamplesTest(ScriptedLoadableModuleTest):

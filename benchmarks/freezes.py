@@ -8,10 +8,10 @@ from functools import partial
 import slicer
 
 from needlekit.gui.heartbeat import watch
-from NeedleKitSamples import SAMPLES, open_sample
+from NeedleKitSamples import NAMES, open_sample
 
 slicer.util.mainWindow().resize(1366, 768)
-for name in SAMPLES:
+for name in NAMES:
     slicer.mrmlScene.Clear()
     slicer.util.selectModule("SampleData")
     slicer.app.processEvents()

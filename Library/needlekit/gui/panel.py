@@ -13,6 +13,7 @@ from slicer.i18n import tr as _
 from slicer.util import VTKObservationMixin
 
 from needlekit.errors import explain
+from needlekit.files import check_writable
 from needlekit.gui.packages import ensure_packages
 from needlekit.gui.widgets import empty_on_removal, scroll_to
 from needlekit.gui.worker import Job, Worker, worker_for
@@ -143,6 +144,8 @@ class Panel(VTKObservationMixin):
         extras: Collection[str] = (),
     ) -> None:
         """Call `function` in the worker. `on_result` is called only if the inputs are still the same."""
+        if out := arguments.get("out"):
+            check_writable(out)
         self.cancel()
 
         def succeed(result: Any) -> None:

@@ -1,13 +1,13 @@
 """Opens the cases of Sample Data. The worker makes each, and it is added in short steps, so the window stays alive."""
 
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from typing import Any
 
 import qt
 import slicer
 
 from needlekit.arrays import Array
-from needlekit.gui.panel import Panel
 from needlekit.planning.pelvis import DemoCase
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
@@ -18,20 +18,46 @@ PAUSE_MS = 20
 Steps = Iterator[None]
 
 
-def open_sample(panel: Panel, maker: str, add: Callable[[Any, Any], Steps]) -> None:
-    """`maker` names the function whose result `add` is given."""
+def open_sample(name: str) -> None:
+    _play(_opening(*SAMPLES[name]))
+
+
+def _play(steps: Steps) -> None:
+    """Each `yield` lets the window draw and answer."""
+
+    def advance() -> None:
+        with suppress(StopIteration):
+            next(steps)
+            _play(steps)
+
+    qt.QTimer.singleShot(PAUSE_MS, advance)
+
+
+def _opening(module_name: str, key: str, maker: str, add: Callable[[Any, Any], Steps]) -> Steps:
+    module = slicer.util.getModuleWidget(module_name)
+    yield
+    panel = module.panels[key]
+    yield
+    if key == "FindNeedle" and _is_following():
+        slicer.util.getModuleWidget("NeedlePlanning").show("Follow")  # It takes up each new scan by itself.
+    else:
+        module.show(key)
     parameters = panel.parameters
 
-    def advance(steps: Steps) -> None:
-        # Unless the scene has been closed or replaced.
-        if panel.parameters is parameters:
-            with panel.reporting():
-                for _step in steps:
-                    qt.QTimer.singleShot(PAUSE_MS, lambda: advance(steps))
-                    break
+    def adding(made: Any) -> Steps:
+        steps = add(panel, made)
+        with panel.reporting(), suppress(StopIteration):
+            while panel.parameters is parameters:  # Or the scene has been closed or replaced.
+                yield next(steps)
 
     with panel.reporting():
-        panel.run(maker, {}, lambda made: advance(add(panel, made)))
+        panel.run(f"needlekit.{maker}", {}, lambda made: _play(adding(made)))
+
+
+def _is_following() -> bool:
+    planning = getattr(slicer.modules, "NeedlePlanningWidget", None)
+    follow = planning and planning.panels.get("Follow")
+    return bool(follow and follow.parameters and follow.parameters.is_following)
 
 
 def _add_scan(scan: Volume, name: str) -> Any:
@@ -99,3 +125,14 @@ def add_forces(panel: Any, columns: dict[str, Array]) -> Steps:
     panel.parameters.placement = "nowhere"
     yield
     panel.ui.findButton.click()
+
+
+# Each one's module and panel, the function that makes it in the worker, and the steps that add it.
+SAMPLES: dict[str, tuple[str, str, str, Callable[[Any, Any], Steps]]] = {
+    "GeneratedPelvis": ("NeedlePlanning", "Plan", "planning.pelvis:demo_case", add_pelvis),
+    "GeneratedZFrame": ("NeedlePlanning", "Template", "samples:pelvis_and_frame_scan", add_procedure),
+    "GeneratedNeedleScan": ("NeedleLocalization", "FindNeedle", "localization.simulate:example_scan", add_needle_scan),
+    "GeneratedBiopsy": ("NeedlePlanning", "Biopsy", "planning.pelvis:demo_case", add_biopsy),
+    "GeneratedTrack": ("NeedlePlanning", "Bending", "samples:measured_track", add_track),
+    "GeneratedForces": ("ProbingAnalysis", "Probing", "probing.simulate:example_columns", add_forces),
+}

@@ -1,8 +1,8 @@
 import slicer
 
+from needlekit.gui.samples import SAMPLES
 from needlekit.gui.selftest import PanelTest
 from needlekit.scene.plans import add_demo_case
-from NeedleKitSamples import SAMPLES
 
 
 class SampleDataTest(PanelTest):
