@@ -11,6 +11,13 @@ from typing import Any
 
 from needlekit.errors import InputError
 
+MAX_BYTES = 50_000_000
+
+
+def check_file_size(size: int, name: str, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{name} has {size / 1e6:,.0f} MB, and the limit is {limit / 1e6:,.0f} MB.")
+
 
 @contextmanager
 def _scratch_folder(parent: Path, path: Path) -> Iterator[Path]:
@@ -75,7 +82,7 @@ def load_versioned(text: str | bytes, kind: str, newest: int, source: str) -> di
         raise InputError(f'{source} is not a NeedleKit {kind} file: it lacks "format": "needlekit.{kind}".')
     if document.get("version") not in range(1, newest + 1):
         raise InputError(
-            f"{source} has format version {document.get('version')}, and this NeedleKit reads up to {newest}."
+            f"{source} has format version {document.get('version')!r}, and this NeedleKit reads up to {newest}."
         )
     return document
 
@@ -86,6 +93,7 @@ def write_versioned(path: Path, kind: str, version: int, content: dict[str, Any]
 
 def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
     try:
+        check_file_size(path.stat().st_size, path.name, MAX_BYTES)
         return load_versioned(path.read_bytes(), kind, newest, path.name)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -22,5 +22,5 @@ def pelvis_and_frame_scan() -> tuple[DemoCase, Volume]:
 
 
 def measured_track() -> Array:
-    """The first 60 mm or so of an electrode."""
+    """The first 42 mm of an electrode."""
     return generate_case("Generated", tracks=1, seed=0).tracks[0].points_mm[:13]

@@ -19,7 +19,7 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError, require
-from needlekit.files import replacing
+from needlekit.files import MAX_BYTES, check_file_size, replacing
 from needlekit.table_text import (
     FORCE_N,
     LENGTH_MM,
@@ -44,7 +44,6 @@ __all__ = [
     "write_csv",
 ]
 
-MAX_BYTES = 50_000_000
 MAX_ROWS = 500_000
 MAX_TITLE_ROWS = 50
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -264,7 +263,9 @@ def _read_workbook(path: Path, columns: Sequence[Column]) -> Table:
     sheets: dict[str, Rows] = {}
     try:
         with zipfile.ZipFile(path) as archive:
-            _check_size(sum(part.file_size for part in archive.infolist()), 4 * MAX_BYTES, f"{path.name}, unpacked,")
+            check_file_size(
+                sum(part.file_size for part in archive.infolist()), f"{path.name}, unpacked,", 4 * MAX_BYTES
+            )
             _check_rows(max((archive.read(part).count(b"</row>") for part in archive.infolist()), default=0), path.name)
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
@@ -287,11 +288,6 @@ def _check_rows(count: int, name: str) -> None:
         raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows.")
 
 
-def _check_size(size: int, limit: int, name: str) -> None:
-    if size > limit:
-        raise InputError(f"{name} has {size / 1e6:,.0f} MB, and the limit is {limit / 1e6:,.0f} MB.")
-
-
 def extras_to_read(*paths: Path | str) -> list[str]:
     """What a panel must have installed for these tables."""
     return ["xlsx"] if any(Path(path).suffix.lower() in WORKBOOKS for path in paths) else []
@@ -303,7 +299,7 @@ def read_table(path: Path, columns: Sequence[Column]) -> Table:
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path.name} is of a kind that cannot be read: save it as xlsx or CSV.")
     try:
-        _check_size(path.stat().st_size, MAX_BYTES, path.name)
+        check_file_size(path.stat().st_size, path.name, MAX_BYTES)
         return (_read_workbook if suffix in WORKBOOKS else _read_delimited)(path, columns)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from needlekit import codec
 from needlekit.cli.main import COMMANDS, main
 from needlekit.errors import InputError
 from needlekit.extras import EXTRAS
-from needlekit.files import replacing
+from needlekit.files import MAX_BYTES, read_versioned, replacing
 from needlekit.planning.settings import PlanSettings
 from needlekit.report import Report
 from needlekit.volume import Volume, read_volume, write_volume
@@ -55,6 +58,24 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.nrrd").write_text(header)
     with pytest.raises(InputError, match="the limit is"):
         read_volume(tmp_path / "huge.nrrd")
+
+
+def test_a_huge_settings_file_is_refused_unread(tmp_path):
+    with (tmp_path / "priors.json").open("wb") as file:
+        file.truncate(2 * MAX_BYTES)
+    with pytest.raises(InputError, match="the limit is 50 MB"):
+        read_versioned(tmp_path / "priors.json", "priors", 1)
+
+
+@given(order=st.permutations(range(3)), seed=st.integers(0, 999), suffix=st.sampled_from([".nrrd", ".nii.gz", ".mha"]))
+def test_a_voxel_keeps_its_place_through_a_file_at_any_angle_and_order_of_axes(tmp_path_factory, order, seed, suffix):
+    rng, ijk_to_ras, voxels = np.random.default_rng(seed), np.eye(4), np.zeros((4, 5, 6), np.uint8)
+    ijk_to_ras[:3, :3] = (Rotation.random(rng=rng).as_matrix() * [0.5, 0.8, 3])[:, order]
+    ijk_to_ras[:3, 3], voxels[1, 2, 5] = rng.normal(0, 100, 3), 1
+    path = tmp_path_factory.mktemp("image") / f"a{suffix}"
+    write_volume(path, Volume(voxels, ijk_to_ras))
+    read = read_volume(path)
+    np.testing.assert_allclose(read.to_ras(np.argwhere(read.voxels)[0, ::-1]), ijk_to_ras[:3] @ [5, 2, 1, 1], atol=1e-3)
 
 
 def test_text_in_a_report_stays_text(tmp_path):
