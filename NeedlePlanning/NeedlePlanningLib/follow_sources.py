@@ -10,11 +10,14 @@ from slicer.i18n import tr as _
 
 from needlekit.dicom import Series, read_series
 from needlekit.errors import InputError
+from needlekit.gui.packages import ensure_packages
 from needlekit.gui.worker import Job, worker_for
 from needlekit.procedure.arrivals import FolderWatch, Identity, check_identity, reason_to_skip_series
+from needlekit.procedure.follow import warm_up
 from needlekit.scene.procedure_scans import add_scan, scans, series_of
 from needlekit.volume import Volume
 
+EXTRAS = ["localization"]
 POLL_MS = 200
 SHARE_OF_TIME = 0.1
 """The most of Slicer's time that listing a large folder may take."""
@@ -26,6 +29,7 @@ class Sources:
         self._known: set[str] = set()
         self._watch: FolderWatch | None = None
         self._wanted: tuple[bool, str] = (False, "")
+        self._is_prepared = False
         self._readings: list[Job] = []
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
@@ -37,27 +41,37 @@ class Sources:
             worker_for().cancel(self._readings.pop())
         self._watch, self._wanted = None, (False, "")
 
-    def update(self, is_following: bool, folder: str) -> bool:
-        """Says whether following has just begun. Only what arrives from then on is new."""
+    def update(self, is_following: bool, folder: str) -> None:
+        """Only what arrives after following begins is new."""
         if (is_following, folder) == self._wanted:
-            return False
+            return
         self.stop()
         self._wanted = is_following, folder
         if is_following:
             self._known = {node.GetID() for node in scans(slicer.mrmlScene)}
             self._timer.start(POLL_MS)
+            self._is_prepared = False
             try:
                 self._watch = FolderWatch(Path(folder)) if folder else None
             except InputError as error:
                 # Or the button would go on saying that it is watched.
                 self._tab.parameters.folder, self._wanted = "", (True, "")
                 self._tab.notify(str(error))
-        return is_following
+
+    def _prepare(self) -> None:
+        """So that the first scan does not wait for an installation, or for the networks to load."""
+        with self._tab.reporting():
+            ensure_packages(EXTRAS)
+            worker_for(EXTRAS).submit(warm_up, {}, Job(lambda _result: None, self._tab.show_error))
 
     def _poll(self) -> None:
+        if not self._is_prepared:
+            # Not in `update`, since its dialog would hold up every panel's results.
+            self._is_prepared = True
+            self._prepare()
         started = time.monotonic()
         try:
-            for node in scans(slicer.mrmlScene):
+            for node in scans(slicer.mrmlScene) if self._wanted[0] else ():
                 if node.GetID() not in self._known:
                     self._known.add(node.GetID())
                     if self._is_wanted(node.GetName(), series_of(node)):

@@ -8,13 +8,11 @@ import slicer
 from slicer.i18n import tr as _
 
 from needlekit.errors import InputError
-from needlekit.gui.packages import ensure_packages
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, choose_folder, open_in_browser, start_placing
-from needlekit.gui.worker import Job, worker_for
 from needlekit.procedure.advice import advise
 from needlekit.procedure.arrivals import Identity, check_identity
-from needlekit.procedure.follow import ScanFindings, Sight, examine_scan, warm_up
+from needlekit.procedure.follow import ScanFindings, Sight, examine_scan
 from needlekit.procedure.record import Insertion, write_report
 from needlekit.procedure.targets import Target
 from needlekit.scene.changes import stamp
@@ -25,11 +23,9 @@ from needlekit.scene.views import frame_in_3d
 from NeedlePlanningLib.follow_gland import Gland
 from NeedlePlanningLib.follow_needle import marked_needle, suggest_hole
 from NeedlePlanningLib.follow_record import ACCEPTED, FIRED, PENDING, FollowParameters, Record
-from NeedlePlanningLib.follow_sources import Sources
+from NeedlePlanningLib.follow_sources import EXTRAS, Sources
 from NeedlePlanningLib.follow_view import show_follow
 from NeedlePlanningLib.offers import offer_once
-
-EXTRAS = ["localization"]
 
 
 class FollowTab(Panel):
@@ -240,9 +236,5 @@ class FollowTab(Panel):
             open_in_browser(path)
 
     def refresh(self) -> None:
-        with self.reporting():
-            if self.sources.update(self.parameters.is_following, self.parameters.folder):
-                # So that the first scan does not wait for an installation, or for the networks to load.
-                ensure_packages(EXTRAS)
-                worker_for(EXTRAS).submit(warm_up, {}, Job(lambda _result: None, self.show_error))
+        self.sources.update(self.parameters.is_following, self.parameters.folder)
         show_follow(self)

@@ -108,6 +108,8 @@ def _next_step(tab: Any) -> tuple[str, str]:
     if ranking.chosen is None:
         return wording.headline(ranking), ""
     then = _("Insert, then scan.") if parameters.is_following else _("Tick Follow new scans, then insert and scan.")
+    if cores := sum(each.core_taken and each.target == target.name for each in insertions):
+        then = _("Cores taken from this target: {count}. For another, insert and scan.").format(count=cores)
     learned = _("Needles learned from: {count}.").format(count=guidance.insertions) if guidance.insertions else ""
     return wording.headline(ranking), " ".join(
         filter(None, [then, risks(ranking.chosen.risks), wording.alternative(ranking), learned, *notes])

@@ -156,7 +156,7 @@ class PlanTab(Panel):
     def refresh(self) -> None:
         ui, parameters = self.ui, self.parameters
         self.offer(ui.planButton, _("Plan"), self._lacking())
-        ui.planButton.visible = not parameters.answer
+        ui.planButton.visible = not (parameters.answer and self.outputs.get("path"))
         ui.bevelDirectionBox.enabled = parameters.bevel_is_known
         targets = parameters.targets
         ui.targetPointBox.clear()

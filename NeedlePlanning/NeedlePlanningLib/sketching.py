@@ -31,6 +31,15 @@ class Sketcher:
         self._tab.parameters.setValue(parameter, node)
         start_placing(node)
 
+    def instruction(self) -> str:
+        """While a shape is being drawn."""
+        box, line = self._tab.parameters.gland_box, self._tab.parameters.lesion_line
+        if line and len(points_ras(line)) < 2:
+            return _("In a view, click two opposite edges of the lesion.")
+        if box and not any(box.GetSize()):
+            return _("In a view, click two opposite corners of a box round the gland.")
+        return _("Drag the box's handles to fit the gland in each view.") if box and not line else ""
+
     def accept(self) -> set[str]:
         """Take the markups as they are now for those of the sketch, and say which had changed."""
         before = self._stamps

@@ -1,5 +1,6 @@
 """The Tissues tab: which segmentations to plan on, and each segment's prior."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from html import escape
@@ -26,6 +27,7 @@ from NeedlePlanningLib.sketching import Sketcher
 
 DISTRIBUTIONS = get_args(Distribution)
 NAME, PRESET, DRAWN, AVOID = range(4)
+READ_AHEAD_MS = 100
 
 
 @parameterNodeWrapper
@@ -87,6 +89,13 @@ class TissuesTab(Panel):
         fresh = not_yet_offered(self.parameters, users_nodes(slicer.mrmlScene, "vtkMRMLSegmentationNode"))
         if fresh and not self.segmentations():
             self.parameters.segmentations = fresh
+            qt.QTimer.singleShot(READ_AHEAD_MS, self._read_ahead)
+
+    def _read_ahead(self) -> None:
+        """By itself, since with a first plan or a tab's first build it would hold up the window."""
+        if self.parameters:
+            with suppress(InputError):
+                self.anatomy()
 
     def inputs(self) -> list[Any]:
         colours = [
@@ -121,7 +130,7 @@ class TissuesTab(Panel):
             if tissues[name] == Tissue("soft tissue", tissues[UNSEGMENTED].prior, False)
         ]
         hint = _("Choose each segment's tissue. Click a name to see the segment.")
-        set_text(ui.hintLabel, hint if set(unmatched) - set(tissues.chosen) else "")
+        set_text(ui.hintLabel, self.sketcher.instruction() or hint * bool({*unmatched} - {*tissues.chosen}))
         self.offer(ui.nextButton, _("Next: plan the path"), "" if chosen else _("Choose or sketch a segmentation"))
 
     def _fill_segments(self, tissues: Tissues) -> None:

@@ -103,7 +103,7 @@ def test_a_choice_stays_with_its_segment_when_names_change():
 
 
 def test_a_file_may_be_typed_in_another_letter_case(tmp_path):
-    tissues = read_priors(priors_file(tmp_path, segments={"segment_3": {"preset": "Urethra"}}))
+    tissues = read_priors(priors_file(tmp_path, scenario="Patient", segments={"segment_3": {"preset": "Urethra "}}))
     assert tissues.spelled_as(["Segment_3"])["Segment_3"].preset == "urethra"
 
 

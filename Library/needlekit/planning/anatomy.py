@@ -14,7 +14,8 @@ from needlekit.volume import Volume
 
 UNSEGMENTED = "Unsegmented"
 MAX_LABEL = 65_535
-BLOCK_POINTS = 40_000
+BLOCK_POINTS, BLOCK_VOXELS = 40_000, 250_000
+"""As many as fit the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +52,10 @@ class LabelLayer:
     def of(cls, labels: Volume, names: Mapping[int, str], other_labels: str | None = None) -> "LabelLayer":
         """A label that `names` lacks is background, unless `other_labels` names it, as "Label {}" does."""
         voxels = labels.voxels
-        slices = np.flatnonzero(voxels.reshape(len(voxels), -1).any(axis=1))
+        slices = np.flatnonzero(voxels.max(axis=(1, 2)))  # Several times faster than `any`.
         if not slices.size:
             return cls(Volume(np.zeros((1, 1, 1), np.uint8), labels.ijk_to_ras), {}, {}, {})
-        outline = np.logical_or.reduce(voxels[slices[0] : slices[-1] + 1])
+        outline = voxels[slices[0] : slices[-1] + 1].max(axis=0)
         filled = slices, np.flatnonzero(outline.any(axis=1)), np.flatnonzero(outline.any(axis=0))
         padded = np.pad(voxels[tuple(slice(indices[0], indices[-1] + 1) for indices in filled)], 1)
         counts, spans = _count_labels(padded)
@@ -117,7 +118,8 @@ class LabelLayer:
 def _count_labels(padded: Array) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
     """Each label's voxels and slices. Counted by runs, since a label image has few of them."""
     flat = padded.ravel()
-    ends = np.flatnonzero(flat[1:] != flat[:-1])
+    blocks = {start: flat[start : start + BLOCK_VOXELS + 1] for start in range(0, len(flat), BLOCK_VOXELS)}
+    ends = np.concatenate([start + np.flatnonzero(block[1:] != block[:-1]) for start, block in blocks.items()])
     values = flat[ends]
     if not np.all((values >= 0) & (values == np.round(values))) or values.max() > np.int64(MAX_LABEL):
         raise InputError(f"This is not a label image: labels are whole numbers from 0 to {MAX_LABEL:,}.")

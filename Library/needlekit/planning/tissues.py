@@ -110,17 +110,21 @@ class Tissues:
         chosen = {}
         try:
             for name, entry in content["segments"].items():
-                prior_fields = dict(entry)
-                tissue = Tissue.of(prior_fields.pop("preset", match_preset(name)).lower())
+                prior_fields = {key: _word(value) for key, value in entry.items()}
+                tissue = Tissue.of(prior_fields.pop("preset", match_preset(name)))
                 avoid = prior_fields.pop("avoid", tissue.avoid)
                 chosen[name] = Tissue(tissue.preset, replace(tissue.prior, **prior_fields), avoid)
             return cls(
-                chosen, content.get("scenario", cls.scenario), float(content.get("correlation", cls.correlation))
+                chosen, _word(content.get("scenario", cls.scenario)), float(content.get("correlation", cls.correlation))
             )
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"The priors have a missing, unknown or mistyped field: {error}.") from error
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def read_priors(path: Path) -> Tissues:

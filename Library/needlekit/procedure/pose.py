@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.files import replacing
-from needlekit.volume import LPS_TO_RAS
+from needlekit.volume import LPS_TO_RAS, itk_name
 
 
 def rigid(rotation_vector_rad: Array, translation_mm: Array) -> Array:
@@ -45,7 +45,7 @@ def read_pose(path: Path) -> Array:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     try:
-        transform = sitk.ReadTransform(str(path))
+        transform = sitk.ReadTransform(itk_name(path))
     except RuntimeError as error:
         raise InputError(f"{path.name} is not an ITK transform file (.tfm, .txt, .h5 or .mat).") from error
     if transform.GetDimension() != 3 or not transform.IsLinear():
@@ -64,4 +64,7 @@ def write_pose(path: Path, to_ras: Array) -> None:
     check_pose_path(path)
     inverse = LPS_TO_RAS @ np.linalg.inv(to_ras) @ LPS_TO_RAS
     with replacing(path) as scratch:
-        sitk.WriteTransform(sitk.AffineTransform(inverse[:3, :3].ravel(), inverse[:3, 3]), str(scratch))
+        try:
+            sitk.WriteTransform(sitk.AffineTransform(inverse[:3, :3].ravel(), inverse[:3, 3]), itk_name(scratch))
+        except RuntimeError as error:
+            raise InputError(f"Cannot write {path}: the disk may be full.") from error

@@ -77,8 +77,12 @@ def check_same_session(frame_scan: Any, planning_scan: Any) -> None:
 def add_scan(scene: Any, scan: Volume, name: str, identity: Identity) -> Any:
     node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(scan.ijk_to_ras))
-    slicer.util.updateVolumeFromArray(node, scan.voxels)
     node.CreateDefaultDisplayNodes()
+    # Slicer's automatic window reads every voxel, which holds up the window on a large scan.
+    node.GetDisplayNode().AutoWindowLevelOff()
+    some = scan.voxels.ravel()[:: scan.voxels.size // 100_000 | 1]
+    node.GetDisplayNode().SetWindowLevelMinMax(*np.percentile(some, [0.1, 99.9]))
+    slicer.util.updateVolumeFromArray(node, scan.voxels)
     node.SetAttribute(f"NeedleKit.Tag{PATIENT_ID}", identity.patient_id)
     node.SetAttribute(f"NeedleKit.Tag{FRAME_OF_REFERENCE}", identity.frame_of_reference_uid)
     return node

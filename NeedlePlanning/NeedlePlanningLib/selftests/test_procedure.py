@@ -153,7 +153,7 @@ class ProcedureTest(PanelTest):
         self.press(self.ui.acceptButton)
         self.assertIn("Advance", self.ui.answerLabel.text)
         self.press(self.ui.coreButton)
-        self.assertIn("Needles learned from: 2", self.ui.detailLabel.text)
+        self.assertRegex(self.ui.detailLabel.text, "from this target: 1.*Needles learned from: 2")
         self.answer_file_dialog(self.folder / "report.html")
         self.press(self.ui.reportButton)
         rows = list(csv.DictReader((self.folder / "report.csv").read_text(encoding="utf-8-sig").splitlines()))

@@ -108,6 +108,7 @@ class TissuesTest(PanelTest):
             slicer.mrmlScene.RemoveNode(node)
         slicer.util.setSliceViewerLayers(background=scan, fit=True)
         self.click(self.ui.glandButton)
+        self.assertIn("opposite corners", self.ui.hintLabel.text)
         self.click_in_slice("Red", (-24, -19, 0), (24, 19, 0))
         self.click(self.ui.lesionButton)
         self.click_in_slice("Red", (7, -8, 0), (19, -8, 0))
