@@ -1,7 +1,7 @@
 """Learned bending on generated anatomies, where the images carry signal. It shows the method, not clinical accuracy.
 
 python benchmarks/bending_generated.py           accuracy on new anatomies, at two strengths of their pull
-python benchmarks/bending_generated.py --speed   300 tracks with the forest, and single predictions
+python benchmarks/bending_generated.py --speed   the time to train on 300 tracks with the forest
 """
 
 import argparse
@@ -13,7 +13,6 @@ import numpy as np
 
 from needlekit.bending.generated import generate_cases
 from needlekit.bending.images import CaseImages
-from needlekit.bending.prediction import extend, follow_plan
 from needlekit.bending.rollout import STRAIGHT
 from needlekit.bending.summary import EFFECT_HEADER, SCORE_HEADER, effect_rows, overview, score_rows
 from needlekit.bending.training import evaluate, train
@@ -61,24 +60,13 @@ def accuracy(strength: float, kinds: list[str] | None, anatomies: int) -> None:
 
 
 def speed() -> None:
-    cases = [replace(case, load_images=functools.cache(case.load_images)) for case in generate_cases(31, seed=3)]
-    images = [case.load_images() for case in cases][-1]
+    cases = [replace(case, load_images=functools.cache(case.load_images)) for case in generate_cases(30, seed=3)]
+    for case in cases:
+        case.load_images()
     started, cpu = time.perf_counter(), time.process_time()
-    model = train(cases[:-1], ["forest"])
+    train(cases, ["forest"])
     print(f"300 tracks of 105 mm, forest, 5 folds and the final fit: {time.perf_counter() - started:.1f} s", end="")
     print(f" ({time.process_time() - cpu:.1f} core-seconds)")
-    jobs = {
-        "100 mm along a plan": [functools.partial(follow_plan, model, plan) for plan in cases[-1].plans.values()],
-        "20 mm beyond a track": [functools.partial(extend, model, track, 20) for track in cases[-1].tracks],
-    }
-    for title, calls in jobs.items():
-        for method in model.methods:
-            seconds = []
-            for call in calls:
-                started = time.perf_counter()
-                call(images, method)
-                seconds.append(time.perf_counter() - started)
-            print(f"{title}, {method}: median {1e3 * np.median(seconds):.1f} ms, slowest {1e3 * max(seconds):.1f} ms")
 
 
 def main() -> None:

@@ -1,44 +1,33 @@
-"""The systematic biopsy score: its accuracy on the real biopsies, its honesty on invented cohorts, and its speed.
+"""The systematic biopsy score: accuracy on the real biopsies, honesty on invented cohorts, and training time.
 
-python benchmarks/biopsy.py DATA [real] [invented] [speed]
+python benchmarks/biopsy.py DATA [real] [invented] [training]
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-import openpyxl
-import xgboost
 
 from needlekit.arrays import no_progress
 from needlekit.biopsy.boosting import fit_paper, paper_grid_losses
 from needlekit.biopsy.cohort import BIOPSY_COLUMNS, Cohort, read_cohort
 from needlekit.biopsy.core_sheet import CORE_COLUMNS, biopsy_keys, cores_by_biopsy
-from needlekit.biopsy.cores import place_cores
 from needlekit.biopsy.evidence import RING_MM
 from needlekit.biopsy.folds import Problem, deal_folds
-from needlekit.biopsy.gland import find_gland
-from needlekit.biopsy.inputs import INPUTS, features_of
 from needlekit.biopsy.men import Men
 from needlekit.biopsy.metrics import with_interval
-from needlekit.biopsy.model import read_model, shipped_model
-from needlekit.biopsy.score import SYSTEMATIC, TARGETED_ONLY, predict, score_man, score_men
-from needlekit.biopsy.score_table import score_table
+from needlekit.biopsy.model import shipped_model
+from needlekit.biopsy.score import SYSTEMATIC, TARGETED_ONLY, score_men
 from needlekit.biopsy.simulate import MISSED_SHARE, invent_men, true_chance, write_invented_cohort
 from needlekit.biopsy.site import score_cohort
-from needlekit.biopsy.site_training import MODEL_FILE, train_site_model
+from needlekit.biopsy.site_training import train_site_model
 from needlekit.biopsy.study import BOOSTED, LOGISTIC, PAPER, TrainingSettings
 from needlekit.biopsy.training import FOLDS, run_study
 from needlekit.biopsy.wording import interval_text
-from needlekit.planning.segmentation_files import read_anatomy
-from needlekit.tables import read_table, write_csv
+from needlekit.tables import read_table
 
 
 def paper_nested(cohort: Cohort, problem: Problem, seed: int) -> np.ndarray:
@@ -121,61 +110,16 @@ def invented(_data: Path, scratch: Path) -> None:
         )
 
 
-def timed(name: str, work: Callable[[], object], runs: int = 3) -> None:
-    seconds = []
-    for _ in range(runs):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    print(f"  {name}: {np.median(seconds):.4f} s")
-
-
-def speed(data: Path, scratch: Path) -> None:
-    print("Speed:")
-    rows = invent_men(10_000, np.random.default_rng(7))[:, :4].tolist()
-    write_csv(scratch / "men.csv", INPUTS[:4], rows)
-    book = openpyxl.Workbook()
-    for row in [INPUTS[:4], *rows]:
-        book.active.append(row)
-    book.save(scratch / "men.xlsx")
-    timed("one man", lambda: score_man(66, 6.5, 45, 5), 101)
-    for name in ("men.csv", "men.xlsx"):
-        timed(f"10,000 men, read from {name} and scored", partial(score_table, scratch / name, shipped_model(), 2.0))
-    command = [sys.executable, "-m", "needlekit.cli", "score", "--json"]
-    for name, arguments in (
-        ("one man", ["--age=66", "--psa=6", "--volume=45", "--pirads=5"]),
-        ("10,000 men", [str(scratch / "men.csv")]),
-    ):
-        timed(
-            f"the command, with start-up, {name}",
-            partial(subprocess.run, command + arguments, check=True, capture_output=True),
-        )
-    anatomy = read_anatomy([data / "segmentations/ProstateX-0000_zones_AI.nii.gz"], [{1: "PZ", 2: "TZ"}])
-    timed("a real gland's volume", lambda: find_gland(anatomy))
-    timed("its volume and 12 cores", lambda: place_cores(SYSTEMATIC, find_gland(anatomy)))
+def training_time(_data: Path, scratch: Path) -> None:
     for missing_share in (0.0, 0.05):
         write_invented_cohort(scratch / "cohort.csv", 1000, 1.0, missing_share, seed=7)
-        timed(
-            f"1,000 men trained and reported, {missing_share:.0%} missing",
-            lambda: train_site_model(scratch / "cohort.csv", scratch),
-            1,
-        )
-    model, inputs = read_model(scratch / MODEL_FILE), invent_men(10_000, np.random.default_rng(8))
-    features = features_of(inputs, model.features)
-    outcome = np.random.default_rng(9).random(len(inputs)) < true_chance(inputs, 1.0)
-    peer = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(features[:1000], outcome[:1000]), 40)
-    timed(
-        f"10,000 scores with SHAP values, a site's model of {model.predictor.rounds} rounds",
-        lambda: predict(model, inputs),
-    )
-    timed(
-        "the same by XGBoost with its default trees, 40 rounds",
-        lambda: peer.predict(xgboost.DMatrix(features), pred_contribs=True),
-    )
+        started = time.perf_counter()
+        train_site_model(scratch / "cohort.csv", scratch)
+        print(f"1,000 men trained and reported, {missing_share:.0%} missing: {time.perf_counter() - started:.0f} s")
 
 
 def main() -> None:
-    parts = {"real": real, "invented": invented, "speed": speed}
+    parts = {"real": real, "invented": invented, "training": training_time}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -1,10 +1,9 @@
-"""Both probing methods on the same cases: accuracy, intervals, false alarms, real data and time.
+"""Both probing methods on the same cases: accuracy, intervals, false alarms and real data.
 
 python benchmarks/probing.py DATA [--checkpoints DIR] [--parts PART...]
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -213,24 +212,7 @@ def real(args: argparse.Namespace) -> None:
         print(columns(wording.NODULE_HEADER, wording.nodule_rows(analysis)), *wording.remarks(analysis), sep="\n")
 
 
-def speed(_args: argparse.Namespace) -> None:
-    nodules = [[-9, 5, 3, 12, 3], [10, -6, 2, 9, 8], [8, 10, 4, 12, 5]]
-    for points_mm in (grid_points(7, 6, 6.0), grid_points(25, 24, 2.0)):
-        for count in (0, 1, 3):
-            measurements, seconds = simulate(points_mm, nodules[:count]), {}
-            for method in METHODS:
-                runs = []
-                for _ in range(3):
-                    started = time.perf_counter()
-                    analyse(measurements, Settings(method))
-                    runs.append(time.perf_counter() - started)
-                seconds[method] = round(float(np.median(runs)), 3)
-            print(f"{len(points_mm)} points, {count} nodules: {seconds} s", flush=True)
-
-
-PARTS = {
-    part.__name__: part for part in (table_error, accuracy, paper, solid, beside, false_alarms, limits, real, speed)
-}
+PARTS = {part.__name__: part for part in (table_error, accuracy, paper, solid, beside, false_alarms, limits, real)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -4,6 +4,7 @@ import functools
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,20 @@ def _is_working() -> bool:
     return module is not None and any(worker.is_busy for worker in module.WORKERS.values())
 
 
-def watch(action: Callable[[], Any]) -> str:
+@dataclass(frozen=True)
+class Wait:
+    ready_s: float
+    freeze_s: float
+    freeze_with_drawing_s: float
+
+    def __str__(self) -> str:
+        return (
+            f"ready in {self.ready_s:.2f} s; longest freeze {self.freeze_s:.2f} s,"
+            f" or {self.freeze_with_drawing_s:.2f} s with Slicer's drawing"
+        )
+
+
+def watch(action: Callable[[], Any]) -> Wait:
     """Do `action`, wait until the window and the workers are idle, and say how long that took and it froze."""
     loop, timer, drawing = qt.QEventLoop(), qt.QTimer(), _drawing()
     ticks = [(time.perf_counter(), drawing.seconds)]
@@ -58,7 +72,4 @@ def watch(action: Callable[[], Any]) -> str:
     loop.exec_()
     timer.stop()
     gaps_s, drawing_s = np.diff(ticks, axis=0).T
-    return (
-        f"ready in {last_work - ticks[0][0]:.2f} s; longest freeze {(gaps_s - drawing_s).max():.2f} s,"
-        f" or {gaps_s.max():.2f} s with Slicer's drawing"
-    )
+    return Wait(last_work - ticks[0][0], (gaps_s - drawing_s).max(), gaps_s.max())

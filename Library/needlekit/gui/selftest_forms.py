@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import slicer
 from scipy.spatial.transform import Rotation
 
 from needlekit.planning.anatomy import LabelLayer
-from needlekit.planning.pelvis import DemoCase, demo_case
 from needlekit.scene.segmentations import anatomy_of, set_segment
 from needlekit.volume import Volume
 
@@ -53,19 +51,6 @@ def other_forms(segmentation: Any, kept: str = "") -> Iterator[str]:
     segmentation.CreateClosedSurfaceRepresentation()
     segmentation.SetSourceRepresentationToClosedSurface()
     yield SURFACES
-
-
-def finer(volume: Volume, repeats: tuple[int, int, int]) -> Volume:
-    """Each voxel cut into so many along k, j and i."""
-    voxels = volume.voxels.repeat(repeats[0], 0).repeat(repeats[1], 1).repeat(repeats[2], 2)
-    to_coarse = np.diag([*(1 / np.array(repeats[::-1])), 1])
-    to_coarse[:3, 3] = (np.diag(to_coarse)[:3] - 1) / 2
-    return Volume(voxels, volume.ijk_to_ras @ to_coarse)
-
-
-def finer_case(repeats: tuple[int, int, int]) -> DemoCase:
-    case = demo_case()
-    return replace(case, scan=finer(case.scan, repeats), labels=finer(case.labels, repeats))
 
 
 def is_shown_everywhere(node: Any) -> bool:

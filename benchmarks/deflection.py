@@ -1,6 +1,6 @@
-"""Speed and memory of the mechanics and the planner, beside PyNite; the paper's Table 3; and two real cases.
+"""The engines against each other and PyNite; memory; the paper's Table 3; and two real cases.
 
-python benchmarks/deflection_speed.py [DATA_FOLDER]
+python benchmarks/deflection.py [DATA_FOLDER]
 """
 
 import resource
@@ -37,23 +37,13 @@ def median_seconds(work: Callable[[], object], repeats: int = 9) -> float:
     return statistics.median(timeit.repeat(work, number=1, repeat=repeats))
 
 
-def command_line() -> None:
+def peak_memory() -> None:
     with tempfile.TemporaryDirectory() as folder:
-
-        def run(*arguments: object) -> None:
+        plan = ["plan", f"{folder}/pelvis.seg.nrrd", "--entry", 13, -4, -170, "--target", 13, -8, -2]
+        for arguments in (["demo", "--no-slicer", "--out", folder], [*plan, "--samples", 100_000]):
             subprocess.run(
                 [sys.executable, "-m", "needlekit.cli", *map(str, arguments)], check=True, capture_output=True
             )
-
-        plan = "plan", f"{folder}/pelvis.seg.nrrd", "--entry", 13, -4, -92, "--target", 13, -8, -2
-        for arguments in (
-            ["--help"],
-            ["demo", "--no-slicer", "--out", folder],
-            ["deflect", "--layers", "120:30:9"],
-            plan,
-        ):
-            print(f"needlekit {arguments[0]}, start-up included: {median_seconds(partial(run, *arguments), 3):.2f} s")
-        run(*plan[:5], -170, *plan[6:], "--samples", 100_000)
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(f"Peak memory of the whole process, 100,000 samples of 168 mm: {peak:.0f} MB")
 
@@ -74,9 +64,7 @@ def against_pynite() -> None:
         )
 
 
-def bands() -> None:
-    layers = [Layer(12, Prior("truncated-normal", 20 + 5 * index, 15)) for index in range(10)]
-    print(f"Bands through 10 layers, 120 mm: {median_seconds(partial(deflect, layers)):.3f} s")
+def engines() -> None:
     case = demo_case()
     plan = partial(plan_path, case.anatomy(), case.entry_ras, case.target_ras)
     for changes in ({}, {"engine": "ffnn"}, {"samples": 100_000}, {"sampler": "mcmc"}):
@@ -112,13 +100,13 @@ def real_cases(data: Path) -> None:
         for depth_mm, engine in ((90, "exact"), (90, "ffnn"), (160, "exact"), (160, "ffnn")):
             settings = replace(PlanSettings(), engine=engine)  # type: ignore[arg-type]
             plan = partial(plan_path, anatomy, np.subtract(target_ras, [0, 0, depth_mm]), target_ras, settings)
-            print(f"{patient}, {depth_mm} mm: {median_seconds(plan):.3f} s. {summary.headline(plan())} {plan().method}")
+            print(f"{patient}, {depth_mm} mm: {summary.headline(plan())} {plan().method}")
 
 
 if __name__ == "__main__":
-    command_line()
+    peak_memory()
     against_pynite()
-    bands()
+    engines()
     table_3()
     if len(sys.argv) > 1:
         real_cases(Path(sys.argv[1]))

@@ -1,0 +1,206 @@
+"""Each feature in its panel, for speed.py. Runs in real Slicer.
+
+A function sets the scene up, and then yields each action that is timed until its answer is drawn.
+"""
+
+import json
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from needlekit.gui.heartbeat import Wait, watch
+
+RUNS = 3
+
+Facts = dict[str, Any]
+Actions = Iterator[Callable[[], object]]
+
+WAITS: list[Wait] = []
+
+
+def _do(action: Callable[[], object]) -> Wait:
+    """Its freeze counts, whether or not its time does."""
+    WAITS.append(watch(action))
+    return WAITS[-1]
+
+
+def _open(key: str, module_name: str = "NeedlePlanning") -> Any:
+    _do(partial(slicer.util.selectModule, module_name))
+    module = slicer.util.getModuleWidget(module_name)
+    _do(partial(module.show, key))
+    return module.panels[key]
+
+
+def _load(facts: Facts, **points: Any) -> list[Any]:
+    """By Slicer's own readers, whose time is not NeedleKit's. Returns the scans."""
+    scans = [slicer.util.loadVolume(facts[name]) for name in ("planning", "scan") if name in facts]
+    if "segmentation" in facts:
+        slicer.util.loadSegmentation(facts["segmentation"])
+    for name, points_ras in points.items():
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", name)
+        for point_ras in points_ras:
+            node.AddControlPoint(point_ras)
+    watch(lambda: None)
+    return scans
+
+
+def _place_template(facts: Facts) -> Any:
+    template = _open("Template")
+    _do(partial(template.parameters.setValue, "pose", slicer.util.loadTransform(facts["pose"])))
+    return template.module
+
+
+def _presses(panel: Any, button: Any, is_answered: Callable[[], object]) -> Actions:
+    for _ in range(RUNS):
+        assert button.enabled, button.text
+        yield button.click
+        assert is_answered() and not panel.error, panel.error
+
+
+def plan(facts: Facts) -> Actions:
+    _load(facts, Entry=[facts["entry"]], Target=[facts["target"]])
+    panel, (r, a, s) = _open("Plan"), facts["target"]
+    yield panel.ui.planButton.click
+    for step in range(1, 4):
+        yield partial(panel.parameters.targets.SetNthControlPointPositionWorld, 0, [r - 3 * step, a + 2 * step, s])
+        assert panel.parameters.answer, panel.error
+
+
+def zframe(facts: Facts) -> Actions:
+    _load(facts)
+    panel = _open("Template")
+    yield from _presses(panel, panel.ui.registerButton, lambda: panel.parameters.residual)
+
+
+def holes(facts: Facts) -> Actions:
+    _load(facts, Targets=facts["points"])
+    module = _place_template(facts)
+    yield partial(module.show, "Holes")
+    panel = module.panels["Holes"]
+    for step in range(1, RUNS):
+        yield partial(panel.parameters.setValue, "depth_error_mm", 2 + step / 10)
+        assert panel.guidance.is_whole and len(panel.guidance.rankings) == 1 + len(facts["points"]), panel.error
+
+
+def learn(facts: Facts) -> Actions:
+    (scan,) = _load(facts)
+    _place_template(facts)
+    panel = _open("Follow")
+
+    import numpy as np
+
+    from needlekit.procedure.case import SeenNeedle
+    from needlekit.procedure.record import Insertion
+    from needlekit.scene.geometry import set_points_ras
+
+    *earlier, (last_hole, last_ras) = facts["needles"]
+    for hole, path in earlier:
+        panel.record.accept(
+            Insertion.of(panel.holes.case(), SeenNeedle(hole, 0.0, np.array(path)), panel.target(), None)
+        )
+    panel.record.take_core()
+    watch(partial(panel.parameters.setValue, "scan", scan))
+    _do(panel.ui.placeButton.click)
+    _do(partial(set_points_ras, panel.outputs.get("Needle"), last_ras))
+    panel.parameters.hole, panel.parameters.bevel_choice, panel.parameters.same_insertion = last_hole, 1, False
+    for run in range(RUNS - 1):
+        _do(panel.ui.undoButton.click if run else lambda: None)
+        yield panel.ui.acceptButton.click
+        assert panel.holes.guidance.insertions == len(facts["needles"]), panel.error
+
+
+def follow(facts: Facts) -> Actions:
+    planning, scan = _load(facts, Target=[facts["target"]])
+    _place_template(facts)
+    panel = _open("Follow")
+    panel.parameters.planning_scan = planning
+    _do(partial(panel.parameters.setValue, "scan", scan))
+    yield from _presses(panel, panel.ui.searchButton, lambda: panel.sight.is_searched)
+
+
+def localize(facts: Facts) -> Actions:
+    _load(facts)
+    panel = _open("FindNeedle", "NeedleLocalization")
+    yield from _presses(panel, panel.ui.findButton, lambda: panel.ui.answerLabel.text)
+
+
+def cores(facts: Facts) -> Actions:
+    _load(facts)
+    panel = _open("Biopsy")
+    ui = panel.ui
+
+    def enter_and_place(psa: str) -> None:
+        ui.ageEdit.text, ui.psaEdit.text, ui.piradsBox.currentText = "66", psa, "4"
+        panel.module.synchronize()
+        ui.placeButton.click()
+
+    for run in range(RUNS):
+        yield partial(enter_and_place, f"6.{5 + run}")
+        assert panel.outputs.get("cores"), ui.placeButton.text
+
+
+def score(facts: Facts) -> Actions:
+    panel = _open("Biopsy")
+    job = {"table": Path(facts["table"]), "model": panel.cohort.model(), "budget_percent": 2, "out": Path(facts["out"])}
+    for _ in range(RUNS):
+        # As the button does, after its file dialog.
+        yield partial(panel.run, "needlekit.biopsy.score_table:write_scores", job, panel.cohort.show_findings)
+        assert not panel.error, panel.error
+
+
+def probe(facts: Facts) -> Actions:
+    slicer.util.loadTable(facts["forces"])
+    panel = _open("Probing", "ProbingAnalysis")
+    yield from _presses(panel, panel.ui.findButton, lambda: panel.parameters.answer)
+
+
+def _add_path(facts: Facts, kind: str) -> None:
+    from needlekit.scene.geometry import set_points_ras
+    from needlekit.tracks import read_tracks
+
+    node = slicer.mrmlScene.AddNewNodeByClass(f"vtkMRMLMarkups{kind}Node")
+    watch(partial(set_points_ras, node, read_tracks(Path(facts["track"]))[0].points_mm))
+
+
+def bend(facts: Facts) -> Actions:
+    panel = _open("Bending")
+    _add_path(facts, "Curve")
+    yield from _presses(panel, panel.ui.predictButton, lambda: panel.parameters.answer)
+
+
+def bend_images(facts: Facts) -> Actions:
+    panel = _open("Bending")
+
+    from needlekit.bending import jobs
+    from needlekit.bending.image_files import ImageFiles
+    from needlekit.bending.model import load_model
+    from needlekit.scene.bending import add_fibres
+
+    files = ImageFiles.among(Path(facts["images"]).iterdir())
+    panel.parameters.model, panel.parameters.method = jobs.model_to_text(load_model(Path(facts["model"]))), "forest"
+    for path in files.probabilities.values():
+        slicer.util.loadVolume(str(path))
+    for path in files.segmentations:
+        slicer.util.loadSegmentation(str(path))
+    fibres = files.load().fibres
+    assert fibres
+    add_fibres(slicer.mrmlScene, "fibre directions", fibres)
+    _add_path(facts, "Line")
+    yield from _presses(panel, panel.ui.predictButton, lambda: panel.parameters.answer)
+
+
+def report(feature: str, folder: str) -> None:
+    try:
+        slicer.util.mainWindow().resize(1366, 768)
+        watch(lambda: None)
+        actions = globals()[feature.replace("-", "_")](json.loads(Path(folder, "facts.json").read_bytes()))
+        seconds = [_do(action).ready_s for action in actions]
+        freeze = max(wait.freeze_s for wait in WAITS), max(wait.freeze_with_drawing_s for wait in WAITS)
+        print("Timed", json.dumps({"seconds": seconds, "freeze": freeze}), flush=True)
+    except Exception:
+        traceback.print_exc()
+    slicer.util.exit(0)
