@@ -6,14 +6,17 @@ from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from needlekit.arrays import Array
+from needlekit.gui.worker import Job, worker_for
 from needlekit.planning.pelvis import DemoCase
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
 from needlekit.volume import Volume
 
 PAUSE_MS = 20
+MESSAGE_MS = 2000
 
 Steps = Iterator[None]
 
@@ -50,8 +53,10 @@ def _opening(module_name: str, key: str, maker: str, add: Callable[[Any, Any], S
             while panel.parameters is parameters:  # Or the scene has been closed or replaced.
                 yield next(steps)
 
+    # Not the panel's own job, which a change of its inputs would cancel.
     with panel.reporting():
-        panel.run(f"needlekit.{maker}", {}, lambda made: _play(adding(made)))
+        worker_for().submit(f"needlekit.{maker}", {}, Job(lambda made: _play(adding(made)), panel.show_error))
+        slicer.util.showStatusMessage(_("Making the sample case…"), MESSAGE_MS)
 
 
 def _is_following() -> bool:

@@ -51,6 +51,12 @@ class SampleDataTest(PanelTest):
         self.wait_until(lambda: self.panel.outputs.get("Needle") or self.panel.error)
         self.assertEqual(self.panel.error, "")
 
+    def test_a_case_opens_though_an_input_changes_while_it_is_made(self):
+        self.open("GeneratedTrack")
+        self.assertIsNone(self.panel.parameters.path)
+        self.panel.parameters.extend_mm += 5
+        self.assert_answers("straight line")
+
     def test_a_scene_that_is_closed_while_a_case_is_added_stays_empty(self):
         self.open("GeneratedBiopsy")
         self.wait_until(lambda: slicer.util.getNodesByClass("vtkMRMLSegmentationNode"))
