@@ -1,5 +1,6 @@
 """The Learned bending tab: where an instrument will go, by a model of a site's past insertions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from needlekit.bending import jobs, summary
+from needlekit.bending.kriging import most_stations
 from needlekit.bending.model import Model
 from needlekit.bending.prediction import Aim, Prediction, extend, follow_plan
 from needlekit.bending.rollout import Method
@@ -25,6 +27,9 @@ from NeedlePlanningLib.bending_images import ImagesSection
 from NeedlePlanningLib.bending_model import ModelSection
 from NeedlePlanningLib.bending_parameters import BendingParameters
 from NeedlePlanningLib.offers import offer_once
+
+MOST_STATIONS_IN_SLICER = 64
+"""Larger matrices wake BLAS threads, which on a busy computer freeze Slicer for seconds. The worker has only one."""
 
 
 class BendingTab(Panel):
@@ -105,28 +110,34 @@ class BendingTab(Panel):
         is_current = False
         try:
             if self.parameters.is_following and not self.method.reads_images and not self._lacking():
-                self._show(self._predict())
-                is_current = True
+                is_current = self._predict(self._show)
         finally:
             if not is_current:
                 self._clear()
 
-    def _predict(self) -> Prediction:
-        """Not in the worker: sending it the images takes far longer than the rollout does."""
+    def _predict(self, show: Callable[[Prediction], None]) -> bool:
+        """Says whether it is shown already. Images stay here: sending them takes far longer than the rollout does."""
         parameters, model, method = self.parameters, self.model, self.method.name
         track = Track("", parameters.path.GetName() if parameters.path else _("Plan"), np.array(self._points()))
-        if parameters.is_measured:
-            return extend(model, track, parameters.extend_mm, self.images.read(), method)
-        aim = None if model.knows_aim else Aim(parameters.aim_sd_deg, parameters.entry_sd_mm)
-        return follow_plan(model, track, self.images.read(), method, aim)
+        if not parameters.is_measured:
+            aim = None if model.knows_aim else Aim(parameters.aim_sd_deg, parameters.entry_sd_mm)
+            show(follow_plan(model, track, self.images.read(), method, aim))
+        elif self.method.reads_images or most_stations(track.points_mm) <= MOST_STATIONS_IN_SLICER:
+            show(extend(model, track, parameters.extend_mm, self.images.read(), method))
+        else:
+            arguments = {"model": parameters.model, "track": track, "extend_mm": parameters.extend_mm, "method": method}
+            self.run(jobs.extend_track, arguments, show)
+        return not self.is_running
 
     def _predict_clicked(self) -> None:
-        prediction = self._predict()
-        with slicer.util.RenderBlocker():
-            self._show(prediction)
-            align_slices(slicer.mrmlScene, self._points()[0], prediction.path_mm[-2])
-            frame_in_3d(slicer.mrmlScene, self._points()[0], prediction.tip_mm)
-        self.parameters.is_following = self.ui.imagesSection.collapsed = True
+        def show_first(prediction: Prediction) -> None:
+            with slicer.util.RenderBlocker():
+                self._show(prediction)
+                align_slices(slicer.mrmlScene, self._points()[0], prediction.path_mm[-2])
+                frame_in_3d(slicer.mrmlScene, self._points()[0], prediction.tip_mm)
+            self.parameters.is_following = self.ui.imagesSection.collapsed = True
+
+        self._predict(show_first)
 
     def _show(self, prediction: Prediction) -> None:
         show_prediction(self.outputs, prediction)

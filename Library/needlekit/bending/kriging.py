@@ -43,6 +43,11 @@ def _merged(stations_mm: Array, offsets_mm: Array) -> tuple[Array, Array]:
     return np.add.reduceat(stations_mm, firsts) / counts, np.add.reduceat(offsets_mm, firsts) / counts[:, None]
 
 
+def most_stations(points_mm: Array) -> int:
+    """The size of the matrices for a track, at most."""
+    return min(len(points_mm), int(np.ptp(points_mm @ main_axis(points_mm)) / MERGE_WITHIN_MM) + 1)
+
+
 class Shape:
     """Measured points, as offsets from their least-squares line at stations along it."""
 

@@ -70,6 +70,18 @@ class BendingTest(PanelTest):
         slicer.mrmlScene.RemoveNode(curve)
         self.assert_no_prediction()
 
+    def test_a_long_dense_track_is_extended_in_the_worker_and_followed(self) -> None:
+        depths_mm = np.arange(0, 300, 3.0)
+        track = Track("", "", np.column_stack([depths_mm**2 / 9000, 0 * depths_mm, depths_mm]))
+        add_markups("Curve", "Long", track.points_mm)
+        self.click(self.ui.predictButton)
+        np.testing.assert_allclose(self.tip(), extend(load_model(), track, 20).tip_mm, atol=1e-3)
+        self.ui.extendBox.value = 30
+        self.module.synchronize()
+        self.assertEqual((self.panel.is_running, self.panel.outputs.get("cone")), (True, None))
+        self.wait_until(lambda: not self.panel.is_running)
+        np.testing.assert_allclose(self.tip(), extend(load_model(), track, 30).tip_mm, atol=1e-3)
+
     def test_it_follows_the_target_of_the_plan_tab(self) -> None:
         add_markups("Fiducial", "Entry", np.array([0, 0, 0]))
         add_markups("Fiducial", "Target", np.array([0, 5, 50]))
