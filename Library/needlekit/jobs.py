@@ -28,6 +28,10 @@ def serve() -> None:
         _run(Path(json.loads(line)), answers)
 
 
+def import_module(name: str) -> None:
+    importlib.import_module(name)
+
+
 def _answer(answers: TextIO, *message: Any) -> None:
     print(json.dumps(message), file=answers, flush=True)
 

@@ -31,6 +31,7 @@ from NeedlePlanningLib.offers import offer_once
 class FollowTab(Panel):
     key = "Follow"
     Parameters = FollowParameters
+    worker_module = "needlekit.procedure.follow"
 
     def setup(self) -> None:
         ui = self.ui

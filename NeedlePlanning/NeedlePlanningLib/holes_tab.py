@@ -212,9 +212,10 @@ class HolesTab(Panel):
         def show(guidance: Guidance) -> None:
             if guidance.advice:
                 self._tab("Follow").record.amend_last(chance_if_fired=guidance.advice.chance)
+            drawn = self.ranking
             self._kept.add(guidance)
             self.guidance = self._kept.guidance(targets)
-            self._show()
+            self._show(drawn)
             self._rank()
 
         if first:
@@ -222,10 +223,12 @@ class HolesTab(Panel):
         elif missing:
             self.run(guide, arguments | {"targets": missing[:TARGETS_AT_ONCE]}, show)
 
-    def _show(self) -> None:
+    def _show(self, drawn: Ranking | None = None) -> None:
+        """A ranking that is `drawn` already is left alone, or the views would be redrawn as each other target came."""
         if self.guidance and self.ranking:
             self.last_aims = {ranking.target.name: ranking.chosen for ranking in self.guidance.rankings}
-            show_ranking(self.outputs, self._tab("Template").placed(), self.ranking)
+            if self.ranking is not drawn:
+                show_ranking(self.outputs, self._tab("Template").placed(), self.ranking)
             show_targets(self.outputs, self.guidance.rankings)
         else:
             empty_results(self.outputs)

@@ -139,7 +139,8 @@ class PlanTab(Panel):
             self._align_views()
 
         if self._is_quick():
-            show_first(plan_path(**self._arguments()))
+            with slicer.util.RenderBlocker():
+                show_first(plan_path(**self._arguments()))
         else:
             self.run(plan_path, self._arguments(), show_first, self._extras())
 

@@ -45,6 +45,7 @@ class TemplateParameters:
 class TemplateTab(Panel):
     key = "Template"
     Parameters = TemplateParameters
+    worker_module = "needlekit.procedure.zframe"
 
     def setup(self) -> None:
         ui = self.ui

@@ -36,6 +36,7 @@ SENT_ATTRIBUTE = "NeedleKit.SentPoints"
 class ProbingPanel(Panel):
     key = "Probing"
     Parameters = ProbingParameters
+    worker_module = "needlekit.probing.study"
 
     def setup(self) -> None:
         ui = self.ui

@@ -170,6 +170,8 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self._pages[key].setSizePolicy(policy, policy)
         self._nodes_changed()
         self.synchronize()
+        if self.parent.isEntered:
+            shown.start_worker()
 
     def _nodes_changed(self, *_event: Any) -> None:
         self._has_new_nodes = True

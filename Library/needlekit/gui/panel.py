@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ import vtk
 from slicer.i18n import tr as _
 from slicer.util import VTKObservationMixin
 
+from needlekit import jobs
 from needlekit.errors import explain
 from needlekit.files import check_writable
 from needlekit.gui.packages import ensure_packages
@@ -34,6 +35,8 @@ class Panel(VTKObservationMixin):
     Parameters: ClassVar[Any]
     """A `parameterNodeWrapper` class."""
     format_version: ClassVar[int] = 1
+    worker_module: ClassVar[str] = ""
+    """What the panel's usual job needs, which the worker imports while the user is still choosing inputs."""
 
     def __init__(self, module: Any) -> None:
         super().__init__()
@@ -136,6 +139,13 @@ class Panel(VTKObservationMixin):
         button.enabled = not lacking and not self.is_running
         button.text = _("Working…") if self.is_running else lacking or text
 
+    def start_worker(self) -> None:
+        """A failure is left for the real job to report."""
+        if self.worker_module and not worker_for().is_busy:
+            with suppress(OSError):
+                job = Job(lambda _result: None, lambda _message, _details: None)
+                worker_for().submit(jobs.import_module, {"name": self.worker_module}, job)
+
     def run(
         self,
         function: Callable[..., Any] | str,
@@ -152,7 +162,7 @@ class Panel(VTKObservationMixin):
             self.module.synchronize()
             if not job.cancelled:
                 self._set_running(None)
-                with self.reporting():
+                with self.reporting(), slicer.util.RenderBlocker():
                     on_result(result)
                 self.needs_refresh = True
                 self.module.synchronize()

@@ -14,20 +14,14 @@ from typing import Any, ClassVar
 import qt
 import slicer
 
+from needlekit.gui.worker import worker_for
+
 CONTROLS = ("QAbstractButton", "QComboBox", "QAbstractSpinBox", "QLineEdit", "QTableView", "qMRMLNodeComboBox")
 
 
 def settle() -> None:
     for _ in range(3):
         slicer.app.processEvents()
-
-
-def seconds(action: Callable[[], Any]) -> float:
-    """Until its result is drawn. For the panels' benchmarks."""
-    started = time.perf_counter()
-    action()
-    settle()
-    return time.perf_counter() - started
 
 
 class PanelTest(unittest.TestCase):
@@ -44,6 +38,7 @@ class PanelTest(unittest.TestCase):
         self.module = slicer.util.getModuleWidget(self.module_name)
         self.panel = self.module.show(self.panel_key)
         self.ui = self.panel.ui
+        self.wait_until(lambda: not worker_for().is_busy)
 
     def tearDown(self) -> None:
         self.settle()

@@ -36,6 +36,12 @@ class WorkerTest(PanelTest):
         self.settle()
         self.assertEqual((self.panel.outputs.roles(), self.ui.answerLabel.text), ([], ""))
 
+    def test_a_tab_that_will_need_the_worker_starts_it_when_shown(self):
+        worker_for().stop()
+        self.wait_until(lambda: worker_for().pid is None)
+        self.assertFalse(self.module.show("Template").is_running)
+        self.wait_until(lambda: worker_for().pid and not worker_for().is_busy, 30)
+
     def test_cancel(self):
         self.start_slow_plan()
         self.screenshot("plan-running")
