@@ -15,5 +15,5 @@ EXTRAS = {
     ],
     "probing": ["openpyxl>=3.1"],
     "bending": ["openpyxl>=3.1", "scikit-learn>=1.5"],
-    "train": ["einops", "monai>=1.5", "onnx", "onnxscript", "safetensors", "torch>=2.6", "tqdm"],
+    "train": ["einops", "monai>=1.5", "onnx", "onnxscript", "safetensors", "torch>=2.9", "tqdm"],
 }
