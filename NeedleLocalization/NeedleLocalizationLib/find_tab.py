@@ -17,7 +17,7 @@ from needlekit.localization.outputs import describe, position
 from needlekit.localization.results import REPORTED, Hint, Needle
 from needlekit.scene.changes import change_events
 from needlekit.scene.geometry import volume_in_world
-from needlekit.scene.localization import NeedleNodes, hint_from
+from needlekit.scene.localization import CORRECTED_ATTRIBUTE, NeedleNodes, hint_from
 from needlekit.scene.outputs import users_nodes
 from needlekit.scene.views import align_slices, frame_in_3d
 from needlekit.volume import Volume
@@ -40,6 +40,7 @@ class FindParameters:
 class FindTab(Panel):
     key = "FindNeedle"
     Parameters = FindParameters
+    worker_module = "needlekit.localization.pipeline"
 
     def setup(self) -> None:
         ui = self.ui
@@ -82,6 +83,7 @@ class FindTab(Panel):
         return [self.parameters.getValue(name) for name in ("scan", "hint", "radius_mm", "min_confidence", "model")]
 
     def inputs_changed(self) -> None:
+        self.nodes.keep_corrections()
         self.outputs.clear()
         self.parameters.has_run = self.parameters.is_correcting = False
         self._saved_note = ""
@@ -102,11 +104,11 @@ class FindTab(Panel):
         self.run("needlekit.localization.pipeline:localize", arguments, self._show, extras)
 
     def _show(self, needles: list[Needle]) -> None:
-        with slicer.util.RenderBlocker():
-            self.nodes.show(needles)
-            self.parameters.has_run, self._saved_note = True, ""
-            self.ui.needlesTable.setCurrentCell(0, 0)
-            self._align_views()
+        self._edits.removeObservers()
+        self.nodes.show(needles)
+        self.parameters.has_run, self._saved_note = True, ""
+        self.ui.needlesTable.setCurrentCell(0, 0)
+        self._align_views()
 
     def _make_example(self) -> None:
         def add(volume: Volume) -> None:
@@ -155,6 +157,10 @@ class FindTab(Panel):
         self._saved_note = ""
         self._parameters_modified()
 
+    def _void_edited(self, segmentation: Any, _event: Any) -> None:
+        segmentation.SetAttribute(CORRECTED_ATTRIBUTE, "true")
+        self._edited()
+
     def refresh(self) -> None:
         ui, parameters, nodes = self.ui, self.parameters, self.nodes
         self._edits.removeObservers()
@@ -164,6 +170,8 @@ class FindTab(Panel):
             node.SetLocked(not parameters.is_correcting)
             for event in set(change_events(node)) - {vtk.vtkCommand.ModifiedEvent}:
                 self._edits.addObserver(node, event, self._edited)
+        if voids := self.outputs.get("voids"):
+            self._edits.addObserver(voids, slicer.vtkSegmentation.SourceRepresentationModified, self._void_edited)
         ui.hintSelector.sortFilterProxyModel().hiddenNodeIDs = [node.GetID() for node in nodes.markups()]
         needles = nodes.needles()
 

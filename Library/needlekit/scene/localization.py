@@ -60,7 +60,15 @@ class NeedleNodes:
     def is_corrected(self, number: int) -> bool:
         return self.outputs.get(f"curve{number}").GetAttribute(CORRECTED_ATTRIBUTE) == "true"
 
+    def keep_corrections(self) -> None:
+        """Before the results are cleared or replaced: what the user has drawn or edited is theirs to keep."""
+        if any(self.outputs.get(role).GetAttribute(CORRECTED_ATTRIBUTE) == "true" for role in self.outputs.roles()):
+            for node in self.markups():
+                node.RemoveAttribute("NeedleKit.Needle")
+            self.outputs.hand_over("as corrected")
+
     def show(self, needles: list[Needle]) -> None:
+        self.keep_corrections()
         for number in {*self.numbers(), *self.numbers("curve")} - set(range(1, len(needles) + 1)):
             self.remove(number)
         for number, needle in enumerate(needles, 1):

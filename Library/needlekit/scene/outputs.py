@@ -38,6 +38,13 @@ def users_nodes(scene: Any, class_name: str) -> list[Any]:
     ]
 
 
+def retire(node: Any, note: str) -> None:
+    node.RemoveAttribute(OWNER_ATTRIBUTE)
+    node.SetName(f"{node.GetName()} ({note})")
+    if node.IsA("vtkMRMLDisplayableNode"):
+        node.SetDisplayVisibility(False)
+
+
 class Outputs:
     """Each node has a role, by which `owner` refers to it. A role is a word of letters and digits."""
 
@@ -148,15 +155,22 @@ class Outputs:
         if (folder := self._folder()) and not hierarchy.GetNumberOfItemChildren(folder):
             hierarchy.RemoveItem(folder)
 
+    def hand_over(self, note: str) -> None:
+        """The results become the user's own nodes, hidden and with the note in their names, and are never cleared."""
+        hierarchy = self.scene.GetSubjectHierarchyNode()
+        for role in self.roles():
+            node = self.get(role)
+            self._owner.SetNodeReferenceID(ROLE_PREFIX + role, None)
+            node.RemoveAttribute(ROLE_ATTRIBUTE)
+            retire(node, note)
+            hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node), hierarchy.GetSceneItemID())
+
     def retire_orphans(self) -> None:
         """A scene that is loaded on top of another takes over the owner. The first one's results no longer follow."""
         tag, current = self._owner.GetSingletonTag(), list(map(self.get, self.roles()))
         for node in list(self.scene.GetNodes()):
             if node.GetAttribute(OWNER_ATTRIBUTE) == tag and node not in current:
-                node.RemoveAttribute(OWNER_ATTRIBUTE)
-                node.SetName(f"{node.GetName()} (earlier case, not updated)")
-                if node.IsA("vtkMRMLDisplayableNode"):
-                    node.SetDisplayVisibility(False)
+                retire(node, "earlier case, not updated")
 
     def _folder(self) -> int:
         return self.scene.GetSubjectHierarchyNode().GetItemByUID(ROLE_ATTRIBUTE, self._owner.GetSingletonTag())

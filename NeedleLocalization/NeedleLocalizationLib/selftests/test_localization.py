@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from needlekit.arrays import transform_points, unit
 from needlekit.gui.selftest import PanelTest
+from needlekit.gui.selftest_rules import PanelRules
 from needlekit.gui.worker import worker_for
 from needlekit.localization.cases import read_cases, save_case
 from needlekit.localization.simulate import insert_needle
@@ -26,6 +27,14 @@ def add(kind, points=None):
     if points is not None:
         set_points_ras(node, points)
     return node
+
+
+class FindRules(PanelRules):
+    module_name, panel_key, button_name = "NeedleLocalization", "FindNeedle", "findButton"
+
+    def add_inputs(self):
+        volume = insert_needle(gel(), ENTRY, TIP)
+        return [slicer.util.addVolumeFromArray(volume.voxels, volume.ijk_to_ras, "Confirmation scan")]
 
 
 class LocalizationTest(PanelTest):
@@ -153,6 +162,30 @@ class LocalizationTest(PanelTest):
         self.assertEqual(self.ui.modelLabel.text, "tuned")
         self.assertLess(np.linalg.norm(points_ras(self.find())[1] - TIP), 5)
         self.ui.correctSection.collapsed = True
+
+    def test_a_correction_outlives_the_result_that_it_was_made_to(self):
+        def kept():
+            return [node for node in slicer.mrmlScene.GetNodes() if "as corrected" in (node.GetName() or "")]
+
+        scan = self.add_scan()
+        self.find()
+        self.find()
+        self.assertEqual(kept(), [])
+        line = self.panel.outputs.get("line1")
+        line.SetNthControlPointPositionWorld(1, TIP + 3)
+        self.settle()
+        self.assertIsNot(self.find(), line)
+        self.assertIn(line, kept())
+        self.assertFalse(line.GetDisplayVisibility())
+        np.testing.assert_allclose(points_ras(line)[1], TIP + 3)
+
+        voids = self.panel.outputs.get("voids")
+        painted = slicer.util.arrayFromSegmentBinaryLabelmap(voids, "Needle_1", scan)
+        painted[:3, :3, :3] = 1
+        slicer.util.updateSegmentBinaryLabelmapFromArray(painted, voids, "Needle_1", scan)
+        self.add_scan(gel(1))
+        self.assert_cleared()
+        self.assertIn(voids, kept())
 
     def test_the_example_scan(self):
         self.click(self.ui.exampleButton)
