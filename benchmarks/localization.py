@@ -160,7 +160,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--unet", type=Path, help="a model from needlekit train --from-scratch --unet")
+    parser.add_argument("--unet", type=Path, help="a model from needlekit train --simulated --unet")
     parser.add_argument("--needles", type=int, default=120)
     parser.add_argument("--no-baselines", action="store_true")
     args = parser.parse_args()

@@ -53,9 +53,6 @@ def main() -> None:
     ours = seconds(partial(localize, large))
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"256 by 256 by 128: {ours:.2f} s, {len(localize(large))} needle; peak of the process {peak_gb:.2f} GB")
-    for name in ("needle-scans/p07_01_tra.nrrd", "transperineal-case/3_needle_t2.nrrd"):
-        volume = read_volume(data / name)
-        print(f"{name} {volume.voxels.shape[::-1]}: {seconds(partial(localize, volume)):.2f} s")
     tile = paper_tile_seconds()
     print(f"The paper's Swin UNETR: {tile:.1f} s a tile, so {tile * PAPER_TILES:.0f} s for {PAPER_TILES} tiles")
     print(f"NeedleKit's whole pipeline is {tile * PAPER_TILES / ours:.0f} times faster than that network alone")

@@ -5,6 +5,7 @@ import torch
 from localization.scans import ENTRY, TIP, distance, tube_scan
 from needlekit.errors import InputError
 from needlekit.localization.cases import Label, read_cases, save_case
+from needlekit.localization.features import FEATURES
 from needlekit.localization.networks import build
 from needlekit.localization.training.augmentation import augment
 from needlekit.localization.training.calibration import fit_weights
@@ -76,7 +77,7 @@ def test_an_interrupted_run_resumes_with_its_weights_and_optimizer(cases, tmp_pa
 @pytest.mark.parametrize("slices", [2, 3, 5])
 def test_half_precision_gradients_match_full_precision(slices):
     torch.manual_seed(0)
-    finder, image, gradients = build()["finder"], torch.randn(2, 3, slices, 80, 80), []
+    finder, image, gradients = build()["finder"], torch.randn(2, slices, 80, 80, FEATURES), []
     for half in (False, True):
         with torch.autocast("cpu", torch.bfloat16, enabled=half):
             loss = finder(image).square().mean()
@@ -91,3 +92,4 @@ def test_calibration_recovers_known_odds():
     assert fit_weights(list(zip(evidence, right, strict=True)), np.zeros(3), 5) == pytest.approx(
         [1.5, -0.7, 0.4], abs=0.15
     )
+    assert fit_weights(list(zip(evidence, right, strict=True)), np.array([1, 0.5, 0]), 5)[1] > 0

@@ -58,6 +58,6 @@ class Calibration:
         return min(float(special.expit(self.logit(evidence, hinted))), 0.99)
 
 
-_GUESS = np.array([0.45, 0.3, 0.25, 0.7, -0.3, 0.4, 0, 0, 0, -1, 0.3, 1.5, -3.8])
+_GUESS = np.array([0.45, 0.3, 0.25, 0.7, -0.3, 0.4, 0, -0.1, 0, -1, 0.3, 1.5, -3.8])
 UNCALIBRATED = Calibration(_GUESS, _GUESS)
 """The prior of a calibration, which also ranks the candidates while one is being fitted."""

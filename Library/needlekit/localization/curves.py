@@ -19,7 +19,7 @@ class Curve:
     end_mm: float
 
     @classmethod
-    def fit(cls, points: Array, weights: Array, towards: Array | None = None, least_bow_mm: float = 0.6) -> "Curve":
+    def fit(cls, points: Array, weights: Array, towards: Array | None = None, least_bow_mm: float = 0.9) -> "Curve":
         """A bend is kept only if it bows by more than `least_bow_mm`, since a line is steadier."""
         centre = weights @ points / weights.sum()
         offsets = points - centre

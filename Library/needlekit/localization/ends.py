@@ -11,7 +11,7 @@ from needlekit.localization.grids import inside, log_intensity
 from needlekit.localization.planes import Planes
 from needlekit.volume import Volume
 
-AIR_LEVEL = float(log_intensity(np.array(0.075)))
+AIR_LEVEL = float(log_intensity(np.array([0.075]))[0])
 # Wide enough to lie outside most voids.
 RING_MM = 7.0
 

@@ -21,6 +21,8 @@ class Scan:
 
     fine: Volume
     coarse: Volume
+    detail: Array
+    """The field of `coarse` with twice its rows and columns, since a thin needle is lost in pixels of 1.5 mm."""
 
 
 def prepare(volume: Volume) -> Scan:
@@ -51,26 +53,17 @@ def from_scaled(volume: Volume) -> Scan:
     """For a volume whose slices come first and whose bright tissue is near 1."""
     fine = resample(volume, np.maximum(volume.spacing_mm, FINEST_MM))
     coarse = resample(fine, coarse_spacing_mm(fine), even=True)
-    return Scan(*(Volume(log_intensity(grid.voxels), grid.ijk_to_ras) for grid in (fine, coarse)))
+    detail = resize(volume, np.array(coarse.voxels.shape[::-1]) * [2, 2, 1]).voxels
+    fine, coarse = (Volume(log_intensity(grid.voxels), grid.ijk_to_ras) for grid in (fine, coarse))
+    return Scan(fine, coarse, log_intensity(detail))
 
 
 def log_intensity(scaled: Array) -> Array:
     """A void is a ratio, so on a log scale it looks the same in dim tissue as in bright."""
-    return np.log(np.clip(scaled, 0, 2) + np.float32(0.04)) + np.float32(1.1)
-
-
-def finder_input(coarse: Array) -> Array:
-    """The image, then its thin dark and its thin bright detail, which a small network is slow to tell from edges."""
-    closed = spread(spread(coarse, np.maximum), np.minimum)
-    opened = spread(spread(coarse, np.minimum), np.maximum)
-    return np.stack([coarse, 4 * (closed - coarse), 3 * (coarse - opened)])
-
-
-def spread(voxels: Array, extreme: np.ufunc) -> Array:
-    """Over 3 by 3 pixels in each slice. Several times faster than SciPy's filters."""
-    padded = np.pad(voxels, ((0, 0), (1, 1), (1, 1)), "edge")
-    rows = extreme(extreme(padded[:, :-2], padded[:, 2:]), padded[:, 1:-1])
-    return extreme(extreme(rows[..., :-2], rows[..., 2:]), rows[..., 1:-1])
+    levels = np.clip(scaled, 0, 2)
+    levels += 0.04
+    levels *= 3.0
+    return np.log(levels, out=levels)
 
 
 def coarse_spacing_mm(volume: Volume) -> Array:
@@ -116,11 +109,16 @@ def slices_first(volume: Volume) -> Volume:
 
 def resample(volume: Volume, spacing_mm: Array, even: bool = False) -> Volume:
     """The same field of view at about this spacing, with an even number of rows and columns if asked."""
+    steps = np.array([2, 2, 1]) if even else 1
+    wanted = volume.spacing_mm * volume.voxels.shape[::-1] / spacing_mm
+    return resize(volume, steps * np.rint(wanted / steps).astype(int).clip(1))
+
+
+def resize(volume: Volume, sizes: Array) -> Volume:
+    """The same field of view in this many voxels along i, j and k."""
     voxels, to_old = volume.voxels, np.eye(4)
     for axis in (2, 1, 0):
-        old = voxels.shape[2 - axis]
-        step = 2 if even and axis < 2 else 1
-        new = step * max(1, round(old * volume.spacing_mm[axis] / spacing_mm[axis] / step))
+        old, new = voxels.shape[2 - axis], int(sizes[axis])
         if new == old:
             continue
         weights = overlap_weights(old, new)

@@ -15,6 +15,7 @@ from needlekit.arrays import Array
 from needlekit.errors import InputError, require
 from needlekit.files import read_versioned
 from needlekit.localization.confidence import Calibration
+from needlekit.localization.threads import thread_limit
 
 SHIPPED = Path(__file__).parent / "weights"
 FORMAT, VERSION = "localization-model", 1
@@ -72,7 +73,7 @@ def onnx_network(path: Path) -> Network:
     runtime.disable_telemetry_events()
     options = runtime.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)
+    options.intra_op_num_threads = thread_limit()
     # Two sessions and NumPy take turns, and idle threads that spin would slow whichever is working.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:

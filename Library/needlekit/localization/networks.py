@@ -1,6 +1,6 @@
 """The two networks: Swin UNETRs cut down to train and run on a CPU, and their UNet controls.
 
-Both take [batch, channel, depth, height, width] with an even height and width. The finder's depth is the slices of
+Both take [batch, depth, height, width, channel] with an even height and width. The finder's depth is the slices of
 a volume. The refiner's is two planes through a needle, which its 2D convolutions keep apart and its attention joins.
 """
 
@@ -12,6 +12,7 @@ from monai.networks.nets.swin_unetr import WindowAttention
 from torch import Tensor, nn
 from torch.nn import functional
 
+from needlekit.localization.features import FEATURES
 from needlekit.localization.planes import CHANNELS
 
 Triple = tuple[int, int, int]
@@ -75,41 +76,52 @@ class UShape(nn.Module):
     def __init__(self, inputs: int, outputs: int, widths: Triple, kernel: Triple, bottom: list[nn.Module]) -> None:
         super().__init__()
         top, middle, low = widths
-        stride = (2 if kernel[0] > 1 else 1, 2, 2)
-        self.encode_top = nn.Sequential(Conv(4 * inputs, top, kernel), nn.ReLU(True), Residual(top, kernel))
-        self.encode_middle = nn.Sequential(Conv(top, middle, kernel, stride), nn.ReLU(True), Residual(middle, kernel))
+        self.depth_stride = 2 if kernel[0] > 1 else 1
+        stride = (self.depth_stride, 2, 2)
+        self.encode_top = nn.Sequential(Conv(4 * inputs, top, (1, 3, 3)), nn.ReLU(True), Residual(top, kernel))
+        self.encode_middle = nn.Sequential(
+            Conv(top, middle, kernel, stride), nn.ReLU(True), Residual(middle, kernel), Residual(middle, kernel)
+        )
         self.encode_low = nn.Sequential(
             Conv(middle, low, kernel, stride), nn.ReLU(True), Residual(low, kernel), *bottom
         )
         self.raise_low, self.decode_middle = Conv(low, middle, (1, 1, 1), gain=0.5), Residual(middle, kernel)
         self.raise_middle, self.decode_top = Conv(middle, top, (1, 1, 1), gain=0.7), Residual(top, (1, 3, 3))
-        self.head = Conv(top, 4 * outputs, (1, 1, 1), gain=0.2)
+        self.head = nn.Linear(top, 4 * outputs)
         nn.init.constant_(self.head.bias, -4.0)
 
+    def enlarge(self, x: Tensor, like: Tensor) -> Tensor:
+        if self.training:
+            return functional.interpolate(x, like.shape[2:])
+        # The same, in the one form that ONNX Runtime does quickly: doubling a stack of pictures.
+        depth, height, width = like.shape[2:]
+        x = x.index_select(2, torch.arange(depth, device=x.device) // self.depth_stride)
+        doubled = functional.interpolate(x.flatten(1, 2), scale_factor=2.0).unflatten(1, (-1, depth))
+        return functional.pad(doubled, (0, width - doubled.shape[4], 0, height - doubled.shape[3]))
+
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Maps of logits at the input's size, and the lowest level's features."""
-        batch, inputs, depth, height, width = x.shape
-        patches = x.reshape(batch, inputs, depth, height // 2, 2, width // 2, 2).permute(0, 2, 3, 5, 1, 4, 6)
+        """Maps of logits [batch, map, depth, height, width], and the lowest level's features."""
+        batch, depth, height, width, inputs = x.shape
+        patches = x.reshape(batch, depth, height // 2, 2, width // 2, 2 * inputs).transpose(3, 4)
         top = self.encode_top(patches.reshape(batch, depth, height // 2, width // 2, -1).permute(0, 4, 1, 2, 3))
         middle = self.encode_middle(top)
         low = self.encode_low(middle)
-        middle = self.decode_middle(middle + functional.interpolate(self.raise_low(low), middle.shape[2:]))
-        top = self.decode_top(top + functional.interpolate(self.raise_middle(middle), top.shape[2:]))
-        with torch.autocast(x.device.type, enabled=False):
-            maps = self.head(top.float()).permute(0, 2, 3, 4, 1)
+        middle = self.decode_middle(middle + self.enlarge(self.raise_low(low), middle))
+        top = self.decode_top(top + self.enlarge(self.raise_middle(middle), top))
+        maps = self.head(top.permute(0, 2, 3, 4, 1)).float()
         maps = maps.reshape(batch, depth, height // 2, width // 2, -1, 2, 2).permute(0, 4, 1, 2, 5, 3, 6)
         return maps.reshape(batch, -1, depth, height, width), low
 
 
 class Finder(nn.Module):
-    """From `grids.finder_input` to the logit that a voxel lies on a needle's centre line."""
+    """From `features.finder_input` to the logit that a voxel lies on a needle's centre line."""
 
     def __init__(self, swin: bool = True) -> None:
         super().__init__()
         bottom: list[nn.Module] = [
             SwinBlock(64, (2, 4, 4), shift) if swin else Residual(64, (3, 3, 3)) for shift in ((0, 0, 0), (1, 2, 2))
         ]
-        self.body = UShape(3, 1, (16, 48, 64), (3, 3, 3), bottom)
+        self.body = UShape(FEATURES, 1, (32, 48, 64), (3, 3, 3), bottom)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.body(x)[0]

@@ -8,10 +8,11 @@ from scipy import special
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import check_range
 from needlekit.localization import hints
-from needlekit.localization.candidates import SLAB_SLICES, find_candidates
+from needlekit.localization.candidates import find_candidates
 from needlekit.localization.curves import Curve
 from needlekit.localization.ends import points_inward
-from needlekit.localization.grids import Scan, finder_input, prepare
+from needlekit.localization.features import finder_input
+from needlekit.localization.grids import Scan, prepare
 from needlekit.localization.model import Model, load_model
 from needlekit.localization.planes import Planes
 from needlekit.localization.readings import read
@@ -19,8 +20,11 @@ from needlekit.localization.results import REPORTED, Hint, Needle
 from needlekit.localization.tracing import Trace, climb, trace_either_way
 from needlekit.volume import Volume
 
+MIRRORS = ((), (0, 1, 2), (0, 1), (2,))
+MIRRORED_VOXELS = 1_600_000
 MOST_CANDIDATES = 48
 WORTH_TRACING_LOGIT = -2.0
+PLAINLY_NONE_LOGIT = -3.8
 
 
 def localize(
@@ -69,11 +73,13 @@ def search(scan: Scan, model: Model, hint: Hint | None, progress: Progress = no_
 
 
 def find_heat(scan: Scan, model: Model) -> Volume:
-    """A slab is quick enough to be searched in four mirror images, whose mean is steadier."""
-    image = finder_input(scan.coarse.voxels)[None]
-    mirrors = [(), (2, 3), (2, 4), (3, 4)] if len(scan.coarse.voxels) <= SLAB_SLICES else [()]
-    heat = np.mean([np.flip(special.expit(model.finder(np.flip(image, axes))[0]), axes) for axes in mirrors], 0)
-    return Volume(heat[0, 0], scan.coarse.ijk_to_ras)
+    """The mean over mirror images finds fainter needles, so a scan gets as many as its size allows."""
+    mirrors = MIRRORS[: max(MIRRORED_VOXELS // scan.coarse.voxels.size, 1)]
+    logits = np.zeros(scan.coarse.voxels.shape, np.float32)
+    for axes in mirrors:
+        image = finder_input(np.flip(scan.coarse.voxels, axes), np.flip(scan.detail, axes))
+        logits += np.flip(model.finder(image[None])[0][0, 0], axes)
+    return Volume(special.expit(logits / len(mirrors)), scan.coarse.ijk_to_ras)
 
 
 def screen(scan: Scan, model: Model, heat: Volume, hint: Hint | None) -> list[Curve]:
@@ -81,10 +87,16 @@ def screen(scan: Scan, model: Model, heat: Volume, hint: Hint | None) -> list[Cu
     curves = find_candidates(heat, MOST_CANDIDATES)
     if hint is not None:
         curves = [curve for curve in curves if hints.near(hint, curve.at(curve.stations_mm()), 10).any()]
-    both_ways = [way for curve in curves for way in (curve, curve.reversed())]
-    readings = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, curve) for curve in both_ways])
+    forwards = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, curve) for curve in curves])
+    # A short line is all in view from either end, so one that is plainly no needle needs no second look.
+    kept = [
+        (curve, forward)
+        for curve, forward in zip(curves, forwards, strict=True)
+        if curve.length_mm > 50 or forward.needle_logit > PLAINLY_NONE_LOGIT
+    ]
+    backwards = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, curve.reversed()) for curve, _ in kept])
     chosen = []
-    for curve, forward, backward in zip(curves, readings[::2], readings[1::2], strict=True):
+    for (curve, forward), backward in zip(kept, backwards, strict=True):
         if max(forward.needle_logit, backward.needle_logit) < WORTH_TRACING_LOGIT:
             continue
         if max(forward.tip_logit, backward.tip_logit) > 0:

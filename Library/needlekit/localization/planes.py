@@ -15,7 +15,8 @@ ALONG_MM = np.arange(ROWS, dtype=np.float32) - END_ROW
 ACROSS_MM = np.arange(COLUMNS, dtype=np.float32) - (COLUMNS - 1) / 2
 # Neighbouring planes tell a rod from a sheet, and keep a needle in sight that the first guess missed.
 LAYERS_MM = np.array([-3.5, -1.5, 0.0, 1.5, 3.5], dtype=np.float32)
-CHANNELS = len(LAYERS_MM) + 1
+CHANNELS = len(LAYERS_MM) + 3
+_MIDDLE = len(LAYERS_MM) // 2
 
 _along, _across, _layer = np.broadcast_arrays(ALONG_MM[:, None], ACROSS_MM, LAYERS_MM[:, None, None])
 # [coordinate, layer, plane, row, column]
@@ -59,13 +60,20 @@ class Planes:
         return (steps @ _LOCAL_MM.reshape(3, -1) + origin[:, None]).reshape(_LOCAL_MM.shape)
 
     def sample(self, volume: Volume) -> Array:
-        """[channel, plane, row, column]: the layers, which are zero outside the scan, then how much of them is in."""
+        """[plane, row, column, channel]. First come the layers, which are zero outside the scan.
+
+        Then: how much of them is in the scan; the way to the middle of the nearest slice, since a needle's place
+        across thick slices has to be read from that; and a running mean along the rows, which shows a faint shaft.
+        """
         indices = self.indices(volume)
         scanned = np.ones(indices.shape[1:], bool)
         for index, size in zip(indices, volume.voxels.shape, strict=True):
             scanned &= np.abs(index - (size - 1) / 2) <= size / 2
-        picture = np.zeros((CHANNELS, 2, ROWS, COLUMNS), np.float32)
+        layers = np.zeros(scanned.shape, np.float32)
         wanted = [index[scanned] for index in indices]
-        picture[:-1][scanned] = ndimage.map_coordinates(volume.voxels, wanted, order=1, mode="nearest")
-        picture[-1] = scanned.mean(0, dtype=np.float32)
-        return picture
+        layers[scanned] = ndimage.map_coordinates(volume.voxels, wanted, order=1, mode="nearest")
+        k = indices[0, _MIDDLE]
+        off_slice = np.abs(k - np.rint(k)) * scanned[_MIDDLE] * min(float(volume.spacing_mm[2]), 5) / 1.5
+        shaft = ndimage.uniform_filter1d(layers[_MIDDLE], 17, axis=1, mode="nearest")
+        ridge = 3 * (ndimage.uniform_filter1d(shaft, 7, axis=2, mode="nearest") - shaft)
+        return np.stack([*layers, scanned.mean(0, dtype=np.float32), off_slice, ridge], -1)

@@ -7,8 +7,12 @@ from scipy import special
 
 from needlekit.arrays import Array
 from needlekit.localization.model import Network
-from needlekit.localization.planes import ACROSS_MM, ALONG_MM, Planes
+from needlekit.localization.planes import ACROSS_MM, ALONG_MM, COLUMNS, ROWS, Planes
+from needlekit.localization.threads import in_threads
 from needlekit.volume import Volume
+
+# The sense of each plane, then the shift in pixels: across the first, across the second, and along both.
+_VIEWS = (((1, 1), (1, 0, 1)), ((1, -1), (-1, 0, -2)), ((-1, 1), (0, 1, 3)), ((-1, -1), (0, -1, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +48,18 @@ def peak(logits: Array, places_mm: Array) -> tuple[Array, Array]:
 def read(refiner: Network, volume: Volume, views: list[Planes]) -> list[Reading]:
     if not views:
         return []
-    maps, verdicts = refiner(np.stack([planes.sample(volume) for planes in views]))
+    maps, verdicts = refiner(np.stack(in_threads(lambda planes: planes.sample(volume), views)))
     return [Reading(planes, own, *logits) for planes, own, logits in zip(views, maps, verdicts.tolist(), strict=True)]
 
 
-def read_mirrored(refiner: Network, volume: Volume, planes: Planes) -> Reading:
-    """The mean over the four mirror images, which is steadier than any one."""
-    signs = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
-    readings = read(refiner, volume, [planes.mirrored(*pair) for pair in signs])
-    maps = [
-        np.stack([reading.maps[:, plane, :, ::sign] for plane, sign in enumerate(pair)], 1)
-        for reading, pair in zip(readings, signs, strict=True)
-    ]
+def read_steadily(refiner: Network, volume: Volume, planes: Planes) -> Reading:
+    """The mean over four mirror images, each moved by a pixel or so, which is steadier than any one."""
+    views = [Planes(planes.to_ras(np.array(shift)), planes.axes).mirrored(*signs) for signs, shift in _VIEWS]
+    readings = read(refiner, volume, views)
+    maps = np.zeros_like(readings[0].maps)
+    for reading, (signs, shift) in zip(readings, _VIEWS, strict=True):
+        for plane, sign in enumerate(signs):
+            moved = reading.maps[:, plane, :, ::sign].take(np.arange(ROWS) - shift[2], 1, mode="clip")
+            maps[:, plane] += moved.take(np.arange(COLUMNS) - shift[plane], 2, mode="clip") / len(views)
     logits = np.mean([[reading.needle_logit, reading.tip_logit] for reading in readings], 0)
-    return Reading(planes, np.mean(maps, 0), *logits.tolist())
+    return Reading(planes, maps, *logits.tolist())

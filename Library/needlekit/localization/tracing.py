@@ -12,7 +12,7 @@ from needlekit.localization.curves import Curve
 from needlekit.localization.grids import inside
 from needlekit.localization.model import Network
 from needlekit.localization.planes import Planes
-from needlekit.localization.readings import Reading, read, read_mirrored
+from needlekit.localization.readings import Reading, read, read_steadily
 from needlekit.volume import Volume
 
 STRIDE_MM = 60.0
@@ -132,7 +132,7 @@ def follow(refiner: Network, volume: Volume, curve: Curve, final: bool) -> Pass 
     """Read the centre line in overlapping planes along the curve, and fit a new curve to it."""
     ends_mm = np.arange(curve.end_mm, curve.start_mm - 1e-6, -STRIDE_MM)
     views = [Planes.at_end(volume, curve, end_mm) for end_mm in ends_mm]
-    readings = [read_mirrored(refiner, volume, planes) for planes in views] if final else read(refiner, volume, views)
+    readings = [read_steadily(refiner, volume, planes) for planes in views] if final else read(refiner, volume, views)
     points, weights, radii_mm = map(np.concatenate, zip(*(reading.centre_line() for reading in readings), strict=True))
     tip = readings[0].tip()[0] if readings[0].tip_logit > 0 else None
     kept = inside(volume, points, margin_mm=-0.5)

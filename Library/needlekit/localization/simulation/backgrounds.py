@@ -12,7 +12,7 @@ from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.localization.grids import resample, scale_intensity, slices_first
 from needlekit.localization.simulation.rods import log_uniform
-from needlekit.volume import read_volume
+from needlekit.volume import Volume
 
 Split = Literal["training", "calibration", "test"]
 # Fixed before any training. A file is named for its patient, up to the first underscore.
@@ -41,8 +41,8 @@ def files_of(folder: Path, split: Split) -> list[Path]:
     return chosen
 
 
-def read_background(path: Path) -> Background:
-    volume = scale_intensity(slices_first(read_volume(path)))
+def as_background(volume: Volume) -> Background:
+    volume = scale_intensity(slices_first(volume))
     volume = resample(volume, np.maximum(volume.spacing_mm, 0.5))
     return Background(np.ascontiguousarray(volume.voxels.transpose(1, 2, 0)), *volume.spacing_mm[1:].tolist())
 
@@ -93,17 +93,32 @@ def generate_background(rng: Generator, shape: tuple[int, int, int] = (176, 176,
     return Background(image / np.percentile(image, 99), 1.0, 1.5)
 
 
+def pick(backgrounds: list[Background], rng: Generator) -> Background:
+    """A large scan has more anatomy to show, and is drawn more often."""
+    sides_mm = np.cbrt([one.voxels.size * one.pixel_mm**2 * one.slice_mm for one in backgrounds])
+    return backgrounds[rng.choice(len(backgrounds), p=sides_mm / sides_mm.sum())]
+
+
 def cut(background: Background, rng: Generator, shape: tuple[int, int, int], spacing_mm: Array) -> Array:
-    """A piece [k, j, i], turned, mirrored and scaled at random."""
+    """A piece [k, j, i], turned, mirrored, scaled and warped at random, so that a few patients pass for many."""
     rows, columns, slices = background.voxels.shape
-    step = spacing_mm[0] / background.pixel_mm * log_uniform(rng, 0.8, 1.2)
+    step = spacing_mm[0] / background.pixel_mm * log_uniform(rng, 0.75, 1.35)
     turn = step * np.exp(2j * np.pi * rng.random())
     offsets = np.arange(shape[2]) - shape[2] / 2 + rng.choice([-1j, 1j]) * (np.arange(shape[1])[:, None] - shape[1] / 2)
+    if rng.random() < 0.5:
+        warp = smooth_noise(rng, (2, *shape[1:]), (0.5, *rng.uniform(20, 50) / spacing_mm[:2]))
+        offsets = offsets + rng.uniform(1, 4) / spacing_mm[0] * (warp[0] + 1j * warp[1])
+    if rng.random() < 0.45:
+        # Stretched anatomy has the long straight vessels, fascia and bone that a scan of the prostate lacks.
+        offsets = offsets * np.exp(2j * np.pi * rng.random())
+        offsets = offsets.real / log_uniform(rng, 1.1, 3.2) + 1j * offsets.imag * rng.uniform(1, 1.3)
     room = np.maximum(np.array([columns, rows]) / 2 - 0.5 * step * shape[1], 0)
     places = turn * offsets + complex(*(np.array([columns, rows]) / 2 + room * rng.uniform(-1, 1, 2)))
     x, y = fold(places.real.ravel(), columns), fold(places.imag.ravel(), rows)
 
-    stride = spacing_mm[2] / background.slice_mm * log_uniform(rng, 0.8, 1.25)
+    stride = (
+        spacing_mm[2] / background.slice_mm * log_uniform(rng, *((0.8, 1.25) if rng.random() < 0.88 else (0.4, 0.7)))
+    )
     stride = min(stride, (slices - 1) / max(shape[0] - 1, 1))
     z = rng.uniform(0, max(slices - 1 - stride * (shape[0] - 1), 0)) + stride * np.arange(shape[0])
     if 0.7 < stride < 1.4 and shape[0] <= slices and rng.random() < 0.8:

@@ -1,5 +1,7 @@
 """What fools a needle finder. Each function draws into the image that it is given."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 
@@ -43,6 +45,51 @@ def add_clutter(image: Array, spacing_mm: Array, rng: Generator) -> list[Rod]:
             bubble = Rod(centre_mm + rng.normal(0, [14, 14, field_mm[2] / 5]), random_direction(rng), rng.uniform(0, 4))
             darken(image, spacing_mm, bubble, log_uniform(rng, 0.8, 4), rng.uniform(0, 0.4))
     return decoys
+
+
+def long_rod(image: Array, spacing_mm: Array, curvature: float, wiggle_mm: float, rng: Generator) -> Rod:
+    """Through the scan, and more often than not along or across the slices, as scans are laid along the body."""
+    flatness = rng.choice([0.1, 1, 6], p=[0.45, 0.35, 0.2]) if len(image) >= 8 else 0.07
+    direction = unit(random_direction(rng) * [1, 1, flatness])
+    end_mm = spacing_mm * image.shape[::-1] * rng.uniform(0.2, 0.8, 3) + direction * rng.uniform(0, 60)
+    return Rod(end_mm, direction, 200.0, unit(rng.normal(size=2)) * curvature, wiggle_mm)
+
+
+def add_long_vessel(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+    """Nearly straight, as in a thigh or a liver. Unlike a needle it wanders, swells and narrows, and tapers away."""
+    rod = long_rod(image, spacing_mm, log_uniform(rng, 0.001, 0.007), log_uniform(rng, 0.4, 1.6), rng)
+    radius_mm = log_uniform(rng, 0.7, 4.5)
+    indices, (u, v, w) = rod.through_slices(image.shape, spacing_mm, 1.5 * radius_mm)
+    swelling = 1 + rng.uniform(0.1, 0.35) * np.sin(w / rng.uniform(3, 12) + rng.uniform(0, 7))
+    radii_mm = radius_mm * swelling * np.sqrt(np.clip(-w / rng.uniform(10, 50), 0, 1))
+    share = within(np.sqrt(u * u + v * v) - radii_mm, 0, spacing_mm[0]) * np.minimum(radii_mm, 1)
+    image[indices] *= 1 - rng.uniform(0.45, 0.95) * share.mean(0)
+    return rod
+
+
+def add_long_bone(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+    """A tube of black cortex around marrow, whose wall is a straight dark line in each slice. Returns that line."""
+    rod = long_rod(image, spacing_mm, log_uniform(rng, 0.0005, 0.004), rng.uniform(0, 0.5), rng)
+    radius_mm, wall_mm = rng.uniform(7, 15), rng.uniform(2, 6)
+    indices, (u, v, w) = rod.near(image.shape, spacing_mm, radius_mm + 1)
+    across = np.sqrt(u * u + v * v + np.maximum(w, 0) ** 2)
+    inner_mm = radius_mm - wall_mm * np.clip(0.2 - w / rng.uniform(30, 90), 0.2, 1)
+    marrow = rng.uniform(0.3, 1) * within(across - inner_mm, 0, 1.5) + rng.uniform(0.02, 0.1)
+    image[indices] += (marrow - image[indices]) * within(across, radius_mm, 1.5)
+    return replace(rod, tip_mm=rod.tip_mm + (radius_mm - wall_mm / 2) * unit(np.cross(rod.direction, [0, 0, 1])))
+
+
+def add_gas(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+    """A loop of bowel: as black and as wide as a strong needle's void, but ragged."""
+    direction = unit(random_direction(rng) * [1, 1, 0.1 if len(image) < 8 else 1])
+    end_mm = spacing_mm * image.shape[::-1] * rng.uniform(0.2, 0.8, 3)
+    rod, radius_mm = Rod(end_mm, direction, rng.uniform(15, 60), rng.normal(0, 0.01, 2), 1.0), rng.uniform(2, 7)
+    indices, (u, v, w) = rod.near(image.shape, spacing_mm, 2 * radius_mm)
+    distance_mm = np.sqrt(u * u + v * v + (w - np.clip(w, -rod.length_mm, 0)) ** 2)
+    ragged = smooth_noise(rng, image.shape, rng.uniform(4, 9) / spacing_mm[::-1])[indices].clip(-2, 2)
+    inside = within(distance_mm + rng.uniform(0.2, 0.4) * radius_mm * ragged, radius_mm, rng.uniform(1, 3))
+    image[indices] *= 1 - rng.uniform(0.8, 0.98) * inside
+    return rod
 
 
 def add_skin_fold(image: Array, spacing_mm: Array, rng: Generator) -> Rod:

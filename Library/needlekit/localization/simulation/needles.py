@@ -27,16 +27,25 @@ class Look:
     ball_mm: float = 0.0
     core: float = 0.0
     """Signal that is displaced into the middle of the void."""
+    streaks: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """That signal lies in slanting stripes: their radians a millimetre along the rod's u, v and w."""
+    smear: float = 0.0
+    """How much of the void shows in the next slice. Fast sequences have short pulses, which excite a wide slice."""
+    fading: float = 0.0
+    """How much of the shaft's void is lost in places, where it lies in other tissue or leaves the slice."""
 
 
-def random_look(rng: Generator, sine_to_b0: float, guided: bool) -> Look:
-    residue = rng.uniform(0, 0.25) * (guided or rng.random() < 0.4)
-    if rng.random() > (0.7 if guided else 0.35):
-        return Look(residue / 2)
+def random_look(rng: Generator, sine_to_b0: float, guided: bool, in_slab: bool) -> Look:
+    residue = rng.uniform(0, 0.22) * (guided or rng.random() < 0.4)
+    smear = rng.uniform(0.3, 0.9) * (rng.random() < (0.65 if guided else 0.3 if in_slab else 0))
+    fading = rng.uniform(0.15, 0.6) * (rng.random() < (0.3 if guided else 0.5 if in_slab else 0.05))
+    if rng.random() > (0.75 if guided else 0.5 if in_slab else 0.25):
+        return Look(residue / 2, smear=smear, fading=fading)
+    streaks = (rng.normal(0, 2), rng.normal(0, 2), rng.normal(0, 0.6))
     if sine_to_b0 < 0.2:
-        return Look(residue, rng.uniform(0.7, 1.5), rng.uniform(2, 4.5))
-    core = rng.uniform(0, 0.4) * (rng.random() < (0.6 if guided else 0.2))
-    return Look(residue, rng.uniform(1.9, 3.2) if guided else rng.uniform(1.1, 4), core=core)
+        return Look(residue, rng.uniform(0.7, 1.8), rng.uniform(2, 4.5), rng.uniform(-0.3, 0.3), streaks, smear, fading)
+    core = rng.uniform(0.05, 0.4) * (rng.random() < (0.8 if guided else 0.3))
+    return Look(residue, rng.uniform(1.9, 3) if guided else rng.uniform(1.1, 4), 0.0, core, streaks, smear, fading)
 
 
 def random_acquisition(rng: Generator, b0_direction: Array, sequence: Sequence | None = None) -> Acquisition:
@@ -76,9 +85,17 @@ def draw_needle(
     for part, radius_mm in ((rod, look.shaft_mm), (replace(rod, length_mm=1.0), look.ball_mm)):
         if radius_mm:
             darken(ratio, spacing_mm, part, radius_mm, 0.0)
-    if look.core:
-        indices, share = rod.cover(image.shape, spacing_mm, look.shaft_mm / 2)
-        ratio[indices] += look.core * share
+    for _ in range(2 if look.smear else 0):
+        np.minimum(ratio, 1 + look.smear * (ndimage.minimum_filter1d(ratio, 3, 0) - 1), out=ratio, where=ratio < 1.05)
+    if look.core > 0:
+        indices, share = rod.cover(image.shape, spacing_mm, 0.6 * look.shaft_mm)
+        phase = (np.transpose(indices[::-1]) * spacing_mm) @ rod.frame.T @ look.streaks
+        ratio[indices] += look.core * share * (1 + np.cos(phase + 1.5 * np.sin(phase / 3.7)))
+    if look.fading:
+        indices, (_, _, w) = rod.near(image.shape, spacing_mm, 6)
+        # The tip's place, which is random, sets the phase.
+        wave = np.sin(w / 8.3 + rod.tip_mm[0]) + 0.6 * np.sin(w / 2.1 + rod.tip_mm[1])
+        ratio[indices] += look.fading * wave.clip(0, 1) * (-w / 6).clip(0, 1) * (1 - ratio[indices])
     if np.isfinite(scan.hz_per_slice) and len(ratio) > 1:
         # A slice's profile reaches into its neighbours.
         leak = 0.08 * np.diff(ratio, axis=0)

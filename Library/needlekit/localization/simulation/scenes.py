@@ -9,7 +9,7 @@ from numpy.random import Generator
 from needlekit.arrays import Array, unit
 from needlekit.localization.cases import Case, Label
 from needlekit.localization.simulation import clutter
-from needlekit.localization.simulation.backgrounds import Background, change_contrast, cut, smooth_noise
+from needlekit.localization.simulation.backgrounds import Background, change_contrast, cut, pick, smooth_noise
 from needlekit.localization.simulation.needles import (
     draw_needle,
     label_needle,
@@ -24,7 +24,8 @@ from needlekit.volume import Volume
 
 Approach = Literal["any", "transperineal", "transrectal"]
 # Slices, then rows and columns, on the finder's grid; and how often each is drawn.
-COARSE_SHAPES = {(14, 64, 64): 0.56, (5, 80, 80): 0.29, (3, 80, 80): 0.06, (1, 96, 96): 0.09}
+COARSE_SHAPES = {(14, 64, 64): 0.59, (5, 80, 80): 0.28, (3, 80, 80): 0.05, (1, 96, 96): 0.08}
+FINEST_SIMULATED_MM = 0.75
 
 
 def random_scene(
@@ -32,9 +33,11 @@ def random_scene(
 ) -> Case:
     """A crowded scene has more needles than a patient would, and so teaches more for the same cost."""
     slab = coarse_shape[0] < 8
-    odds = {1: [0.9, 0, 0.1], 3: [0.7, 0, 0.3], 5: [0.3, 0, 0.7]}.get(coarse_shape[0], [0.72, 0.25, 0.03])
+    odds = {1: [0.9, 0, 0.1], 3: [0.7, 0, 0.3], 5: [0.3, 0, 0.7]}.get(coarse_shape[0], [0.76, 0.22, 0.02])
     approach: Approach = ("any", "transperineal", "transrectal")[rng.choice(3, p=odds)]
-    pixel_mm = rng.uniform(*((0.95, 1.4) if slab else (0.72, 1.25) if approach == "transperineal" else (0.7, 1.5)))
+    pixel_mm = rng.uniform(*((0.95, 1.4) if slab else (0.8, 1.25) if approach == "transperineal" else (0.8, 1.7)))
+    if rng.random() < (0.1 if slab else 0.58):
+        pixel_mm = FINEST_SIMULATED_MM
     side = round(coarse_shape[1] * 1.5 / pixel_mm)
     slices, slice_mm = coarse_shape[0], rng.uniform(2.8, 4.2) if rng.random() < 0.85 else rng.uniform(2.5, 5)
     if slices == 1:
@@ -45,9 +48,18 @@ def random_scene(
     spacing_mm = np.array([coarse_shape[1] * 1.5 / side] * 2 + [slice_mm])
     shape = (slices, side, side)
 
-    image = change_contrast(cut(backgrounds[rng.integers(len(backgrounds))], rng, shape, spacing_mm), rng)
+    image = change_contrast(cut(pick(backgrounds, rng), rng, shape, spacing_mm), rng)
+    if rng.random() < 0.15:
+        other = cut(pick(backgrounds, rng), rng, shape, spacing_mm) + 0.1
+        image *= (other / other.mean()) ** rng.uniform(-0.4, 0.8)
     image *= np.exp(rng.uniform(0.05, 0.35) * smooth_noise(rng, shape, 60 / spacing_mm[::-1]) + rng.normal(-0.1, 0.25))
     decoys = clutter.add_clutter(image, spacing_mm, rng)
+    if rng.random() < 0.3:
+        decoys.append(clutter.add_long_vessel(image, spacing_mm, rng))
+    if rng.random() < 0.1:
+        decoys.append(clutter.add_long_bone(image, spacing_mm, rng))
+    if rng.random() < (0.35 if slab else 0.12):
+        decoys.append(clutter.add_gas(image, spacing_mm, rng))
     if rng.random() < 0.12 and slices > 1:
         decoys.append(clutter.add_skin_fold(image, spacing_mm, rng))
 
@@ -57,12 +69,12 @@ def random_scene(
         far = random_rod(image, spacing_mm, "transrectal", rng)
         clutter.add_guide(image, spacing_mm, replace(far, tip_mm=far.tip_mm + 45 * far.direction), True, rng)
 
-    count = int(rng.random() < 0.8)
+    count = int(rng.random() < 0.85)
     if approach != "transrectal":
         count = int(rng.integers(4 if slab else 5)) if crowded else count * (1 + (rng.random() < 0.12))
     labels, mask = add_needles(image, spacing_mm, approach, count, decoys, rng)
     # Slabs are scanned in seconds, and are noisier for it.
-    sigma = log_uniform(rng, *((0.015, 0.065) if slab and rng.random() < 0.8 else (0.004, 0.04)))
+    sigma = log_uniform(rng, *((0.009, 0.055) if slab and rng.random() < 0.8 else (0.004, 0.04)))
     if slices == 1:
         # The file of a single slice seldom states its true thickness.
         spacing_mm[2] = rng.uniform(max(3, slice_mm), 8)
@@ -76,7 +88,7 @@ def random_rod(image: Array, spacing_mm: Array, approach: Approach, rng: Generat
     if approach == "transperineal":
         direction = unit([*rng.normal(0, 0.12, 2), rng.choice([-1, 1])])
     elif slab or rng.random() < 0.15:
-        tilt = 0.01 if len(image) == 1 else 0.03 if rng.random() < 0.7 else 0.15
+        tilt = 0.01 if len(image) == 1 else 0.03 if rng.random() < 0.78 else 0.13
         direction = unit([*unit(rng.normal(size=2)), rng.normal(0, tilt)])
     else:
         direction = random_direction(rng)
@@ -106,8 +118,11 @@ def add_needles(
         b0 = unit(rod.direction + np.tan(np.radians(rng.uniform(22, 60))) * unit(np.cross(rod.direction, b0)))
     elif rng.random() < (0.4 if len(image) < 8 else 0.08):
         b0 = unit(rod.direction + rng.normal(0, 0.07, 3))
-    sequence = {"transperineal": "spin echo", "transrectal": "balanced SSFP"}.get(approach)
-    scan = random_acquisition(rng, b0, sequence if rng.random() < (0.9 if guided else 0.5) else None)  # type: ignore[arg-type]
+    usual = rng.random() < {"transperineal": 0.5, "transrectal": 0.9, "any": 0.12}[approach]
+    scan = random_acquisition(rng, b0, ("balanced SSFP" if guided else "spin echo") if usual else None)
+    if spacing_mm[0] <= FINEST_SIMULATED_MM:
+        # This stands for finer pixels too, in which the same shift along the readout is fewer millimetres.
+        scan = replace(scan, hz_per_pixel=scan.hz_per_pixel * rng.uniform(1, 1.6))
     exposed_mm = rng.uniform(17, 48) if guided else rod.length_mm
 
     clean, mask, labels = image.copy(), np.zeros(image.shape, bool), []
@@ -120,10 +135,13 @@ def add_needles(
             continue
         metal = random_metal(rng)
         if guided:
-            metal = replace(metal, radius_mm=0.635, susceptibility_ppm=log_uniform(rng, 120, 600))
-        if approach != "transperineal":
+            metal = replace(metal, radius_mm=0.635, susceptibility_ppm=log_uniform(rng, 70, 450))
+        elif rng.random() < 0.3:
+            # Faint needles are the ones that get missed.
+            metal = min(metal, random_metal(rng), key=lambda one: one.susceptibility_ppm * one.radius_mm**2)
+        if approach != "transperineal" or rng.random() < 0.4:
             metal = visible(metal, scan)
-        look = random_look(rng, float(np.linalg.norm(np.cross(rod.direction, b0))), guided)
+        look = random_look(rng, float(np.linalg.norm(np.cross(rod.direction, b0))), guided, len(image) < 8)
         past_mm, void = draw_needle(image, spacing_mm, rod, metal, scan, look)
         if label := label_needle(clean, spacing_mm, rod, past_mm, exposed_mm):
             labels.append(label)
@@ -138,12 +156,12 @@ def add_needles(
 
 
 def add_noise(image: Array, sigma: float, rng: Generator) -> Array:
-    """Rician noise, and sometimes the blur of a matrix that was filled with zeros."""
+    """Rician noise, and sometimes the ringing of a cut-off k-space or the blur of one that was filled with zeros."""
     noise = sigma * rng.standard_normal(image.shape, dtype=np.float32)
     # The same draws, far out of place, serve for the imaginary part.
     noisy = np.sqrt((image + noise) ** 2 + np.roll(noise, noise.size // 3 + 7) ** 2)
     for axis in (1, 2):
         if rng.random() < 0.5:
             lines = np.moveaxis(noisy, axis, 0)
-            lines[1:-1] += rng.uniform(0, 0.22) * (rng.random() < 0.7) * (lines[2:] + lines[:-2] - 2 * lines[1:-1])
-    return noisy
+            lines[1:-1] += rng.uniform(-0.16, 0.28) * (lines[2:] + lines[:-2] - 2 * lines[1:-1])
+    return np.abs(noisy)

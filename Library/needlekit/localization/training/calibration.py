@@ -12,8 +12,10 @@ from needlekit.localization.model import Model
 from needlekit.localization.pipeline import search
 from needlekit.localization.results import Hint
 from needlekit.localization.scoring import is_right
-from needlekit.localization.simulation.backgrounds import Background, generate_background
+from needlekit.localization.simulate import random_case
+from needlekit.localization.simulation.backgrounds import as_background, generate_background
 from needlekit.localization.simulation.scenes import random_scene
+from needlekit.volume import Volume
 
 Outcome = tuple[Array, bool]
 # As large as real scans, since a larger field holds more that can be mistaken.
@@ -26,7 +28,7 @@ def outcomes(model: Model, case: Case, hint: Hint | None = None) -> list[Outcome
 
 
 def fit_weights(results: list[Outcome], prior: Array, spread: float) -> Array:
-    """Logistic regression, with a normal prior on each weight."""
+    """Logistic regression, with a normal prior on each weight. One keeps its prior's sign, whatever chance suggests."""
     if not results:
         return prior
     evidence = np.array([[*row, 1] for row, _ in results])
@@ -37,7 +39,8 @@ def fit_weights(results: list[Outcome], prior: Array, spread: float) -> Array:
         value = np.logaddexp(0, logits).sum() - right @ logits + pull @ (weights - prior) / 2
         return value, (special.expit(logits) - right) @ evidence + pull
 
-    return optimize.minimize(cost, prior, jac=True).x
+    bounds = optimize.Bounds(np.where(prior > 0, 1e-3, -np.inf), np.where(prior < 0, -1e-3, np.inf))
+    return optimize.minimize(cost, prior, jac=True, bounds=bounds).x
 
 
 def rough_plan(case: Case, rng: Generator) -> Hint:
@@ -53,15 +56,18 @@ def rough_plan(case: Case, rng: Generator) -> Hint:
     return Hint(np.array([target - 100 * direction, target]))
 
 
-def calibrate(model: Model, real: list[Background], scenes: int, progress: Progress = no_progress) -> Calibration:
-    """`real` must be of patients that the networks were not trained on."""
+def calibrate(model: Model, scans: list[Volume], scenes: int, progress: Progress = no_progress) -> Calibration:
+    """`scans` must be needle-free, and of patients that the networks were not trained on."""
     rng = np.random.default_rng(2**31)
     unhinted, hinted = [], []
-    generated = [generate_background(rng)]
+    real, generated = [as_background(scan) for scan in scans], [generate_background(rng)]
     for number in range(scenes):
-        if number % 12 == 11:
+        if number % 30 == 29:
             generated = [generate_background(rng)]
-        case = random_scene(real if rng.random() < 0.7 else generated, SHAPES[number % len(SHAPES)], rng)
+        if number % 4 == 3:
+            case = random_case(scans[rng.integers(len(scans))], rng)
+        else:
+            case = random_scene(real if rng.random() < 0.85 else generated, SHAPES[number % len(SHAPES)], rng)
         unhinted += outcomes(model, case)
         if number % 3 == 0:
             hinted += outcomes(model, case, rough_plan(case, rng))

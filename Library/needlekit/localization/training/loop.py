@@ -18,7 +18,6 @@ from needlekit.errors import InputError
 from needlekit.files import dump_versioned, load_versioned, replacing
 from needlekit.localization.candidates import find_candidates
 from needlekit.localization.cases import Case
-from needlekit.localization.grids import finder_input
 from needlekit.localization.planes import Planes
 from needlekit.localization.training import losses
 from needlekit.localization.training.samples import Example, choose_planes, finder_sample, refiner_sample, trace_mistake
@@ -27,7 +26,7 @@ from needlekit.volume import Volume
 Source = Callable[[Generator, int], list[Case]]
 """Draws that many cases, all of one size on the coarse grid."""
 
-NEW_CASES, OLD_CASES, REFINER_BATCH, REPLAYED = 4, 2, 22, 3
+NEW_CASES, OLD_CASES, REFINER_BATCH, REPLAYED = 4, 2, 36, 3
 CHECKPOINT_SECONDS = 60
 
 
@@ -48,8 +47,8 @@ class Trainer:
     def __init__(self, networks: nn.ModuleDict, source: Source, schedule: Schedule, device: str = "cpu") -> None:
         self.networks, self.source, self.schedule, self.device = networks.to(device), source, schedule, device
         self.step = 0
-        self.recent: deque[Example] = deque(maxlen=400)
-        self.mistakes: deque[tuple[Example, Planes]] = deque(maxlen=150)
+        self.recent: deque[Example] = deque(maxlen=250)
+        self.mistakes: deque[tuple[Example, Planes]] = deque(maxlen=120)
         self.losses: dict[str, float] = {}
         matrices: list[Tensor] = []
         others: list[Tensor] = []
@@ -81,8 +80,7 @@ class Trainer:
         self.recent.extend(new)
         alike = [example for example in self.recent if example.heat.shape == new[0].heat.shape]
         old = [finder_sample(alike[index], rng) for index in rng.integers(len(alike), size=OLD_CASES)]
-        fresh = [{"image": finder_input(example.scan.coarse.voxels), "heat": example.heat[None]} for example in new]
-        logits = self.learn("finder", losses.finder_losses, fresh + old)
+        logits = self.learn("finder", losses.finder_losses, [*map(finder_sample, new), *old])
         if self.step >= self.schedule.pretraining_steps:
             for example, heat in zip(new[:3], logits.detach().sigmoid().cpu().numpy(), strict=False):
                 example.proposals = find_candidates(
@@ -98,7 +96,7 @@ class Trainer:
 
     def teach_refiner(self, rng: Generator) -> None:
         chosen = [self.recent[index] for index in rng.integers(len(self.recent), size=REFINER_BATCH)]
-        views = [(example, choose_planes(example, rng, 0.6)) for example in chosen]
+        views = [(example, choose_planes(example, rng, 0.42)) for example in chosen]
         if len(self.mistakes) > 20:
             views[:REPLAYED] = [self.mistakes[index] for index in rng.integers(len(self.mistakes), size=REPLAYED)]
         samples = [refiner_sample(*view) for view in views]

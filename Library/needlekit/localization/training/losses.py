@@ -25,7 +25,7 @@ def place_loss(logits: Tensor, places_mm: Tensor, truth_mm: Tensor) -> Tensor:
 def finder_losses(logits: Tensor, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     """A miss costs more than a false alarm, which the refiner can still dismiss."""
     missed = (batch["heat"] * functional.softplus(-logits)).mean()
-    return {"heat": overlap_loss(logits, batch["heat"], 25) + 25 * missed}
+    return {"heat": overlap_loss(logits, batch["heat"], 25) + 40 * missed}
 
 
 def refiner_losses(outputs: tuple[Tensor, Tensor], batch: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -39,8 +39,8 @@ def refiner_losses(outputs: tuple[Tensor, Tensor], batch: dict[str, Tensor]) -> 
     entropy = functional.binary_cross_entropy_with_logits
     return {
         "verdict": 2 * entropy(verdicts, batch["verdicts"].clamp(min=0), known),
-        "reach": 2 * entropy(centre.logsumexp(-1), reached.float(), usable),
-        "centre": 0.7 * place_loss(centre[traced], across_mm, batch["centre"][traced]),
-        "tip": 0.5 * place_loss(tip.logsumexp(-1).sum(1)[tipped], along_mm, batch["tip_mm"][tipped]),
-        "void": 0.5 * overlap_loss(void, batch["void"], 4),
+        "reach": 1.5 * entropy(centre.logsumexp(-1), reached.float(), usable),
+        "centre": 0.9 * place_loss(centre[traced], across_mm, batch["centre"][traced]),
+        "tip": 0.7 * place_loss(tip.logsumexp(-1).sum(1)[tipped], along_mm, batch["tip_mm"][tipped]),
+        "void": 0.35 * overlap_loss(void, batch["void"], 4),
     }

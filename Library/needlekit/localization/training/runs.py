@@ -1,4 +1,4 @@
-"""Whole training runs: fine-tuning on a site's cases, and training from scratch on simulation."""
+"""Whole training runs: fine-tuning on a site's cases, and training on simulation."""
 
 import hashlib
 from pathlib import Path
@@ -12,13 +12,14 @@ from needlekit.localization.cases import Case, read_cases
 from needlekit.localization.confidence import UNCALIBRATED, Calibration
 from needlekit.localization.model import model_folder, read_manifest
 from needlekit.localization.networks import build
-from needlekit.localization.simulation.backgrounds import files_of, read_background
+from needlekit.localization.simulation.backgrounds import as_background, files_of
 from needlekit.localization.training import storage
 from needlekit.localization.training.augmentation import SiteCases
 from needlekit.localization.training.calibration import calibrate, fit_weights, outcomes
 from needlekit.localization.training.loop import Schedule, Trainer
 from needlekit.localization.training.simulated import Simulator
 from needlekit.localization.validation import FINE_TUNING_STEPS, TrainingReport, score
+from needlekit.volume import read_volume
 
 FINE_TUNING_RATE = 6e-4
 
@@ -103,26 +104,30 @@ def fine_tune(
     return report
 
 
-def train_from_scratch(
+def train_on_simulation(
     backgrounds: Path,
     out: Path,
     *,
     steps: int,
     swin: bool = True,
-    calibration_scenes: int = 300,
+    base: Path | None = None,
+    calibration_scenes: int = 400,
     device: str = "auto",
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> TrainingReport:
-    """How the shipped model is made, from a folder of needle-free scans."""
+    """How the shipped model is made, from a folder of needle-free scans. `base` is a model to go on from."""
     check_range("The number of steps", steps, 1, 1_000_000)
     check_range("The seed", seed, 0)
     device, architecture = choose_device(device), "swin" if swin else "unet"
-    real, unseen = (
-        [read_background(path) for path in files_of(backgrounds, split)] for split in ("training", "calibration")
-    )
+    real = [as_background(read_volume(path)) for path in files_of(backgrounds, "training")]
+    unseen = [read_volume(path) for path in files_of(backgrounds, "calibration")]
     torch.manual_seed(seed)
-    trainer = Trainer(build(swin), Simulator(real), Schedule(steps, seed=seed), device)
+    networks = build(swin)
+    if base is not None:
+        # The two architectures share all but their lowest blocks.
+        networks.load_state_dict(storage.read_networks(model_folder(base)).state_dict(), strict=False)
+    trainer = Trainer(networks, Simulator(real), Schedule(steps, seed=seed), device)
     checkpoint = out / "checkpoints" / f"{architecture}.safetensors"
     trainer.run(checkpoint, "simulation", stage(progress, 0, 0.95, "Training"))
     model = storage.as_model(trainer.networks, UNCALIBRATED, device)

@@ -8,7 +8,8 @@ from numpy.random import Generator
 from needlekit.arrays import Array, unit
 from needlekit.localization.cases import Case
 from needlekit.localization.curves import Curve
-from needlekit.localization.grids import Scan, finder_input, from_scaled
+from needlekit.localization.features import finder_input
+from needlekit.localization.grids import Scan, from_scaled
 from needlekit.localization.planes import ALONG_MM, COLUMNS, ROWS, Planes
 from needlekit.localization.readings import Reading
 from needlekit.volume import Volume
@@ -43,30 +44,34 @@ def centre_line_heat(grid: Volume, paths_ras: list[Array]) -> Array:
     return heat
 
 
-def finder_sample(example: Example, rng: Generator) -> dict[str, Array]:
-    pair = np.flip(np.stack([example.scan.coarse.voxels, example.heat]), tuple(1 + np.flatnonzero(rng.random(3) < 0.5)))
-    pair = pair.swapaxes(2, 3) if rng.random() < 0.5 else pair
-    return {"image": finder_input(pair[0]), "heat": pair[1:]}
+def finder_sample(example: Example, rng: Generator | None = None) -> dict[str, Array]:
+    """Mirrored and turned at random, if `rng` is given."""
+    grids = [example.scan.coarse.voxels, example.scan.detail, example.heat]
+    if rng is not None:
+        axes, order = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist()), (0, *rng.permutation([1, 2]))
+        grids = [np.flip(grid, axes).transpose(order) for grid in grids]
+    return {"image": finder_input(*grids[:2]), "heat": grids[2][None]}
 
 
 def choose_planes(example: Example, rng: Generator, proposed_share: float) -> Planes:
     """Along one of the finder's proposals, or else roughly along a true needle or a decoy."""
     case, volume = example.case, example.scan.fine
-    shift_mm, tilt = (0.35, 0.012) if rng.random() < 0.5 else (1.2, 0.05)
+    # Were the planes mostly exact, the refiner would learn to copy their axis and not to measure.
+    shift_mm, tilt = ((0.4, 0.014), (0.75, 0.025), (1.2, 0.05))[rng.choice(3, p=[0.15, 0.5, 0.35])]
     if example.proposals and rng.random() < proposed_share:
         curve = example.proposals[rng.integers(len(example.proposals))]
         planes = Planes.at_end(volume, curve if rng.random() < 0.5 else curve.reversed())
         end, direction, shift_mm, tilt = planes.end_ras, planes.axes[2], 0.3, 0.01
     elif case.needles and (rng.random() < 0.92 or not case.decoys):
         path = case.needles[rng.integers(len(case.needles))].path_ras
-        path = path[::-1] if rng.random() < 0.15 else path
-        last = len(path) - 1 if rng.random() < 0.92 else int(rng.integers(len(path) // 2, len(path)))
+        path = path[::-1] if rng.random() < 0.11 else path
+        last = len(path) - 1 if rng.random() < 0.94 else int(rng.integers(len(path) // 2, len(path)))
         end, direction = path[last], unit(path[last] - path[max(last - 55, 0)])
     else:
         field_ras = volume.to_ras(rng.uniform(0.1, 0.9, (2, 3)) * volume.voxels.shape[::-1] - 0.5)
         start, end = case.decoys[rng.integers(len(case.decoys))] if case.decoys else field_ras
         direction = unit(end - start)
-    slide_mm = rng.normal(0, 3) if rng.random() < 0.7 else rng.uniform(-18, 30)
+    slide_mm = rng.normal(0, 3) if rng.random() < 0.78 else rng.uniform(-18, 30)
     pivot = end - 12 * direction + rng.normal(0, shift_mm, 3)
     direction = unit(direction + rng.normal(0, tilt, 3))
     planes = Planes.along(volume, pivot + (12 + slide_mm) * direction, direction)

@@ -16,8 +16,8 @@ class Simulator:
         self.generated: list[Background] = []
 
     def __call__(self, rng: Generator, count: int) -> list[Case]:
-        if len(self.generated) < self.most_generated or rng.random() < 0.04:
+        if len(self.generated) < self.most_generated or rng.random() < 0.025:
             self.generated = [generate_background(rng), *self.generated][: self.most_generated]
         shape = list(COARSE_SHAPES)[rng.choice(len(COARSE_SHAPES), p=np.array(list(COARSE_SHAPES.values())))]
-        banks = [self.real if self.real and rng.random() < 0.72 else self.generated for _ in range(count)]
+        banks = [self.real if self.real and rng.random() < 0.82 else self.generated for _ in range(count)]
         return [random_scene(bank, shape, rng, crowded=True) for bank in banks]

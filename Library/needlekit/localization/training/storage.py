@@ -14,6 +14,7 @@ from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.files import replacing, write_versioned
 from needlekit.localization.confidence import Calibration
+from needlekit.localization.features import FEATURES
 from needlekit.localization.model import FORMAT, VERSION, Model, Network, read_manifest
 from needlekit.localization.networks import build
 from needlekit.localization.planes import CHANNELS, COLUMNS, ROWS
@@ -54,9 +55,9 @@ def trace_graph(name: str, network: nn.Module) -> onnx.ModelProto:
     """Left unoptimized, so that each weight keeps its name. ONNX Runtime optimizes it on loading."""
     free = torch.export.Dim.DYNAMIC
     if name == "finder":
-        example, sizes = torch.zeros(1, 3, 27, 104, 120), {2: free, 3: free, 4: free}
+        example, sizes = torch.zeros(1, 27, 104, 120, FEATURES), {1: free, 2: free, 3: free}
     else:
-        example, sizes = torch.zeros(3, CHANNELS, 2, ROWS, COLUMNS), {0: free}
+        example, sizes = torch.zeros(3, 2, ROWS, COLUMNS, CHANNELS), {0: free}
     network = copy.deepcopy(network).cpu().eval()
     program = torch.onnx.export(
         network, (example,), input_names=["image"], dynamic_shapes=(sizes,), dynamo=True, optimize=False, verbose=False
