@@ -28,7 +28,10 @@ def test_a_reader_that_has_gone_gets_no_traceback(arguments):
     assert (finished.returncode, finished.stderr) == (141, b"")
 
 
-def test_ctrl_c_in_mid_write_keeps_the_old_file(monkeypatch, tmp_path, capsys):
+def test_ctrl_c_in_mid_write_keeps_the_old_file(monkeypatch, tmp_path, capsys, request):
+    # Tests that a shell starts in the background would ignore the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     path = tmp_path / "a.seg.nrrd"
     path.write_text("old")
     monkeypatch.setattr(os, "fsync", lambda _file: signal.raise_signal(signal.SIGINT))
