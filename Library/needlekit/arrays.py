@@ -16,6 +16,12 @@ def no_progress(_share: float, _activity: str) -> None:
     """The default for callers that do not watch."""
 
 
+def grouped(keys: Array) -> list[Array]:
+    """The indices of the rows that share each key."""
+    numbers = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
+
+
 def transform_points(matrix: Array, points: ArrayLike) -> Array:
     """Apply a 4 by 4 affine to points whose last axis is x, y, z."""
     return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]

@@ -108,9 +108,12 @@ def read_series(series: Series) -> Volume:
 
 
 def read_scan(path: Path, series_number: str | None = None) -> Volume:
-    """An image file, or a DICOM folder. A folder with several magnitude series needs the number of one."""
-    if not path.is_dir():
-        return read_volume(path)
+    """An image file, or a DICOM folder."""
+    return read_series(choose_series(path, series_number)) if path.is_dir() else read_volume(path)
+
+
+def choose_series(path: Path, series_number: str | None = None) -> Series:
+    """A folder with several magnitude series needs the number of one."""
     found = [series for series in find_series(path) if series.is_magnitude]
     if not found:
         raise InputError(f"{path} holds no DICOM magnitude images.")
@@ -118,4 +121,4 @@ def read_scan(path: Path, series_number: str | None = None) -> Volume:
     if len(chosen) != 1:
         listed = ", ".join(f"{series.number} ({series.description})" for series in found)
         raise InputError(f"{path} holds the series {listed}: choose one, by its number or its own folder.")
-    return read_series(chosen[0])
+    return chosen[0]

@@ -97,7 +97,8 @@ def write_tracks(path: Path, tracks: Iterable[Track]) -> None:
 
 
 def by_case(tracks: Sequence[Track]) -> dict[str, list[Track]]:
+    """Names that differ only in letter case are one case, which goes by its first spelling."""
     cases: dict[str, list[Track]] = {}
     for track in tracks:
-        cases.setdefault(track.case, []).append(track)
-    return cases
+        cases.setdefault(track.case.casefold(), []).append(track)
+    return {own[0].case: own for own in cases.values()}

@@ -50,6 +50,19 @@ class Volume:
     def to_ijk(self, ras: ArrayLike) -> Array:
         return transform_points(np.linalg.inv(self.ijk_to_ras), ras)
 
+    def on_grid(self, voxels: Array, first_ijk: ArrayLike) -> "Volume":
+        """Other voxels on this grid, the first of them at that index."""
+        ijk_to_ras = self.ijk_to_ras.copy()
+        ijk_to_ras[:3, 3] = self.to_ras(first_ijk)
+        return Volume(voxels, ijk_to_ras)
+
+    def cropped(self, points_ras: ArrayLike, margin_mm: float) -> "Volume":
+        """A view of the voxels within a margin of the points' box, and of at least one voxel."""
+        ijk, reach = self.to_ijk(points_ras), margin_mm / self.spacing_mm + 2
+        box = [ijk.min(0) - reach, ijk.max(0) + reach]
+        first, last = np.clip(box, 0, np.array(self.voxels.shape[::-1]) - 1).astype(int)
+        return self.on_grid(self.voxels[tuple(map(slice, first[::-1], last[::-1] + 1))], first)
+
     @classmethod
     def from_sitk(cls, image: sitk.Image) -> "Volume":
         ijk_to_lps = np.eye(4)

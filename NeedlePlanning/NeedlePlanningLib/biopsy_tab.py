@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from needlekit.biopsy import wording
 from needlekit.biopsy.cores import place_cores, placement_note
-from needlekit.biopsy.gland import Gland, find_gland
+from needlekit.biopsy.gland import Gland, count_lesions, find_gland
 from needlekit.biopsy.model import Model
 from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_CORES, TARGETED_ONLY, Score, score_man
 from needlekit.errors import InputError
@@ -88,8 +88,7 @@ class BiopsyTab(Panel):
         return self._measured[1:]
 
     def _located_lesions(self, gland: Gland | None) -> int:
-        targets = points_ras(self.parameters.targets)
-        return len(targets) + (len(gland.untargeted_lesions(targets)) if gland else 0)
+        return count_lesions(gland, points_ras(self.parameters.targets))
 
     def _scheme(self) -> str:
         return SCHEMES[self.parameters.scheme_index] or (self.score.recommendation if self.score else "")

@@ -12,7 +12,7 @@ from needlekit.bending.image_files import ImageFiles, write_generated_images
 from needlekit.bending.sources import Reader, is_bids, stem
 from needlekit.bending.trials import Case
 from needlekit.errors import InputError
-from needlekit.tracks import Track, write_tracks
+from needlekit.tracks import Track, by_case, write_tracks
 
 MAX_FILES = 200_000
 NOT_CASES = ("code", "derivatives", "sourcedata", "stimuli", "phenotype")
@@ -107,10 +107,7 @@ def _read_folder(path: Path, reader: Reader) -> tuple[list[Track], list[Track], 
 
 
 def _by_patient(tracks: Sequence[Track]) -> dict[str, list[Track]]:
-    cases: dict[str, list[Track]] = {}
-    for track in tracks:
-        cases.setdefault(track.case.casefold(), []).append(track)
-    return {key: _once_each(own) for key, own in cases.items()}
+    return {name.casefold(): _once_each(own) for name, own in by_case(tracks).items()}
 
 
 def read_cases(path: Path, reader: Reader | None = None, as_plans: bool = False) -> list[Case]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from needlekit.arrays import Array
+from needlekit.arrays import Array, grouped
 from needlekit.bending.features import Feature, Values
 
 SIGNIFICANCE = 0.05
@@ -30,8 +30,7 @@ def eliminate(design: Array, targets: Array, groups: Array) -> tuple[Array, floa
     because features often say the same thing, and would then all look needless together.
     """
     both = np.column_stack([design / np.sqrt((design**2).sum(axis=0)), targets])
-    order = np.argsort(groups, kind="stable")
-    moments = np.array([rows.T @ rows for rows in np.split(both[order], np.flatnonzero(np.diff(groups[order])) + 1)])
+    moments = np.array([both[rows].T @ both[rows] for rows in grouped(groups)])
     total, count = moments.sum(axis=0), len(moments)
     p_values, kept = np.ones(design.shape[1]), list(range(design.shape[1]))
     while kept:

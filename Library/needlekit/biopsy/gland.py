@@ -79,6 +79,11 @@ class Gland:
         return (np.setdiff1d(numbers, numbers[(distances_mm <= TARGET_TO_LESION_MM).any(axis=1)]) - 1).tolist()
 
 
+def count_lesions(gland: Gland | None, targets_ras: ArrayLike) -> int:
+    """The targets, and the segmented lesions that have none."""
+    return np.size(targets_ras) // 3 + (len(gland.untargeted_lesions(targets_ras)) if gland else 0)
+
+
 def _exact_volume_mm3(layers: list[LabelLayer], masks: list[Array], names: list[str]) -> float:
     """Of the segments' union, from their own voxels. The fullest layer goes first, as it needs no test of overlap."""
     voxel_mm3 = [abs(np.linalg.det(layer.labels.ijk_to_ras)) for layer in layers]

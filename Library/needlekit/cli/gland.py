@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from needlekit.cli.output import Output
-from needlekit.dicom import find_series, read_scan
+from needlekit.dicom import choose_series, read_scan, read_series
 from needlekit.procedure.arrivals import Identity, check_identity
 from needlekit.procedure.gland import USUAL_RADII_MM, GlandRegion, register_gland
 from needlekit.procedure.pose import check_pose_path, turn_deg, write_pose
@@ -39,9 +39,12 @@ def run(args: argparse.Namespace) -> Output:
     if args.out:
         check_pose_path(args.out)
     region = GlandRegion(np.array(args.centre), np.array(args.radii, dtype=float))
-    planning, scan = read_scan(args.planning), read_scan(args.scan)
     if args.planning.is_dir() and args.scan.is_dir():
-        check_identity(Identity.of(find_series(args.scan)[0]), Identity.of(find_series(args.planning)[0]))
+        earlier, later = choose_series(args.planning), choose_series(args.scan)
+        check_identity(Identity.of(later), Identity.of(earlier))
+        planning, scan = read_series(earlier), read_series(later)
+    else:
+        planning, scan = read_scan(args.planning), read_scan(args.scan)
     started = time.perf_counter()
     motion = register_gland(planning, scan, region)
     data = {

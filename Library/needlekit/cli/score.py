@@ -71,8 +71,11 @@ def _gland(args: argparse.Namespace) -> "Gland | None":
 
 
 def _lesion_count(args: argparse.Namespace, gland: "Gland | None") -> int:
-    targets = args.target or ()
-    placed = len(targets) + (len(gland.untargeted_lesions(targets)) if gland else 0)
+    placed = 0
+    if gland or args.target:
+        from needlekit.biopsy.gland import count_lesions  # A plain score need not wait for its imports.
+
+        placed = count_lesions(gland, args.target or ())
     if placed and args.lesions not in (None, placed):
         raise InputError(f"--lesions is {args.lesions}, but the targets and other lesion segments number {placed}.")
     return placed or (1 if args.lesions is None else args.lesions)

@@ -59,22 +59,19 @@ class LabelLayer:
         filled = slices, np.flatnonzero(outline.any(axis=1)), np.flatnonzero(outline.any(axis=0))
         padded = np.pad(voxels[tuple(slice(indices[0], indices[-1] + 1) for indices in filled)], 1)
         counts, spans = _count_labels(padded)
-        ijk_to_ras = labels.ijk_to_ras.copy()
-        ijk_to_ras[:3, 3] = labels.to_ras([indices[0] - 1 for indices in reversed(filled)])
         present = {
             label: names.get(label) or str(other_labels).format(label)
             for label in counts
             if label in names or other_labels
         }
         compact = np.ascontiguousarray(padded, np.min_scalar_type(max(counts)))
-        return cls(Volume(compact, ijk_to_ras), present, counts, spans)
+        return cls(labels.on_grid(compact, [indices[0] - 1 for indices in reversed(filled)]), present, counts, spans)
 
     def only(self, label: int) -> "LabelLayer":
         """One segment, cropped to itself."""
         first, end = self.spans[label]
-        ijk_to_ras = self.labels.ijk_to_ras.copy()
-        ijk_to_ras[:3, 3] = self.labels.to_ras([0, 0, first])
-        return LabelLayer.of(Volume(self.labels.voxels[first:end] == label, ijk_to_ras), {1: self.names[label]})
+        mask = self.labels.on_grid(self.labels.voxels[first:end] == label, [0, 0, first])
+        return LabelLayer.of(mask, {1: self.names[label]})
 
     def renamed(self, names: Mapping[str, str]) -> "LabelLayer":
         """A segment that `names` lacks becomes background."""

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from needlekit.arrays import Array
+from needlekit.arrays import Array, grouped
 from needlekit.errors import InputError
-from needlekit.probing.presses import at_one_indentation, grouped, peaks, press_rows, saturated
+from needlekit.probing.presses import at_one_indentation, peaks, press_rows, saturated
 from needlekit.tables import FORCE_N, LENGTH_MM, Column, Table, read_table, table_from_rows
 
 COLUMNS = [

@@ -2,16 +2,11 @@
 
 import numpy as np
 
-from needlekit.arrays import Array
+from needlekit.arrays import Array, grouped
 from needlekit.errors import InputError
 
 MOST_PRESSES = 20_000
 HERTZ_EXPONENT = 1.5
-
-
-def grouped(keys: Array) -> list[Array]:
-    numbers = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
 
 
 def press_rows(places: Array, depths: Array, labels: Array) -> list[Array]:

@@ -1,6 +1,7 @@
 """How far the gland has moved since the planning scan: a rigid registration of its region alone."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
@@ -99,13 +100,8 @@ def register_gland(
 
 
 def _cropped(scan: Volume, centre_ras: Array, half_size_mm: Array) -> Volume:
-    """The voxels in and next to a box along the world's axes. At least one is kept."""
-    reach = np.abs(np.linalg.inv(scan.ijk_to_ras[:3, :3])) @ (half_size_mm + 2 * GRID_MM) + 2
-    centre, last = scan.to_ijk(centre_ras), np.array(scan.voxels.shape[::-1]) - 1
-    first, last = np.clip([centre - reach, centre + reach], 0, last).astype(int)
-    ijk_to_ras = scan.ijk_to_ras.copy()
-    ijk_to_ras[:3, 3] = scan.to_ras(first)
-    return Volume(scan.voxels[tuple(map(slice, first[::-1], last[::-1] + 1))], ijk_to_ras)
+    """The voxels in and next to a box along the world's axes."""
+    return scan.cropped(centre_ras + (half_size_mm + 2 * GRID_MM) * np.array(list(product((-1, 1), repeat=3))), 0)
 
 
 def _mask(voxels: Array, like: Volume) -> Volume:

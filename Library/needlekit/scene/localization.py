@@ -158,7 +158,9 @@ class NeedleNodes:
             # An outline leaves the artefact itself to be judged.
             segmentation.GetDisplayNode().SetVisibility2DFill(False)
             segmentation.GetDisplayNode().SetOpacity3D(0.4)
-        void = label_voids(box_around(volume_in_world(self.scan), needle), [needle.path_ras], [needle.radius_mm])
+        # A segment as large as the scan is slow to redraw.
+        around = volume_in_world(self.scan).cropped(needle.path_ras, needle.radius_mm.max())
+        void = label_voids(around, [needle.path_ras], [needle.radius_mm])
         set_segment(segmentation, f"Needle_{number}", f"Needle {number}", colour(needle), void)
         segmentation.GetSegmentation().GetSegment(f"Needle_{number}").SetColor(colour(needle))
         segmentation.CreateClosedSurfaceRepresentation()
@@ -169,14 +171,3 @@ def through(points: Array, radius_mm: Array, tip_outside: bool) -> Needle:
     path = evenly_spaced(points)
     radii_mm = np.interp(np.linspace(0, 1, len(path)), np.linspace(0, 1, len(radius_mm)), radius_mm)
     return Needle(path[-1], path[0], 1.0, tip_outside, path, radii_mm)
-
-
-def box_around(volume: Volume, needle: Needle) -> Volume:
-    """A view of the part of the scan that holds the void, since a whole-scan segment is slow to redraw."""
-    ijk, reach = volume.to_ijk(needle.path_ras), needle.radius_mm.max() / volume.spacing_mm + 2
-    sizes = np.array(volume.voxels.shape[::-1])
-    first = np.clip(ijk.min(0) - reach, 0, sizes - 1).astype(int)
-    last = np.clip(ijk.max(0) + reach, first + 1, sizes).astype(int)
-    ijk_to_ras = volume.ijk_to_ras.copy()
-    ijk_to_ras[:3, 3] = volume.to_ras(first)
-    return Volume(volume.voxels[tuple(map(slice, first[::-1], last[::-1]))], ijk_to_ras)
