@@ -2,5 +2,5 @@
 
 __version__ = "0.1.0"
 
-ONE_BLAS_THREAD = ("OPENBLAS_NUM_THREADS", "1")
-"""For the command and the worker. On a busy computer, OpenBLAS's threads wait on each other for minutes."""
+THREAD_SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
+"""For the command and the worker. On a busy computer, threads that spin hold each other up for minutes."""

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from needlekit import ONE_BLAS_THREAD, __version__
+from needlekit import THREAD_SETTINGS, __version__
 from needlekit.errors import InputError, explain
 from needlekit.files import check_writable, plain
 
@@ -76,7 +76,7 @@ def build_parser(chosen: str | None) -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    os.environ.setdefault(*ONE_BLAS_THREAD)
+    os.environ.update(THREAD_SETTINGS | dict(os.environ))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

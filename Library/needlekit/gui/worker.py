@@ -16,7 +16,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from needlekit import ONE_BLAS_THREAD, codec, jobs
+from needlekit import THREAD_SETTINGS, codec, jobs
 from needlekit.arrays import Progress, no_progress
 
 WORKER_PYTHON = "NEEDLEKIT_WORKER_PYTHON"
@@ -103,8 +103,7 @@ class Worker:
         python = os.environ.get(WORKER_PYTHON)
         # Slicer's own variables would make another Python load Slicer's libraries.
         environment = slicer.util.startupEnvironment() if python else dict(os.environ)
-        environment.setdefault(*ONE_BLAS_THREAD)
-        process.setEnvironment([f"{name}={value}" for name, value in environment.items()])
+        process.setEnvironment([f"{name}={value}" for name, value in (THREAD_SETTINGS | environment).items()])
         process.connect("readyReadStandardOutput()", self._read_answers)
         process.connect("readyReadStandardError()", self._read_errors)
         process.connect("finished(int,QProcess::ExitStatus)", self._ended)
