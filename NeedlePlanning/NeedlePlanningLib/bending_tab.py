@@ -16,7 +16,7 @@ from needlekit.bending.rollout import Method
 from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TRACK
 from needlekit.gui.panel import Panel
-from needlekit.gui.widgets import choose_file, set_none_text, set_text
+from needlekit.gui.widgets import choose_file, drawn_afterwards, set_none_text, set_text
 from needlekit.scene.bending import PREDICTION_ROLES, add_track, show_prediction
 from needlekit.scene.geometry import points_ras
 from needlekit.scene.outputs import users_nodes
@@ -131,7 +131,7 @@ class BendingTab(Panel):
 
     def _predict_clicked(self) -> None:
         def show_first(prediction: Prediction) -> None:
-            with slicer.util.RenderBlocker():
+            with drawn_afterwards():
                 self._show(prediction)
                 align_slices(slicer.mrmlScene, self._points()[0], prediction.path_mm[-2])
                 frame_in_3d(slicer.mrmlScene, self._points()[0], prediction.tip_mm)

@@ -12,7 +12,7 @@ from needlekit.deflection.engines import BATCH_SAMPLES, DEFAULT_SAMPLES
 from needlekit.deflection.needle import GAUGES_MM, MATERIALS_MPA, NEEDLES
 from needlekit.errors import InputError
 from needlekit.gui.panel import Panel
-from needlekit.gui.widgets import choose_file, fill_table, open_in_browser, set_text, start_placing
+from needlekit.gui.widgets import choose_file, drawn_afterwards, fill_table, open_in_browser, set_text, start_placing
 from needlekit.planning import summary
 from needlekit.planning.planner import Plan, plan_path
 from needlekit.planning.settings import PlanSettings
@@ -139,7 +139,7 @@ class PlanTab(Panel):
             self._align_views()
 
         if self._is_quick():
-            with slicer.util.RenderBlocker():
+            with drawn_afterwards():
                 show_first(plan_path(**self._arguments()))
         else:
             self.run(plan_path, self._arguments(), show_first, self._extras())

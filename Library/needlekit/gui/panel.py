@@ -16,7 +16,7 @@ from needlekit import jobs
 from needlekit.errors import explain
 from needlekit.files import check_writable
 from needlekit.gui.packages import ensure_packages
-from needlekit.gui.widgets import empty_on_removal, scroll_to
+from needlekit.gui.widgets import drawn_afterwards, empty_on_removal, scroll_to
 from needlekit.gui.worker import Job, Worker, worker_for
 from needlekit.scene.changes import change_events, stamp
 from needlekit.scene.outputs import Outputs, parameter_node
@@ -162,7 +162,7 @@ class Panel(VTKObservationMixin):
             self.module.synchronize()
             if not job.cancelled:
                 self._set_running(None)
-                with self.reporting(), slicer.util.RenderBlocker():
+                with self.reporting(), drawn_afterwards():
                     on_result(result)
                 self.needs_refresh = True
                 self.module.synchronize()
@@ -246,7 +246,7 @@ class Panel(VTKObservationMixin):
             self.cancel()
             self.show_error("")
             # Or the views would be drawn with half of the new result.
-            with self.reporting(), slicer.util.RenderBlocker():
+            with self.reporting(), drawn_afterwards():
                 self.inputs_changed()
             self.needs_refresh = True
         if self.needs_refresh:

@@ -9,6 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from needlekit.arrays import Array
+from needlekit.gui.widgets import drawn_afterwards
 from needlekit.gui.worker import Job, worker_for
 from needlekit.planning.pelvis import DemoCase
 from needlekit.scene.geometry import set_points_ras
@@ -79,7 +80,8 @@ def _add_anatomy(module: Any, case: DemoCase) -> Generator[None, None, tuple[Any
     # Surface nets make all the surfaces in one pass, several times as fast as Slicer's default.
     for name in ("Conversion method", "SurfaceNets smoothing"):
         segmentation.GetSegmentation().SetConversionParameter(name, "1")
-    segmentation.CreateClosedSurfaceRepresentation()
+    with drawn_afterwards():
+        segmentation.CreateClosedSurfaceRepresentation()
     yield
     return entry, target
 

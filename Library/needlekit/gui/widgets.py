@@ -1,6 +1,7 @@
 """Small things that every panel does with Qt's and Slicer's widgets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,16 @@ def set_text(label: Any, text: str) -> None:
     """An empty label takes no room."""
     label.text = text
     label.visible = bool(text)
+
+
+@contextmanager
+def drawn_afterwards() -> Iterator[None]:
+    """The views are drawn once, and only after the window has answered: with no graphics card, drawing is slow too."""
+    slicer.app.pauseRender()
+    try:
+        yield
+    finally:
+        qt.QTimer.singleShot(0, slicer.app.resumeRender)
 
 
 def scroll_to(widget: Any) -> None:
