@@ -211,7 +211,8 @@ class FindTab(Panel):
             )
             return
         number = self._chosen_number()
-        answer = describe(needles[number], self.nodes.is_corrected(number))
+        # On a line of its own, so that no coordinate is parted from its letter or its sign.
+        answer = describe(needles[number], self.nodes.is_corrected(number)).replace(" at R ", " at\nR ")
         several = _("{count} needles. No. {number}: ").format(count=len(needles), number=number)
         ui.answerLabel.text = several * (len(needles) > 1) + answer
         ui.notesLabel.text = _("The artefact's tip: the metal may end up to 6 mm short.")

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("volume", type=Path, metavar="VOLUME", help="NRRD, NIfTI, MetaImage, or a DICOM folder")
     add("--series", metavar="NUMBER", help="which series to read, if a DICOM folder holds several")
     add("--subject", required=True, help="a code, the same for every scan of one patient")
-    add("--mask", type=Path, help="a label image of the needles' voids (default: a tube 4 mm wide)")
+    add("--mask", type=Path, help="a label image of the needles' voids (default: a tube as wide as the dark line)")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder of training cases")
     truth = parser.add_mutually_exclusive_group(required=True).add_argument
     truth(

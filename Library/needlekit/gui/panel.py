@@ -197,7 +197,7 @@ class Panel(VTKObservationMixin):
     def _show_progress(self, share: float, activity: str) -> None:
         self.ui.progressBar.setRange(0, 100)
         self.ui.progressBar.value = round(100 * share)
-        self.ui.progressBar.format = f"{activity} %p%"
+        self.ui.progressBar.format = f"{activity} (%p%)"
 
     def bind(self) -> None:
         node = parameter_node(slicer.mrmlScene, self.key)

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.files import read_versioned, write_versioned
 from needlekit.localization.grids import check_field, inside, scale_intensity, slices_first
 from needlekit.localization.outputs import label_voids
+from needlekit.localization.planes import Planes
 from needlekit.volume import Volume, read_volume, write_volume
-
-USUAL_RADIUS_MM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,18 @@ def checked_labels(volume: Volume, needles: Sequence[Label]) -> list[Label]:
     return labels
 
 
+def void_radius_mm(volume: Volume, path_ras: Array) -> float:
+    """How far beside the path, in the slices, the signal is half way back to the tissue's."""
+    beside = Planes.along(slices_first(volume), path_ras[-1], path_ras[-1] - path_ras[0]).axes[0]
+    distances_mm = np.arange(0, 14, 0.25)
+    points = path_ras + np.multiply.outer(np.outer(distances_mm, [-1, 1]), beside)[:, :, None]
+    signal = ndimage.map_coordinates(volume.voxels, volume.to_ijk(points).T[::-1], float, order=1, mode="nearest")
+    profile = np.median(signal, axis=(0, 1))
+    darkest = int(profile[distances_mm < 3].argmin())
+    recovered = profile[darkest:] >= (profile[darkest] + profile[distances_mm > 10].mean()) / 2
+    return max(float(distances_mm[darkest + recovered.argmax()]), 1.0)
+
+
 def save_case(folder: Path, volume: Volume, needles: Sequence[Label], subject: str, mask: Volume | None = None) -> Path:
     """Add a scan to a folder of cases; saving it again replaces its labels. No needles means that it has none."""
     if not subject.strip():
@@ -74,7 +86,7 @@ def save_case(folder: Path, volume: Volume, needles: Sequence[Label], subject: s
     labels = checked_labels(ordered, needles)
     if mask is None:
         paths = [label.path_ras for label in labels]
-        mask = label_voids(volume, paths, [np.full(len(path), USUAL_RADIUS_MM) for path in paths])
+        mask = label_voids(volume, paths, [np.full(len(path), void_radius_mm(ordered, path)) for path in paths])
     elif mask.voxels.shape != volume.voxels.shape or not np.allclose(mask.ijk_to_ras, volume.ijk_to_ras, atol=1e-2):
         raise InputError("The needle's mask must be on the same voxel grid as the scan.")
     place = folder / f"case-{hashlib.sha256(ordered.voxels.tobytes()).hexdigest()[:12]}"

@@ -13,7 +13,7 @@ from needlekit.localization.scoring import dice, is_right, miss
 from needlekit.report import Report
 
 FINE_TUNING_STEPS = 400
-HEADER = ("Subject", "Model", "Found", "False", "Dice", "Tip (mm)", "Axis (°)")
+HEADER = ("Subject", "Model", "Found", "False", "Dice", "Tip mm", "Axis °")
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class TrainingReport:
             (sum(row.found for row in rows), sum(row.false for row in rows)) for rows in (self.after, self.before)
         )
         text = (
-            f"In subjects left out of training, {found} of {sum(row.needles for row in self.after)} needles were found "
-            f"within 5 mm, with {false} false. The starting model found {was_found}, with {was_false} false."
+            f"In left-out subjects, {found} of {sum(row.needles for row in self.after)} needles were found, "
+            f"with {false} false. Before training: {was_found}, with {was_false} false."
         )
         return text + (
             " Fine-tuning made it worse: keep the starting model." if found - false < was_found - was_false else ""
@@ -76,12 +76,13 @@ class TrainingReport:
             [row.subject, name, f"{row.found} of {row.needles}", str(row.false)]
             + ["-" if value is None else f"{value:.2f}" for value in (row.dice, row.tip_mm, row.axis_degrees)]
             for pair in zip(self.before, self.after, strict=True)
-            for name, row in zip(("starting", "fine-tuned"), pair, strict=True)
+            for name, row in zip(("before", "after"), pair, strict=True)
         ]
 
     def write(self, path: Path) -> None:
         report = Report("Needle model: leave-one-subject-out validation")
         report.answer(self.verdict())
-        report.paragraph(f"Fine-tuned on {self.cases} cases. Dice, tip and axis are medians within a subject.")
+        report.paragraph(f"Fine-tuned on {self.cases} cases. A needle is found if its tip is within 5 mm.")
+        report.paragraph("Dice, tip and axis are medians within a subject.")
         report.table(HEADER, self.rows())
         report.write(path)

@@ -7,7 +7,7 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.localization.cases import USUAL_RADIUS_MM, evenly_spaced
+from needlekit.localization.cases import evenly_spaced, void_radius_mm
 from needlekit.localization.outputs import SURE_COLOUR, colour, control_points, end_label, label_voids
 from needlekit.localization.results import Hint, Needle
 from needlekit.scene.geometry import points_ras, volume_in_world
@@ -97,7 +97,8 @@ class NeedleNodes:
                 continue
             controls = points_ras(self.outputs.get(f"curve{number}"))
             if old is None or len(controls) < 2:
-                straight = through(ends, np.full(2, USUAL_RADIUS_MM), False)
+                radius_mm = void_radius_mm(volume_in_world(self.scan), evenly_spaced(ends))
+                straight = through(ends, np.full(2, radius_mm), False)
                 self._draw(number, straight, control_points(straight), corrected=True)
                 continue
             shifts = ends - [old.entry_ras, old.tip_ras]
