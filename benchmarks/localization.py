@@ -136,14 +136,18 @@ def needle_free(volumes: list[Volume], methods: dict[str, Method], model: Path |
         [name, *(f"{sum(not run(volume) for volume in group)} of {len(group)}" for group in sets.values())]
         for name, run in methods.items()
     ]
-    print(columns(["", *sets], rows))
+    even_odds = [
+        f"{sum(all(n.confidence < 0.5 for n in candidates(volume, model)) for volume in group)} of {len(group)}"
+        for group in sets.values()
+    ]
+    print(columns(["", *sets], [*rows, ["Swin pipeline, reporting from 0.5", *even_odds]]))
     everything = [volume for group in sets.values() for volume in group]
     return [(n.confidence, False) for volume in everything for n in candidates(volume, model)]
 
 
 def reliability(outcomes: list[tuple[float, bool]]) -> None:
     confidence, right = np.array(outcomes).T
-    edges = [0, 0.2, REPORTED, 0.8, SURE, 1]
+    edges = [0, 0.2, 0.5, REPORTED, SURE, 1]
     bins = np.digitize(confidence, edges) - 1
     rows = [
         [

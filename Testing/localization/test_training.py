@@ -6,11 +6,14 @@ from localization.scans import ENTRY, TIP, distance, tube_scan
 from needlekit.errors import InputError
 from needlekit.localization.cases import Label, read_cases, save_case
 from needlekit.localization.features import FEATURES
+from needlekit.localization.model import SHIPPED
 from needlekit.localization.networks import build
+from needlekit.localization.scoring import dice
+from needlekit.localization.training import runs, storage
 from needlekit.localization.training.augmentation import augment
 from needlekit.localization.training.calibration import fit_weights
-from needlekit.localization.training.loop import Schedule, Trainer
-from needlekit.volume import write_volume
+from needlekit.localization.training.loop import Schedule, Trainer, read_checkpoint, weights_in
+from needlekit.volume import Volume, write_volume
 
 NEEDLE = [Label(np.array([ENTRY, TIP]))]
 
@@ -31,6 +34,14 @@ def test_augmented_labels_stay_on_the_needle(cases):
         cells = tuple(np.rint(piece.volume.to_ijk(piece.needles[0].path_ras[2:-2])).astype(int).T[::-1])
         assert piece.mask[cells].mean() > 0.9
         assert np.median(piece.volume.voxels[cells]) < 0.3
+
+
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_a_case_with_no_mask_gets_a_tube_as_wide_as_its_void(zoom, tmp_path):
+    scan = tube_scan([ENTRY, TIP])
+    larger = Volume(scan.voxels, np.diag([zoom, zoom, zoom, 1]) @ scan.ijk_to_ras)
+    save_case(tmp_path, larger, [Label(zoom * np.array([ENTRY, TIP]))], "A")
+    assert dice(read_cases(tmp_path)[0].mask, scan.voxels < 225) > 0.85
 
 
 def test_saving_a_scan_again_replaces_its_labels(command, tmp_path):
@@ -72,6 +83,39 @@ def test_an_interrupted_run_resumes_with_its_weights_and_optimizer(cases, tmp_pa
     assert told == [1.0]
     with pytest.raises(InputError, match="other cases"):
         trainer().run(path, "others")
+
+
+def test_training_on_simulation_resumes_only_the_same_run(tmp_path, monkeypatch):
+    for patient in ("training", "ProstateX-0004"):
+        write_volume(tmp_path / f"{patient}_t2.nrrd", tube_scan())
+    monkeypatch.setattr(storage, "write_model", lambda *_: None)  # Exporting the graphs is slow.
+
+    def steps_taken(**settings):
+        told = []
+        runs.train_on_simulation(
+            tmp_path,
+            tmp_path / "out",
+            steps=1,
+            calibration_scenes=0,
+            progress=lambda *said: told.append(said),
+            **settings,
+        )
+        return len(told) - 1
+
+    assert [steps_taken(**settings) for settings in ({}, {}, {"seed": 1}, {"base": SHIPPED})] == [1, 0, 1, 1]
+
+
+def test_training_on_simulation_gives_the_mean_of_its_late_weights(tmp_path, monkeypatch):
+    for patient in ("training", "ProstateX-0004"):
+        write_volume(tmp_path / f"{patient}_t2.nrrd", tube_scan())
+    written = []
+    monkeypatch.setattr(storage, "write_model", lambda _, networks, *more: written.append(networks.state_dict()))
+    monkeypatch.setattr(runs, "AVERAGED_AT", (0.5, 1))
+    runs.train_on_simulation(tmp_path, tmp_path / "out", steps=2, calibration_scenes=0)
+    first, last = (weights_in(read_checkpoint(path)[1]) for path in sorted(tmp_path.rglob("*.safetensors")))
+    name = "finder.body.head.weight"
+    assert not torch.equal(first[name], last[name])
+    torch.testing.assert_close(written[0][name], (first[name] + last[name]) / 2)
 
 
 @pytest.mark.parametrize("slices", [2, 3, 5])

@@ -6,7 +6,7 @@ from needlekit.cli.output import Output, columns, show_progress
 from needlekit.errors import InputError, require
 from needlekit.localization.validation import FINE_TUNING_STEPS, HEADER
 
-SIMULATED_STEPS = 38_000
+SIMULATED_STEPS = 55_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -23,27 +23,34 @@ TUBE_MM = 3.0
 _AROUND = np.array([(i, j, k) for i in range(-2, 3) for j in range(-2, 3) for k in (-0.9, 0, 0.9)]).T
 
 
+class Gains:
+    """What a line gains in each voxel, with one value for all that is outside."""
+
+    def __init__(self, voxels: Array, outside: float) -> None:
+        self.values = np.pad(voxels, 1, constant_values=outside)
+
+    def cells(self, ijk: Array | list[Array]) -> Array:
+        flat = np.zeros((), np.int32)
+        for index, size in zip(ijk[::-1], self.values.shape, strict=True):
+            flat = flat * size + (index + 1.5).clip(0, size - 1).astype(np.int32)
+        return flat
+
+
 class Rays:
     """The gain from following the map in every direction from a point. It is negative where the map is dark."""
 
     def __init__(self, heat: Volume, gain: Array, reach_mm: float, flat: bool = False) -> None:
         self.heat = heat
-        self.gain = np.pad(gain, 1, constant_values=-1.2)
+        self.gains = Gains(gain, -1.2)
         self.steps_mm = np.arange(STEP_MM, reach_mm + 1, STEP_MM)
         self.directions = ray_directions(flat or len(heat.voxels) == 1) @ unit(heat.ijk_to_ras[:3, :3].T)
         per_mm = np.linalg.solve(heat.ijk_to_ras[:3, :3], self.directions.T)
         # [i j k, step, sense, direction]
         self.offsets = (per_mm[:, None, None] * np.outer(self.steps_mm, [1, -1])[..., None]).astype(np.float32)
 
-    def cells(self, ijk: Array) -> Array:
-        flat = np.zeros((), np.int32)
-        for index, size in zip(ijk[::-1], self.gain.shape, strict=True):
-            flat = flat * size + (index + 1.5).clip(0, size - 1).astype(np.int32)
-        return flat
-
     def best_line(self, seed: Array) -> tuple[float, Array, Array]:
         start_ijk = self.heat.to_ijk(seed).astype(np.float32)
-        sums = self.gain.take(self.cells(self.offsets + start_ijk[:, None, None, None])).cumsum(0)
+        sums = self.gains.values.take(self.gains.cells(self.offsets + start_ijk[:, None, None, None])).cumsum(0)
         scores = sums.max(0).clip(0).sum(0)
         best = scores.argmax()
         ahead_mm, behind_mm = self.steps_mm[sums[:, :, best].argmax(0)]
@@ -52,8 +59,8 @@ class Rays:
     def use_up(self, line: Curve) -> None:
         """Another line may still cross this one, but gains little from it."""
         around = self.heat.to_ijk(line.at(line.stations_mm()[::2])).T[:, :, None] + _AROUND[:, None]
-        cells = self.cells(around)
-        self.gain.flat[cells] = np.minimum(self.gain.flat[cells], 0.1)
+        cells = self.gains.cells(around)
+        self.gains.values.flat[cells] = np.minimum(self.gains.values.flat[cells], 0.1)
 
 
 def find_candidates(heat: Volume, most: int) -> list[Curve]:

@@ -17,11 +17,12 @@ EVIDENCE = (
     "tip_at_other_end",
     "finder_heat",
     "log_length",
-    "log_scatter",
+    "log_bend",
     "tip_outside",
     "tip_meets_air",
     "entry_is_open",
     "plain_shaft_outside",
+    "log_radius",
 )
 RIGHT_WITHIN_MM = 5.0
 
@@ -58,6 +59,6 @@ class Calibration:
         return min(float(special.expit(self.logit(evidence, hinted))), 0.99)
 
 
-_GUESS = np.array([0.45, 0.3, 0.25, 0.7, -0.3, 0.4, 0, -0.1, 0, -1, 0.3, 1.5, -3.8])
+_GUESS = np.array([0.45, 0.3, 0.25, 0.7, -0.3, 0.4, 0, -0.4, 0, -1, 0.3, 1.5, 0, -3.8])
 UNCALIBRATED = Calibration(_GUESS, _GUESS)
 """The prior of a calibration, which also ranks the candidates while one is being fitted."""

@@ -78,7 +78,9 @@ class UShape(nn.Module):
         top, middle, low = widths
         self.depth_stride = 2 if kernel[0] > 1 else 1
         stride = (self.depth_stride, 2, 2)
-        self.encode_top = nn.Sequential(Conv(4 * inputs, top, (1, 3, 3)), nn.ReLU(True), Residual(top, kernel))
+        self.encode_top = nn.Sequential(
+            Conv(4 * inputs, top, (1, 3, 3)), nn.ReLU(True), Residual(top, kernel), Residual(top, kernel)
+        )
         self.encode_middle = nn.Sequential(
             Conv(top, middle, kernel, stride), nn.ReLU(True), Residual(middle, kernel), Residual(middle, kernel)
         )

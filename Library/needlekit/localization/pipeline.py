@@ -17,12 +17,13 @@ from needlekit.localization.model import Model, load_model
 from needlekit.localization.planes import Planes
 from needlekit.localization.readings import read
 from needlekit.localization.results import REPORTED, Hint, Needle
+from needlekit.localization.thin_lines import find_thin_lines
 from needlekit.localization.tracing import Trace, climb, trace_either_way
 from needlekit.volume import Volume
 
 MIRRORS = ((), (0, 1, 2), (0, 1), (2,))
 MIRRORED_VOXELS = 1_600_000
-MOST_CANDIDATES = 48
+MOST_CANDIDATES, MOST_THIN_LINES = 48, 32
 WORTH_TRACING_LOGIT = -2.0
 PLAINLY_NONE_LOGIT = -3.8
 
@@ -84,7 +85,7 @@ def find_heat(scan: Scan, model: Model) -> Volume:
 
 def screen(scan: Scan, model: Model, heat: Volume, hint: Hint | None) -> list[Curve]:
     """The candidates that the refiner does not dismiss at a glance, each pointing towards its tip."""
-    curves = find_candidates(heat, MOST_CANDIDATES)
+    curves = find_candidates(heat, MOST_CANDIDATES) + find_thin_lines(scan.detail, heat, MOST_THIN_LINES)
     if hint is not None:
         curves = [curve for curve in curves if hints.near(hint, curve.at(curve.stations_mm()), 10).any()]
     forwards = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, curve) for curve in curves])

@@ -7,6 +7,7 @@ from scipy import ndimage, special
 
 from needlekit.arrays import Array
 from needlekit.localization import ends
+from needlekit.localization.alignment import align
 from needlekit.localization.confidence import EVIDENCE
 from needlekit.localization.curves import Curve
 from needlekit.localization.grids import inside
@@ -20,6 +21,8 @@ GAP_MM = 15.0
 SHORTEST_MM = 10.0
 MOST_PASSES = 4
 PLAIN_LOGIT = 4.0
+STRAY_MM = 0.8
+"""A smaller gap between the curve and the points near its tip moves the whole curve, and a larger one bends it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +78,18 @@ def trace(refiner: Network, volume: Volume, heat: Volume, curve: Curve) -> Trace
     """`curve` points towards the tip. None if the refiner loses the needle."""
     if (last := settle(refiner, volume, curve)) is None:
         return None
-    curve, at_tip = ends.from_skin(volume, last.curve), last.readings[0]
+    void_mm = float(np.median(last.radii_mm))
+    curve = align(volume, ends.from_skin(volume, last.curve), void_mm)
+    at_tip = last.readings[0]
     stations = curve.stations_mm()
     path = curve.at(stations)
     # A real needle need not be a parabola, so near the tip its own points have the last word.
     along = curve.along(last.points)
     residuals = last.points - curve.at(along)
     nearby = last.weights * np.exp((along - curve.end_mm) / 12)
-    path += np.exp((stations - curve.end_mm) / 25)[:, None] * (nearby @ residuals / nearby.sum())
+    stray = nearby @ residuals / nearby.sum()
+    bent_share = stray @ stray / (stray @ stray + STRAY_MM**2)
+    path += np.outer(1 + bent_share * np.expm1((stations - curve.end_mm) / 25), stray)
 
     tip_outside = bool(at_tip.tip_logit < 0 and ends.leaves_scan(volume, curve))
     (at_entry,) = read(refiner, volume, [Planes.at_end(volume, curve.reversed())])
@@ -98,13 +105,13 @@ def trace(refiner: Network, volume: Volume, heat: Volume, curve: Curve) -> Trace
             .clip(0.01, 0.9)
         ),
         np.log(min(curve.length_mm, 80) / 30),
-        np.log(0.05 + np.linalg.norm(residuals, axis=1).mean()),
+        np.log(max(2000 * float(np.linalg.norm(curve.coefficients[2])), 1)),  # Zero for a radius over a metre.
         tip_outside,
         ends.meets_air(volume, curve),
         ends.meets_air(volume, curve.reversed()) or ends.leaves_scan(volume, curve.reversed()),
     ]
     # With no tip to judge, a shaft that both networks see plainly has to count for more.
-    evidence.append(tip_outside and min(evidence[:2]) > 5 and evidence[5] > 0)
+    evidence += [tip_outside and min(evidence[:2]) > 5 and evidence[5] > 0, np.log(max(void_mm, 0.6) / 2)]
     order = np.argsort(along)
     radius_mm = ndimage.uniform_filter1d(np.interp(stations, along[order], last.radii_mm[order]), 3).clip(0.6)
     return Trace(curve, path, radius_mm, tip_outside, np.clip(np.array(evidence, float), -8, 8))

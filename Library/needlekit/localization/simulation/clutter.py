@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
+from scipy import ndimage
 
 from needlekit.arrays import Array, unit
 from needlekit.localization.simulation.backgrounds import smooth_noise
@@ -47,6 +48,13 @@ def add_clutter(image: Array, spacing_mm: Array, rng: Generator) -> list[Rod]:
     return decoys
 
 
+def deepen_lines(image: Array, spacing_mm: Array, rng: Generator) -> None:
+    """Makes the anatomy's own thin dark structures as black as a void. No drawn decoy has such lifelike shapes."""
+    width = 2 * round(rng.uniform(2, 5) / spacing_mm[0]) + 1
+    filled = ndimage.grey_closing(image, (1, width, width))
+    image *= np.minimum((image + 0.02) / (0.85 * filled + 0.02), 1) ** rng.uniform(0.5, 1.6)
+
+
 def long_rod(image: Array, spacing_mm: Array, curvature: float, wiggle_mm: float, rng: Generator) -> Rod:
     """Through the scan, and more often than not along or across the slices, as scans are laid along the body."""
     flatness = rng.choice([0.1, 1, 6], p=[0.45, 0.35, 0.2]) if len(image) >= 8 else 0.07
@@ -84,10 +92,9 @@ def add_gas(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
     direction = unit(random_direction(rng) * [1, 1, 0.1 if len(image) < 8 else 1])
     end_mm = spacing_mm * image.shape[::-1] * rng.uniform(0.2, 0.8, 3)
     rod, radius_mm = Rod(end_mm, direction, rng.uniform(15, 60), rng.normal(0, 0.01, 2), 1.0), rng.uniform(2, 7)
-    indices, (u, v, w) = rod.near(image.shape, spacing_mm, 2 * radius_mm)
-    distance_mm = np.sqrt(u * u + v * v + (w - np.clip(w, -rod.length_mm, 0)) ** 2)
+    indices, places = rod.near(image.shape, spacing_mm, 2 * radius_mm)
     ragged = smooth_noise(rng, image.shape, rng.uniform(4, 9) / spacing_mm[::-1])[indices].clip(-2, 2)
-    inside = within(distance_mm + rng.uniform(0.2, 0.4) * radius_mm * ragged, radius_mm, rng.uniform(1, 3))
+    inside = within(rod.distance_mm(places) + rng.uniform(0.2, 0.4) * radius_mm * ragged, radius_mm, rng.uniform(1, 3))
     image[indices] *= 1 - rng.uniform(0.8, 0.98) * inside
     return rod
 

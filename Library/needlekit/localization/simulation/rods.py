@@ -61,9 +61,13 @@ class Rod:
 
     def cover(self, shape: tuple[int, ...], spacing_mm: Array, radius_mm: float) -> tuple[tuple, Array]:
         """The voxels that a round-ended tube touches, and the share of each that it fills."""
-        indices, (u, v, w) = self.through_slices(shape, spacing_mm, radius_mm)
+        indices, coordinates = self.through_slices(shape, spacing_mm, radius_mm)
+        return indices, within(self.distance_mm(coordinates), radius_mm, spacing_mm[0]).mean(0)
+
+    def distance_mm(self, coordinates: Array) -> Array:
+        u, v, w = coordinates
         beyond = w - np.clip(w, -float(self.length_mm), 0)
-        return indices, within(np.sqrt(u * u + v * v + beyond * beyond), radius_mm, spacing_mm[0]).mean(0)
+        return np.sqrt(u * u + v * v + beyond * beyond)
 
 
 def within(distance_mm: Array, radius_mm: float, edge_mm: float) -> Array:

@@ -9,8 +9,10 @@ from numpy.random import Generator
 from needlekit.arrays import Array, unit
 from needlekit.localization.cases import Case, Label
 from needlekit.localization.simulation import clutter
+from needlekit.localization.simulation.artefact import Metal
 from needlekit.localization.simulation.backgrounds import Background, change_contrast, cut, pick, smooth_noise
 from needlekit.localization.simulation.needles import (
+    Look,
     draw_needle,
     label_needle,
     random_acquisition,
@@ -53,6 +55,8 @@ def random_scene(
         other = cut(pick(backgrounds, rng), rng, shape, spacing_mm) + 0.1
         image *= (other / other.mean()) ** rng.uniform(-0.4, 0.8)
     image *= np.exp(rng.uniform(0.05, 0.35) * smooth_noise(rng, shape, 60 / spacing_mm[::-1]) + rng.normal(-0.1, 0.25))
+    if rng.random() < 0.3:
+        clutter.deepen_lines(image, spacing_mm, rng)
     decoys = clutter.add_clutter(image, spacing_mm, rng)
     if rng.random() < 0.3:
         decoys.append(clutter.add_long_vessel(image, spacing_mm, rng))
@@ -118,7 +122,7 @@ def add_needles(
         b0 = unit(rod.direction + np.tan(np.radians(rng.uniform(22, 60))) * unit(np.cross(rod.direction, b0)))
     elif rng.random() < (0.4 if len(image) < 8 else 0.08):
         b0 = unit(rod.direction + rng.normal(0, 0.07, 3))
-    usual = rng.random() < {"transperineal": 0.5, "transrectal": 0.9, "any": 0.12}[approach]
+    usual = rng.random() < {"transperineal": 0.5, "transrectal": 0.9, "any": 0.18}[approach]
     scan = random_acquisition(rng, b0, ("balanced SSFP" if guided else "spin echo") if usual else None)
     if spacing_mm[0] <= FINEST_SIMULATED_MM:
         # This stands for finer pixels too, in which the same shift along the readout is fewer millimetres.
@@ -136,12 +140,15 @@ def add_needles(
         metal = random_metal(rng)
         if guided:
             metal = replace(metal, radius_mm=0.635, susceptibility_ppm=log_uniform(rng, 70, 450))
-        elif rng.random() < 0.3:
+        elif rng.random() < 0.45:
             # Faint needles are the ones that get missed.
             metal = min(metal, random_metal(rng), key=lambda one: one.susceptibility_ppm * one.radius_mm**2)
         if approach != "transperineal" or rng.random() < 0.4:
             metal = visible(metal, scan)
         look = random_look(rng, float(np.linalg.norm(np.cross(rod.direction, b0))), guided, len(image) < 8)
+        if not guided and rng.random() < 0.07:
+            # Carbon and ceramic leave a plain tube, which also keeps the networks from relying on the dipole's shape.
+            metal, look = Metal(0.45, 5), Look(rng.uniform(0, 0.35), log_uniform(rng, 0.9, 3.2))
         past_mm, void = draw_needle(image, spacing_mm, rod, metal, scan, look)
         if label := label_needle(clean, spacing_mm, rod, past_mm, exposed_mm):
             labels.append(label)

@@ -19,6 +19,7 @@ from needlekit.files import dump_versioned, load_versioned, replacing
 from needlekit.localization.candidates import find_candidates
 from needlekit.localization.cases import Case
 from needlekit.localization.planes import Planes
+from needlekit.localization.thin_lines import find_thin_lines
 from needlekit.localization.training import losses
 from needlekit.localization.training.samples import Example, choose_planes, finder_sample, refiner_sample, trace_mistake
 from needlekit.volume import Volume
@@ -26,7 +27,7 @@ from needlekit.volume import Volume
 Source = Callable[[Generator, int], list[Case]]
 """Draws that many cases, all of one size on the coarse grid."""
 
-NEW_CASES, OLD_CASES, REFINER_BATCH, REPLAYED = 4, 2, 36, 3
+NEW_CASES, OLD_CASES, REFINER_BATCH, REPLAYED = 6, 1, 34, 4
 CHECKPOINT_SECONDS = 60
 
 
@@ -62,15 +63,16 @@ class Trainer:
         # Where bfloat16 is emulated it is far slower than float32.
         self.half = torch.cuda.is_bf16_supported(False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
 
-    def run(self, checkpoint: Path, identity: str, progress: Progress = no_progress) -> None:
-        """Train to the end of the schedule, from the checkpoint if there is one. `identity` names the data."""
+    def run(self, checkpoint: Path, identity: str, progress: Progress = no_progress, last: int | None = None) -> None:
+        """Train to step `last` or the schedule's end, from the checkpoint if there is one. `identity` names the run."""
+        last = last or self.schedule.steps
         if checkpoint.exists():
             self.load(checkpoint, identity)
         saved_at = time.monotonic()
-        while self.step < self.schedule.steps:
+        while self.step < last:
             self.advance()
             progress(self.step / self.schedule.steps, f"Step {self.step} of {self.schedule.steps}")
-            if time.monotonic() - saved_at > CHECKPOINT_SECONDS or self.step == self.schedule.steps:
+            if time.monotonic() - saved_at > CHECKPOINT_SECONDS or self.step == last:
                 self.save(checkpoint, identity)
                 saved_at = time.monotonic()
 
@@ -82,9 +84,11 @@ class Trainer:
         old = [finder_sample(alike[index], rng) for index in rng.integers(len(alike), size=OLD_CASES)]
         logits = self.learn("finder", losses.finder_losses, [*map(finder_sample, new), *old])
         if self.step >= self.schedule.pretraining_steps:
-            for example, heat in zip(new[:3], logits.detach().sigmoid().cpu().numpy(), strict=False):
-                example.proposals = find_candidates(
-                    Volume(heat[0], example.scan.coarse.ijk_to_ras), len(example.case.needles) + 2
+            heats = logits.detach().sigmoid().cpu().numpy()
+            for number, example in enumerate(new):
+                heat, most = Volume(heats[number, 0], example.scan.coarse.ijk_to_ras), len(example.case.needles) + 2
+                example.proposals = (
+                    find_thin_lines(example.scan.detail, heat, most) if number % 2 else find_candidates(heat, most)
                 )
 
         self.teach_refiner(rng)
@@ -96,7 +100,7 @@ class Trainer:
 
     def teach_refiner(self, rng: Generator) -> None:
         chosen = [self.recent[index] for index in rng.integers(len(self.recent), size=REFINER_BATCH)]
-        views = [(example, choose_planes(example, rng, 0.42)) for example in chosen]
+        views = [(example, choose_planes(example, rng, 0.45)) for example in chosen]
         if len(self.mistakes) > 20:
             views[:REPLAYED] = [self.mistakes[index] for index in rng.integers(len(self.mistakes), size=REPLAYED)]
         samples = [refiner_sample(*view) for view in views]

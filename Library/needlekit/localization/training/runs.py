@@ -1,12 +1,16 @@
 """Whole training runs: fine-tuning on a site's cases, and training on simulation."""
 
 import hashlib
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from needlekit.arrays import Progress, no_progress
+from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError, check_range
 from needlekit.localization.cases import Case, read_cases
 from needlekit.localization.confidence import UNCALIBRATED, Calibration
@@ -22,6 +26,8 @@ from needlekit.localization.validation import FINE_TUNING_STEPS, TrainingReport,
 from needlekit.volume import read_volume
 
 FINE_TUNING_RATE = 6e-4
+AVERAGED_AT = (0.82, 0.96, 1.0)
+"""The last weights alone fit the simulator too closely, and miss real needles that the mean of these finds."""
 
 
 def choose_device(device: str) -> str:
@@ -36,13 +42,18 @@ def stage(progress: Progress, first: float, last: float, name: str) -> Progress:
     return lambda share, activity: progress(first + share * (last - first), f"{name}: {activity.lower()}")
 
 
-def fingerprint(cases: list[Case], base: Path, seed: int) -> str:
-    digest = hashlib.sha256((base / "finder.onnx").read_bytes() + str(seed).encode())
-    for case in cases:
-        for array in (case.volume.voxels, case.mask, *(label.path_ras for label in case.needles)):
-            digest.update(array.tobytes())
-        digest.update(repr([label.tip_outside for label in case.needles]).encode())
+def fingerprint(data: Iterable[Array], start: nn.ModuleDict, seed: int) -> str:
+    """Names a run, so that changed data or other starting weights begin afresh, and an unchanged run resumes."""
+    digest = hashlib.sha256(str(seed).encode())
+    for array in (*data, *(weight.detach().numpy() for weight in start.parameters())):
+        digest.update(array.tobytes())
     return digest.hexdigest()[:16]
+
+
+def arrays_of(cases: list[Case]) -> Iterator[Array]:
+    for case in cases:
+        yield from (case.volume.voxels, case.mask, np.array([label.tip_outside for label in case.needles]))
+        yield from (label.path_ras for label in case.needles)
 
 
 def fine_tune(
@@ -71,11 +82,9 @@ def fine_tune(
     folds = subjects if validate else []
 
     def train(chosen: list[Case], number: int, name: str) -> nn.ModuleDict:
-        # Named for its data, so that a changed case starts afresh and an unchanged fold resumes.
-        identity = fingerprint(chosen, base, seed)
-        trainer = Trainer(
-            storage.read_networks(base), SiteCases(chosen), Schedule(steps, FINE_TUNING_RATE, 0, seed), device
-        )
+        start = storage.read_networks(base)
+        identity = fingerprint(arrays_of(chosen), start, seed)
+        trainer = Trainer(start, SiteCases(chosen), Schedule(steps, FINE_TUNING_RATE, 0, seed), device)
         shares = (number / (len(folds) + 1.02), (number + 1) / (len(folds) + 1.02))
         trainer.run(out / "checkpoints" / f"{identity}.safetensors", identity, stage(progress, *shares, name))
         return trainer.networks
@@ -127,9 +136,14 @@ def train_on_simulation(
     if base is not None:
         # The two architectures share all but their lowest blocks.
         networks.load_state_dict(storage.read_networks(model_folder(base)).state_dict(), strict=False)
+    identity = fingerprint((background.voxels for background in real), networks, seed)
     trainer = Trainer(networks, Simulator(real), Schedule(steps, seed=seed), device)
-    checkpoint = out / "checkpoints" / f"{architecture}.safetensors"
-    trainer.run(checkpoint, "simulation", stage(progress, 0, 0.95, "Training"))
+    kept = []
+    for last in sorted({math.ceil(share * steps) for share in AVERAGED_AT}):
+        checkpoint = out / "checkpoints" / f"{identity}-{last}.safetensors"
+        trainer.run(checkpoint, identity, stage(progress, 0, 0.95, "Training"), last)
+        kept.append(parameters_to_vector(trainer.networks.parameters()).detach())
+    vector_to_parameters(torch.stack(kept).mean(0), trainer.networks.parameters())
     model = storage.as_model(trainer.networks, UNCALIBRATED, device)
     calibration = calibrate(model, unseen, calibration_scenes, stage(progress, 0.95, 0.99, "Finishing"))
     storage.write_model(
