@@ -12,6 +12,7 @@ from scipy import stats
 
 from needlekit.cli.output import columns
 from needlekit.localization.cases import Case, Label
+from needlekit.localization.confidence import UNSEEN_ANATOMY_ODDS
 from needlekit.localization.grids import scale_intensity
 from needlekit.localization.model import load_model
 from needlekit.localization.outputs import describe, segment
@@ -136,18 +137,16 @@ def needle_free(volumes: list[Volume], methods: dict[str, Method], model: Path |
         [name, *(f"{sum(not run(volume) for volume in group)} of {len(group)}" for group in sets.values())]
         for name, run in methods.items()
     ]
-    even_odds = [
-        f"{sum(all(n.confidence < 0.5 for n in candidates(volume, model)) for volume in group)} of {len(group)}"
-        for group in sets.values()
-    ]
-    print(columns(["", *sets], [*rows, ["Swin pipeline, reporting from 0.5", *even_odds]]))
+    print(columns(["", *sets], rows))
+    clean = sum(all(n.confidence < 1 / (1 + UNSEEN_ANATOMY_ODDS) for n in candidates(v, model)) for v in volumes)
+    print(f"Swin pipeline, as scanned, without the allowance for unseen anatomy: {clean} of {len(volumes)}")
     everything = [volume for group in sets.values() for volume in group]
     return [(n.confidence, False) for volume in everything for n in candidates(volume, model)]
 
 
 def reliability(outcomes: list[tuple[float, bool]]) -> None:
     confidence, right = np.array(outcomes).T
-    edges = [0, 0.2, 0.5, REPORTED, SURE, 1]
+    edges = [0, 0.2, REPORTED, 0.8, SURE, 1]
     bins = np.digitize(confidence, edges) - 1
     rows = [
         [

@@ -25,6 +25,8 @@ EVIDENCE = (
     "log_radius",
 )
 RIGHT_WITHIN_MM = 5.0
+UNSEEN_ANATOMY_ODDS = 4.0
+"""Whole volumes of new patients hold more that looks like a needle than those of the calibration's two patients."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +56,11 @@ class Calibration:
         weights = self.hinted if hinted else self.unhinted
         return float(evidence @ weights[:-1] + weights[-1])
 
-    def probability(self, evidence: Array, hinted: bool) -> float:
+    def probability(self, evidence: Array, hinted: bool, wide: bool) -> float:
+        """`wide` is a search of a whole volume, not of a slab or near a hint."""
+        logit = self.logit(evidence, hinted) - wide * np.log(UNSEEN_ANATOMY_ODDS)
         # No simulation can vouch for more than this about a real scan.
-        return min(float(special.expit(self.logit(evidence, hinted))), 0.99)
+        return min(float(special.expit(logit)), 0.99)
 
 
 _GUESS = np.array([0.45, 0.3, 0.25, 0.7, -0.3, 0.4, 0, -0.4, 0, -1, 0.3, 1.5, 0, -3.8])

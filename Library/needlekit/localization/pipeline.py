@@ -8,7 +8,7 @@ from scipy import special
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import check_range
 from needlekit.localization import hints
-from needlekit.localization.candidates import find_candidates
+from needlekit.localization.candidates import SLAB_SLICES, find_candidates
 from needlekit.localization.curves import Curve
 from needlekit.localization.ends import points_inward
 from needlekit.localization.features import finder_input
@@ -24,8 +24,10 @@ from needlekit.volume import Volume
 MIRRORS = ((), (0, 1, 2), (0, 1), (2,))
 MIRRORED_VOXELS = 1_600_000
 MOST_CANDIDATES, MOST_THIN_LINES = 48, 32
-WORTH_TRACING_LOGIT = -2.0
+WORTH_TRACING_LOGIT, WORTH_CLIMBING_SCORE = 0.0, -4.0
 PLAINLY_NONE_LOGIT = -3.8
+MOST_FRUITLESS = 8
+"""Candidates are traced likeliest first, until so many have come to nothing."""
 
 
 def localize(
@@ -50,22 +52,28 @@ def localize(
 
 
 def search(scan: Scan, model: Model, hint: Hint | None, progress: Progress = no_progress) -> list[tuple[Needle, Trace]]:
-    """Every distinct candidate that could be traced, however doubtful."""
+    """Every distinct candidate that was traced, however doubtful."""
     if hint is not None:
         hints.check_hint(hint, scan.fine)
     progress(0.1, "Searching the volume")
     heat = find_heat(scan, model)
     progress(0.7, "Following candidates")
     hinted = hint is not None and hint.path_ras is not None
+    wide = hint is None and len(heat.voxels) > SLAB_SLICES
     found: list[tuple[Needle, Trace]] = []
+    fruitless = 0
     for curve in screen(scan, model, heat, hint):
-        if any(needle.sure and lies_on(curve.at(curve.stations_mm()), needle) for needle, _ in found):
+        if any(needle.confidence > 0.8 and lies_on(curve.at(curve.stations_mm()), needle) for needle, _ in found):
             continue
+        before = len(found)
         for traced in trace_either_way(model.refiner, scan.fine, heat, curve):
             if hint is not None and not hints.agrees(hint, traced.path_ras):
                 continue
-            path, confidence = traced.path_ras, model.calibration.probability(traced.evidence, hinted)
+            path, confidence = traced.path_ras, model.calibration.probability(traced.evidence, hinted, wide)
             found.append((Needle(path[-1], path[0], confidence, traced.tip_outside, path, traced.radius_mm), traced))
+        fruitless += all(needle.confidence < REPORTED for needle, _ in found[before:])
+        if fruitless == MOST_FRUITLESS:
+            break
     distinct: list[tuple[Needle, Trace]] = []
     for needle, traced in sorted(found, key=lambda pair: -model.calibration.logit(pair[1].evidence, hinted)):
         if not any(same_needle(needle, other) for other, _ in distinct):
@@ -84,7 +92,7 @@ def find_heat(scan: Scan, model: Model) -> Volume:
 
 
 def screen(scan: Scan, model: Model, heat: Volume, hint: Hint | None) -> list[Curve]:
-    """The candidates that the refiner does not dismiss at a glance, each pointing towards its tip."""
+    """The candidates that the refiner does not dismiss at a glance, likeliest first, each pointing towards its tip."""
     curves = find_candidates(heat, MOST_CANDIDATES) + find_thin_lines(scan.detail, heat, MOST_THIN_LINES)
     if hint is not None:
         curves = [curve for curve in curves if hints.near(hint, curve.at(curve.stations_mm()), 10).any()]
@@ -98,7 +106,7 @@ def screen(scan: Scan, model: Model, heat: Volume, hint: Hint | None) -> list[Cu
     backwards = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, curve.reversed()) for curve, _ in kept])
     chosen = []
     for (curve, forward), backward in zip(kept, backwards, strict=True):
-        if max(forward.needle_logit, backward.needle_logit) < WORTH_TRACING_LOGIT:
+        if (logit := max(forward.needle_logit, backward.needle_logit)) < WORTH_TRACING_LOGIT:
             continue
         if max(forward.tip_logit, backward.tip_logit) > 0:
             ahead = forward.tip_logit > backward.tip_logit
@@ -106,13 +114,14 @@ def screen(scan: Scan, model: Model, heat: Volume, hint: Hint | None) -> list[Cu
             ahead = curve.axis @ (hint.path_ras[1] - hint.path_ras[0]) > 0
         else:
             ahead = points_inward(scan.fine, curve)
-        chosen.append(curve if ahead else curve.reversed())
+        chosen.append((logit, curve if ahead else curve.reversed()))
 
     probes = [] if hint is None else hints.probes(hint, scan.fine)
     readings = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, probe) for probe in probes])
     scores = np.array([reading.needle_logit + min(reading.tip_logit, 0) / 2 for reading in readings])
-    best = [index for index in np.argsort(-scores)[:3] if scores[index] > 2 * WORTH_TRACING_LOGIT]
-    return chosen + [climb(model.refiner, scan.fine, readings[index]) for index in best]
+    best = [index for index in np.argsort(-scores)[:3] if scores[index] > WORTH_CLIMBING_SCORE]
+    climbed = [climb(model.refiner, scan.fine, readings[index]) for index in best]
+    return climbed + [curve for _, curve in sorted(chosen, key=lambda pair: -pair[0])]
 
 
 def same_needle(one: Needle, other: Needle) -> bool:

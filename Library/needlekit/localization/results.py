@@ -9,8 +9,8 @@ from needlekit.errors import InputError, check_range
 
 SURE = 0.95
 """From this confidence up a needle is reported as found. Below it, the user is told to check."""
-REPORTED = 0.8
-"""Below this confidence a candidate is left out, by default: in unseen patients, nearly all of those were anatomy."""
+REPORTED = 0.5
+"""Below this confidence a candidate is left out, by default."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,6 @@ from needlekit.arrays import Array, unit
 from needlekit.localization.candidates import Gains
 from needlekit.localization.curves import Curve
 from needlekit.localization.features import spread
-from needlekit.localization.grids import resize
 from needlekit.localization.threads import in_threads
 from needlekit.volume import Volume
 
@@ -28,16 +27,22 @@ class Darkness:
     """A map of thin dark detail. Places on it are in millimetres along i, j and k."""
 
     def __init__(self, detail: Array, heat: Volume) -> None:
-        prior = Volume(0.6 * np.log((heat.voxels + 0.002) / 0.02).clip(None, 1), heat.ijk_to_ras)
-        self.grid = resize(prior, np.array(detail.shape[::-1]))
-        slices = in_threads(lambda k: darkness_of_slice(detail[k], self.grid.voxels[k]), range(len(detail)))
-        gain, self.peaks = map(np.array, zip(*slices, strict=True))
-        self.gains, self.spacing_mm = Gains(gain - STEP_COST, -1.0), self.grid.spacing_mm.astype(np.float32)
+        prior = 0.6 * np.log((heat.voxels + 0.002) / 0.02).clip(None, 1)
+        halved = np.array([[0.5, 0, 0, -0.25], [0, 0.5, 0, -0.25], [0, 0, 1, 0], [0, 0, 0, 1]])
+        self.grid = Volume(detail, heat.ijk_to_ras @ halved)
+        self.gains, self.spacing_mm = Gains(detail, -1.0), self.grid.spacing_mm.astype(np.float32)
+
+        def fill(k: int) -> Array:
+            gain, peaks = darkness_of_slice(detail[k], prior[k].repeat(2, 0).repeat(2, 1))
+            self.gains.values[k + 1, 1:-1, 1:-1] = gain - STEP_COST
+            j, i = np.nonzero(peaks)
+            return np.column_stack([i, j, np.full(len(i), k), peaks[j, i]])
+
+        self.peaks = np.concatenate(in_threads(fill, range(len(detail))))
+        """Rows of i, j, k and strength."""
 
     def spots_mm(self, count: int) -> Array:
-        lit = np.flatnonzero(self.peaks)
-        cells = np.unravel_index(lit[best(self.peaks.flat[lit], count)], self.peaks.shape)
-        return np.transpose(cells[::-1]) * self.spacing_mm
+        return self.peaks[best(self.peaks[:, 3], count), :3] * self.spacing_mm
 
     def cells(self, starts_mm: Array, ways: Array, steps: Array = STEPS_MM) -> Array:
         """[line, step]"""
