@@ -83,7 +83,7 @@ def distinct_lines(darkness: Darkness, middles_mm: Array, ways: Array, on_line: 
     """In order, without those that lie mostly on an earlier one."""
     lines: list[Curve] = []
     taken = np.zeros(darkness.gains.values.shape, bool)
-    around = (np.arange(-2, 3)[:, None] * taken.shape[2] + np.arange(-2, 3)).ravel()
+    around = (np.arange(-2, 3)[:, None] * darkness.gains.values.shape[2] + np.arange(-2, 3)).ravel()
     for middle_mm, way, cells, own in zip(middles_mm, ways, darkness.cells(middles_mm, ways), on_line, strict=True):
         if len(lines) < most and own.sum() > PAIR_MM[0] and taken.take(cells[own]).mean() <= 0.5:
             taken.put(cells[own][:, None] + around, True, mode="clip")
