@@ -48,6 +48,12 @@ def test_a_curve_with_no_void_around_it_is_left_alone():
     assert degrees_off(align(scan_with(start, end, 2, 0).fine, Curve.line(start, end), 2), start, end) < 1e-4
 
 
+def test_a_curve_between_two_thick_slices_is_left_alone():
+    scan = Volume(np.random.default_rng(0).normal(size=(2, 60, 60)).astype(np.float32), np.diag([1.0, 1, 8, 1]))
+    curve = Curve.line(np.array([5.0, 30, 4]), np.array([50.0, 30, 4]))
+    assert align(scan, curve, 1) is curve
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_specks_in_line_across_the_slices_are_the_first_candidate_with_no_help_from_the_finder(seed):
     start, end = np.array([30.0, 60, 0]), np.array([45.0, 52, 42])

@@ -69,6 +69,8 @@ def align(volume: Volume, curve: Curve, radius_mm: float) -> Curve:
         return curve
     sideways = Planes.along(volume, curve.centre, curve.axis).axes[:2]
     shaft = gather(volume, replace(curve, start_mm=first_mm, end_mm=last_mm), sideways, min(radius_mm + 2, 10))
+    if not shaft.detail.size:  # It runs between thick slices.
+        return curve
     half_mm = (last_mm - first_mm) / 2
 
     def tilt_and_bow(along_mm: Array) -> Array:
