@@ -16,7 +16,6 @@ from needlekit.gui.worker import worker_for
 from needlekit.localization.simulate import insert_needle
 from needlekit.planning.pelvis import demo_case
 from needlekit.scene.plans import add_demo_case
-from needlekit.volume import Volume
 
 ROUNDS = 200
 
@@ -36,9 +35,8 @@ def click(panel: Any, button: Any) -> None:
 
 scene, case, rng = slicer.mrmlScene, demo_case(), np.random.default_rng(0)
 *_, target = add_demo_case(scene, case)
-corner_to_ras = case.scan.ijk_to_ras.copy()
-corner_to_ras[:3, 3] = case.scan.to_ras([64, 34, 44])
-small = insert_needle(Volume(case.scan.voxels[44:80, 34:82, 64:112], corner_to_ras), case.entry_ras, case.target_ras)
+corner = case.scan.on_grid(case.scan.voxels[44:80, 34:82, 64:112], [64, 34, 44])
+small = insert_needle(corner, case.entry_ras, case.target_ras)
 plan = slicer.util.getModuleWidget("NeedlePlanning").show("Plan")
 find = slicer.util.getModuleWidget("NeedleLocalization").show("FindNeedle")
 slicer.util.mainWindow().resize(900, 600)

@@ -76,7 +76,8 @@ def build_parser(chosen: str | None) -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    os.environ.update(THREAD_SETTINGS | dict(os.environ))
+    for name, value in THREAD_SETTINGS.items():
+        os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

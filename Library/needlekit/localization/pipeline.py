@@ -26,6 +26,8 @@ MIRRORED_VOXELS = 1_600_000
 MOST_CANDIDATES, MOST_THIN_LINES = 48, 32
 WORTH_TRACING_LOGIT, WORTH_CLIMBING_SCORE = 0.0, -4.0
 PLAINLY_NONE_LOGIT = -3.8
+SETTLED = 0.8
+"""Above this confidence, other candidates along the same needle are not traced."""
 MOST_FRUITLESS = 8
 """Candidates are traced likeliest first, until so many have come to nothing."""
 
@@ -63,7 +65,7 @@ def search(scan: Scan, model: Model, hint: Hint | None, progress: Progress = no_
     found: list[tuple[Needle, Trace]] = []
     fruitless = 0
     for curve in screen(scan, model, heat, hint):
-        if any(needle.confidence > 0.8 and lies_on(curve.at(curve.stations_mm()), needle) for needle, _ in found):
+        if any(needle.confidence > SETTLED and lies_on(curve.at(curve.stations_mm()), needle) for needle, _ in found):
             continue
         before = len(found)
         for traced in trace_either_way(model.refiner, scan.fine, heat, curve):
