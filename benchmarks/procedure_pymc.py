@@ -13,11 +13,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from needlekit.anatomy.segments import UNSEGMENTED
 from needlekit.arrays import Array
 from needlekit.cli.output import columns
 from needlekit.deflection import exact
 from needlekit.deflection.needle import Mechanics
-from needlekit.planning.anatomy import UNSEGMENTED
 from needlekit.planning.settings import ANGLE_DEGREES_OF_FREEDOM
 from needlekit.procedure.belief import POINT_NOISE_MM, Belief
 from needlekit.procedure.case import Case, SeenNeedle

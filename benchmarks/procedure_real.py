@@ -15,9 +15,9 @@ from needlekit.cli.output import columns
 from needlekit.errors import InputError
 from needlekit.procedure.calibration import calibrate
 from needlekit.procedure.frame import load_frame
-from needlekit.procedure.gland import GlandRegion, register_gland
-from needlekit.procedure.pose import rigid, turn_deg
 from needlekit.procedure.zframe import register_frame
+from needlekit.registration.gland import GlandRegion, register_gland
+from needlekit.registration.pose import rigid, turn_deg
 from needlekit.tracks import Track, by_case, read_tracks
 from needlekit.volume import Volume, read_volume
 

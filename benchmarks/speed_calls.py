@@ -43,9 +43,9 @@ def holes(facts: Facts) -> Call:
     from needlekit.planning.segmentation_files import read_anatomy
     from needlekit.procedure.case import Case, SeenNeedle
     from needlekit.procedure.guidance import guide
-    from needlekit.procedure.pose import read_pose
     from needlekit.procedure.targets import Target, segment_targets
     from needlekit.procedure.template import PlacedTemplate, load_template
+    from needlekit.registration.pose import read_pose
 
     anatomy = read_anatomy([facts["segmentation"]])
     needles = tuple(SeenNeedle(hole, 0.0, np.array(path)) for hole, path in facts.get("needles", ()))
@@ -67,7 +67,7 @@ def calibrate(facts: Facts) -> Call:
 def _gland_inputs(facts: Facts) -> dict[str, Any]:
     import numpy as np
 
-    from needlekit.procedure.gland import USUAL_RADII_MM, GlandRegion
+    from needlekit.registration.gland import USUAL_RADII_MM, GlandRegion
     from needlekit.volume import read_volume
 
     scans = {name: read_volume(Path(facts[name])) for name in ("planning", "scan")}
@@ -75,7 +75,7 @@ def _gland_inputs(facts: Facts) -> dict[str, Any]:
 
 
 def gland(facts: Facts) -> Call:
-    from needlekit.procedure.gland import register_gland
+    from needlekit.registration.gland import register_gland
 
     return partial(register_gland, **_gland_inputs(facts))
 
@@ -84,8 +84,8 @@ def follow(facts: Facts) -> Call:
     import numpy as np
 
     from needlekit.procedure.follow import examine_scan
-    from needlekit.procedure.pose import read_pose
     from needlekit.procedure.template import PlacedTemplate, load_template
+    from needlekit.registration.pose import read_pose
 
     placed, target_ras = PlacedTemplate(load_template(), read_pose(Path(facts["pose"]))), np.array(facts["target"])
     path_ras = np.array([placed.exits_ras[placed.nearest_hole(target_ras)], target_ras])

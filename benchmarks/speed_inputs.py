@@ -11,22 +11,22 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.bending.generated import generate_cases
 from needlekit.bending.image_files import write_generated_images
 from needlekit.bending.images import Fibres
 from needlekit.bending.model import save_model
 from needlekit.bending.training import train
 from needlekit.biopsy.simulate import write_invented_cohort
+from needlekit.intake.practice_scanner import send_series
 from needlekit.localization.simulate import insert_needle
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.pelvis import SEGMENTS, demo_case
 from needlekit.planning.segmentation_files import write_segmentation
 from needlekit.probing.simulate import as_columns, grid_points, simulate
 from needlekit.procedure.frame import load_frame
-from needlekit.procedure.pose import read_pose, rigid, write_pose
-from needlekit.procedure.practice_scanner import send_series
 from needlekit.procedure.template import PlacedTemplate, load_template
 from needlekit.procedure.zframe import register_frame
+from needlekit.registration.pose import read_pose, rigid, write_pose
 from needlekit.tables import write_csv
 from needlekit.tracks import Track, read_tracks, write_tracks
 from needlekit.volume import Volume, read_volume

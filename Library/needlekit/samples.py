@@ -7,7 +7,7 @@ from needlekit.bending.generated import generate_case
 from needlekit.planning.pelvis import DemoCase, demo_case
 from needlekit.procedure.frame import load_frame
 from needlekit.procedure.frame_scan import generate_frame_scan
-from needlekit.procedure.pose import rigid
+from needlekit.registration.pose import rigid
 from needlekit.volume import Volume
 
 FRAME_TO_SKIN_MM = 40.0

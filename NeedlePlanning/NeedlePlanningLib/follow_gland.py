@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from needlekit.arrays import Array, transform_points
-from needlekit.procedure.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
+from needlekit.registration.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
 from needlekit.scene.procedure_motion import move_with_gland
 from needlekit.scene.procedure_targets import tissue_targets
 

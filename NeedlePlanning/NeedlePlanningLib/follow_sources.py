@@ -12,7 +12,7 @@ from needlekit.dicom import Series, read_series
 from needlekit.errors import InputError
 from needlekit.gui.packages import ensure_packages
 from needlekit.gui.worker import Job, worker_for
-from needlekit.procedure.arrivals import FolderWatch, Identity, check_identity, reason_to_skip_series
+from needlekit.intake.arrivals import FolderWatch, Identity, check_identity, reason_to_skip_series
 from needlekit.procedure.follow import warm_up
 from needlekit.scene.procedure_scans import add_scan, scans, series_of
 from needlekit.volume import Volume

@@ -10,8 +10,8 @@ from slicer.i18n import tr as _
 from needlekit.errors import InputError
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, choose_folder, open_in_browser, start_placing
+from needlekit.intake.arrivals import Identity, check_identity
 from needlekit.procedure.advice import advise
-from needlekit.procedure.arrivals import Identity, check_identity
 from needlekit.procedure.follow import ScanFindings, Sight, examine_scan
 from needlekit.procedure.record import Insertion, write_report
 from needlekit.procedure.targets import Target

@@ -11,13 +11,13 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
 
+from needlekit.anatomy.segments import UNSEGMENTED, Anatomy
 from needlekit.deflection.priors import Distribution, Prior
 from needlekit.errors import InputError
 from needlekit.files import dump_versioned, load_versioned
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, fill_table, set_text
 from needlekit.planning import summary
-from needlekit.planning.anatomy import UNSEGMENTED, Anatomy
 from needlekit.planning.presets import PRESETS
 from needlekit.planning.tissues import PRIORS_VERSION, Tissue, Tissues, read_priors, write_priors
 from needlekit.scene.outputs import users_nodes

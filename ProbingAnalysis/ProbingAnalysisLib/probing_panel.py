@@ -7,10 +7,10 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, choose_folder, fill_table, open_in_browser, start_placing
-from needlekit.planning.anatomy import Anatomy
 from needlekit.planning.presets import match_preset
 from needlekit.probing import wording
 from needlekit.probing.analysis import METHODS, MODELS, Settings

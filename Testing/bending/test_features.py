@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.bending.features import Sampler
 from needlekit.bending.images import CaseImages, Fibres
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.volume import Volume
 
 TILT = np.radians(30)

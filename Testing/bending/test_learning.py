@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import transform_points
 from needlekit.bending import training
 from needlekit.bending.generated import generate_cases
@@ -13,7 +14,6 @@ from needlekit.bending.prediction import Aim, extend, follow_plan
 from needlekit.bending.training import evaluate, train
 from needlekit.bending.trials import Case
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.tracks import Track
 from needlekit.volume import Volume
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.biopsy.cores import place_cores
 from needlekit.biopsy.gland import find_gland
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.segmentation_files import read_anatomy
 from needlekit.volume import Volume, write_volume
 

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
+from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, Bundle, LabelLayer
 from needlekit.arrays import transform_points
 from needlekit.deflection.layers import Layer, deflect
 from needlekit.deflection.needle import Mechanics
 from needlekit.deflection.priors import Prior
 from needlekit.errors import InputError
 from needlekit.planning import sketch, summary
-from needlekit.planning.anatomy import UNSEGMENTED, Anatomy, Bundle, LabelLayer
 from needlekit.planning.bands import fit_bands
 from needlekit.planning.planner import plan_path
 from needlekit.planning.settings import EntryError, PlanSettings

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from needlekit.anatomy.segments import UNSEGMENTED
 from needlekit.deflection.priors import Prior
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import UNSEGMENTED
 from needlekit.planning.presets import match_preset
 from needlekit.planning.tissues import Tissue, Tissues, read_priors, write_priors
 

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.probing import regions
 from needlekit.probing.placement import by_landmarks, corners_mm, on_gland
 from needlekit.probing.regions import Region

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, LabelLayer
 from needlekit.arrays import transform_points
 from needlekit.deflection.priors import Prior
-from needlekit.planning.anatomy import UNSEGMENTED, Anatomy, LabelLayer
 from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.planning.tissues import Tissue, Tissues
 from needlekit.procedure.belief import Belief

@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from needlekit.arrays import transform_points
 from needlekit.errors import InputError
-from needlekit.procedure.gland import GlandRegion, register_gland
-from needlekit.procedure.pose import read_pose, rigid
+from needlekit.registration.gland import GlandRegion, register_gland
+from needlekit.registration.pose import read_pose, rigid
 from needlekit.volume import Volume, write_volume
 
 REGION = GlandRegion(np.zeros(3), np.array([20.0, 17.0, 18.0]))

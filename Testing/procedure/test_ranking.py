@@ -14,9 +14,9 @@ from needlekit.procedure import wording
 from needlekit.procedure.case import moved_anatomy
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.gun import Gun
-from needlekit.procedure.pose import rigid
 from needlekit.procedure.targets import Target, segment_targets
 from needlekit.procedure.template import PlacedTemplate
+from needlekit.registration.pose import rigid
 from procedure.cases import EXACT, PATIENT, PLACED, TARGET, anatomy, ball, rank, uniform
 
 

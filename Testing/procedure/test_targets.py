@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.case import moved_anatomy, with_bone_left_behind
 from needlekit.procedure.guidance import NOT_RANKED, KeptRankings, guide
-from needlekit.procedure.pose import rigid
 from needlekit.procedure.targets import segment_targets
+from needlekit.registration.pose import rigid
 from needlekit.volume import Volume
 from procedure.cases import PATIENT, TARGET, anatomy, ball, labels, needle, rank, uniform
 

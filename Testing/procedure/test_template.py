@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from needlekit.errors import InputError
-from needlekit.procedure.pose import rigid
 from needlekit.procedure.template import PlacedTemplate, load_template
+from needlekit.registration.pose import rigid
 
 ROWS = ['"A",-1,5.5,25,30,5.5,25,50,170', '"A",0,0,25,30,0,25,50,170', '"B",0,0,20,30,0,22,50,150']
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from needlekit.errors import InputError
 from needlekit.procedure.frame import Frame, load_frame
 from needlekit.procedure.frame_scan import generate_frame_scan
-from needlekit.procedure.pose import read_pose, rigid, turn_deg, write_pose
 from needlekit.procedure.zframe import register_frame
+from needlekit.registration.pose import read_pose, rigid, turn_deg, write_pose
 from needlekit.volume import Volume, read_volume, write_volume
 
 FRAME = load_frame()

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.special import ndtr
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array, transform_points, unit
 from needlekit.bending.images import CaseImages, Fibres
 from needlekit.bending.rod import across, turn
 from needlekit.bending.starts import GUIDED_MM
 from needlekit.bending.trials import Case
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.tracks import Track
 from needlekit.volume import Volume
 

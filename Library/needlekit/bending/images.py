@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy
 from needlekit.volume import Volume
 
 BLUR_MM = 1.8

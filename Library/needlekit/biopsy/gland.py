@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
+from needlekit.anatomy.zones import check_whole_gland
 from needlekit.arrays import Array
 from needlekit.biopsy.inputs import POSSIBLE
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.tissues import Tissues
-from needlekit.planning.zones import check_whole_gland
 
 GRID_MM = 1.25
 OFF_VOXEL_FACES_MM = 0.0137

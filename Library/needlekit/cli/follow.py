@@ -11,12 +11,12 @@ import numpy as np
 from needlekit.cli.output import Output
 from needlekit.dicom import Series, find_series, read_series
 from needlekit.errors import InputError, check_range
+from needlekit.intake.arrivals import FolderWatch, Identity, check_identity, reason_to_skip_series
 from needlekit.procedure import wording
 from needlekit.procedure.advice import miss_mm
-from needlekit.procedure.arrivals import FolderWatch, Identity, check_identity, reason_to_skip_series
 from needlekit.procedure.follow import examine_scan
-from needlekit.procedure.pose import read_pose
 from needlekit.procedure.template import PlacedTemplate, load_template
+from needlekit.registration.pose import read_pose
 
 POLL_SECONDS = 0.2
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from needlekit.cli.output import Output
 from needlekit.dicom import choose_series, read_scan, read_series
-from needlekit.procedure.arrivals import Identity, check_identity
-from needlekit.procedure.gland import USUAL_RADII_MM, GlandRegion, register_gland
-from needlekit.procedure.pose import check_pose_path, turn_deg, write_pose
+from needlekit.intake.arrivals import Identity, check_identity
+from needlekit.registration.gland import USUAL_RADII_MM, GlandRegion, register_gland
+from needlekit.registration.pose import check_pose_path, turn_deg, write_pose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
+from needlekit.anatomy.segments import UNSEGMENTED, Anatomy
 from needlekit.deflection.engines import DEFAULT_SAMPLES, Engine
 from needlekit.deflection.needle import GAUGES_MM, MATERIALS_MPA, NEEDLES, ForceLaw, Mechanics
 from needlekit.deflection.priors import Distribution, Prior
 from needlekit.deflection.sampling import Sampler
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import UNSEGMENTED, Anatomy
 from needlekit.planning.segmentation_files import read_anatomy
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Scenario, Tissue, read_priors

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import transform_points
 from needlekit.cli import options
 from needlekit.cli.output import Output, columns, show_progress
 from needlekit.errors import InputError, check_range
-from needlekit.planning.anatomy import Anatomy
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure import wording
 from needlekit.procedure.case import Accuracy, Case, SeenNeedle, moved_anatomy, skin_distance_mm, with_bone_left_behind
@@ -20,11 +20,11 @@ from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.export import export_guidance
 from needlekit.procedure.guidance import Guidance, guide
 from needlekit.procedure.gun import Gun
-from needlekit.procedure.pose import read_pose
 from needlekit.procedure.ranking import Aim, Ranking
 from needlekit.procedure.record import replay
 from needlekit.procedure.targets import Target, segment_targets
 from needlekit.procedure.template import PlacedTemplate, load_template
+from needlekit.registration.pose import read_pose
 
 HOLES_SHOWN = 8
 RAS = ("R", "A", "S")

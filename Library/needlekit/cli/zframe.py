@@ -7,8 +7,8 @@ from pathlib import Path
 from needlekit.cli.output import Output
 from needlekit.dicom import read_scan
 from needlekit.procedure.frame import load_frame
-from needlekit.procedure.pose import check_pose_path, turn_deg, write_pose
 from needlekit.procedure.zframe import register_frame
+from needlekit.registration.pose import check_pose_path, turn_deg, write_pose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

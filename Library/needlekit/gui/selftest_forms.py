@@ -8,7 +8,7 @@ import numpy as np
 import slicer
 from scipy.spatial.transform import Rotation
 
-from needlekit.planning.anatomy import LabelLayer
+from needlekit.anatomy.segments import LabelLayer
 from needlekit.scene.segmentations import anatomy_of, set_segment
 from needlekit.volume import Volume
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array
 from needlekit.deflection.engines import quantiles
-from needlekit.planning.anatomy import Bundle
 
 THINNEST_MM = 0.05
 

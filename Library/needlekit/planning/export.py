@@ -3,11 +3,11 @@
 import xml.etree.ElementTree as xml
 from pathlib import Path
 
+from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.files import write_text
 from needlekit.markups import write_markups
 from needlekit.planning import display, figures, summary
-from needlekit.planning.anatomy import Anatomy
 from needlekit.planning.planner import Plan, plan_path
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.surfaces import write_model

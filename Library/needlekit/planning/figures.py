@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.ndimage import map_coordinates
 
+from needlekit.anatomy.segments import Anatomy, Bundle
 from needlekit.arrays import Array
 from needlekit.planning import display
-from needlekit.planning.anatomy import Anatomy, Bundle
 from needlekit.planning.planner import Plan
 from needlekit.volume import Volume
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.segmentation_files import Colour
 from needlekit.volume import Volume
 

@@ -7,12 +7,12 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import ArrayLike
 
+from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, Bundle
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.deflection import engines
 from needlekit.deflection.needle import step_depths_mm
 from needlekit.deflection.sampling import ChainDiagnostics
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import UNSEGMENTED, Anatomy, Bundle
 from needlekit.planning.bands import Band, fit_bands
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.simulation import bend_insertions, draw_insertions, first_contacts

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.presets import name_in_file
 from needlekit.volume import Volume, read_image, write_image
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, Bundle
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.deflection import engines
 from needlekit.deflection.needle import step_depths_mm
 from needlekit.deflection.sampling import ChainDiagnostics, draw_moduli, stream
-from needlekit.planning.anatomy import UNSEGMENTED, Anatomy, Bundle
 from needlekit.planning.settings import ANGLE_DEGREES_OF_FREEDOM, PlanSettings
 
 GOLDEN_ANGLE_RAD = math.pi * (3 - math.sqrt(5))

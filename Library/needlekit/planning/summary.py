@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from needlekit.planning.anatomy import UNSEGMENTED
+from needlekit.anatomy.segments import UNSEGMENTED
 from needlekit.planning.planner import Plan
 from needlekit.planning.tissues import Tissues
 

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
+from needlekit.anatomy.segments import UNSEGMENTED
 from needlekit.deflection.priors import Prior
 from needlekit.deflection.sampling import check_correlation
 from needlekit.errors import InputError
 from needlekit.files import read_versioned, write_versioned
-from needlekit.planning.anatomy import UNSEGMENTED
 from needlekit.planning.presets import ALWAYS_REPORTED, PRESETS, match_preset
 
 Scenario = Literal["patient", "phantom", "paper"]

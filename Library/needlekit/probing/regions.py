@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from needlekit.anatomy.segments import Anatomy
+from needlekit.anatomy.zones import check_whole_gland
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy
 from needlekit.planning.presets import match_preset
-from needlekit.planning.zones import check_whole_gland
 from needlekit.volume import Volume
 
 LESION_MARGIN_MM = 3.0

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy
 from needlekit.probing import regions, wording
 from needlekit.probing.analysis import Settings, analyse
 from needlekit.probing.detectability import NONE_MM

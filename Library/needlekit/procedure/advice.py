@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array, frame_along, unit
-from needlekit.planning.anatomy import Bundle
 from needlekit.procedure.belief import POINT_NOISE_MM
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.deviation import even_normals

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from needlekit.anatomy.segments import UNSEGMENTED, Bundle
 from needlekit.arrays import Array, frame_along
 from needlekit.deflection import engines, exact
 from needlekit.deflection.sampling import draw_moduli, stream
-from needlekit.planning.anatomy import UNSEGMENTED, Bundle
 from needlekit.planning.simulation import GOLDEN_ANGLE_RAD
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.deviation import SHAPE_LENGTH_MM, SHAPES, Posterior, Sighting, even_normals, shapes_mm

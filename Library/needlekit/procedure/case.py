@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from needlekit.anatomy.segments import Anatomy, Bundle
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
-from needlekit.planning.anatomy import Anatomy, Bundle
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.deviation import Sharing

@@ -11,8 +11,8 @@ from needlekit.files import dump_versioned, load_versioned
 from needlekit.localization.results import Hint, Needle
 from needlekit.procedure.advice import miss_mm, tip_leaves
 from needlekit.procedure.case import SeenNeedle
-from needlekit.procedure.gland import GlandMotion, GlandRegion, register_gland
 from needlekit.procedure.ranking import Aim
+from needlekit.registration.gland import GlandMotion, GlandRegion, register_gland
 from needlekit.volume import Volume
 
 SAME_LINE_MM = 2.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array
-from needlekit.planning.anatomy import Bundle
 from needlekit.planning.simulation import first_contacts
 from needlekit.procedure.case import Case
 from needlekit.procedure.gun import Gun

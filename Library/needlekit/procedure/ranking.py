@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import check_range
-from needlekit.planning.anatomy import Bundle
 from needlekit.planning.bands import Band, fit_bands
 from needlekit.planning.summary import NOTABLE_RISK
 from needlekit.procedure.belief import INSERTIONS, PATIENTS, Belief

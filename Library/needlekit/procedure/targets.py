@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.volume import Volume
 
 MAX_TARGETS = 30

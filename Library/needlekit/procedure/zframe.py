@@ -7,8 +7,8 @@ import numpy as np
 from needlekit.arrays import Array, Progress, no_progress, transform_points, unit
 from needlekit.errors import InputError
 from needlekit.procedure.frame import Frame
-from needlekit.procedure.pose import rigid
 from needlekit.procedure.rods import find_spots, join_into_lines
+from needlekit.registration.pose import rigid
 from needlekit.volume import Volume
 
 WORST_RMS_MM = 1.0

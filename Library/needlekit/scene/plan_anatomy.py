@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from needlekit.planning.anatomy import Anatomy, LabelLayer
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.planning.presets import name_in_file
 from needlekit.scene.changes import stamp
 from needlekit.scene.segmentations import layers_of, segment_names

@@ -8,7 +8,7 @@ import slicer
 
 from needlekit.arrays import Array
 from needlekit.dicom import Series
-from needlekit.procedure.arrivals import FRAME, Identity, check_identity, reason_to_skip_series
+from needlekit.intake.arrivals import FRAME, Identity, check_identity, reason_to_skip_series
 from needlekit.scene.outputs import users_nodes
 from needlekit.volume import Volume
 

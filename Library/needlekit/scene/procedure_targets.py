@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from needlekit.planning.anatomy import Anatomy
+from needlekit.anatomy.segments import Anatomy
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.targets import Target, segment_targets
 from needlekit.scene.geometry import placed_indices, points_ras

@@ -8,8 +8,8 @@ import slicer
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.errors import InputError
-from needlekit.planning.anatomy import Anatomy, LabelLayer
 from needlekit.planning.segmentation_files import Colour
 from needlekit.scene.geometry import image_in_world, oriented_image
 from needlekit.volume import Volume

@@ -7,12 +7,12 @@ import slicer
 from needlekit.arrays import transform_points
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.selftest_rules import PanelRules
+from needlekit.intake.arrivals import Identity
 from needlekit.localization.simulate import insert_needle
 from needlekit.planning.sketch import ellipsoid
-from needlekit.procedure.arrivals import Identity
 from needlekit.procedure.frame import load_frame
 from needlekit.procedure.frame_scan import generate_frame_scan
-from needlekit.procedure.pose import rigid
+from needlekit.registration.pose import rigid
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_point_list
 from needlekit.scene.procedure_scans import add_scan

@@ -6,14 +6,14 @@ import numpy as np
 import slicer
 
 from needlekit.gui.selftest import PanelTest
+from needlekit.intake.arrivals import Identity
+from needlekit.intake.practice_scanner import send_series
 from needlekit.localization.simulate import insert_needle
 from needlekit.planning.pelvis import LESION_RAS
-from needlekit.procedure.arrivals import Identity
 from needlekit.procedure.frame import load_frame
 from needlekit.procedure.frame_scan import generate_frame_scan
-from needlekit.procedure.gland import GlandMotion
-from needlekit.procedure.pose import read_pose, rigid, write_pose
-from needlekit.procedure.practice_scanner import send_series
+from needlekit.registration.gland import GlandMotion
+from needlekit.registration.pose import read_pose, rigid, write_pose
 from needlekit.scene.geometry import matrix_to_world, points_ras, set_points_ras, volume_in_world
 from needlekit.scene.plans import add_demo_case, add_point_list
 from needlekit.scene.procedure_scans import add_scan

@@ -9,7 +9,7 @@ from scipy import fft, ndimage
 
 from needlekit.arrays import Array, Progress, no_progress, transform_points
 from needlekit.errors import InputError, check_range
-from needlekit.procedure.pose import matrix_in_ras, turn_deg
+from needlekit.registration.pose import matrix_in_ras, turn_deg
 from needlekit.volume import LPS_TO_RAS, Volume
 
 USUAL_RADII_MM = np.array([25.0, 20.0, 22.0])

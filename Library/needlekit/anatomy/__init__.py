@@ -1,0 +1,1 @@
+"""Segments and their roles, and the lesions among them."""

@@ -1,0 +1,1 @@
+"""Series as they arrive: their roles and their patient."""

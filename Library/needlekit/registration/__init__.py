@@ -1,0 +1,1 @@
+"""One scan onto another."""
