@@ -10,7 +10,7 @@ from needlekit.procedure.frame_scan import generate_frame_scan
 from needlekit.registration.pose import rigid
 from needlekit.volume import Volume
 
-FRAME_TO_SKIN_MM = 40.0
+FRAME_TO_SKIN_MM = 60.0
 
 
 def pelvis_and_frame_scan() -> tuple[DemoCase, Volume]:

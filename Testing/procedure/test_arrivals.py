@@ -5,9 +5,9 @@ import pytest
 
 from needlekit.dicom import read_series
 from needlekit.errors import InputError
+from needlekit.intake import arrivals
 from needlekit.intake.arrivals import FolderWatch, Identity, check_identity, reason_to_skip, reason_to_skip_series
 from needlekit.intake.practice_scanner import send_series
-from needlekit.procedure import arrivals
 from needlekit.volume import Volume
 
 SCAN = Volume(np.arange(6 * 8 * 8).reshape(6, 8, 8), np.diag([-1.0, -1, 3, 1]))

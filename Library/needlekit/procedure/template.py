@@ -1,7 +1,7 @@
 """A needle template: labelled holes in the frame's coordinates, from NeedleKit's or SliceTracker's files."""
 
 import csv
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,15 @@ from needlekit.arrays import Array, transform_points, unit
 from needlekit.errors import InputError, check_range
 from needlekit.files import dump_versioned, load_versioned, read_versioned
 from needlekit.procedure.catalog import device_file
-from needlekit.procedure.pose import check_rigid
+from needlekit.registration.pose import check_rigid
 from needlekit.table_text import decimal_marks, parse_number
 
 MAX_HOLES = 2500
 MAX_BYTES = 1_000_000
+GLAND_DEPTH_MM = 140.0
+"""A usual depth of the gland, from the operator's face."""
+VERSION = 2
+"""Of template files and of a scene's holes. Version 1 gave the plate no thickness."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +29,12 @@ class Template:
     labels: list[str]
     """As they are read out, such as `E,-2`."""
     exits_mm: Array
-    """Where each hole leaves the template. Depth counts from here."""
+    """Where each hole leaves the plate, on the patient's side. The needle is held, and the skin measured, here."""
     directions: Array
     max_depths_mm: Array
+    """From the operator's face, as is every depth that the user reads."""
+    lengths_mm: Array
+    """Of each hole, from the operator's face to its exit: the plate's thickness."""
 
     def __post_init__(self) -> None:
         check_range(f"The number of holes in {self.name}", len(self.labels), 1, MAX_HOLES)
@@ -41,6 +48,13 @@ class Template:
             raise InputError(f"The holes of {self.name} must point along +z, within 60°.")
         for depth_mm in (self.max_depths_mm.min(), self.max_depths_mm.max()):
             check_range("A hole's greatest depth", depth_mm, 10, 400, "mm")
+        for length_mm in (self.lengths_mm.min(), self.lengths_mm.max()):
+            check_range("The plate's thickness", length_mm, 0, 150, "mm")
+
+    @property
+    def faces_mm(self) -> Array:
+        """Where each hole opens on the operator's side."""
+        return self.exits_mm - self.lengths_mm[:, None] * self.directions
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -60,9 +74,12 @@ def _key(label: str) -> str:
 class PlacedTemplate:
     template: Template
     frame_to_ras: Array
+    error95_mm: float = 0.0
+    """How far the pose may be off across the holes, at `GLAND_DEPTH_MM`. A frame's fit gives it."""
 
     def __post_init__(self) -> None:
         check_rigid(self.frame_to_ras)
+        check_range("The pose's error", self.error95_mm, 0, 30, "mm")
 
     @cached_property
     def exits_ras(self) -> Array:
@@ -76,7 +93,7 @@ class PlacedTemplate:
         return np.stack([x, np.cross(z, x), z], axis=1) @ self.frame_to_ras[:3, :3].T
 
     def seen_from_holes(self, point_ras: Array) -> Array:
-        """A point in each hole's own coordinates: two across it, and the depth."""
+        """A point in each hole's own coordinates: two across it, and the distance past its exit."""
         return np.einsum("hac,hc->ha", self.axes_ras, point_ras - self.exits_ras)
 
     def nearest_hole(self, point_ras: Array) -> int:
@@ -85,6 +102,10 @@ class PlacedTemplate:
     def to_hole(self, hole: int, points_ras: Array) -> Array:
         return (points_ras - self.exits_ras[hole]) @ self.axes_ras[hole].T
 
+    def depth_mm(self, hole: int, point_ras: Array) -> float:
+        """As the operator reads it, from the near face."""
+        return float(self.to_hole(hole, point_ras)[2] + self.template.lengths_mm[hole])
+
 
 def load_template(name_or_path: str | Path = "brigham") -> Template:
     path = device_file("templates", name_or_path)
@@ -92,9 +113,9 @@ def load_template(name_or_path: str | Path = "brigham") -> Template:
         raise InputError(f"{path.name} is too large for a template: the limit is {MAX_BYTES // 1000} kB.")
     if path.suffix.lower() != ".json":
         return _read_slicetracker(path)
-    content = read_versioned(path, "template", 1)
+    content = read_versioned(path, "template", VERSION)
     try:
-        return _grid(content, path.stem)
+        return _grid(content, path.stem) if content["version"] > 1 else _with_plate(_grid(content, path.stem))
     except KeyError as error:
         raise InputError(f"{path.name} lacks {error}.") from error
     except InputError:
@@ -105,14 +126,29 @@ def load_template(name_or_path: str | Path = "brigham") -> Template:
 
 def dump_template(template: Template) -> str:
     """Every hole, so that a saved case needs no file of the site's."""
-    return dump_versioned("holes", 1, asdict(template))
+    return dump_versioned("holes", VERSION, asdict(template))
 
 
 @lru_cache(maxsize=2)
 def undump_template(text: str) -> Template:
-    content = load_versioned(text, "holes", 1, "The case's template")
-    arrays = (np.array(content[name], float) for name in ("exits_mm", "directions", "max_depths_mm"))
-    return Template(content["name"], content["labels"], *arrays)
+    content = load_versioned(text, "holes", VERSION, "The case's template")
+    exits_mm, directions, depths_mm = (
+        np.array(content[key], float) for key in ("exits_mm", "directions", "max_depths_mm")
+    )
+    lengths_mm = np.array(content.get("lengths_mm", np.zeros(len(content["labels"]))), float)
+    template = Template(content["name"], content["labels"], exits_mm, directions, depths_mm, lengths_mm)
+    return template if content["version"] > 1 else _with_plate(template)
+
+
+def _with_plate(template: Template) -> Template:
+    """Version 1 gave only the operator's face. Holes that are the Brigham template's get its plate."""
+    brigham = load_template()
+    gaps_mm = np.linalg.norm(template.faces_mm[:, None] - brigham.faces_mm, axis=-1).min(axis=1)
+    if template.lengths_mm.any() or gaps_mm.max() > 0.01:
+        return template
+    lengths_mm = np.full(len(template.labels), brigham.lengths_mm[0])
+    exits_mm = template.exits_mm + lengths_mm[:, None] * template.directions
+    return replace(template, exits_mm=exits_mm, lengths_mm=lengths_mm)
 
 
 def _grid(content: dict[str, Any], name: str) -> Template:
@@ -121,12 +157,14 @@ def _grid(content: dict[str, Any], name: str) -> Template:
     first, down, across = np.array([content[f"{key}_mm"] for key in ("first_hole", "row_step", "column_step")], float)
     places = list(np.ndindex(len(rows), len(columns)))
     pattern = "{1},{0}" if content.get("column_first") else "{0},{1}"
+    thickness_mm = float(content["thickness_mm"] if content["version"] > 1 else content.get("thickness_mm", 0))
     return Template(
         str(content.get("name", name)),
         [pattern.format(rows[row], columns[column]) for row, column in places],
-        first + np.array(places) @ [down, across],
+        first + np.array(places) @ [down, across] + [0, 0, thickness_mm],
         np.tile([0.0, 0.0, 1.0], (len(places), 1)),
         np.full(len(places), float(content["max_depth_mm"])),
+        np.full(len(places), thickness_mm),
     )
 
 
@@ -168,4 +206,5 @@ def _read_slicetracker(path: Path) -> Template:
     axes = table[:, 3:6] - table[:, :3]
     if not axes.any(axis=1).all():
         raise InputError(f"{path.name}: hole {labels[int(np.argmin(axes.any(axis=1)))]} has the same point twice.")
-    return Template(titles[0] if titles and titles[0] else path.stem, labels, table[:, :3], unit(axes), table[:, 6])
+    name = titles[0] if titles and titles[0] else path.stem
+    return Template(name, labels, table[:, 3:6], unit(axes), table[:, 6], np.linalg.norm(axes, axis=1))
