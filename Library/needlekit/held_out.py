@@ -1,7 +1,7 @@
 """The patients of the real data's `prostates` folder on whom no shipped network is trained or tuned.
 
-They were drawn at random before any training, from those with an expert's gland: 3 with zones, 5 more without an endorectal
-coil, and 7 with one.
+They were drawn at random before any training, from those with an expert's gland: 3 with zones, 5 more without an
+endorectal coil, and 7 with one.
 """
 
 TEST_PATIENTS = (
