@@ -13,6 +13,9 @@ COARSE_PIXEL_MM = 1.5
 COARSE_SLICE_MM = 3.0
 MAX_COARSE_VOXELS = 20_000_000
 MIN_FIELD_MM = 24.0
+MAX_STRAY_VOXELS = 100
+MAX_OVERSHOOT = 0.08
+"""The median depth below zero that resampling can cause, as a share of bright tissue."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ def prepare(volume: Volume) -> Scan:
 
 
 def scale_intensity(volume: Volume) -> Volume:
-    """From 0 at the darkest voxel to 1 at the 99th percentile of the rest."""
+    """From 0 where there is no signal to 1 at the 99th percentile of the rest."""
     voxels = volume.voxels
     if np.iscomplexobj(voxels):
         raise InputError("The image is complex, and a magnitude image is needed.")
@@ -42,11 +45,27 @@ def scale_intensity(volume: Volume) -> Volume:
         raise InputError("The image holds values that are not numbers (NaN) or are infinite.")
     if lowest == highest:
         raise InputError(f"The image is blank: every voxel is {lowest:g}.")
-    scaled = np.subtract(voxels, lowest, dtype=np.float32, order="C")
+    scaled = voxels.astype(np.float32, order="C")
     sample = scaled.ravel()[:: 1 + 2 * (scaled.size // 1_000_000)]
-    signal = sample[sample > 0]
-    scaled /= np.percentile(signal, 99) if signal.size else highest - lowest
-    return Volume(scaled, volume.ijk_to_ras)
+    black = black_level(sample, float(scaled.min()))
+    signal = sample[sample > black]
+    white = np.percentile(signal, 99) if signal.size else highest
+    scaled -= black
+    scaled /= white - black
+    return Volume(np.maximum(scaled, 0, out=scaled), volume.ijk_to_ras)
+
+
+def black_level(sample: Array, lowest: float) -> float:
+    """The value of a voxel with no signal.
+
+    A magnitude is never negative, so that value is zero where negative voxels are the shallow overshoot of a B-spline
+    or sinc, a few strays, or padding of one value. Only many deep ones show that the whole scale has been shifted.
+    """
+    if lowest >= 0 or (white := np.percentile(sample, 99)) <= 0:
+        return lowest
+    negative = sample[(sample < 0) & (sample > lowest)]
+    shifted = negative.size > MAX_STRAY_VOXELS and np.median(negative) < -MAX_OVERSHOOT * white
+    return lowest if shifted else 0.0
 
 
 def from_scaled(volume: Volume) -> Scan:
