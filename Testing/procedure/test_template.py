@@ -1,8 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
 from needlekit.errors import InputError
-from needlekit.procedure.template import PlacedTemplate, load_template
+from needlekit.procedure.template import PlacedTemplate, dump_template, load_template, undump_template
 from needlekit.registration.pose import rigid
 
 ROWS = ['"A",-1,5.5,25,30,5.5,25,50,170', '"A",0,0,25,30,0,25,50,170', '"B",0,0,20,30,0,22,50,150']
@@ -11,8 +13,8 @@ ROWS = ['"A",-1,5.5,25,30,5.5,25,50,170', '"A",0,0,25,30,0,25,50,170', '"B",0,0,
 def test_the_brigham_holes_are_where_the_drawing_puts_them():
     template = load_template("Brigham")
     assert len(template.labels) == 210
-    assert template.exits_mm[template.index("e, −2")] == pytest.approx([10, 5, 30])
-    assert template.exits_mm[template.index("N,7")] == pytest.approx([-35, -40, 30])
+    assert template.faces_mm[template.index("e, −2")] == pytest.approx([10, 5, 30])
+    assert template.exits_mm[template.index("N,7")] == pytest.approx([-35, -40, 50])
 
 
 def test_the_general_grid_has_letters_as_columns():
@@ -25,7 +27,8 @@ def test_the_real_needle_is_nearest_to_the_hole_that_it_went_through():
     placed = PlacedTemplate(load_template(), rigid(np.zeros(3), np.array([-5.4, 23.8, -117.4])))
     hole = placed.nearest_hole(np.array([15.0, 4.0, 36.0]))
     assert placed.template.labels[hole] == "J,-4"
-    assert placed.to_hole(hole, np.array([15.0, 4.0, 36.0])) == pytest.approx([0.4, 0.2, 123.4])
+    assert placed.to_hole(hole, np.array([15.0, 4.0, 36.0])) == pytest.approx([0.4, 0.2, 103.4])
+    assert placed.depth_mm(hole, np.array([15.0, 4.0, 36.0])) == pytest.approx(123.4)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,8 @@ def test_slicetracker_files_load_as_they_are_saved(tmp_path, text):
     (tmp_path / "site.csv").write_text(text, encoding="utf-8")
     template = load_template(tmp_path / "site.csv")
     assert template.labels == ["A,-1", "A,0", "B,0"]
-    assert template.exits_mm[0] == pytest.approx([5.5, 25, 30])
+    assert template.faces_mm[0] == pytest.approx([5.5, 25, 30])
+    assert template.exits_mm[0] == pytest.approx([5.5, 25, 50])
     assert template.directions[2] == pytest.approx(np.array([0, 2, 20]) / np.hypot(2, 20))
     assert template.max_depths_mm.tolist() == [170, 170, 150]
 
@@ -60,3 +64,27 @@ def test_a_faulty_template_is_refused_by_its_cause(tmp_path, rows, cause):
     (tmp_path / "site.csv").write_text("\n".join(rows))
     with pytest.raises(InputError, match=cause):
         load_template(tmp_path / "site.csv")
+
+
+def depth_and_thickness(template, label):
+    hole = template.index(label)
+    return PlacedTemplate(template, np.eye(4)).depth_mm(hole, np.array([0, 0, 150.0])), template.lengths_mm[hole]
+
+
+@pytest.mark.parametrize(("first_hole_mm", "expected"), [([35, 25, 30], (120, 20)), ([12, 7, 42], (108, 0))])
+def test_version_1_files_and_scenes_keep_their_depths(tmp_path, first_hole_mm, expected):
+    grid = {"rows": ["A"], "columns": [1, 2], "row_step_mm": [0, -5, 0], "column_step_mm": [-5, 0, 0]}
+    site = {"format": "needlekit.template", "version": 1, "first_hole_mm": first_hole_mm, "max_depth_mm": 160, **grid}
+    (tmp_path / "site.json").write_text(json.dumps(site))
+    holes = {"labels": ["A,1"], "exits_mm": [first_hole_mm], "directions": [[0, 0, 1]], "max_depths_mm": [160]}
+    scene = json.dumps({"format": "needlekit.holes", "version": 1, "name": "Site", **holes})
+    for template in (load_template(tmp_path / "site.json"), undump_template(scene)):
+        for each in (template, undump_template(dump_template(template))):
+            assert depth_and_thickness(each, "A,1") == pytest.approx(expected)
+            assert each.max_depths_mm[0] == 160
+
+
+@pytest.mark.parametrize(("second_z", "thickness_mm"), [(54, 12), (242, 0)])
+def test_a_slicetracker_depth_counts_from_the_first_point_wherever_the_second_is(tmp_path, second_z, thickness_mm):
+    (tmp_path / "site.csv").write_text(f"Site\nA,1,12,7,42,12,7,{second_z},170")
+    assert depth_and_thickness(load_template(tmp_path / "site.csv"), "A,1") == pytest.approx((108, thickness_mm))

@@ -25,10 +25,17 @@ def run(args: argparse.Namespace) -> Output:
     fit = register_frame(scan, frame)
     seconds = time.perf_counter() - started
     if args.out:
-        write_pose(args.out, fit.frame_to_ras)
+        write_pose(args.out, fit.frame_to_ras, fit.error95_mm)
     origin = ", ".join(f"{mm:.1f}" for mm in fit.frame_to_ras[:3, 3])
     return Output(
-        {"frame_to_ras": fit.frame_to_ras, "rms_mm": fit.rms_mm, "spots": len(fit.spots_ras), "seconds": seconds},
+        {
+            "frame_to_ras": fit.frame_to_ras,
+            "rms_mm": fit.rms_mm,
+            "error95_mm": fit.error95_mm,
+            "spots": len(fit.spots_ras),
+            "seconds": seconds,
+        },
         f"The {frame.name} is at RAS ({origin}), turned {turn_deg(fit.frame_to_ras):.1f}°.\n"
-        f"The residual is {fit.rms_mm:.2f} mm over {len(fit.spots_ras)} cross-sections of its rods.",
+        f"The residual is {fit.rms_mm:.2f} mm over {len(fit.spots_ras)} cross-sections of its rods.\n"
+        f"{fit.error_sentence}",
     )

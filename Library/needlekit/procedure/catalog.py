@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from needlekit.errors import InputError
+from needlekit.procedure.brigham_file import is_brigham_file
 
 Kind = Literal["frames", "templates"]
 SITE_FOLDER_VARIABLE = "NEEDLEKIT_DEVICES"
@@ -18,6 +19,10 @@ def device_files(kind: Kind) -> dict[str, Path]:
         for path in sorted(folder.glob("[!.]*")):  # macOS leaves a hidden twin of each file on shared drives.
             if path.suffix.lower() in (".json", ".csv"):
                 files.setdefault(path.stem.lower(), path)
+    # A Brigham file holds both a frame and a template, so it counts for both in either folder.
+    for path in sorted(path for each in get_args(Kind) for path in (site / each).glob("[!.]*")):
+        if path.suffix.lower() == ".txt" and path.is_file() and os.access(path, os.R_OK) and is_brigham_file(path):
+            files.setdefault(path.stem.lower(), path)
     return files
 
 

@@ -22,14 +22,14 @@ MOST_LINES = 24
 class Spots:
     centres_ras: Array
     slice_indices: Array
+    slice_normal_ras: Array
 
 
-def cross_sections(scan: Volume, rod_diameter_mm: float) -> Volume:
-    """The scan with k along the voxel axis nearest to head-foot, and no finer than the rods need."""
+def cross_sections(scan: Volume, rod_diameter_mm: float, along: int) -> Volume:
+    """The scan with its voxel axis `along` as k, and no finer than the rods need."""
     if not np.isfinite(scan.voxels).all():
         raise InputError("The scan has voxels that are not numbers.")
-    axial = int(np.argmax(np.abs(scan.ijk_to_ras[2, :3]) / scan.spacing_mm))
-    order = [axis for axis in range(3) if axis != axial] + [axial]
+    order = [axis for axis in range(3) if axis != along] + [along]
     voxels = scan.voxels.T.transpose(order).T
     wanted_mm = [rod_diameter_mm / 6, rod_diameter_mm / 6, SLAB_MM]
     bins = np.clip((wanted_mm / scan.spacing_mm[order] + 1e-3).astype(int), 1, voxels.shape[::-1])
@@ -40,12 +40,14 @@ def cross_sections(scan: Volume, rod_diameter_mm: float) -> Volume:
     return Volume(blocks.mean(axis=(1, 3, 5), dtype=np.float32), scan.ijk_to_ras[:, [*order, 3]] @ binned_to_ijk)
 
 
-def find_spots(scan: Volume, rod_diameter_mm: float) -> Spots:
-    slices = cross_sections(scan, rod_diameter_mm)
+def find_spots(scan: Volume, rod_diameter_mm: float, along: int) -> Spots:
+    """In the slices across the scan's voxel axis `along`."""
+    slices = cross_sections(scan, rod_diameter_mm, along)
     pixel_mm = slices.spacing_mm[1::-1]
     found = [_spots_in_slice(image, rod_diameter_mm / pixel_mm) for image in slices.voxels]
     indices = np.repeat(np.arange(len(found)), [len(spots) for spots in found])
-    return Spots(slices.to_ras(np.column_stack([np.vstack(found)[:, ::-1], indices])), indices)
+    centres_ras = slices.to_ras(np.column_stack([np.vstack(found)[:, ::-1], indices]))
+    return Spots(centres_ras, indices, unit(np.cross(*slices.ijk_to_ras[:3, :2].T)))
 
 
 def _spots_in_slice(image: Array, diameter_px: Array) -> Array:
@@ -81,7 +83,7 @@ def join_into_lines(spots: Spots) -> tuple[Array, Array]:
     centres, slices = spots.centres_ras, spots.slice_indices
     first, second = np.nonzero(np.isin(slices[None] - slices[:, None], (2, 4)))
     directions = unit(centres[second] - centres[first])
-    upright = np.abs(directions[:, 2]) > np.cos(np.radians(STEEPEST_ROD_DEG))
+    upright = np.abs(directions @ spots.slice_normal_ras) > np.cos(np.radians(STEEPEST_ROD_DEG))
     first, directions = first[upright], directions[upright]
     along = directions @ centres.T - np.sum(directions * centres[first], axis=1, keepdims=True)
     squared_mm = np.sum((centres[:, None] - centres) ** 2, axis=-1)

@@ -1,4 +1,4 @@
-"""A needle template: labelled holes in the frame's coordinates, from NeedleKit's or SliceTracker's files."""
+"""A needle template: labelled holes in the frame's coordinates, from NeedleKit's, SliceTracker's or Brigham's files."""
 
 import csv
 from dataclasses import asdict, dataclass, replace
@@ -11,12 +11,16 @@ import numpy as np
 from needlekit.arrays import Array, transform_points, unit
 from needlekit.errors import InputError, check_range
 from needlekit.files import dump_versioned, load_versioned, read_versioned
+from needlekit.procedure.brigham_file import BrighamFile, is_brigham_file
 from needlekit.procedure.catalog import device_file
 from needlekit.registration.pose import check_rigid
 from needlekit.table_text import decimal_marks, parse_number
 
 MAX_HOLES = 2500
 MAX_BYTES = 1_000_000
+THICKEST_PLATE_MM = 75.0
+"""In a SliceTracker file, a hole's second point that is farther away than this gives only its direction."""
+BRIGHAM_MAX_DEPTH_MM = 170.0
 GLAND_DEPTH_MM = 140.0
 """A usual depth of the gland, from the operator's face."""
 VERSION = 2
@@ -111,6 +115,8 @@ def load_template(name_or_path: str | Path = "brigham") -> Template:
     path = device_file("templates", name_or_path)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path.name} is too large for a template: the limit is {MAX_BYTES // 1000} kB.")
+    if is_brigham_file(path):
+        return _read_brigham(path)
     if path.suffix.lower() != ".json":
         return _read_slicetracker(path)
     content = read_versioned(path, "template", VERSION)
@@ -141,7 +147,7 @@ def undump_template(text: str) -> Template:
 
 
 def _with_plate(template: Template) -> Template:
-    """Version 1 gave only the operator's face. Holes that are the Brigham template's get its plate."""
+    """For a file that gives only the operator's face. Holes that are the Brigham template's get its plate."""
     brigham = load_template()
     gaps_mm = np.linalg.norm(template.faces_mm[:, None] - brigham.faces_mm, axis=-1).min(axis=1)
     if template.lengths_mm.any() or gaps_mm.max() > 0.01:
@@ -166,6 +172,16 @@ def _grid(content: dict[str, Any], name: str) -> Template:
         np.full(len(places), float(content["max_depth_mm"])),
         np.full(len(places), thickness_mm),
     )
+
+
+def _read_brigham(path: Path) -> Template:
+    file = BrighamFile.read(path)
+    labels, faces_mm = file.grid(MAX_HOLES)
+    directions = np.tile([0.0, 0.0, 1.0], (len(labels), 1))
+    depths_mm = np.full(len(labels), file.number("maximum depth", BRIGHAM_MAX_DEPTH_MM))
+    lengths_mm = np.full(len(labels), file.number("template thickness", 0))
+    exits_mm = faces_mm + lengths_mm[:, None] * directions
+    return _with_plate(Template(f"{path.stem} template", labels, exits_mm, directions, depths_mm, lengths_mm))
 
 
 def _label_part(cell: str, decimal_mark: str) -> str:
@@ -207,4 +223,7 @@ def _read_slicetracker(path: Path) -> Template:
     if not axes.any(axis=1).all():
         raise InputError(f"{path.name}: hole {labels[int(np.argmin(axes.any(axis=1)))]} has the same point twice.")
     name = titles[0] if titles and titles[0] else path.stem
-    return Template(name, labels, table[:, 3:6], unit(axes), table[:, 6], np.linalg.norm(axes, axis=1))
+    lengths_mm = np.linalg.norm(axes, axis=1)
+    lengths_mm[lengths_mm > THICKEST_PLATE_MM] = 0
+    exits_mm = table[:, :3] + lengths_mm[:, None] * unit(axes)
+    return _with_plate(Template(name, labels, exits_mm, unit(axes), table[:, 6], lengths_mm))

@@ -11,6 +11,11 @@ from needlekit.errors import InputError
 from needlekit.files import replacing
 from needlekit.volume import LPS_TO_RAS, itk_name
 
+# ITK's formats have no field for a remark, but all keep a centre of rotation, which a matrix does not need. A pose's
+# error is stored there as (mark, version, error), in units so small that no reader's result depends on them.
+ERROR_MARK = (95.0140, 1.0)
+ERROR_UNIT = 1e-12
+
 
 def rigid(rotation_vector_rad: Array, translation_mm: Array) -> Array:
     matrix = np.eye(4)
@@ -40,8 +45,7 @@ def matrix_in_ras(transform: sitk.Transform) -> Array:
     return LPS_TO_RAS @ matrix @ LPS_TO_RAS
 
 
-def read_pose(path: Path) -> Array:
-    """ITK stores the resampling direction, which is the inverse of what Slicer shows."""
+def _read_transform(path: Path) -> sitk.Transform:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     try:
@@ -50,9 +54,20 @@ def read_pose(path: Path) -> Array:
         raise InputError(f"{path.name} is not an ITK transform file (.tfm, .txt, .h5 or .mat).") from error
     if transform.GetDimension() != 3 or not transform.IsLinear():
         raise InputError(f"{path.name} is not a linear transform in 3D.")
-    ras_to_frame = matrix_in_ras(transform)
+    return transform
+
+
+def read_pose(path: Path) -> Array:
+    """ITK stores the resampling direction, which is the inverse of what Slicer shows."""
+    ras_to_frame = matrix_in_ras(_read_transform(path))
     check_rigid(ras_to_frame, f"The transform in {path.name}")
     return np.linalg.inv(ras_to_frame)
+
+
+def read_pose_error_mm(path: Path) -> float:
+    """The 95% error at the gland that `write_pose` stored, or 0 for a transform that was made otherwise."""
+    centre = np.array(_read_transform(path).GetFixedParameters()) / ERROR_UNIT
+    return round(float(centre[2]), 9) if len(centre) == 3 and np.allclose(centre[:2], ERROR_MARK) else 0.0
 
 
 def check_pose_path(path: Path) -> None:
@@ -60,11 +75,13 @@ def check_pose_path(path: Path) -> None:
         raise InputError(f"A transform's file name ends in .tfm, .txt, .h5 or .mat, unlike {path.name}.")
 
 
-def write_pose(path: Path, to_ras: Array) -> None:
+def write_pose(path: Path, to_ras: Array, error95_mm: float = 0.0) -> None:
     check_pose_path(path)
     inverse = LPS_TO_RAS @ np.linalg.inv(to_ras) @ LPS_TO_RAS
+    centre = ERROR_UNIT * np.array([*ERROR_MARK, error95_mm]) if error95_mm else np.zeros(3)
+    transform = sitk.AffineTransform(inverse[:3, :3].ravel(), inverse[:3, 3], centre)
     with replacing(path) as scratch:
         try:
-            sitk.WriteTransform(sitk.AffineTransform(inverse[:3, :3].ravel(), inverse[:3, 3]), itk_name(scratch))
+            sitk.WriteTransform(transform, itk_name(scratch))
         except RuntimeError as error:
             raise InputError(f"Cannot write {path}: the disk may be full.") from error
