@@ -11,9 +11,9 @@ from localization_baselines import line_filter, without_refiner
 from scipy import stats
 
 from needlekit.cli.output import columns
+from needlekit.intensity import scale_intensity
 from needlekit.localization.cases import Case, Label
 from needlekit.localization.confidence import UNSEEN_ANATOMY_ODDS
-from needlekit.localization.grids import scale_intensity
 from needlekit.localization.model import load_model
 from needlekit.localization.outputs import describe, segment
 from needlekit.localization.pipeline import localize

@@ -3,7 +3,7 @@ import pytest
 import SimpleITK as sitk
 
 from localization.scans import ENTRY, TIP, distance, tube_scan
-from needlekit.localization.grids import scale_intensity
+from needlekit.intensity import scale_intensity
 from needlekit.localization.pipeline import localize
 from needlekit.volume import Volume
 

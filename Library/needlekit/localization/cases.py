@@ -12,7 +12,8 @@ from scipy import ndimage
 from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.files import read_versioned, write_versioned
-from needlekit.localization.grids import check_field, inside, scale_intensity, slices_first
+from needlekit.intensity import scale_intensity
+from needlekit.localization.grids import check_field, inside, slices_first
 from needlekit.localization.outputs import label_voids
 from needlekit.localization.planes import Planes
 from needlekit.volume import Volume, read_volume, write_volume

@@ -3,7 +3,7 @@
 import numpy as np
 
 from needlekit.arrays import Array
-from needlekit.localization.threads import in_threads
+from needlekit.threads import in_threads
 
 FEATURES = 8
 # Steps in (row, column): along a line, and to the tissue on either side of it, which is about 1.5 mm away.

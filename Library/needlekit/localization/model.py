@@ -3,25 +3,19 @@
 import importlib.util
 import os
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from needlekit.arrays import Array
 from needlekit.errors import InputError, require
 from needlekit.files import read_versioned
 from needlekit.localization.confidence import Calibration
-from needlekit.localization.threads import thread_limit
+from needlekit.onnx_models import Network, onnx_network
 
 SHIPPED = Path(__file__).parent / "weights"
 FORMAT, VERSION = "localization-model", 1
 ENGINES = ("auto", "onnx", "torch")
-
-Network = Callable[[Array], list[Array]]
 
 
 @dataclass(frozen=True)
@@ -66,18 +60,3 @@ def has_cuda() -> bool:
     if not (shutil.which("nvidia-smi") and all(map(importlib.util.find_spec, ("torch", "monai", "onnx")))):
         return False
     return bool(require("torch", "train").cuda.is_available())
-
-
-def onnx_network(path: Path) -> Network:
-    runtime = require("onnxruntime", "localization")
-    runtime.disable_telemetry_events()
-    options = runtime.SessionOptions()
-    options.log_severity_level = 3
-    options.intra_op_num_threads = thread_limit()
-    # Two sessions and NumPy take turns, and idle threads that spin would slow whichever is working.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    try:
-        session = runtime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise InputError(f"{path} cannot be loaded as a network: it is damaged.") from error
-    return lambda images: session.run(None, {"image": np.ascontiguousarray(images, np.float32)})

@@ -8,7 +8,7 @@ from scipy import special
 from needlekit.arrays import Array
 from needlekit.localization.model import Network
 from needlekit.localization.planes import ACROSS_MM, ALONG_MM, COLUMNS, ROWS, Planes
-from needlekit.localization.threads import in_threads
+from needlekit.threads import in_threads
 from needlekit.volume import Volume
 
 # The sense of each plane, then the shift in pixels: across the first, across the second, and along both.

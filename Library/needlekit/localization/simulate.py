@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from needlekit.arrays import unit
 from needlekit.errors import InputError
+from needlekit.intensity import scale_intensity
 from needlekit.localization.cases import Case, Label
-from needlekit.localization.grids import inside, scale_intensity, slices_first
+from needlekit.localization.grids import inside, slices_first
 from needlekit.localization.simulation.artefact import Acquisition, Metal
 from needlekit.localization.simulation.needles import (
     AIR,

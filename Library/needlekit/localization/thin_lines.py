@@ -12,7 +12,7 @@ from needlekit.arrays import Array, unit
 from needlekit.localization.candidates import Gains
 from needlekit.localization.curves import Curve
 from needlekit.localization.features import spread
-from needlekit.localization.threads import in_threads
+from needlekit.threads import in_threads
 from needlekit.volume import Volume
 
 # How many go through each stage, for each line that is asked for.

@@ -10,8 +10,10 @@ from scipy import ndimage
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.localization.grids import resample, scale_intensity, slices_first
+from needlekit.intensity import scale_intensity
+from needlekit.localization.grids import slices_first
 from needlekit.localization.simulation.rods import log_uniform
+from needlekit.resampling import resample
 from needlekit.volume import Volume
 
 Split = Literal["training", "calibration", "test"]

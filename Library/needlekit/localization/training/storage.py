@@ -15,9 +15,10 @@ from needlekit.errors import InputError
 from needlekit.files import replacing, write_versioned
 from needlekit.localization.confidence import Calibration
 from needlekit.localization.features import FEATURES
-from needlekit.localization.model import FORMAT, VERSION, Model, Network, read_manifest
+from needlekit.localization.model import FORMAT, VERSION, Model, read_manifest
 from needlekit.localization.networks import build
 from needlekit.localization.planes import CHANNELS, COLUMNS, ROWS
+from needlekit.onnx_models import Network, traced_graph
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
@@ -53,21 +54,9 @@ def as_model(networks: nn.ModuleDict, calibration: Calibration, device: str = "c
 
 def trace_graph(name: str, network: nn.Module) -> onnx.ModelProto:
     """Left unoptimized, so that each weight keeps its name. ONNX Runtime optimizes it on loading."""
-    free = torch.export.Dim.DYNAMIC
     if name == "finder":
-        example, sizes = torch.zeros(1, 27, 104, 120, FEATURES), {1: free, 2: free, 3: free}
-    else:
-        example, sizes = torch.zeros(3, 2, ROWS, COLUMNS, CHANNELS), {0: free}
-    network = copy.deepcopy(network).cpu().eval()
-    program = torch.onnx.export(
-        network, (example,), input_names=["image"], dynamic_shapes=(sizes,), dynamo=True, optimize=False, verbose=False
-    )
-    graph = program.model_proto
-    # The exporter's notes hold stack traces, with the paths of the computer that ran it.
-    for part in (graph.graph, *graph.graph.node, *graph.graph.initializer, *graph.graph.input, *graph.graph.output):
-        part.ClearField("metadata_props")
-    graph.graph.ClearField("value_info")
-    return graph
+        return traced_graph(network, (1, 27, 104, 120, FEATURES), (1, 2, 3), optimize=False)
+    return traced_graph(network, (3, 2, ROWS, COLUMNS, CHANNELS), (0,), optimize=False)
 
 
 def write_model(
