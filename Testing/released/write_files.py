@@ -1,5 +1,8 @@
 """Has 68797d0 write the files in `files` that are not scenes, and note what it read in them. See files/README.md."""
 
+# These are the modules of 68797d0, some of which have moved.
+# ruff: noqa: I001
+
 import json
 import os
 import shutil

@@ -1,5 +1,8 @@
 """Has 68797d0 save the scenes in `files`, and note what its panels showed. See files/README.md."""
 
+# These are the modules of 68797d0, some of which have moved.
+# ruff: noqa: I001
+
 import csv
 import json
 import os
