@@ -6,9 +6,9 @@ from scipy import ndimage
 
 from needlekit.arrays import transform_points
 from needlekit.errors import InputError
-from needlekit.registration.gland import GlandRegion, register_gland
-from needlekit.registration.pose import read_pose, rigid
-from needlekit.volume import Volume, write_volume
+from needlekit.registration.gland import GlandMotion, GlandRegion, register_gland
+from needlekit.registration.pose import read_pose, rigid, turn_deg
+from needlekit.volume import Volume, read_volume, write_volume
 
 REGION = GlandRegion(np.zeros(3), np.array([20.0, 17.0, 18.0]))
 IJK_TO_RAS = np.array([[1.2, 0, 0, -48], [0, 1.2, 0, -48], [0, 0, 3, -45], [0, 0, 0, 1.0]])
@@ -29,8 +29,12 @@ def pelvis(gland_motion=None, seed=0):
     return Volume(300 + 900 * np.where(inside, *textures), IJK_TO_RAS)
 
 
-@pytest.mark.parametrize("motion", [rigid(np.zeros(3), [2, -3, 11.0]), rigid(np.radians([7, 0, 0]), [0, 2, 4.0])])
-def test_the_gland_is_followed_and_not_its_surroundings(motion):
+@pytest.mark.parametrize(
+    ("degrees", "shift_mm"),
+    [([0, 0, 0], [2, -3, 11]), ([7, 0, 0], [0, 2, 4]), ([0, 0, 17], [0, 0, 0]), ([-14, 14, 14], [20, 0, -22])],
+)
+def test_the_gland_is_followed_and_not_its_surroundings(degrees, shift_mm):
+    motion = rigid(np.radians(degrees), shift_mm)
     found = register_gland(pelvis(), pelvis(motion), REGION)
     lesion = np.array([10.0, -9.0, 5.0])
     assert transform_points(found.planning_to_scan, lesion) == pytest.approx(transform_points(motion, lesion), abs=0.5)
@@ -74,3 +78,40 @@ def test_the_voxel_axes_the_unit_of_intensity_and_the_origin_change_no_shift(ord
     region = GlandRegion(np.array(origin), REGION.radii_mm)
     found = register_gland(region.part_of(stored(planning, 1 / gain)), stored(scan, gain), region)
     assert found.shift_ras == pytest.approx(register_gland(planning, scan, REGION).shift_ras, abs=0.05)
+
+
+@pytest.mark.parametrize("axis", [*np.eye(3), -np.ones(3) / np.sqrt(3)])
+@pytest.mark.parametrize("slices", [slice(0, 30), slice(13, 18)])
+def test_shifts_of_50_mm_with_turns_of_25_degrees_are_found(axis, slices):
+    motion, scan = rigid(np.radians(25 * axis), 50 * np.roll(axis, 1)), pelvis()
+    part = scan.on_grid(scan.voxels[slices], [0, 0, slices.start])
+    found = register_gland(scan, Volume(part.voxels, motion @ part.ijk_to_ras), REGION)
+    assert found.shift_ras == pytest.approx(motion[:3, 3], abs=0.5)
+    assert turn_deg(np.linalg.inv(motion) @ found.planning_to_scan) < 1.5
+
+
+def test_the_real_needle_scan_is_found_after_a_large_motion(real_data):
+    planning, scan = (read_volume(real_data / f"transperineal-case/{n}_t2.nrrd") for n in ("2_planning", "3_needle"))
+    region = GlandRegion(np.array([-3.0, 25, 52]), np.array([25.0, 20, 22]))
+    added = rigid(np.radians([12, -10, 18]), np.array([17, 10, 87])) @ rigid(np.zeros(3), -region.centre_ras)
+    expected = added @ register_gland(planning, scan, region).planning_to_scan
+    found = register_gland(planning, Volume(scan.voxels, added @ scan.ijk_to_ras), region).planning_to_scan
+    assert transform_points(found, [10, 15, 52]) == pytest.approx(transform_points(expected, [10, 15, 52]), abs=0.5)
+
+
+def test_a_gland_beyond_reach_is_refused_with_a_true_cause():
+    scan = pelvis()
+    with pytest.raises(InputError, match=r"best correlation is 0\.[0-5].*more than 50 mm"):
+        register_gland(scan, Volume(scan.voxels, rigid(np.zeros(3), [0, 0, 75]) @ IJK_TO_RAS), REGION)
+
+
+def test_anatomy_that_is_the_same_in_every_slice_gives_no_motion():
+    noise = np.random.default_rng(1).normal(0, 10, (2, 30, 80, 80))
+    planning, scan = (Volume(pelvis().voxels[15] + each, IJK_TO_RAS) for each in noise)
+    with pytest.raises(InputError, match="more than one position"):
+        register_gland(planning, scan, REGION)
+
+
+def test_the_motion_is_said_in_the_clinics_words():
+    motion = GlandMotion(rigid(np.radians([0, 0, 17]), np.zeros(3)), np.array([-4.2, 1.8, 0.3]), 0.9)
+    assert motion.sentence == "The gland has moved 4 mm left and 2 mm anterior, and turned 17°."

@@ -1,25 +1,34 @@
 """How far the gland has moved since the planning scan: a rigid registration of its region alone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-import SimpleITK as sitk
-from scipy import fft, ndimage
 
 from needlekit.arrays import Array, Progress, no_progress, transform_points
+from needlekit.directions import in_words
 from needlekit.errors import InputError, check_range
-from needlekit.registration.pose import matrix_in_ras, turn_deg
-from needlekit.volume import LPS_TO_RAS, Volume
+from needlekit.registration.matching import BLANK, COARSE_MM, FINE_MM, Match, Patch, cropped, detail
+from needlekit.registration.pose import turn_deg
+from needlekit.volume import Volume
 
 USUAL_RADII_MM = np.array([25.0, 20.0, 22.0])
-GRID_MM = 1.5
 MARGIN_MM = 3.0
-SEARCH_MM = 21.0
-GREATEST_TURN_DEG = 15.0
+USUAL_SHIFT_MM, GREATEST_SHIFT_MM = 15.0, 50.0
+USUAL_TURN_DEG, GREATEST_TURN_DEG = 10.0, 25.0
+TURNS_TRIED_RAD = np.radians([[0, 0, 0], *product((-12, 12), repeat=3), *(22 * np.eye(3)), *(-22 * np.eye(3))])
+IMPLAUSIBLE_TURN_DEG = 50.0
 LEAST_COVERED_MM = 12.0
-LEAST_MATCH = 0.6
 LEAST_GAIN_FROM_TURN = 0.01
+STARTS_REFINED, STARTS_IN_ONE_PLACE, RIVALS_REFINED = 12, 4, 3
+DISTINCT_MM = 4.0
+LEAST_MATCH, DECISIVE_MATCH = 0.6, 0.85
+LEAST_EVIDENCE = 0.6
+LEAST_LEAD = 1.4
+"""How many times the evidence of the next best position the best must have."""
+TOO_LITTLE = f"The scan covers too little of the gland to register it: {LEAST_COVERED_MM:.0f} mm are needed."
+UNMATCHED = "The gland could not be matched to the planning scan"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +51,7 @@ class GlandRegion:
 
     def part_of(self, planning: Volume) -> Volume:
         """All of the planning scan that a registration reads."""
-        return _cropped(planning, self.centre_ras, self.radii_mm + MARGIN_MM + GRID_MM)
+        return cropped(planning, self.centre_ras, self.radii_mm + MARGIN_MM + FINE_MM)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,121 +64,114 @@ class GlandMotion:
 
     @property
     def sentence(self) -> str:
-        words = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
-        parts = [f"{abs(mm):.1f} {pair[int(mm > 0)]}" for mm, pair in zip(self.shift_ras, words, strict=True)]
         turn = turn_deg(self.planning_to_scan)
-        turned = f" and turned {turn:.0f}°" if turn >= 0.5 else ""
-        return f"The gland has moved {np.linalg.norm(self.shift_ras):.1f} mm ({', '.join(parts)}){turned}."
+        turned = f", and turned {turn:.0f}°" if turn >= 0.5 else ""
+        return f"The gland has moved {in_words(self.shift_ras)}{turned}."
 
 
 def register_gland(
     planning: Volume, scan: Volume, region: GlandRegion, progress: Progress = no_progress
 ) -> GlandMotion:
+    """Finds shifts to 50 mm and turns to 25°. A weak or ambiguous match is refused."""
     progress(0.0, "Registering the gland")
-    radii_mm = region.radii_mm + MARGIN_MM
-    fixed, known = _detail(planning, region.centre_ras, radii_mm)
-    moving, seen = _detail(scan, region.centre_ras, radii_mm + SEARCH_MM)
-    points = fixed.to_ras(np.indices(known.shape)[::-1].transpose(1, 2, 3, 0))
-    inside = known & (np.linalg.norm((points - region.centre_ras) / radii_mm, axis=-1) <= 1)
-    if inside.sum() < 500:
-        raise InputError("The gland's region is not in the planning scan.")
+    search = _Search(region.part_of(planning), scan, region)
+    near = search.rivals(USUAL_SHIFT_MM, TURNS_TRIED_RAD[:1])
+    if search.is_decisive(near):
+        best = near[0]
+    else:
+        progress(0.3, "Looking for the gland farther away")
+        best = search.clear_best([*near, *search.rivals(GREATEST_SHIFT_MM, TURNS_TRIED_RAD)])
+    best = search.without_needless_turn(best)
+    return GlandMotion(best.matrix, search.centre_of(best) - region.centre_ras, best.correlation)
 
-    def match(matrix: Array) -> float:
-        ijk = moving.to_ijk(transform_points(matrix, points[inside])).T[::-1]
-        valid = ndimage.map_coordinates(seen, ijk, order=0)
-        return float(
-            np.corrcoef(fixed.voxels[inside][valid], ndimage.map_coordinates(moving.voxels, ijk, order=1)[valid])[0, 1]
+
+class _Search:
+    def __init__(self, planning: Volume, scan: Volume, region: GlandRegion) -> None:
+        self.scan, self.centre_ras, self.radii_mm = scan, region.centre_ras, region.radii_mm + MARGIN_MM
+        self.fine, self.coarse = (Patch.of(planning, self.centre_ras, self.radii_mm, mm) for mm in (FINE_MM, COARSE_MM))
+        inside = self.fine.inside
+        if inside.sum() < 500:
+            raise InputError("The gland's region is not in the planning scan.")
+        if self.fine.image.voxels[inside].std() < BLANK:
+            raise InputError("The gland's region is blank in the planning scan.")
+        widest_section = max(inside.sum(axis=axes).max() for axes in ((0, 1), (0, 2), (1, 2)))
+        self.least_coverage = 0.65 * min(widest_section * LEAST_COVERED_MM / FINE_MM / inside.sum(), 1)
+        self._is_blank = False
+        self._surroundings: dict[Match, Volume] = {}
+
+    def centre_of(self, match: Match) -> Array:
+        return transform_points(match.matrix, self.centre_ras)
+
+    def rivals(self, shift_mm: float, turns_rad: Array) -> list[Match]:
+        """The best distinct matches in reach, found on a coarse grid and refined on a fine one."""
+        reach_mm = np.full(3, self.radii_mm.max() + shift_mm + COARSE_MM)
+        around = detail(self.scan, self.centre_ras, reach_mm, COARSE_MM)
+        self._is_blank = bool(np.isfinite(around.voxels).any() and np.nanstd(around.voxels) < BLANK)
+        starts: list[Match] = []
+        for start in _ranked(self.coarse.slide(around, turns_rad, 0.8 * self.least_coverage, RIVALS_REFINED)):
+            apart_mm = np.array([np.linalg.norm(self.centre_of(start) - self.centre_of(each)) for each in starts])
+            if np.sum(apart_mm < 2 * DISTINCT_MM) < STARTS_IN_ONE_PLACE:
+                starts.append(start)
+        refined = self._distinct([self.coarse.refine(around, start.matrix) for start in starts[:STARTS_REFINED]])
+        close = [match for match in refined if 1.2 * LEAST_LEAD * match.evidence > refined[0].evidence]
+        return [self._refine(match) for match in close[:RIVALS_REFINED]]
+
+    def _refine(self, match: Match) -> Match:
+        around = detail(self.scan, self.centre_of(match), np.full(3, self.radii_mm.max() + 6), FINE_MM)
+        refined = self.fine.refine(around, match.matrix)
+        self._surroundings[refined] = around
+        return refined
+
+    def _distinct(self, matches: list[Match]) -> list[Match]:
+        """Best first, without those that put the gland where a better one does."""
+        poles = self.centre_ras + np.vstack([np.diag(self.radii_mm), -np.diag(self.radii_mm)])
+        kept: list[Match] = []
+        for match in _ranked(matches):
+            apart_mm = (transform_points(match.matrix - other.matrix, poles) for other in kept)
+            if all(np.linalg.norm(each, axis=1).mean() > DISTINCT_MM for each in apart_mm):
+                kept.append(match)
+        return kept
+
+    def clear_best(self, matches: list[Match]) -> Match:
+        if self._is_blank:
+            raise InputError("The gland's region is blank in this scan.")
+        if not matches:
+            raise InputError(TOO_LITTLE)
+        best, *others = self._distinct(matches)
+        needed = max(LEAST_MATCH, np.tanh(LEAST_EVIDENCE / np.sqrt(max(best.coverage, self.least_coverage))))
+        if best.correlation < needed:
+            raise InputError(
+                f"{UNMATCHED}: the best correlation is {np.floor(100 * best.correlation) / 100:.2f}, and {needed:.2f} "
+                f"is needed. It may be outside this scan, look different in it, or have moved more than "
+                f"{GREATEST_SHIFT_MM:.0f} mm or {GREATEST_TURN_DEG:.0f}°."
+            )
+        if best.coverage < self.least_coverage:
+            raise InputError(TOO_LITTLE)
+        if others and best.evidence < LEAST_LEAD * others[0].evidence:
+            raise InputError(f"{UNMATCHED}: it fits this scan about equally well in more than one position.")
+        if turn_deg(best.matrix) > IMPLAUSIBLE_TURN_DEG:
+            raise InputError(
+                f"{UNMATCHED}: it fits only if turned {turn_deg(best.matrix):.0f}°. Check the scan's orientation."
+            )
+        return best
+
+    def is_decisive(self, matches: list[Match]) -> bool:
+        """Whether a match near the gland's old place is so good that there is no need to look farther."""
+        return (
+            len(matches) == 1
+            and matches[0].correlation >= DECISIVE_MATCH
+            and matches[0].coverage >= self.least_coverage
+            and turn_deg(matches[0].matrix) <= USUAL_TURN_DEG
         )
 
-    shift = sitk.TranslationTransform(3, (LPS_TO_RAS[:3, :3] @ _coarse_shift(fixed, inside, moving, seen)).tolist())
-    images = [volume.to_sitk() for volume in (fixed, moving, _mask(inside, fixed), _mask(seen, moving))]
-    _optimise(shift, *images)
-    turn = sitk.Euler3DTransform((LPS_TO_RAS[:3, :3] @ region.centre_ras).tolist(), 0, 0, 0, shift.GetOffset())
-    _optimise(turn, *images)
-    shifted, turned = matrix_in_ras(shift), matrix_in_ras(turn)
-    # A gland is nearly round, so a turn is believed only where it clearly fits better.
-    believed = match(turned) > match(shifted) + LEAST_GAIN_FROM_TURN and turn_deg(turned) < GREATEST_TURN_DEG
-    matrix = turned if believed else shifted
-    motion = GlandMotion(matrix, transform_points(matrix, region.centre_ras) - region.centre_ras, match(matrix))
-    if not motion.match >= LEAST_MATCH or np.abs(motion.shift_ras).max() > SEARCH_MM - GRID_MM:
-        raise InputError(
-            f"The gland could not be matched to the planning scan within {SEARCH_MM - GRID_MM:.0f} mm "
-            f"(correlation {motion.match:.2f}, and {LEAST_MATCH} is needed)."
-        )
-    return motion
+    def without_needless_turn(self, turned: Match) -> Match:
+        """A gland is nearly round, so a turn is believed only where it clearly fits better."""
+        start = self.fine.motion(np.zeros(3), self.centre_of(turned) - self.centre_ras)
+        shifted = self.fine.refine(self._surroundings[turned], start, may_turn=False)
+        # Where the outline alone gives a high correlation, the detail inside it can add only a little.
+        least_gain = min(LEAST_GAIN_FROM_TURN, 0.15 * (1 - shifted.correlation))
+        return turned if turned.correlation > shifted.correlation + least_gain else shifted
 
 
-def _cropped(scan: Volume, centre_ras: Array, half_size_mm: Array) -> Volume:
-    """The voxels in and next to a box along the world's axes."""
-    return scan.cropped(centre_ras + (half_size_mm + 2 * GRID_MM) * np.array(list(product((-1, 1), repeat=3))), 0)
-
-
-def _mask(voxels: Array, like: Volume) -> Volume:
-    return Volume(voxels.astype(np.uint8), like.ijk_to_ras)
-
-
-def _detail(scan: Volume, centre_ras: Array, half_size_mm: Array) -> tuple[Volume, Array]:
-    """The scan on a grid along the world's axes, without its shading, and where on that grid it has data."""
-    half = np.ceil(half_size_mm / GRID_MM - 1e-6).astype(int)
-    ijk_to_ras = np.diag([GRID_MM] * 3 + [1.0])
-    ijk_to_ras[:3, 3] = centre_ras - half * GRID_MM
-    grid = Volume(np.zeros(2 * half[::-1] + 1, np.float32), ijk_to_ras)
-    scan = _cropped(scan, centre_ras, half * GRID_MM)
-    blurred = ndimage.uniform_filter(
-        scan.voxels, np.maximum(GRID_MM // scan.spacing_mm[::-1], 1) // 2 * 2 + 1, np.float32
-    )
-    image = sitk.Resample(Volume(blurred, scan.ijk_to_ras).to_sitk(), grid.to_sitk(), defaultPixelValue=np.nan)
-    voxels = sitk.GetArrayFromImage(image)
-    known = np.isfinite(voxels)
-    voxels[~known] = 0
-    voxels /= np.abs(voxels).max() or 1  # Each scan may have its own unit of intensity.
-
-    def local_mean(sigma_mm: float) -> Array:
-        weight = ndimage.gaussian_filter(known.astype(np.float32), sigma_mm / GRID_MM, truncate=2.5)
-        return ndimage.gaussian_filter(voxels, sigma_mm / GRID_MM, truncate=2.5) / np.maximum(weight, 1e-3)
-
-    return Volume((local_mean(1.0) - local_mean(7.0)) * known, ijk_to_ras), known
-
-
-def _coarse_shift(fixed: Volume, inside: Array, moving: Volume, seen: Array) -> Array:
-    """The whole-voxel shift of best correlation, among all in reach: the optimiser alone stops at the nearest."""
-
-    def sliding(image: Array, pattern: Array) -> Array:
-        # scipy.signal.correlate does this too, but takes half a second to import.
-        size = [fft.next_fast_len(length, real=True) for length in image.shape]
-        spectra = [fft.rfftn(each.astype(np.float32), size) for each in (image, pattern)]
-        whole_overlap = tuple(map(slice, np.subtract(image.shape, pattern.shape) + 1))
-        return fft.irfftn(spectra[0] * spectra[1].conj(), size)[whole_overlap]
-
-    pattern = fixed.voxels * inside
-    overlap = sliding(seen, inside)
-    widest_section = max(inside.sum(axis=axes).max() for axes in ((0, 1), (0, 2), (1, 2)))
-    if overlap.max() < min(widest_section * LEAST_COVERED_MM / GRID_MM, inside.sum()) * 0.8:
-        raise InputError(
-            f"The scan covers too little of the gland to register it: {LEAST_COVERED_MM:.0f} mm are needed."
-        )
-    energy = sliding(moving.voxels**2, inside) * sliding(seen, pattern**2)
-    if not energy.max() > 1e-6:
-        raise InputError("The gland's region is blank in one of the scans.")
-    correlation = sliding(moving.voxels, pattern) / np.sqrt(np.maximum(energy, 1e-6 * energy.max()))
-    best = np.unravel_index(np.argmax(np.where(overlap > 0.6 * overlap.max(), correlation, -1)), overlap.shape)
-    return moving.to_ras(best[::-1]) - fixed.to_ras([0, 0, 0])
-
-
-def _optimise(
-    transform: sitk.Transform, fixed: sitk.Image, moving: sitk.Image, inside: sitk.Image, seen: sitk.Image
-) -> None:
-    method = sitk.ImageRegistrationMethod()
-    method.SetMetricAsCorrelation()
-    method.SetMetricFixedMask(inside)
-    method.SetMetricMovingMask(seen)
-    method.SetMetricSamplingStrategy(method.REGULAR)
-    method.SetMetricSamplingPercentage(min(1.0, 16_000 / fixed.GetNumberOfPixels()), seed=1)
-    method.MetricUseFixedImageGradientFilterOff()
-    method.MetricUseMovingImageGradientFilterOff()
-    method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(0.7, 0.03, 30, gradientMagnitudeTolerance=1e-8)
-    method.SetOptimizerScalesFromPhysicalShift()
-    method.SetInitialTransform(transform)
-    method.SetNumberOfWorkUnits(1)  # The order of summing would otherwise change the last digits.
-    method.Execute(fixed, moving)
+def _ranked(matches: Iterable[Match]) -> list[Match]:
+    return sorted(matches, key=lambda match: -match.evidence)
