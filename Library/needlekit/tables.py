@@ -9,11 +9,11 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -46,6 +46,8 @@ __all__ = [
 
 MAX_ROWS = 500_000
 MAX_TITLE_ROWS = 50
+MAX_UNUSED_COLUMNS = 200
+"""How far a sheet is read past the last column that is asked for."""
 WORKBOOKS = (".xlsx", ".xlsm")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # A spreadsheet can save a million empty rows under a small table.
@@ -53,7 +55,6 @@ FILLED_LINE = re.compile(r"^[^\w\n]*+\w", re.MULTILINE)
 GUARDED_STARTS = tuple(f"'{start}" for start in FORMULA_STARTS)
 
 Value = TypeVar("Value")
-Rows = list[list[str]]
 
 
 class MissingColumns(InputError):
@@ -258,9 +259,29 @@ def _read_delimited(path: Path, columns: Sequence[Column]) -> Table:
         raise InputError(f"{path.name} has a quotation mark that does not close its cell ({error}).") from error
 
 
+def _sheet_rows(sheet: Any, width: int | None = None) -> Iterator[list[str]]:
+    """Without the empty cells that end a row, of which mere formatting can make 16,000."""
+    for row in sheet.iter_rows(max_col=width, values_only=True):
+        filled = next((end for end in range(len(row), 0, -1) if row[end - 1] is not None), 0)
+        yield list(map(_cell_text, row[:filled]))
+
+
+def _read_sheets(sheets: Sequence[Any], columns: Sequence[Column], source: str) -> Table:
+    for sheet in sheets:
+        sheet.reset_dimensions()  # Some programs store wrong ones, which would cut rows off.
+    headers = {sheet: _find_header(_sheet_rows(sheet), columns) for sheet in sheets}
+    fitting = [sheet.title for sheet, header in headers.items() if header.found and not header.missing]
+    if len(fitting) > 1:
+        raise InputError(f"{source}: the sheets {' and '.join(fitting)} both fit. Save the one to use by itself.")
+    sheet = max(headers, key=lambda sheet: headers[sheet].merit())
+    header = headers[sheet]
+    last_used = max((position for position, _ in header.found.values()), default=0)
+    header = replace(header, cells=header.cells[: last_used + 1 + MAX_UNUSED_COLUMNS])
+    return _build(_sheet_rows(sheet, len(header.cells)), header, columns, source, "")
+
+
 def _read_workbook(path: Path, columns: Sequence[Column]) -> Table:
     openpyxl = require("openpyxl", "xlsx")
-    sheets: dict[str, Rows] = {}
     try:
         with zipfile.ZipFile(path) as archive:
             check_file_size(
@@ -268,19 +289,12 @@ def _read_workbook(path: Path, columns: Sequence[Column]) -> Table:
             )
             _check_rows(max((archive.read(part).count(b"</row>") for part in archive.infolist()), default=0), path.name)
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # Some programs store wrong ones, which would cut rows off.
-                sheets[sheet.title] = [list(map(_cell_text, row)) for row in sheet.iter_rows(values_only=True)]
+            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+            return _read_sheets(sheets, columns, path.name)
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError) as error:
         raise InputError(f"{path.name} is not an xlsx workbook, is damaged, or has a password.") from error
-    headers = {title: _find_header(rows, columns) for title, rows in sheets.items()}
-    fitting = [title for title, header in headers.items() if header.found and not header.missing]
-    if len(fitting) > 1:
-        raise InputError(f"{path.name}: the sheets {' and '.join(fitting)} both fit. Save the one to use by itself.")
-    title = max(headers, key=lambda title: headers[title].merit())
-    return _build(sheets[title], headers[title], columns, path.name, "")
 
 
 def _check_rows(count: int, name: str) -> None:

@@ -8,11 +8,13 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from needlekit.anatomy.gland import Gland
 from needlekit.biopsy import wording
 from needlekit.biopsy.cores import place_cores, placement_note
-from needlekit.biopsy.gland import Gland, count_lesions, find_gland
+from needlekit.biopsy.gland import count_lesions, find_gland
 from needlekit.biopsy.model import Model
-from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_CORES, TARGETED_ONLY, Score, score_man
+from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_CORES, TARGETED_ONLY, TRANSPERINEAL, Score, score_man
+from needlekit.biopsy.systematic import PATTERNS
 from needlekit.errors import InputError
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import fill_table, set_none_text, set_text
@@ -24,7 +26,7 @@ from NeedlePlanningLib.biopsy_cohort import CohortSection
 from NeedlePlanningLib.biopsy_parameters import BiopsyParameters, given_inputs
 from NeedlePlanningLib.offers import offer_once
 
-SCHEMES = ("", TARGETED_ONLY, PERILESIONAL, SYSTEMATIC)
+SCHEMES = ("", TARGETED_ONLY, PERILESIONAL, SYSTEMATIC, TRANSPERINEAL)
 TARGETS_NAME = re.compile("(?!.*entry).*(target|lesion)", re.IGNORECASE)
 CORE_COLOUR = (1.0, 0.8, 0.1)
 
@@ -110,7 +112,7 @@ class BiopsyTab(Panel):
         set_text(ui.glandLabel, fault)
         ui.lesionsBox.visible = not located
         set_text(ui.lesionsLabel, str(located or ""))
-        set_none_text(ui.targetsSelector, _("Lesion segments") if gland and gland.lesion_names else _("No targets"))
+        set_none_text(ui.targetsSelector, _("Lesion segments") if gland and gland.lesions else _("No targets"))
 
     def _update_score(self, gland: Gland | None) -> None:
         ui, parameters = self.ui, self.parameters
@@ -140,6 +142,7 @@ class BiopsyTab(Panel):
         ui.answerLabel.text = wording.headline(self.score)
         # The first two reasons for a supported score only put the table into words.
         set_text(ui.reasonsLabel, " ".join(self.score.reasons[2 * self.score.supported :]))
+        set_text(ui.guidelineLabel, wording.eau_sentence(self.score))
         ui.scoreLabel.text = wording.score_sentence(self.score)
         set_text(ui.basisLabel, wording.basis_sentence(self.score, model))
         self._show_rows("options", _("Biopsy options"), wording.OPTION_HEADER, wording.option_rows(self.score))
@@ -167,14 +170,15 @@ class BiopsyTab(Panel):
             lacking = _("Enter his values to place cores")
         elif gland is None:
             lacking = _("Segment the prostate to place cores")
-        elif scheme != SYSTEMATIC and not self._located_lesions(gland):
+        elif scheme not in PATTERNS and not self._located_lesions(gland):
             lacking = _("Choose targets to place cores")
         ui.placeButton.enabled, ui.placeButton.text = not lacking, lacking or _("Place the cores")
         ui.schemeBox.currentIndex = self.parameters.scheme_index
         note, cores = self._placement_fault, self.outputs.get("cores")
         if gland and cores is not None:
             note = _("{count} points are placed for the Plan tab. A lesion's own point takes {each} cores.")
-            note = f"{note.format(count=cores.GetNumberOfControlPoints(), each=TARGETED_CORES)} {placement_note(gland)}"
+            note = note.format(count=cores.GetNumberOfControlPoints(), each=TARGETED_CORES)
+            note += f" {placement_note(scheme, gland, points_ras(cores))}"
         set_text(ui.placedLabel, note)
 
     def _place(self, gland: Gland) -> None:

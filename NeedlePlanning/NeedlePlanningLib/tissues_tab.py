@@ -11,6 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
 
+from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import UNSEGMENTED, Anatomy
 from needlekit.deflection.priors import Distribution, Prior
 from needlekit.errors import InputError
@@ -19,9 +20,9 @@ from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, fill_table, set_text
 from needlekit.planning import summary
 from needlekit.planning.presets import PRESETS
-from needlekit.planning.tissues import PRIORS_VERSION, Tissue, Tissues, read_priors, write_priors
+from needlekit.planning.tissues import CHOICES, PRIORS_VERSION, Tissue, Tissues, read_priors, write_priors
 from needlekit.scene.outputs import users_nodes
-from needlekit.scene.plan_anatomy import AnatomyReader, jump_to_segment, planning_names
+from needlekit.scene.plan_anatomy import AnatomyReader, jump_to_segment, planning_hints, planning_names
 from NeedlePlanningLib.offers import not_yet_offered
 from NeedlePlanningLib.sketching import Sketcher
 
@@ -72,14 +73,15 @@ class TissuesTab(Panel):
 
     def tissues(self) -> Tissues:
         text = self.parameters.priors
-        return Tissues.from_dict(load_versioned(text, "priors", PRIORS_VERSION, _("The scene"))) if text else Tissues()
+        stored = Tissues.from_dict(load_versioned(text, "priors", PRIORS_VERSION, _("The scene"))) if text else Tissues()
+        return replace(stored, hints=planning_hints(self.segmentations()))
 
     def set_tissues(self, tissues: Tissues) -> None:
         self.parameters.priors = dump_versioned("priors", PRIORS_VERSION, tissues.to_dict())
 
     def planning_inputs(self) -> list[Any]:
         """For the `inputs` of a tab that uses `anatomy` and `tissues`."""
-        return [*self.segmentations(), self.parameters.priors]
+        return [*self.segmentations(), (self.parameters.priors, planning_hints(self.segmentations()))]
 
     def scene_changed(self) -> None:
         self._reader, self._names = AnatomyReader(), planning_names(self.segmentations())
@@ -101,7 +103,8 @@ class TissuesTab(Panel):
         colours = [
             node.GetSegmentation().GetSegment(each).GetColor() for node, each in planning_names(self.segmentations())
         ]
-        return [*self.segmentations(), colours, self.parameters.gland_box, self.parameters.lesion_line]
+        hints = planning_hints(self.segmentations())
+        return [*self.segmentations(), colours, hints, self.parameters.gland_box, self.parameters.lesion_line]
 
     def inputs_changed(self) -> None:
         before, self._names = self._names, planning_names(self.segmentations())
@@ -124,13 +127,9 @@ class TissuesTab(Panel):
         finally:
             self._is_filling = False
         self._show_selected_prior()
-        unmatched = [
-            name
-            for name in self._names.values()
-            if tissues[name] == Tissue("soft tissue", tissues[UNSEGMENTED].prior, False)
-        ]
-        hint = _("Choose each segment's tissue. Click a name to see the segment.")
-        set_text(ui.hintLabel, self.sketcher.instruction() or hint * bool({*unmatched} - {*tissues.chosen}))
+        has_unknown = any(tissues.role(name) is Role.UNKNOWN for name in self._names.values())
+        hint = _("Choose each unknown segment's tissue: until then its risk is not assessed. Click a name to see it.")
+        set_text(ui.hintLabel, self.sketcher.instruction() or hint * has_unknown)
         self.offer(ui.nextButton, _("Next: plan the path"), "" if chosen else _("Choose or sketch a segmentation"))
 
     def _fill_segments(self, tissues: Tissues) -> None:
@@ -142,12 +141,12 @@ class TissuesTab(Panel):
             _identify(table.item(row, NAME), *segments.get(name, (None, "")))
             if not table.cellWidget(row, PRESET):
                 box = qt.QComboBox()
-                box.addItems(list(PRESETS))
+                box.addItems(list(CHOICES))
                 box.toolTip = _("What the segment is. This sets its stiffness, and whether to avoid it.")
                 box.view().setMinimumWidth(box.sizeHint.width())
                 box.connect("currentIndexChanged(int)", partial(self._preset_chosen, row))
                 table.setCellWidget(row, PRESET, box)
-            table.cellWidget(row, PRESET).currentText = tissues[name].preset
+            table.cellWidget(row, PRESET).currentText = tissues[name].choice
             avoid = table.item(row, AVOID)
             avoid.setCheckState(qt.Qt.Checked if tissues[name].avoid or tissues[name].is_bone else qt.Qt.Unchecked)
             is_choice = name != UNSEGMENTED and not tissues[name].is_bone
@@ -195,7 +194,7 @@ class TissuesTab(Panel):
     def _preset_chosen(self, row: int, index: int) -> None:
         if not self._is_filling:
             self.ui.segmentsTable.selectRow(row)
-            self._choose(self._rows[row], preset=list(PRESETS)[index])
+            self._choose(self._rows[row], preset=list(CHOICES)[index])
 
     def _avoid_toggled(self, item: Any) -> None:
         if not self._is_filling and item.column() == AVOID:

@@ -7,11 +7,11 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from needlekit.anatomy.names import suggested_role
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, choose_folder, fill_table, open_in_browser, start_placing
-from needlekit.planning.presets import match_preset
 from needlekit.probing import wording
 from needlekit.probing.analysis import METHODS, MODELS, Settings
 from needlekit.probing.layout import Layout
@@ -60,7 +60,7 @@ class ProbingPanel(Panel):
             parameters.table = next(filter(probing.has_forces, users_nodes(scene, "vtkMRMLTableNode")[::-1]), None)
         if not (parameters.gland or parameters.answer or self.is_running):
             for node in users_nodes(scene, "vtkMRMLSegmentationNode"):
-                if "prostate" in map(match_preset, segment_names(node).values()):
+                if any(suggested_role(name).is_prostate for name in segment_names(node).values()):
                     parameters.gland = node
             if parameters.gland and parameters.placement == "nowhere" and not parameters.has_offered_gland:
                 parameters.placement, parameters.has_offered_gland = "prostate", True

@@ -1,1 +1,1 @@
-"""Segments and their roles, and the lesions among them."""
+"""Segments and their roles, the gland, its lesions and its sectors."""

@@ -1,19 +1,24 @@
 """Named segments in label images, and which of them lie at given points."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from needlekit.anatomy.names import hinted_role
+from needlekit.anatomy.roles import Role
 from needlekit.arrays import Array, frame_along
 from needlekit.errors import InputError
 from needlekit.volume import Volume
 
 UNSEGMENTED = "Unsegmented"
 MAX_LABEL = 65_535
+LABEL_TOLERANCE = 0.02
+"""Scaled or resampled files hold labels such as 0.9999999."""
+NOT_LABELS = f"This is not a label image: labels are whole numbers from 0 to {MAX_LABEL:,}."
 BLOCK_POINTS, BLOCK_VOXELS = 40_000, 250_000
 """As many as fit the processor's cache."""
 
@@ -47,6 +52,8 @@ class LabelLayer:
     voxel_counts: dict[int, int]
     spans: dict[int, tuple[int, int]]
     """For each label, its first slice and the one after its last."""
+    hints: dict[int, Role] = field(default_factory=dict)
+    """The roles that something besides their names suggests for some labels, such as a terminology code."""
 
     @classmethod
     def of(cls, labels: Volume, names: Mapping[int, str], other_labels: str | None = None) -> "LabelLayer":
@@ -58,6 +65,9 @@ class LabelLayer:
         outline = voxels[slices[0] : slices[-1] + 1].max(axis=0)
         filled = slices, np.flatnonzero(outline.any(axis=1)), np.flatnonzero(outline.any(axis=0))
         padded = np.pad(voxels[tuple(slice(indices[0], indices[-1] + 1) for indices in filled)], 1)
+        first_ijk = [indices[0] - 1 for indices in reversed(filled)]
+        if padded.dtype.kind == "f":
+            return cls.of(labels.on_grid(_whole_numbers(padded), first_ijk), names, other_labels)
         counts, spans = _count_labels(padded)
         present = {
             label: names.get(label) or str(other_labels).format(label)
@@ -65,7 +75,7 @@ class LabelLayer:
             if label in names or other_labels
         }
         compact = np.ascontiguousarray(padded, np.min_scalar_type(max(counts)))
-        return cls(labels.on_grid(compact, [indices[0] - 1 for indices in reversed(filled)]), present, counts, spans)
+        return cls(labels.on_grid(compact, first_ijk), present, counts, spans)
 
     def only(self, label: int) -> "LabelLayer":
         """One segment, cropped to itself."""
@@ -112,14 +122,21 @@ class LabelLayer:
             combine(into[block], table.take(self.labels.voxels.take(flat)), out=into[block])
 
 
+def _whole_numbers(voxels: Array) -> Array:
+    lowest, highest, whole = voxels.min(), voxels.max(), np.rint(voxels)
+    if not (lowest >= -LABEL_TOLERANCE and highest <= MAX_LABEL and np.abs(voxels - whole).max() <= LABEL_TOLERANCE):
+        raise InputError(NOT_LABELS)
+    return whole.astype(np.uint16)
+
+
 def _count_labels(padded: Array) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
     """Each label's voxels and slices. Counted by runs, since a label image has few of them."""
     flat = padded.ravel()
     blocks = {start: flat[start : start + BLOCK_VOXELS + 1] for start in range(0, len(flat), BLOCK_VOXELS)}
     ends = np.concatenate([start + np.flatnonzero(block[1:] != block[:-1]) for start, block in blocks.items()])
     values = flat[ends]
-    if not np.all((values >= 0) & (values == np.round(values))) or values.max() > np.int64(MAX_LABEL):
-        raise InputError(f"This is not a label image: labels are whole numbers from 0 to {MAX_LABEL:,}.")
+    if values.min() < 0 or values.max() > np.int64(MAX_LABEL):
+        raise InputError(NOT_LABELS)
     values = values.astype(np.intp)
     counts = np.bincount(values, np.diff(ends, prepend=-1))
     found = {int(label): int(counts[label]) for label in np.flatnonzero(counts) if label}
@@ -137,6 +154,10 @@ class Anatomy:
     """Segments of one name count as one. Empty segments are left out, so nothing is ever said of them."""
 
     layers: Sequence[LabelLayer]
+    remarks: Sequence[str] = ()
+    """What the user should know of how the files were read, such as that an empty one was passed over."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Other names by which the user may call segments: "Label 3" for a label that its file names."""
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -156,6 +177,26 @@ class Anatomy:
     @property
     def names(self) -> list[str]:
         return list(self.volumes_mm3)
+
+    @cached_property
+    def hints(self) -> dict[str, Role]:
+        return {
+            name: layer.hints[label]
+            for layer in self.layers
+            for label, name in layer.names.items()
+            if label in layer.hints
+        }
+
+    def suggested_role(self, name: str) -> Role:
+        return hinted_role(name, self.hints)
+
+    def find(self, typed: str) -> str:
+        """The segment, or `UNSEGMENTED`, that the user means by a name in any letter case."""
+        known = {**self.aliases, **{name: name for name in self.tissue_names}}
+        matches = [typed] if typed in known else [name for name in known if name.casefold() == typed.casefold()]
+        if len(matches) != 1:
+            raise InputError(f'There is no segment "{typed}". There are: {", ".join(self.tissue_names)}.')
+        return known[matches[0]]
 
     @cached_property
     def tissue_names(self) -> list[str]:
@@ -178,15 +219,19 @@ class Anatomy:
         return combined
 
     def contains(self, name: str, points_ras: ArrayLike) -> Array:
+        return self.contains_any([name], points_ras)
+
+    def contains_any(self, names: Collection[str], points_ras: ArrayLike) -> Array:
         points_ras = np.asarray(points_ras, float)
         inside = np.zeros(points_ras.shape[:-1], bool)
         for layer in self.layers:
-            if name in layer.names.values():
-                inside |= layer.table({name: 1}, inside.dtype)[layer.labels_at(points_ras)]
+            if any(name in names for name in layer.names.values()):
+                inside |= layer.table(dict.fromkeys(names, 1), inside.dtype)[layer.labels_at(points_ras)]
         return inside
 
     def parts(self, name: str) -> list[LabelLayer]:
         """The segments of that name, each cropped to itself."""
+        name = self.aliases.get(name, name)
         if name not in self.names:
             raise InputError(f'There is no segment "{name}". There are: {", ".join(self.names)}.')
         return [layer.only(label) for layer in self.layers for label, own in layer.names.items() if own == name]

@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
+from needlekit.anatomy.gland import GRID_MM, Gland
+from needlekit.anatomy.roles import Role
+from needlekit.anatomy.sectors import zone_at
 from needlekit.arrays import Array
 from needlekit.biopsy.evidence import RING_MM
-from needlekit.biopsy.gland import GRID_MM, Gland
-from needlekit.biopsy.score import PERILESIONAL, RING_CORES, SYSTEMATIC
+from needlekit.biopsy.gland import untargeted_lesions
+from needlekit.biopsy.score import PERILESIONAL, RING_CORES, SYSTEMATIC_CORES
+from needlekit.biopsy.systematic import CORE_LENGTH_MM, PATTERNS, systematic_cores
 from needlekit.errors import InputError
 
-RING_START_MM, CORE_LENGTH_MM = 5.0, 18.0
+RING_START_MM = 5.0
+CAPSULE_MARGIN_MM, URETHRA_MARGIN_MM = 2.5, 3.5
 MIN_RING_POINTS = 20 * RING_CORES
 MAX_TARGET_OUTSIDE_MM = 5.0
-LEVELS = {"apex": 0.18, "mid": 0.5, "base": 0.82}
-"""The share of the gland's volume that lies below each level."""
-COLUMNS = {"medial": (0.33, 0.22), "lateral": (0.72, 0.35)}
-"""The share of the way from the midline to the side, and there from the back of the gland to its front."""
 NEEDLE_METRIC = np.array([1.0, 1.0, 0.35])
 """A transperineal core is long from foot to head, so two points that differ only in that way sample the same tissue."""
 
@@ -34,25 +35,15 @@ def _nearest(candidates: Array, point: Array) -> Array:
     return candidates[np.round(np.linalg.norm(candidates - point, axis=1), 6).argmin()]
 
 
-def _slab(points: Array, axis: int, position: float) -> Array:
-    distances = np.abs(points[:, axis] - position)
-    return points[distances <= distances.min() + 1.5 * GRID_MM]
-
-
-def _twelve_cores(gland: Gland) -> Cores:
-    whole, allowed = gland.grid_ras[gland.inside], gland.grid_ras[gland.allowed]
-    points, labels = [], []
-    for (side, sign), (level, below), (column, (outward, forward)) in product(
-        (("R", 1), ("L", -1)), LEVELS.items(), COLUMNS.items()
-    ):
-        height = np.quantile(whole[:, 2], below)
-        section = _slab(whole, 2, height)
-        midline = section[:, 0].mean()
-        right = midline + sign * outward * (sign * (section[:, 0] - midline)).max()
-        line = _slab(section, 0, right)[:, 1]
-        points.append(_nearest(allowed, np.array([right, line.min() + forward * np.ptp(line), height])))
-        labels.append(f"{side} {column} {level}")
-    return Cores(np.array(points), labels)
+def _room(gland: Gland) -> tuple[Array, Array]:
+    """On the grid: what is clear of the urethra if that is segmented, and how far short of clear of the capsule."""
+    depths_mm = ndimage.distance_transform_edt(gland.inside, GRID_MM) - GRID_MM / 2
+    clear, shortfalls_mm = gland.inside, np.maximum(CAPSULE_MARGIN_MM - depths_mm, 0)
+    if (urethra := gland.mask(Role.URETHRA)).any():
+        clear = clear & (ndimage.distance_transform_edt(~urethra, GRID_MM) > URETHRA_MARGIN_MM + GRID_MM)
+    if (clear & (shortfalls_mm == 0)).sum() < 100:
+        raise InputError("The prostate's segments are too thin to hold cores.")
+    return clear, shortfalls_mm
 
 
 def _spread(candidates: Array, target: Array) -> Array:
@@ -68,7 +59,9 @@ def _spread(candidates: Array, target: Array) -> Array:
 
 
 def _ring_cores(gland: Gland, targets_ras: Array, names: Sequence[str]) -> Cores:
-    allowed, in_lesion = gland.grid_ras[gland.allowed], gland.lesion[gland.allowed] > 0
+    clear, shortfalls_mm = _room(gland)
+    deep = clear & (shortfalls_mm == 0)
+    allowed, in_lesion = gland.grid_ras[deep], gland.in_lesion[deep]
     points: list[Array] = []
     labels: list[str] = []
     for target, name in zip(targets_ras, names, strict=True):
@@ -92,22 +85,35 @@ def place_cores(scheme: str, gland: Gland, targets_ras: ArrayLike = (), target_n
     """
     targets = np.reshape(targets_ras, (-1, 3)).astype(float)
     names = list(target_names) or [f"Lesion {number + 1}" for number in range(len(targets))]
-    others = gland.untargeted_lesions(targets)
-    targets = np.vstack([targets, gland.lesion_centres_ras[others]])
-    names += [gland.lesion_names[index] for index in others]
-    if not len(targets) and scheme != SYSTEMATIC:
+    others = untargeted_lesions(gland, targets)
+    targets = np.vstack([targets, *(lesion.centre_ras for lesion in others)])
+    names += [lesion.name for lesion in others]
+    if not len(targets) and scheme not in PATTERNS:
         raise InputError("These cores need the place of each lesion: give a target in it, or segment it.")
     for target, name in zip(targets, names, strict=True):
-        outside_mm = np.linalg.norm(gland.grid_ras[gland.inside] - target, axis=1).min()
+        outside_mm = gland.distance_mm(target)
         if not outside_mm <= MAX_TARGET_OUTSIDE_MM:
             raise InputError(f"The target {name} is {outside_mm:.0f} mm outside the gland.")
-    if scheme not in (SYSTEMATIC, PERILESIONAL):
+    if scheme in PATTERNS:
+        added = Cores(*systematic_cores(scheme, gland, *_room(gland)))
+    elif scheme == PERILESIONAL:
+        added = _ring_cores(gland, targets, names)
+    else:
         return Cores(targets, names)
-    added = _twelve_cores(gland) if scheme == SYSTEMATIC else _ring_cores(gland, targets, names)
     return Cores(np.vstack([targets, added.points_ras]), names + added.labels)
 
 
-def placement_note(gland: Gland) -> str:
-    if gland.urethra.any():
-        return "The added cores' middles keep clear of the urethra."
-    return "The urethra is not segmented, so the cores' distance from it is not assessed."
+def placement_note(scheme: str, gland: Gland, cores_ras: Array) -> str:
+    """Of the points that `place_cores` gave."""
+    notes = []
+    if scheme in PATTERNS and Role.PERIPHERAL_ZONE in gland.zones:
+        zones = [zone_at(gland, point) for point in cores_ras[-SYSTEMATIC_CORES:]]
+        count = zones.count(Role.PERIPHERAL_ZONE)
+        notes.append(f"{count} of the {SYSTEMATIC_CORES} systematic cores are centred in the peripheral zone.")
+    elif scheme in PATTERNS:
+        notes.append("The zones are not segmented, so the cores are placed by the gland's outline alone.")
+    if gland.mask(Role.URETHRA).any():
+        notes.append("The added cores' middles keep clear of the urethra.")
+    else:
+        notes.append("The urethra is not segmented, so the cores' distance from it is not assessed.")
+    return " ".join(notes)

@@ -15,6 +15,7 @@ INPUTS = ("age", "psa", "volume", "pirads", "t_stage", "dre", "zone")
 FEATURES = (*INPUTS, "psad")
 LOGGED = ("psa", "volume", "psad")
 PIRADS = INPUTS.index("pirads")
+LOWEST_TARGETED_PIRADS = 3
 LABELS = {
     "age": "Age",
     "psa": "PSA",
@@ -41,10 +42,27 @@ def _whole(text: str) -> str:
     return re.sub(r"(?<=\d)\W+(?=\d)|^[-−.,]|[<>≤≥+?]", "x", re.sub(r"(?<=\d)[.,]0+$", "", text))
 
 
+def pirads_scores(text: str) -> list[int]:
+    """One for each lesion, from `4` or `5, 3`. A doubt such as `3-4` or `3/4` is no list."""
+    scores = []
+    for each in re.split(r"[,;&\n]|\band\b", re.sub(r"v2(\.1)?|(?<=\d)[.,]0+\b", "", text).strip(" ,;")):
+        if not (match := re.fullmatch(r"(?:pirads|pr|p)?(?:score|category)?([1-5])", key(_whole(each.strip())))):
+            raise ValueError("is not a PI-RADS score from 1 to 5, or a list of them such as 5;3")
+        scores.append(int(match[1]))
+    return scores
+
+
 def parse_pirads(text: str) -> float:
-    if match := re.fullmatch(r"(?:pirads|pr|p)?(?:score|category)?([1-5])", key(_whole(re.sub(r"v2(\.1)?", "", text)))):
-        return float(match[1])
-    raise ValueError("is not a PI-RADS score from 1 to 5")
+    """A man's score is that of his highest lesion."""
+    return float(max(pirads_scores(text)))
+
+
+def count_scored_lesions(text: str) -> int:
+    """How many of the scores call for targeted cores. Text that is no score is refused where it is parsed."""
+    try:
+        return sum(score >= LOWEST_TARGETED_PIRADS for score in pirads_scores(text))
+    except ValueError:
+        return 0
 
 
 def parse_t_stage(text: str) -> float:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from needlekit.arrays import Array
-from needlekit.biopsy.inputs import INPUTS, LABELS, PARSERS, POSSIBLE
+from needlekit.biopsy.inputs import INPUTS, LABELS, PARSERS, PIRADS, POSSIBLE, count_scored_lesions
 from needlekit.table_text import key
 from needlekit.tables import Column, Table, read_table
 
@@ -31,6 +31,7 @@ INPUT_COLUMNS = (
         (
             *("max pirads", "highest pirads", "max pirads in roi", "pirads", "pirads score", "pirads category"),
             *("pirads v2", "pirads v2.1", "mri score", "ucla score"),
+            *("lesion pirads", "lesion pirads score", "pirads lesion", "lesions pirads", "pirads scores"),
         ),
     ),
     Column("t_stage", ("clinical t stage", "ct stage", "clinical stage", "ct")),
@@ -81,8 +82,27 @@ def men_of(table: Table) -> Men:
     lesions = table.numbers("lesions", 0, MAX_LESIONS, blank_ok=True)
     if (broken := np.flatnonzero(lesions % 1 > 0)).size:
         raise table.error(broken[0], "lesions", "is not a whole number")
+    scored = np.array(list(map(cache(count_scored_lesions), table.cells.get("pirads", [""] * len(table)))))
+    lesions = np.where(np.isnan(lesions) & (scored > 1), np.minimum(scored, MAX_LESIONS), lesions)
     return Men(inputs, table.text("patient", blank_ok=True), table.row_numbers, lesions, limits)
 
 
+def _with_lesions_together(men: Men, scores: list[str]) -> Men:
+    """In a table with a row a lesion, each of a man's rows gets his highest score, and his count of lesions."""
+    rows_of: dict[tuple[str, bytes], list[int]] = {}
+    for index, patient in enumerate(men.patients):
+        # Another age, PSA or volume is another biopsy.
+        rows_of.setdefault((patient, men.inputs[index, :PIRADS].tobytes()), []).append(index)
+    inputs, lesions = men.inputs.copy(), men.lesions.copy()
+    for (patient, _), rows in rows_of.items():
+        if patient and len(rows) > 1:
+            inputs[rows] = inputs[rows[np.argmax(inputs[rows, PIRADS])]]
+            count = min(sum(count_scored_lesions(scores[row]) for row in rows), MAX_LESIONS)
+            lesions[rows] = np.fmax(lesions[rows], count)
+    return replace(men, inputs=inputs, lesions=lesions)
+
+
 def read_men(path: Path, required: Collection[str] = INPUTS[:4]) -> Men:
-    return men_of(read_table(path, man_columns(required)))
+    table = read_table(path, man_columns(required))
+    is_by_lesion = "lesion" in key(table.headings.get("pirads", ""))
+    return _with_lesions_together(men_of(table), table.cells["pirads"]) if is_by_lesion else men_of(table)

@@ -25,12 +25,16 @@ from needlekit.biopsy.risk import Beta, Risk, product
 from needlekit.errors import check_range
 
 TARGETED_ONLY, PERILESIONAL, SYSTEMATIC = "targeted-only", "perilesional", "systematic"
+TRANSPERINEAL = "transperineal"
+"""Another pattern for the twelve cores of `SYSTEMATIC`, with anterior ones among them."""
 TARGETED_CORES, RING_CORES = 4, 5
 """For each lesion: about what the shipped cohort had in it, and within the ring."""
 SYSTEMATIC_CORES = 12
 DEFAULT_BUDGET_PERCENT = 2.0
 BUDGET_RANGE_PERCENT = (0.2, 20.0)
 PAPER_THRESHOLD = 0.5
+EAU_OPTIONS = {4: PERILESIONAL, 5: PERILESIONAL}
+"""By PI-RADS score: the weak recommendation of the EAU's prostate cancer guidelines, as others quote it."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,12 @@ class Score:
             return None
         return SYSTEMATIC if self.p_sb_dominant >= PAPER_THRESHOLD else TARGETED_ONLY
 
+    @property
+    def eau_option(self) -> str | None:
+        """Shown beside the recommendation, on which it has no effect."""
+        pirads = self.values["pirads"]
+        return None if math.isnan(pirads) else EAU_OPTIONS.get(int(pirads))
+
     def record(self) -> dict[str, Any]:
         """As the command's JSON."""
         options = [
@@ -91,6 +101,7 @@ class Score:
             "supported": self.supported,
             "options": options,
             "paper_verdict": self.paper_verdict,
+            "eau": self.eau_option and {"option": self.eau_option, "strength": "weak", "quoted": True},
             "contributions": self.contributions,
         }
 

@@ -11,7 +11,7 @@ from needlekit.tables import write_csv
 
 HEADER = (
     *("row", "patient", "recommendation", "cores", "p_sb_dominant", "p_missed", "p_missed_lower", "p_missed_upper"),
-    *("p_missed_perilesional_upper", "paper_verdict", "reasons"),
+    *("p_missed_perilesional_upper", "paper_verdict", "reasons", "eau_option_quoted"),
 )
 
 
@@ -19,7 +19,8 @@ def _row(row: int, patient: str, score: Score) -> list[object]:
     missed, ring = score.p_missed, score.options[1].risk
     risks = (missed.mean, missed.lower, missed.upper, ring.upper) if missed and ring else (None,) * 4
     figures = (figure and round(figure, 5) for figure in (score.p_sb_dominant, *risks))
-    return [row, patient, score.recommendation, score.cores, *figures, score.paper_verdict, " ".join(score.reasons)]
+    words = score.paper_verdict, " ".join(score.reasons), score.eau_option
+    return [row, patient, score.recommendation, score.cores, *figures, *words]
 
 
 def score_table(table: Path, model: Model, budget_percent: float, out: Path | None = None) -> tuple[Men, list[Score]]:

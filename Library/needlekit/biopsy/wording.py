@@ -32,6 +32,16 @@ def headline(score: Score) -> str:
     return f"{opening} Targeted cores alone miss grade group 2 or more in {risk_text(score.p_missed)}."
 
 
+def eau_sentence(score: Score) -> str:
+    if score.eau_option is None:
+        return ""
+    agreement = "the same as" if score.eau_option == score.recommendation else "not"
+    return (
+        f"Quoted from the EAU guidelines, at second hand: {TITLES[score.eau_option].lower()} cores for PI-RADS 4 and 5"
+        f" (a weak recommendation). That is {agreement} NeedleKit's advice for this man."
+    )
+
+
 def option_rows(score: Score) -> list[tuple[str, str, str, str]]:
     def verdict(option: Option) -> str:
         if option.name == score.recommendation:

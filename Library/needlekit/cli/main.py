@@ -48,11 +48,32 @@ COMMANDS = {
 }
 
 
+class StoreEvery(argparse.Action):
+    """argparse keeps only the last of an option that is given twice. Here lists are joined, and others are refused."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        if self in parser.given:
+            earlier = getattr(namespace, self.dest)
+            if self.nargs in ("+", "*"):
+                values = [*earlier, *values]
+            elif values != earlier:
+                raise InputError(f"{self.option_strings[-1]} is given twice, and only one can be used.")
+        parser.given.add(self)
+        setattr(namespace, self.dest, values)
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         # argparse would take -1e-3 and -5,3 for options.
         self._negative_number_matcher = re.compile(r"-\.?\d")
+        self.given: set[argparse.Action] = set()
+        for name in (None, "store"):
+            self.register("action", name, StoreEvery)
+
+    def parse_known_args(self, *arguments: Any, **options: Any) -> Any:
+        self.given.clear()
+        return super().parse_known_args(*arguments, **options)
 
     def print_help(self, file: Any = None) -> None:
         _print(self.format_help(), end="")

@@ -31,7 +31,9 @@ def run(args: argparse.Namespace) -> Output:
     if args.out:
         write_priors(args.out, tissues)
     lines = [
-        (name, tissue.preset, summary.stiffness(tissues, name), "avoid" * tissue.avoid)
+        (name, tissue.choice, summary.stiffness(tissues, name), "avoid" * tissue.avoid)
         for name, tissue in tissues.chosen.items()
     ]
-    return Output(tissues.to_dict(), columns(("Segment", "Preset", "Drawn", ""), lines))
+    roles = {name: tissues.role(name) for name in anatomy.names}
+    text = "\n".join([columns(("Segment", "Tissue", "Drawn", ""), lines), *anatomy.remarks])
+    return Output(tissues.to_dict() | {"roles": roles, "warnings": list(anatomy.remarks)}, text)

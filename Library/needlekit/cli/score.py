@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from needlekit.biopsy import wording
-from needlekit.biopsy.inputs import INPUTS
+from needlekit.biopsy.inputs import INPUTS, count_scored_lesions
 from needlekit.biopsy.model import Model, read_model
-from needlekit.biopsy.score import score_man
+from needlekit.biopsy.score import TRANSPERINEAL, score_man
 from needlekit.biopsy.score_table import score_table
 from needlekit.cli.output import Output, columns
 from needlekit.cli.score_shared import add_budget, add_model
@@ -14,7 +14,7 @@ from needlekit.errors import InputError
 from needlekit.markups import write_markups
 
 if TYPE_CHECKING:
-    from needlekit.biopsy.gland import Gland
+    from needlekit.anatomy.gland import Gland
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     man.add_argument("--age", type=float, metavar="Y")
     man.add_argument("--psa", type=float, metavar="NG_ML")
     man.add_argument("--volume", type=float, metavar="CC", help="of the prostate")
-    man.add_argument("--pirads", metavar="N", help="the highest score, 1 to 5")
+    man.add_argument("--pirads", metavar="N", help="1 to 5; for several lesions, the highest or a list such as 5,3")
     man.add_argument("--t-stage", metavar="STAGE", help="clinical, such as T1c")
     man.add_argument("--dre", metavar="FINDING", help="rectal exam: normal or abnormal")
     man.add_argument("--zone", help="of the highest-scoring lesion: PZ, TZ, CZ or other")
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     cores.add_argument("--segmentation", dest="segmentations", type=Path, nargs="+", metavar="FILE")
     cores.add_argument("--names", action="append", default=[], metavar="LABEL=NAME,...", help="once for each file")
     cores.add_argument("--target", type=float, nargs=3, action="append", metavar=("R", "A", "S"), help="once a lesion")
-    cores.add_argument("--scheme", choices=wording.TITLES, help="the cores to write (default: the recommended ones)")
+    cores.add_argument("--scheme", choices=[*wording.TITLES, TRANSPERINEAL], help="the cores to place (default: the recommended ones)")
     add_budget(parser)
     add_model(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="a cohort's scores (.csv), or his cores (.mrk.json)")
@@ -78,18 +78,27 @@ def _lesion_count(args: argparse.Namespace, gland: "Gland | None") -> int:
         placed = count_lesions(gland, args.target or ())
     if placed and args.lesions not in (None, placed):
         raise InputError(f"--lesions is {args.lesions}, but the targets and other lesion segments number {placed}.")
-    return placed or (1 if args.lesions is None else args.lesions)
+    if args.lesions is not None:
+        return args.lesions
+    # A lesion that is scored needs its cores, also if it has not been placed.
+    return max(placed, count_scored_lesions(args.pirads or ""), 1)
 
 
-def _write_cores(args: argparse.Namespace, gland: "Gland", scheme: str) -> tuple[list[dict[str, object]], str]:
+def _cores(args: argparse.Namespace, gland: "Gland", scheme: str) -> tuple[list[dict[str, object]], str]:
+    from needlekit.anatomy.sectors import locate
     from needlekit.biopsy.cores import place_cores, placement_note
 
-    if not args.out.name.lower().endswith(".mrk.json"):
+    if args.out and not args.out.name.lower().endswith(".mrk.json"):
         raise InputError(f"The cores are written as markups, so {args.out.name} must end in .mrk.json.")
     cores = place_cores(scheme, gland, args.target or ())
-    write_markups(args.out, "Fiducial", cores.points_ras, cores.labels)
-    listed = [{"label": label, "ras": ras} for label, ras in zip(cores.labels, cores.points_ras, strict=True)]
-    return listed, f"Wrote {len(listed)} points to {args.out}. {placement_note(gland)}"
+    placed = [(label, ras, locate(gland, ras)) for label, ras in zip(cores.labels, cores.points_ras, strict=True)]
+    rows = [(label, " ".join(f"{mm:.1f}" for mm in ras), where.words) for label, ras, where in placed]
+    lines = [columns(("Core", "R A S", "Lies in"), rows), placement_note(scheme, gland, cores.points_ras)]
+    if args.out:
+        write_markups(args.out, "Fiducial", cores.points_ras, cores.labels)
+        lines.append(f"Wrote {len(placed)} points to {args.out}.")
+    listed = [{"label": label, "ras": ras, "sector": where.sector, "zone": where.zone} for label, ras, where in placed]
+    return listed, "\n".join(lines)
 
 
 def _score_man(args: argparse.Namespace, model: Model) -> Output:
@@ -101,8 +110,9 @@ def _score_man(args: argparse.Namespace, model: Model) -> Output:
     score = score_man(**inputs, lesions=_lesion_count(args, gland), model=model, budget_percent=args.budget)
     unused = [name for name, value in inputs.items() if value is not None and name not in model.needed]
     data = score.record() | {"unused": unused, "model": {"name": model.name, "auc": model.validation.auc}}
+    data["warnings"] = remarks = list(gland.anatomy.remarks) if gland else []
     paragraphs = [
-        "\n".join([wording.headline(score), *score.reasons]),
+        "\n".join(filter(None, [wording.headline(score), *score.reasons, wording.eau_sentence(score), *remarks])),
         columns(wording.OPTION_HEADER, wording.option_rows(score)),
         wording.score_sentence(score),
         columns(wording.INPUT_HEADER, wording.input_rows(score, model)),
@@ -110,14 +120,15 @@ def _score_man(args: argparse.Namespace, model: Model) -> Output:
     ]
     if gland:
         data["gland_volume_cc"] = gland.volume_cc
-    if gland and args.out:
-        data["cores"], note = _write_cores(args, gland, args.scheme or score.recommendation)
+    if gland and (args.out or args.scheme):
+        data["cores"], note = _cores(args, gland, args.scheme or score.recommendation)
         paragraphs.append(note)
     return Output(data | {"seconds": time.perf_counter() - started}, "\n\n".join(paragraphs))
 
 
 def run(args: argparse.Namespace) -> Output:
-    one_man = any(getattr(args, name) is not None for name in (*INPUTS, "lesions", "segmentations", "target", "scheme"))
+    his_options = (*INPUTS, "lesions", "segmentations", "target", "scheme")
+    one_man = bool(args.names) or any(getattr(args, name) is not None for name in his_options)
     if args.cohort and one_man:
         raise InputError("Give a table of men, or one man's values, not both.")
     if not args.cohort and not one_man:

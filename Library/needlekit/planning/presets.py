@@ -1,10 +1,8 @@
-"""The library of tissue priors, and which of them a segment's name calls for."""
+"""The library of tissue priors, and which of them each role has."""
 
-import re
-from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
 
+from needlekit.anatomy.roles import ZONES, Role
 from needlekit.deflection.priors import Prior
 
 
@@ -58,47 +56,27 @@ PRESETS = {
     ),
 }
 
-ALWAYS_REPORTED = ("urethra", "rectum", "bladder", "bone")
-"""Presets whose risk is listed even when no segment has them, as not assessed."""
-
-# The first match wins, so "rectus femoris" is muscle, "prostatic urethra" is urethra and "rectal spacer" is no rectum.
-_WORDS = {
-    "soft tissue": "spacer",
-    "vessel or nerve": "arter(y|ies)|veins?|vena|venous|vessels?|aorta|nerves?|neurovascular|nvb|plexus|spinal cord",
-    "fat": "fat|fatty|adipose|subcutaneous|ischio(rectal|anal)|mesorectum",
-    "muscle": (
-        "muscles?|muscular|musculature|levator|pelvic (floor|diaphragm)|sphincter|glute(us|al)|iliopsoas|psoas"
-        "|autochthon|obturator (in|ex)ternus|puborectalis|(pubo|ilio)coccygeus|piriformis|rectus"
-    ),
-    "bone": (
-        "bones?|bony|^pelvis$|pubi[sc]|symphysis|hips?|femurs?|femoral heads?|acetabul(um|a)|sacrum|coccyx"
-        "|ischi(um|al)|ilium|iliac (crest|wing)|vertebrae?|spine|ribs?|sternum|scapula|clavic(le|ula)|humerus|skull"
-    ),
-    "urethra": "urethra|urethral|foley",
-    "lesion": r"lesions?|tumou?rs?|cancer|carcinoma|nodules?|pi ?rads|gtv",
-    "other organ": "gall ?bladder|colon|sigmoid|bowel|intestine|duodenum|stomach|lung|heart|pancreas|spleen|ureter",
-    "rectum": "rectum|rectal|anorectum|anus|anal",
-    "bladder": "bladder",
-    "prostate": "prostate|whole gland|^gland$|peripheral|transition(al)?|central (zone|gland)|stroma|[ptc]z|afm?s",
-    "liver": "liver",
-    "skin": "skin|dermis",
-    "phantom": "phantom|gel|pvc",
+_ROLES = {
+    "soft tissue": (Role.SOFT_TISSUE, Role.UNKNOWN),
+    "skin": (Role.SKIN,),
+    "fat": (Role.FAT,),
+    "muscle": (Role.MUSCLE, Role.PELVIC_FLOOR),
+    "prostate": (Role.PROSTATE, *ZONES),
+    "lesion": (Role.LESION,),
+    "liver": (Role.LIVER,),
+    "urethra": (Role.URETHRA,),
+    "rectum": (Role.RECTUM,),
+    "bladder": (Role.BLADDER,),
+    "vessel or nerve": (Role.VESSEL, Role.NERVE, Role.NEUROVASCULAR_BUNDLE),
+    "other organ": (Role.OTHER_ORGAN, Role.SEMINAL_VESICLE, Role.BOWEL, Role.LUNG, Role.HEART),
+    "bone": (Role.BONE,),
+    "phantom": (Role.PHANTOM,),
 }
-
-
-# What follows one of these says where a segment lies or what it leaves out, not what it is.
-_RELATION = re.compile(r"\b(near|abut\w*|adjacent|beside|behind|around|at|by|to|without|w ?o|minus|exclu?\w*|except)\b")
-
-
-@lru_cache(maxsize=1024)
-def match_preset(segment_name: str) -> str:
-    words = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", segment_name).lower()))
-    subject = _RELATION.split(words)[0].strip() or words
-    matches = [preset for preset, pattern in _WORDS.items() if re.search(rf"\b({pattern})\b", subject)]
-    # A "peri-urethral lesion" is no urethra, but a "bone lesion" stops a needle.
-    return "lesion" if "lesion" in matches and "bone" not in matches else next(iter(matches), "soft tissue")
-
-
-def name_in_file(name: str, number: int, earlier_names: Collection[str]) -> str:
-    """Two files' "Segment_1" are different things, where two files' "Urethra" are one."""
-    return f"{name} of file {number}" if name in earlier_names and match_preset(name) == "soft tissue" else name
+PRESET_OF_ROLE = {role: preset for preset, roles in _ROLES.items() for role in roles}
+ROLES_OF_PRESET = _ROLES | {
+    "prostate by indentation": _ROLES["prostate"],
+    "lesion by indentation": _ROLES["lesion"],
+    "paper's prostate": _ROLES["prostate"],
+    "paper's muscle": _ROLES["muscle"],
+}
+"""The roles that a segment with each preset can have. Choosing the preset gives it the first."""

@@ -1,17 +1,21 @@
 """Slicer's `.seg.nrrd` files, and plain label images."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count, takewhile, zip_longest
 from pathlib import Path
 
 import SimpleITK as sitk
 
+from needlekit.anatomy.label_tables import read_label_table
+from needlekit.anatomy.names import coded_role, file_stem, is_placeholder, name_in_file, suggested_role
+from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.errors import InputError
-from needlekit.planning.presets import name_in_file
 from needlekit.volume import Volume, read_image, write_image
 
 Colour = tuple[float, float, float]
+MOST_FILES_LISTED = 5
 
 
 def read_anatomy(paths: Sequence[Path], names: Sequence[Mapping[int, str]] = ()) -> Anatomy:
@@ -19,18 +23,35 @@ def read_anatomy(paths: Sequence[Path], names: Sequence[Mapping[int, str]] = ())
     if len(names) > len(paths):
         raise InputError(f"There are {len(names)} lists of names, but only {len(paths)} segmentation files.")
     layers: list[LabelLayer] = []
-    for number, (path, given) in enumerate(zip_longest(paths, names), 1):
-        # The file's name stays out of a label's name, since names choose priors.
+    empty, aliases = [], {}
+    for number, (path, given) in enumerate(zip_longest(map(Path, paths), names), 1):
         unnamed = "Label {}" if len(paths) == 1 else f"Label {{}} of file {number}"
         earlier = {name for layer in layers for name in layer.names.values()}
-        for layer in _read_layers(Path(path), given or {}, unnamed):
+        own = _read_layers(path, given or {}, unnamed)
+        if not own:
+            empty.append(path.name)
+        for layer in own:
             layers.append(layer.renamed({name: name_in_file(name, number, earlier) for name in layer.names.values()}))
-    return Anatomy(layers)
+        if len(own) == 1:
+            aliases |= {unnamed.format(label): name for label, name in layers[-1].names.items()}
+    if empty and not layers:
+        raise InputError(f"{_listed(empty)} an empty segmentation: no segment has any voxel.")
+    taken = {name for layer in layers for name in layer.names.values()}
+    remarks = [f"{_listed(empty)} empty, and was passed over."] if empty else []
+    return Anatomy(layers, remarks, {alias: name for alias, name in aliases.items() if alias not in taken})
+
+
+def _listed(files: Sequence[str]) -> str:
+    if len(files) == 1:
+        return f"{files[0]} is"
+    more = f" and {len(files) - MOST_FILES_LISTED} more" if len(files) > MOST_FILES_LISTED else ""
+    return f"Each of {', '.join(files[:MOST_FILES_LISTED])}{more} is"
 
 
 def _read_layers(path: Path, given: Mapping[int, str], unnamed: str) -> list[LabelLayer]:
+    """Those that are not empty."""
     image = read_image(path)
-    stored = _stored_names(image)
+    stored = _stored_segments(image)
     layer_count = image.GetNumberOfComponentsPerPixel()
     if image.GetDimension() != 3 or (layer_count > 1 and not stored):
         raise InputError(f"{path.name} is neither a 3D label image nor a Slicer segmentation.")
@@ -39,26 +60,41 @@ def _read_layers(path: Path, given: Mapping[int, str], unnamed: str) -> list[Lab
     layers = []
     for index in range(layer_count):
         labels = Volume.from_sitk(sitk.VectorIndexSelectionCast(image, index) if layer_count > 1 else image)
+        segments = stored.get(index, {})
+        names = {**read_label_table(path), **{label: name for label, (name, _) in segments.items()}, **given}
         try:
-            layers.append(LabelLayer.of(labels, {**stored.get(index, {}), **given}, None if stored else unnamed))
+            layer = LabelLayer.of(labels, names, None if stored else unnamed)
         except InputError as error:
             raise InputError(f"{path.name}: {error}") from error
-    if not any(layer.names for layer in layers):
-        raise InputError(f"{path.name} is an empty segmentation: no segment has any voxel.")
-    if absent := sorted(given.keys() - layers[0].names.keys()):
+        if layer.names:
+            hints = {label: role for label, (_, role) in segments.items() if role is not Role.UNKNOWN}
+            layers.append(replace(layer, hints=hints))
+    if layers and (absent := sorted(given.keys() - layers[0].names.keys())):
         raise InputError(f"{path.name} has no label {absent[0]}. It has: {', '.join(map(str, layers[0].names))}.")
+    if len(layers) == 1 and len(layers[0].names) == 1 and not given:
+        return [_named_by_file(layers[0], file_stem(path.name), is_named=bool(stored))]
     return layers
 
 
-def _stored_names(image: sitk.Image) -> dict[int, dict[int, str]]:
-    """By layer and label. Before Slicer 4.11, each segment had a layer of its own."""
+def _named_by_file(layer: LabelLayer, stem: str, is_named: bool) -> LabelLayer:
+    """A file of one structure is often named after it. A segment that Slicer saved keeps its own name."""
+    ((label, name),), role = layer.names.items(), suggested_role(stem)
+    if role is Role.UNKNOWN or not is_placeholder(name):
+        return layer
+    return replace(layer, hints={label: role} | layer.hints) if is_named else layer.renamed({name: stem})
+
+
+def _stored_segments(image: sitk.Image) -> dict[int, dict[int, tuple[str, Role]]]:
+    """Each name and coded role, by layer and label. Before Slicer 4.11, each segment had a layer of its own."""
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
-    names: dict[int, dict[int, str]] = {}
+    segments: dict[int, dict[int, tuple[str, Role]]] = {}
     for index in takewhile(lambda index: f"Segment{index}_ID" in fields, count()):
         layer = int(fields.get(f"Segment{index}_Layer", index if image.GetNumberOfComponentsPerPixel() > 1 else 0))
         label = int(fields.get(f"Segment{index}_LabelValue", 1))
-        names.setdefault(layer, {})[label] = fields.get(f"Segment{index}_Name") or fields[f"Segment{index}_ID"]
-    return names
+        name = fields.get(f"Segment{index}_Name") or fields[f"Segment{index}_ID"]
+        terminology = fields.get(f"Segment{index}_Tags", "").partition("TerminologyEntry:")[2].partition("|")[0]
+        segments.setdefault(layer, {})[label] = name, coded_role(terminology)
+    return segments
 
 
 def write_segmentation(path: Path, labels: Volume, segments: Mapping[int, tuple[str, Colour]]) -> None:

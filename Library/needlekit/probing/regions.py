@@ -6,15 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from needlekit.anatomy.gland import measure_gland, prostate_segments
+from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy
-from needlekit.anatomy.zones import check_whole_gland
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.planning.presets import match_preset
 from needlekit.volume import Volume
-
-LESION_MARGIN_MM = 3.0
-"""A lesion whose middle is further than this outside the gland's bounds is of another organ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,24 +48,17 @@ class Region:
 
 def prostate(anatomy: Anatomy, names: Sequence[str] = ()) -> Region:
     """The named segments, or else those whose names say prostate, with its lesions, which would leave pits in it."""
-    if not names and (zones := _matching(anatomy, "prostate")):
-        check_whole_gland(zones, "posterior surface")
-        gland = Region.of(anatomy, zones).voxel_centres_ras()
-        lowest, highest = gland.min(0) - LESION_MARGIN_MM, gland.max(0) + LESION_MARGIN_MM
-        middles = {name: Region.of(anatomy, [name]).centre_ras() for name in _matching(anatomy, "lesion")}
-        names = zones + [name for name, middle in middles.items() if ((lowest < middle) & (middle < highest)).all()]
+    if not names and prostate_segments(anatomy, anatomy.suggested_role):
+        names = measure_gland(anatomy, anatomy.suggested_role, "posterior surface").segments
     return Region.of(anatomy, names or _only(anatomy, "the prostate"))
 
 
 def true_nodules(anatomy: Anatomy, names: Sequence[str] = ()) -> Region:
-    return Region.of(anatomy, names or _matching(anatomy, "lesion") or _only(anatomy, "a nodule"))
-
-
-def _matching(anatomy: Anatomy, preset: str) -> list[str]:
-    return [name for name in anatomy.names if match_preset(name) == preset]
+    lesions = [name for name in anatomy.names if anatomy.suggested_role(name) is Role.LESION]
+    return Region.of(anatomy, names or lesions or _only(anatomy, "a nodule"))
 
 
 def _only(anatomy: Anatomy, what: str) -> list[str]:
-    if len(anatomy.names) > 1 or match_preset(anatomy.names[0]) != "soft tissue":
+    if len(anatomy.names) > 1 or anatomy.suggested_role(anatomy.names[0]) not in (Role.UNKNOWN, Role.SOFT_TISSUE):
         raise InputError(f"No segment's name says that it is {what}. Choose among: {', '.join(anatomy.names)}.")
     return anatomy.names

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import slicer
 
+from needlekit.anatomy.names import name_in_file
+from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy, LabelLayer
-from needlekit.planning.presets import name_in_file
 from needlekit.scene.changes import stamp
-from needlekit.scene.segmentations import layers_of, segment_names
+from needlekit.scene.segmentations import layers_of, role_hints, segment_names
 
 
 def planning_names(nodes: Sequence[Any]) -> dict[tuple[Any, str], str]:
@@ -21,6 +22,12 @@ def planning_names(nodes: Sequence[Any]) -> dict[tuple[Any, str], str]:
     return names
 
 
+def planning_hints(nodes: Sequence[Any]) -> dict[str, Role]:
+    """The anatomy's `hints`, without reading any voxel."""
+    names = planning_names(nodes)
+    return {names[node, each]: role for node in nodes for each, role in role_hints(node).items()}
+
+
 class AnatomyReader:
     """Reads a segmentation again only after it has changed."""
 
@@ -29,7 +36,7 @@ class AnatomyReader:
         self._anatomy: Anatomy | None = None
 
     def anatomy(self, nodes: Sequence[Any]) -> Anatomy:
-        stamps = [repr(stamp(node)) for node in nodes]
+        stamps = [repr((stamp(node), role_hints(node))) for node in nodes]
         if self._anatomy is None or stamps != list(self._layers):
             self._anatomy, names, layers = None, planning_names(nodes), []
             self._layers = {

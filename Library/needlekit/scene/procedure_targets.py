@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.targets import Target, segment_targets
@@ -19,7 +20,8 @@ def _measured(_anatomy: Anatomy) -> dict[str, list[Target]]:
 
 def tissue_targets(anatomy: Anatomy, tissues: Tissues, kind: str) -> list[Target]:
     """Of the segments that are "lesion", or "prostate". Each is measured once, as every refresh asks for it."""
-    known, names = _measured(anatomy), [name for name in anatomy.names if kind in tissues[name].preset]
+    known, roles = _measured(anatomy), {name: tissues.role(name) for name in anatomy.names}
+    names = [name for name, role in roles.items() if (Role.PROSTATE if role.is_prostate else role) == kind]
     known.update({name: segment_targets(anatomy, name) for name in names if name not in known})
     return [target for name in names for target in known[name]]
 

@@ -1,6 +1,10 @@
 """Segmentation nodes to `Anatomy`, and masks to segments."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +12,9 @@ import slicer
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from needlekit.anatomy.label_tables import read_label_table
+from needlekit.anatomy.names import coded_role, file_stem, is_placeholder, suggested_role
+from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.errors import InputError
 from needlekit.planning.segmentation_files import Colour
@@ -25,11 +32,46 @@ def segment_names(node: Any) -> dict[str, str]:
     return {each: segmentation.GetSegment(each).GetName() or each for each in segmentation.GetSegmentIDs()}
 
 
+def role_hints(node: Any) -> dict[str, Role]:
+    """By segment ID: what its terminology code suggests or, if Slicer made up its name, the file that it came from."""
+    names, in_header, hints = segment_names(node), _header_names(node), {}
+    for segment_id, name in names.items():
+        roles = [coded_role(node.GetSegmentation().GetSegment(segment_id).GetTerminology())]
+        if is_placeholder(name):
+            roles.append(suggested_role(in_header.get(segment_id, "")))
+            roles += [suggested_role(file_stem(node.GetName() or ""))] * (len(names) == 1)
+        if known := [role for role in roles if role is not Role.UNKNOWN]:
+            hints[segment_id] = known[0]
+    return hints
+
+
+def _header_names(node: Any) -> dict[str, str]:
+    """By segment ID. Slicer drops the names in a NIfTI header, and numbers the segments by their labels."""
+    storage = node.GetStorageNode()
+    if storage and storage.GetFileName():
+        with suppress(OSError, EOFError, InputError):  # The file may have been moved or changed since it was loaded.
+            path = Path(storage.GetFileName())
+            return _header_names_in(path, path.stat().st_mtime_ns)
+    return {}
+
+
+@lru_cache(maxsize=256)
+def _header_names_in(path: Path, _modified_ns: int) -> dict[str, str]:
+    return {f"Segment_{label}": name for label, name in read_label_table(path).items()}
+
+
 def anatomy_of(nodes: Iterable[Any]) -> Anatomy:
     return Anatomy([layer for node in nodes for layer in layers_of(node)])
 
 
 def layers_of(node: Any) -> Iterator[LabelLayer]:
+    names = segment_names(node)
+    hints = {names[segment_id]: role for segment_id, role in role_hints(node).items()}
+    for layer in _source_layers(node):
+        yield replace(layer, hints={label: hints[name] for label, name in layer.names.items() if name in hints})
+
+
+def _source_layers(node: Any) -> Iterator[LabelLayer]:
     """Read from the source representation, which is the only one that is never out of date."""
     segmentation, names = node.GetSegmentation(), segment_names(node)
     if segmentation.GetSourceRepresentationName() != LABELMAP:

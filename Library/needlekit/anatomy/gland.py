@@ -1,0 +1,135 @@
+"""The gland: the prostate's segments, the lesions that touch them, and whatever they enclose."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from needlekit.anatomy.lesions import Lesion, find_lesions
+from needlekit.anatomy.roles import ZONES, Role, RoleOf
+from needlekit.anatomy.segments import Anatomy, LabelLayer
+from needlekit.arrays import Array
+from needlekit.errors import InputError
+
+GRID_MM = 1.25
+OFF_VOXEL_FACES_MM = 0.0137
+MAX_GLAND_MM = 160.0
+SECTION_MM = 1.5 * GRID_MM
+"""Half the thickness of a section through the gland."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gland:
+    """Sampled on a grid along the world's axes, so that the order and tilt of the voxels make no difference."""
+
+    anatomy: Anatomy
+    roles: dict[str, Role]
+    """Of every segment of the anatomy."""
+    volume_cc: float
+    grid_ras: Array
+    """[R, A, S, 3]"""
+    inside: Array
+    lesions: list[Lesion]
+    in_lesion: Array
+
+    @cached_property
+    def points_ras(self) -> Array:
+        return self.grid_ras[self.inside]
+
+    @property
+    def segments(self) -> list[str]:
+        """Those of the prostate and of its lesions."""
+        lesions = dict.fromkeys(lesion.shape.names[0] for lesion in self.lesions)
+        return [*(name for name, role in self.roles.items() if role.is_prostate), *lesions]
+
+    def mask(self, role: Role) -> Array:
+        """Where on the grid the segments of that role lie."""
+        return self.anatomy.contains_any([name for name, own in self.roles.items() if own is role], self.grid_ras)
+
+    @cached_property
+    def zones(self) -> dict[Role, Array]:
+        """Each known zone on the grid. Empty if the segments do not tell the peripheral zone from the rest."""
+        zones = {zone: self.mask(zone) for zone in ZONES if zone in self.roles.values()}
+        lacking = [zone for zone in (Role.PERIPHERAL_ZONE, Role.TRANSITION_ZONE) if zone not in zones]
+        if len(lacking) == 1:
+            zones[lacking[0]] = self.mask(Role.PROSTATE) & ~np.any([*zones.values()], axis=0)
+        return {} if len(lacking) == 2 else {zone: mask for zone, mask in zones.items() if mask.any()}
+
+    @cached_property
+    def zone_points_ras(self) -> dict[Role, Array]:
+        return {zone: self.grid_ras[mask] for zone, mask in self.zones.items()}
+
+    def section(self, height_mm: float) -> Array:
+        """The gland's points in the axial section that is nearest to a height."""
+        return slab(self.points_ras, 2, height_mm)
+
+    def distance_mm(self, point_ras: ArrayLike) -> float:
+        """How far outside the gland a point lies, to within the grid's step."""
+        distance_mm = float(np.linalg.norm(self.points_ras - np.asarray(point_ras, float), axis=1).min())
+        return 0.0 if distance_mm <= GRID_MM else distance_mm
+
+
+def slab(points_ras: Array, axis: int, position_mm: float) -> Array:
+    distances_mm = np.abs(points_ras[:, axis] - position_mm)
+    return points_ras[distances_mm <= distances_mm.min() + SECTION_MM]
+
+
+def prostate_segments(anatomy: Anatomy, role_of: RoleOf) -> list[str]:
+    return [name for name in anatomy.names if role_of(name).is_prostate]
+
+
+def measure_gland(anatomy: Anatomy, role_of: RoleOf, needed: str = "outline") -> Gland:
+    """`needed` is what the caller wants of a whole gland, such as "volume", for the message if there is only a part."""
+    roles = {name: role_of(name) for name in anatomy.names}
+    names = prostate_segments(anatomy, role_of)
+    if not names:
+        raise InputError('No segment is the prostate. Name one "prostate", or name its zones.')
+    if Role.PROSTATE not in roles.values() and not {Role.PERIPHERAL_ZONE, Role.TRANSITION_ZONE} <= {*roles.values()}:
+        raise InputError(f"Only part of the prostate is segmented ({', '.join(names)}), so its {needed} is not known.")
+    layers = [layer for layer in anatomy.layers if {*names} & {*layer.names.values()}]
+    masks = [layer.table(dict.fromkeys(names, 1), np.dtype(bool))[layer.labels.voxels] for layer in layers]
+    grid = _grid_round(np.concatenate(list(map(_corners_ras, layers, masks))))
+    segmented = anatomy.contains_any(names, grid)
+    lesions = find_lesions(anatomy, role_of)
+    near = ndimage.binary_dilation(segmented) if lesions else segmented
+    lesions = [lesion for lesion in lesions if _touches(near, grid, lesion.voxels_ras)]
+    in_lesion = np.zeros_like(segmented)
+    for lesion in lesions:
+        in_lesion |= lesion.shape.contains_any(lesion.shape.names, grid)
+    # Slice by slice, since the urethra is open at both ends.
+    inside = ndimage.binary_fill_holes(segmented | in_lesion, ndimage.generate_binary_structure(2, 1)[..., None])
+    volume_mm3 = _exact_volume_mm3(layers, masks, names) + (inside & ~segmented).sum() * GRID_MM**3
+    return Gland(anatomy, roles, float(volume_mm3 / 1000), grid, inside, lesions, in_lesion)
+
+
+def _corners_ras(layer: LabelLayer, mask: Array) -> Array:
+    filled = [np.flatnonzero(mask.any(axis=axes)) for axes in ((0, 1), (0, 2), (1, 2))]
+    return layer.labels.to_ras(list(product(*((each[0] - 1, each[-1] + 1) for each in filled))))
+
+
+def _grid_round(corners_ras: Array) -> Array:
+    if (span_mm := np.ptp(corners_ras, axis=0).max()) > MAX_GLAND_MM:
+        raise InputError(f"The prostate's segments span {span_mm:.0f} mm. Remove what is not prostate from them.")
+    middle = (corners_ras.min(axis=0) + corners_ras.max(axis=0)) / 2 + OFF_VOXEL_FACES_MM
+    reach = np.ceil(np.ptp(corners_ras, axis=0) / 2 / GRID_MM + 0.123).astype(int) + 2
+    return middle + GRID_MM * (np.moveaxis(np.indices(2 * reach + 1), 0, -1) - reach)
+
+
+def _touches(mask: Array, grid_ras: Array, points_ras: Array) -> bool:
+    indices = np.rint((points_ras - grid_ras[0, 0, 0]) / GRID_MM).astype(int)
+    return bool(mask[tuple(indices[((indices >= 0) & (indices < mask.shape)).all(axis=1)].T)].any())
+
+
+def _exact_volume_mm3(layers: list[LabelLayer], masks: list[Array], names: list[str]) -> float:
+    """Of the segments' union, from their own voxels. The fullest layer goes first, as it needs no test of overlap."""
+    voxel_mm3 = [abs(np.linalg.det(layer.labels.ijk_to_ras)) for layer in layers]
+    order = sorted(range(len(layers)), key=lambda index: -np.count_nonzero(masks[index]) * voxel_mm3[index])
+    total = np.count_nonzero(masks[order[0]]) * voxel_mm3[order[0]]
+    for place, index in enumerate(order[1:], start=1):
+        centres = layers[index].labels.to_ras(np.argwhere(masks[index])[:, ::-1])
+        counted = Anatomy([layers[each] for each in order[:place]])
+        total += (~counted.contains_any(names, centres)).sum() * voxel_mm3[index]
+    return float(total)
