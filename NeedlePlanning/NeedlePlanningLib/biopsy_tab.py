@@ -13,7 +13,15 @@ from needlekit.biopsy import wording
 from needlekit.biopsy.cores import place_cores, placement_note
 from needlekit.biopsy.gland import count_lesions, find_gland
 from needlekit.biopsy.model import Model
-from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_CORES, TARGETED_ONLY, TRANSPERINEAL, Score, score_man
+from needlekit.biopsy.score import (
+    PERILESIONAL,
+    SYSTEMATIC,
+    TARGETED_CORES,
+    TARGETED_ONLY,
+    TRANSPERINEAL,
+    Score,
+    score_man,
+)
 from needlekit.biopsy.systematic import PATTERNS
 from needlekit.errors import InputError
 from needlekit.gui.panel import Panel

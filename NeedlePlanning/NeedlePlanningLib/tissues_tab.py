@@ -73,7 +73,9 @@ class TissuesTab(Panel):
 
     def tissues(self) -> Tissues:
         text = self.parameters.priors
-        stored = Tissues.from_dict(load_versioned(text, "priors", PRIORS_VERSION, _("The scene"))) if text else Tissues()
+        stored = Tissues()
+        if text:
+            stored = Tissues.from_dict(load_versioned(text, "priors", PRIORS_VERSION, _("The scene")))
         return replace(stored, hints=planning_hints(self.segmentations()))
 
     def set_tissues(self, tissues: Tissues) -> None:

@@ -130,3 +130,23 @@ def test_a_segmented_lesion_without_a_target_still_gets_its_cores(command, tmp_p
     man = ("score", "--age", 66, "--psa", 6, "--pirads", 5, "--segmentation", tmp_path / "labels.nrrd")
     answer = command.json(*man, "--names", "1=prostate,2=lesion,3=urethra", "--target", *TARGET)
     assert answer["options"][0]["cores"] == 8
+
+
+def test_ten_of_twelve_cores_lie_in_the_peripheral_zone_of_every_real_gland(real_data):
+    paths = sorted(real_data.glob("*/*_zones*"))
+    assert paths
+    for path in paths:
+        anatomy = read_anatomy([path], [{1: "PZ", 2: "TZ"} | ({3: "urethra", 4: "AFS"} if "ure" in path.name else {})])
+        points = place_cores("systematic", find_gland(anatomy)).points_ras
+        assert anatomy.contains("PZ", points).sum() >= 10, path.name
+        assert pdist(points).min() > 4.5, path.name
+
+
+def test_the_command_joins_its_segmentations_and_says_where_each_core_lies(command, tmp_path):
+    files = []
+    for name, mask in {"pz": WHOLE & (RAS[..., 1] < -6), "tz": WHOLE & (RAS[..., 1] >= -6)}.items():
+        write_volume(tmp_path / f"{name}.nrrd", Volume(mask.astype(np.uint8), IJK_TO_RAS))
+        files += ["--segmentation", tmp_path / f"{name}.nrrd"]
+    answer = command.json("score", "--age", 66, "--psa", 6, "--pirads", 4, *files, "--scheme", "transperineal")
+    assert answer["gland_volume_cc"] == pytest.approx(VOLUME_CC, rel=0.01)
+    assert {core["label"]: core["sector"] for core in answer["cores"]}["L anterior mid"] == "L mid TZa"

@@ -144,3 +144,32 @@ def test_the_order_of_the_men_and_the_unit_of_volume_change_no_score(order, unit
     for score, man in zip(scores, inputs[order], strict=True):
         alone = score_man(*man)
         assert (score.recommendation, score.p_sb_dominant) == (alone.recommendation, pytest.approx(alone.p_sb_dominant))
+
+
+@pytest.mark.parametrize("scores", ["5,3", "3; 5", "PI-RADS 5 and PI-RADS 3", "5.0, 3.0", "3, 2, 5"])
+def test_a_list_of_scores_is_a_man_with_several_lesions(command, tmp_path, scores):
+    (tmp_path / "men.csv").write_text(f'patient_age,psa,prostate_volume,lesion_PIRADS\n70,9.1,52,"{scores}"\n')
+    man = ("score", "--age", 70, "--psa", 9.1, "--volume", 52, "--pirads")
+    expected = command.json(*man, 5, "--lesions", 2)["options"]
+    assert (
+        command.json("score", tmp_path / "men.csv")[0]["options"] == command.json(*man, scores)["options"] == expected
+    )
+
+
+def test_a_row_a_lesion_is_scored_as_the_whole_man(command, tmp_path):
+    (tmp_path / "men.csv").write_text("id,age,psa,volume,Lesion PI-RADS\n1,70,9,52,3\n1,70,9,52,5\n1,72,11,52,4\n")
+    first, second, later = command.json("score", tmp_path / "men.csv")
+    assert first["options"] == second["options"]
+    assert [first["recommendation"], first["options"][0]["cores"], later["options"][0]["cores"]] == [
+        "perilesional",
+        8,
+        4,
+    ]
+
+
+def test_the_eaus_option_is_quoted_beside_the_advice_and_does_not_change_it(command):
+    man = ("score", "--age", 66, "--psa", 6.5, "--volume", 45, "--pirads")
+    answer = command.json(*man, 4)
+    assert (answer["recommendation"], answer["eau"]["option"]) == ("systematic", "perilesional")
+    assert "Quoted from the EAU" in command.text(*man, 4)
+    assert command.json(*man, 3)["eau"] is None

@@ -5,7 +5,6 @@ import pytest
 from needlekit.anatomy.segments import UNSEGMENTED
 from needlekit.deflection.priors import Prior
 from needlekit.errors import InputError
-from needlekit.planning.presets import match_preset
 from needlekit.planning.tissues import Tissue, Tissues, read_priors, write_priors
 
 NAMES = {
@@ -31,14 +30,14 @@ NAMES = {
     "fat": ["subcutaneous_fat", "torso_fat", "periprostatic fat", "ischiorectal fossa"],
     "urethra": ["URETHRA", "prostatic urethra"],
     "vessel or nerve": ["iliac_artery_left", "iliac_vena_right", "NVB"],
-    "other organ": ["colon", "small_bowel", "gallbladder", "Gall bladder"],
-    "soft tissue": ["Segment_1", "Label 3 of file 2", "adrenal_gland_left", "Rectal spacer", UNSEGMENTED],
+    "other organ": ["colon", "small_bowel", "gallbladder", "Gall bladder", "adrenal_gland_left"],
+    "soft tissue": ["Segment_1", "Label 3 of file 2", "Rectal spacer", UNSEGMENTED],
 }
 
 
 @pytest.mark.parametrize("preset", NAMES)
 def test_names_choose_presets(preset):
-    assert {name: match_preset(name) for name in NAMES[preset]} == dict.fromkeys(NAMES[preset], preset)
+    assert {name: Tissues()[name].preset for name in NAMES[preset]} == dict.fromkeys(NAMES[preset], preset)
 
 
 def test_a_segment_whose_name_says_nothing_follows_the_prior_of_unsegmented_tissue():
@@ -78,7 +77,7 @@ def test_a_version_1_file_may_leave_out_what_its_preset_gives(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"format": "other"}, "not a NeedleKit priors file"),
         ({}, "segments"),
         ({"segments": {"A": {"mean": 5}}}, "mean"),

@@ -1,5 +1,6 @@
 import datetime
 import math
+import tracemalloc
 
 import numpy as np
 import openpyxl
@@ -152,3 +153,19 @@ def test_a_track_whose_name_changes_case_stays_one_track(tmp_path):
     (tmp_path / "tracks.csv").write_text("case,track,x,y,z\np,ACR,0,0,0\np,ACR,0,0,10\nP,acr,0,0,20\np,acr,0,0,30\n")
     (track,) = read_tracks(tmp_path / "tracks.csv")
     assert (track.name, len(track.points_mm)) == ("ACR", 4)
+
+
+def test_formatting_far_to_the_right_takes_no_memory(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["age", None, "psa"])
+    for row in range(2, 502):
+        book.active.append([66, None, 6.5])
+        book.active.cell(row, 16_384).number_format = "0.0"
+    book.active.cell(1, 16_384, "A stray note")
+    book.save(tmp_path / "wide.xlsx")
+    tracemalloc.start()
+    table = read_table(tmp_path / "wide.xlsx", [Column("age"), Column("psa")])
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert table.numbers("psa").tolist() == [6.5] * 500
+    assert peak_bytes < 10e6

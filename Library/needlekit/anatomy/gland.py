@@ -25,13 +25,14 @@ SECTION_MM = 1.5 * GRID_MM
 class Gland:
     """Sampled on a grid along the world's axes, so that the order and tilt of the voxels make no difference."""
 
-    anatomy: Anatomy
-    roles: dict[str, Role]
-    """Of every segment of the anatomy."""
+    segments: list[str]
+    """Those of the prostate and of its lesions."""
     volume_cc: float
     grid_ras: Array
     """[R, A, S, 3]"""
     inside: Array
+    masks: dict[Role, Array]
+    """Where on the grid the segments of the prostate, of each zone and of the urethra lie."""
     lesions: list[Lesion]
     in_lesion: Array
 
@@ -39,23 +40,13 @@ class Gland:
     def points_ras(self) -> Array:
         return self.grid_ras[self.inside]
 
-    @property
-    def segments(self) -> list[str]:
-        """Those of the prostate and of its lesions."""
-        lesions = dict.fromkeys(lesion.shape.names[0] for lesion in self.lesions)
-        return [*(name for name, role in self.roles.items() if role.is_prostate), *lesions]
-
-    def mask(self, role: Role) -> Array:
-        """Where on the grid the segments of that role lie."""
-        return self.anatomy.contains_any([name for name, own in self.roles.items() if own is role], self.grid_ras)
-
     @cached_property
     def zones(self) -> dict[Role, Array]:
         """Each known zone on the grid. Empty if the segments do not tell the peripheral zone from the rest."""
-        zones = {zone: self.mask(zone) for zone in ZONES if zone in self.roles.values()}
+        zones = {zone: self.masks[zone] for zone in ZONES if self.masks[zone].any()}
         lacking = [zone for zone in (Role.PERIPHERAL_ZONE, Role.TRANSITION_ZONE) if zone not in zones]
         if len(lacking) == 1:
-            zones[lacking[0]] = self.mask(Role.PROSTATE) & ~np.any([*zones.values()], axis=0)
+            zones[lacking[0]] = self.masks[Role.PROSTATE] & ~np.any([*zones.values()], axis=0)
         return {} if len(lacking) == 2 else {zone: mask for zone, mask in zones.items() if mask.any()}
 
     @cached_property
@@ -90,9 +81,10 @@ def measure_gland(anatomy: Anatomy, role_of: RoleOf, needed: str = "outline") ->
     if Role.PROSTATE not in roles.values() and not {Role.PERIPHERAL_ZONE, Role.TRANSITION_ZONE} <= {*roles.values()}:
         raise InputError(f"Only part of the prostate is segmented ({', '.join(names)}), so its {needed} is not known.")
     layers = [layer for layer in anatomy.layers if {*names} & {*layer.names.values()}]
-    masks = [layer.table(dict.fromkeys(names, 1), np.dtype(bool))[layer.labels.voxels] for layer in layers]
-    grid = _grid_round(np.concatenate(list(map(_corners_ras, layers, masks))))
-    segmented = anatomy.contains_any(names, grid)
+    voxel_masks = [layer.table(dict.fromkeys(names, 1), np.dtype(bool))[layer.labels.voxels] for layer in layers]
+    grid = _grid_round(np.concatenate(list(map(_corners_ras, layers, voxel_masks))))
+    masks = _sample(anatomy, roles, grid)
+    segmented = np.any([mask for role, mask in masks.items() if role.is_prostate], axis=0)
     lesions = find_lesions(anatomy, role_of)
     near = ndimage.binary_dilation(segmented) if lesions else segmented
     lesions = [lesion for lesion in lesions if _touches(near, grid, lesion.voxels_ras)]
@@ -101,8 +93,19 @@ def measure_gland(anatomy: Anatomy, role_of: RoleOf, needed: str = "outline") ->
         in_lesion |= lesion.shape.contains_any(lesion.shape.names, grid)
     # Slice by slice, since the urethra is open at both ends.
     inside = ndimage.binary_fill_holes(segmented | in_lesion, ndimage.generate_binary_structure(2, 1)[..., None])
-    volume_mm3 = _exact_volume_mm3(layers, masks, names) + (inside & ~segmented).sum() * GRID_MM**3
-    return Gland(anatomy, roles, float(volume_mm3 / 1000), grid, inside, lesions, in_lesion)
+    volume_mm3 = _exact_volume_mm3(layers, voxel_masks, names) + (inside & ~segmented).sum() * GRID_MM**3
+    segments = [*names, *dict.fromkeys(lesion.shape.names[0] for lesion in lesions)]
+    return Gland(segments, float(volume_mm3 / 1000), grid, inside, masks, lesions, in_lesion)
+
+
+def _sample(anatomy: Anatomy, roles: dict[str, Role], grid_ras: Array) -> dict[Role, Array]:
+    masks = {role: np.zeros(grid_ras.shape[:-1], bool) for role in (Role.PROSTATE, *ZONES, Role.URETHRA)}
+    for layer in anatomy.layers:
+        if wanted := {label: roles[name] for label, name in layer.names.items() if roles[name] in masks}:
+            labels = layer.labels_at(grid_ras)
+            for label, role in wanted.items():
+                masks[role] |= labels == label
+    return masks
 
 
 def _corners_ras(layer: LabelLayer, mask: Array) -> Array:

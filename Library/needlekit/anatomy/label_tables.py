@@ -16,8 +16,9 @@ def read_label_table(path: Path) -> dict[int, str]:
     if not path.name.lower().endswith((".nii", ".nii.gz")):
         return {}
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        has_extensions = any(file.read(HEADER_BYTES + 4)[HEADER_BYTES:])
-        table = has_extensions and re.search(rb"<LabelTable>.*?</LabelTable>", file.read(MAX_EXTENSION_BYTES), re.DOTALL)
+        if not any(file.read(HEADER_BYTES + 4)[HEADER_BYTES:]):
+            return {}  # These four bytes say whether extensions follow.
+        table = re.search(rb"<LabelTable>.*?</LabelTable>", file.read(MAX_EXTENSION_BYTES), re.DOTALL)
     if not table:
         return {}
     try:

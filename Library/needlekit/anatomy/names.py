@@ -4,16 +4,19 @@ import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
-from needlekit.anatomy.roles import BodyRegion, Role
+from needlekit.anatomy.roles import REGION_OF_ROLE, BodyRegion, Role
 from needlekit.anatomy.vocabulary import ORGANS, SNOMED_CODES, WORDS
 
 _CAMEL_CASE = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
-# As in "non-tumour prostate" and "Prostate (lesion excluded)".
-_DENIED = re.compile(r"\b(non|not|no|peri) \w+( zone)?|\w+ (excluded|removed|subtracted|free|sparing|spared|included)\b")
+_LEFT_OUT = "(excluded|removed|subtracted|free|sparing|spared|included)"
+# As in "Prostate (lesion excluded)". A case of the PROSTATEx collection is named after it, whatever was outlined.
+_ASIDE = re.compile(rf"[(\[,;][^(\[,;]*{_LEFT_OUT}\b|prostatex(?![a-z])", re.IGNORECASE)
+# As in "non-tumour prostate" and "lesion-free PZ".
+_DENIED = re.compile(rf"\b(non|not|no|peri) \w+( zone)?|\b(\w+ and )?\w+ {_LEFT_OUT}\b")
 # What follows one of these says where a segment lies, or what it takes in or leaves out, and not what it is.
 _RELATION = re.compile(
-    r"\b(near|abut\w*|adjacent|beside|behind|around|at|by|to|with|without|w|wo|minus|sans|(ex|in)cl\w*|except)\b"
-    r"|(?<=prostate) (and|plus)\b"
+    r"\b(near|abut\w*|adjacent|beside|behind|around|at|by|to|with|without|w ?o|minus|sans|(ex|in)cl\w*|exc(ept)?)\b"
+    r"|(?<=prostate) (and|plus|w)\b"
 )
 _PLACEHOLDER = re.compile(r"(segment|label)[ _]?\d*(_\d+)?( of file \d+)?", re.IGNORECASE)
 _FILE_SUFFIXES = re.compile(r"(\.(seg|nii|gz|nrrd|nhdr|mha|mhd|hdr|img))+$", re.IGNORECASE)
@@ -21,8 +24,7 @@ _FILE_SUFFIXES = re.compile(r"(\.(seg|nii|gz|nrrd|nhdr|mha|mhd|hdr|img))+$", re.
 
 def _subject(name: str) -> str:
     """The words that say what the segment is."""
-    # A case of the PROSTATEx collection is named after it, whatever was outlined.
-    spaced = _CAMEL_CASE.sub(" ", re.sub("(?i)prostatex(?![a-z])", "", name)).replace("+", " and ")
+    spaced = _CAMEL_CASE.sub(" ", _ASIDE.sub(" ", name)).replace("+", " and ")
     words = _DENIED.sub("", " ".join(re.findall(r"[^\W\d_]+", spaced.lower())))
     return " ".join(_RELATION.split(words)[0].split())
 
@@ -31,12 +33,15 @@ def _says(subject: str, pattern: str) -> bool:
     return bool(re.search(rf"\b({pattern})(e?s)?\b", subject))
 
 
+def _roles_named(subject: str) -> list[Role]:
+    return [role for role, pattern in WORDS if _says(subject, pattern)]
+
+
 @lru_cache(maxsize=1024)
 def suggested_role(name: str) -> Role:
-    subject = _subject(name)
-    roles = [role for role, pattern in WORDS if _says(subject, pattern)] or [Role.UNKNOWN]
-    # A "lesion by the vein" is no vein, but a "bone lesion" stops a needle, and "muscle mass" is muscle.
-    if Role.LESION in roles and not {Role.BONE, Role.SOFT_TISSUE} & {*roles} and not _says(subject, "(muscle|fat) mass"):
+    roles = _roles_named(_subject(name)) or [Role.UNKNOWN]
+    # A "rectal wall lesion" is no rectum, but a "bone lesion" stops a needle, and a "BPH nodule" is no target.
+    if Role.LESION in roles and not {Role.BONE, Role.SOFT_TISSUE} & {*roles}:
         return Role.LESION
     if roles[0] is Role.PERIPHERAL_ZONE and Role.TRANSITION_ZONE in roles:
         return Role.PROSTATE
@@ -51,9 +56,11 @@ def hinted_role(name: str, hints: Mapping[str, Role]) -> Role:
 
 @lru_cache(maxsize=1024)
 def suggested_region(name: str) -> BodyRegion | None:
-    """Where an organ with no role of its own lies."""
+    """Of the organ that the name speaks of, as "kidney" and "liver tumour" do."""
     subject = _subject(name)
-    return next((region for region, pattern in ORGANS.items() if _says(subject, pattern)), None)
+    regions = [REGION_OF_ROLE[role] for role in _roles_named(subject) if role in REGION_OF_ROLE]
+    regions += [region for region, pattern in ORGANS.items() if _says(subject, pattern)]
+    return next(iter(regions), None)
 
 
 def coded_role(terminology: str) -> Role:

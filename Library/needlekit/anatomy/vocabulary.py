@@ -31,10 +31,13 @@ WORDS = (
     (
         Role.VESSEL,
         "arter(y|ies)|vein|vena|venous|vessel|capillary|aorta|ivc|svc|plexus|aneurysm|(brachiocephalic|co?eliac) trunk"
-        "|carotid|jugular|sinotubular|pul (annulus|bifurcation|start)",
+        "|carotid|jugular|sinotubular|pul",
     ),
-    (Role.HEART, r"heart|cardiac|myocardium|pericard\w*|atri(um|al)|\w*ventricular|(left|right) ventricle"),
-    (Role.HEART, "interatrial|valve|coronary cusp|^annulus( proper)?$"),
+    (
+        Role.HEART,
+        r"heart|cardiac|myocardium|pericard\w*|atri(um|al)|auricular appendage|\w*ventricular|(left|right) ventricle",
+    ),
+    (Role.HEART, "interatrial|valve|cusp|^annulus( proper)?$"),
     (Role.FAT, "fat|fatty|adipose|subcutaneous|ischio(rectal|anal)|mesorectum"),
     (
         Role.PELVIC_FLOOR,
@@ -52,23 +55,24 @@ WORDS = (
     (Role.OTHER_ORGAN, "cartilage|dis[ck]|meniscus|renal pelvis|kidney pelvis"),
     (
         Role.BONE,
-        "(jaw|hip)?bone|bony|skeleton|^((left|right|[lr]) )?(hemi ?)?pelvis( (left|right|[lr]))?$|pubi[sc]|symphysis|hip"
-        "|femur|femora|femoral ?(head|neck)|acetabul(um|a)|sacrum|coccyx|ischi(um|al)|ilium|iliac (crest|wing)"
+        "(jaw|hip)?bone|bony|skeleton|^((left|right|[lr]) )?(hemi ?)?pelvis( (left|right|[lr]))?$|pubi[sc]|symphysis"
+        "|hip|femur|femora|femoral ?(head|neck)|acetabul(um|a)|sacrum|coccyx|ischi(um|al)|ilium|iliac (crest|wing)"
         "|vertebra[el]?|spine|spinal column|rib|sternum|scapula|clavic(le|ula)|humerus|ulna|radius|(meta)?(carp|tars)al"
-        "|phalanges|patella|tibia|fibula|skull|mandible|maxilla|zygoma(tic)?|styloid|hyoid|hard palate|tooth|teeth"
+        "|carpus|phalan(x|ges)"
+        "|patella|tibia|fibula|skull|mandible|maxilla|zygoma(tic)?|styloid|hyoid|hard palate|tooth|teeth"
         "|incisor|canine|(pre)?molar|^(bridge|crown|implant)$",
     ),
     (
         Role.LESION,
-        r"lesion|tumou?r|neoplas\w+|cancer|\w*carcinoma|malignan\w+|metastas[ie]s|nodule|(?<!tissue )mass|pi ?rads"
-        r"|gtv[pn]?|(cs ?)?p ?ca|^(prostate |index )?target$",
+        r"lesion|tumou?r|neoplas\w+|cancer|\w*carcinoma|malignan\w+|metastas[ie]s|nodule|pi ?rads|gtv[pn]?|(cs ?)?p ?ca"
+        "|(?<!tissue )(?<!muscle )(?<!fat )mass|^(prostate |index )?target$",
     ),
     (Role.URETHRA, "urethra|urethral|foley"),
     (Role.SEMINAL_VESICLE, r"seminal ?ves\w*|sv"),
     (Role.RECTUM, "(ano)?rectum|(endo)?rectal|anus|anal"),
     (Role.BOWEL, "colon|sigmoid|(small|large)?bowel|intestine|duodenum|jejunum|ileum|ca?ecum|appendix"),
     (Role.OTHER_ORGAN, "|".join(ORGANS.values())),
-    (Role.OTHER_ORGAN, "o?esophagus|trachea|ureter|ventricle|lymph ?node|periti?one(um|al)|diaphragm|organ|oar"),
+    (Role.OTHER_ORGAN, "o?esophagus|trachea|ureter|ventricle|lymph ?node|periti?one(um|al)|diaphragm"),
     (Role.LUNG, "lung|pleura|pleural"),
     (Role.BLADDER, "(urinary)?bladder"),
     (Role.PERIPHERAL_ZONE, "peripheral(zone)?|[lr]?pz(a|pl|pm)?"),
@@ -78,6 +82,7 @@ WORDS = (
     (Role.PROSTATE, "prostate|whole ?gland|^gland$|wg"),
     (Role.LIVER, "liver"),
     (Role.SKIN, "skin|dermis"),
+    (Role.OTHER_ORGAN, "organ|oar"),
     (Role.PHANTOM, "phantom|gel|pvc"),
     (Role.SOFT_TISSUE, "(soft|connective) tissue|breast|abdominal cavity|^(body( trunc| extremities)?|face|head)$"),
 )

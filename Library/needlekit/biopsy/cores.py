@@ -39,7 +39,7 @@ def _room(gland: Gland) -> tuple[Array, Array]:
     """On the grid: what is clear of the urethra if that is segmented, and how far short of clear of the capsule."""
     depths_mm = ndimage.distance_transform_edt(gland.inside, GRID_MM) - GRID_MM / 2
     clear, shortfalls_mm = gland.inside, np.maximum(CAPSULE_MARGIN_MM - depths_mm, 0)
-    if (urethra := gland.mask(Role.URETHRA)).any():
+    if (urethra := gland.masks[Role.URETHRA]).any():
         clear = clear & (ndimage.distance_transform_edt(~urethra, GRID_MM) > URETHRA_MARGIN_MM + GRID_MM)
     if (clear & (shortfalls_mm == 0)).sum() < 100:
         raise InputError("The prostate's segments are too thin to hold cores.")
@@ -112,7 +112,7 @@ def placement_note(scheme: str, gland: Gland, cores_ras: Array) -> str:
         notes.append(f"{count} of the {SYSTEMATIC_CORES} systematic cores are centred in the peripheral zone.")
     elif scheme in PATTERNS:
         notes.append("The zones are not segmented, so the cores are placed by the gland's outline alone.")
-    if gland.mask(Role.URETHRA).any():
+    if gland.masks[Role.URETHRA].any():
         notes.append("The added cores' middles keep clear of the urethra.")
     else:
         notes.append("The urethra is not segmented, so the cores' distance from it is not assessed.")

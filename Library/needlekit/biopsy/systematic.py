@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from needlekit.anatomy.gland import GRID_MM, Gland, slab
 from needlekit.anatomy.roles import Role
@@ -13,9 +14,12 @@ from needlekit.arrays import Array
 from needlekit.biopsy.score import SYSTEMATIC, TRANSPERINEAL
 
 CORE_LENGTH_MM = 18.0
-VOLUME_BELOW = {"apex": 0.18, "mid": 0.5, "base": 0.82}
+VOLUME_BELOW = (0.18, 0.5, 0.82)
 """The share of the gland's volume that lies below each level's cores."""
-SPACING_MM = 8.0
+SPACING_MM, LEAST_SPACING_MM = 8.0, 4.9
+"""Between the middles of two cores: what is sought, and what the peripheral zone must leave room for."""
+LEAST_NOTCH_SHARE = 0.2
+"""Where less of a core would lie in the peripheral zone, the zone is too slight to aim at."""
 # What each drawback of a place costs, in millimetres of distance from where the pattern puts the core.
 EMPTY_NOTCH_COST, CAPSULE_COST_PER_MM, CROWDING_COST_PER_MM = 12.0, 3.0, 3.0
 
@@ -43,9 +47,8 @@ PATTERNS = {
 """The cores of one side."""
 
 
-def _by_outline(gland: Gland, sign: int, height_mm: float, column: Column) -> tuple[Array, float]:
+def _by_outline(section: Array, sign: int, height_mm: float, column: Column) -> tuple[Array, float]:
     """Where the gland's outline alone puts a core, and the midline at that height."""
-    section = gland.section(height_mm)
     midline = section[:, 0].mean()
     right = midline + sign * column.outward * (sign * (section[:, 0] - midline)).max()
     line = slab(section, 0, right)[:, 1]
@@ -59,27 +62,40 @@ def _notch_shares(tissue: Array) -> Array:
 
 def systematic_cores(scheme: str, gland: Gland, clear: Array, shortfalls_mm: Array) -> tuple[Array, list[str]]:
     """The middles and their labels. On the grid, `clear` is where one may lie, `shortfalls_mm` too near the capsule."""
-    points_ras, is_deep = gland.grid_ras[clear], shortfalls_mm[clear] == 0
-    levels = level_indices(gland, points_ras[:, 2])
-    heights_mm = dict(zip(VOLUME_BELOW, np.quantile(gland.points_ras[:, 2], [*VOLUME_BELOW.values()]), strict=True))
     peripheral = gland.zones.get(Role.PERIPHERAL_ZONE, np.zeros_like(clear))
-    in_peripheral = peripheral[clear]
-    peripheral_costs = (EMPTY_NOTCH_COST * (1 - _notch_shares(peripheral)) + CAPSULE_COST_PER_MM * shortfalls_mm)[clear]
-    placed: dict[str, Array] = {}
-    for (side, sign), level, column in product((("R", 1), ("L", -1)), LEVELS, PATTERNS[scheme]):
-        if level not in column.levels:
+    shares = _notch_shares(peripheral)
+    usable = clear & peripheral & (shares >= LEAST_NOTCH_SHARE)
+    zone_ras = gland.grid_ras[usable]
+    zone_levels = level_indices(gland, zone_ras[:, 2])
+    # The peripheral zone is often thinner than two margins from the capsule, so there the margin is only a cost.
+    zone_costs = EMPTY_NOTCH_COST * (1 - shares[usable]) + CAPSULE_COST_PER_MM * shortfalls_mm[usable]
+    deep = clear & (shortfalls_mm == 0)
+    deep_ras, deep_costs = gland.grid_ras[deep], EMPTY_NOTCH_COST * peripheral[deep]
+    heights_mm = np.quantile(gland.points_ras[:, 2], VOLUME_BELOW)
+    sections = [gland.section(height_mm) for height_mm in heights_mm]
+    points: list[Array] = []
+    labels, is_free = [], np.ones(len(zone_ras), bool)
+    for (side, sign), level, column in product((("R", 1), ("L", -1)), range(len(LEVELS)), PATTERNS[scheme]):
+        if LEVELS[level] not in column.levels:
             continue
-        ideal_ras, midline = _by_outline(gland, sign, heights_mm[level], column)
-        in_sector = (sign * (points_ras[:, 0] - midline) > GRID_MM) & (levels == LEVELS.index(level))
-        # The peripheral zone is often thinner than two margins from the capsule, so there the margin is only a cost.
-        if column.is_peripheral and (possible := in_sector & in_peripheral).any():
-            costs = peripheral_costs[possible]
+        ideal_ras, midline = _by_outline(sections[level], sign, heights_mm[level], column)
+        on_side, level_name = is_free & (sign * (zone_ras[:, 0] - midline) > GRID_MM), LEVELS[level]
+        if column.is_peripheral and on_side.any():
+            at_level = on_side & (zone_levels == level)
+            possible = at_level if at_level.any() else on_side
+            points.append(_best(zone_ras[possible], zone_costs[possible], ideal_ras, points))
+            # In a very large gland the zone may stop short of the base.
+            if (reached := level_indices(gland, points[-1][2])) != level:
+                level_name = f"{LEVELS[reached]} (for {level_name})"
         else:
-            possible = is_deep & ~in_peripheral if (is_deep & ~in_peripheral).any() else is_deep
-            costs = np.zeros(possible.sum())
-        candidates = points_ras[possible]
-        costs += np.linalg.norm(candidates - ideal_ras, axis=1)
-        for other in placed.values():
-            costs += CROWDING_COST_PER_MM * np.maximum(SPACING_MM - np.linalg.norm(candidates - other, axis=1), 0)
-        placed[f"{side} {column.name} {level}"] = candidates[np.round(costs, 6).argmin()]
-    return np.array(list(placed.values())), list(placed)
+            points.append(_best(deep_ras, deep_costs, ideal_ras, points))
+        is_free &= np.linalg.norm(zone_ras - points[-1], axis=1) > LEAST_SPACING_MM
+        labels.append(f"{side} {column.name} {level_name}")
+    return np.array(points), labels
+
+
+def _best(candidates_ras: Array, costs: Array, ideal_ras: Array, placed_ras: list[Array]) -> Array:
+    costs = costs + np.linalg.norm(candidates_ras - ideal_ras, axis=1)
+    likely = np.flatnonzero(costs <= costs.min() + 2 * SPACING_MM)
+    crowding_mm = np.maximum(SPACING_MM - cdist(candidates_ras[likely], np.reshape(placed_ras, (-1, 3))), 0).sum(axis=1)
+    return candidates_ras[likely[np.round(costs[likely] + CROWDING_COST_PER_MM * crowding_mm, 6).argmin()]]

@@ -41,9 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _image_files(args: argparse.Namespace) -> ImageFiles:
     found = ImageFiles.among(files_under(args.images)) if args.images else ImageFiles()
+    stated = {tissue_name(tissue): Path(file) for tissue, file in args.probability}
+    if len(stated) < len(args.probability):
+        raise InputError("--probability is given twice for one tissue, and only one can be used.")
     return replace(
         found,
-        probabilities=found.probabilities | {tissue_name(tissue): Path(file) for tissue, file in args.probability},
+        probabilities=found.probabilities | stated,
         segmentations=[] if args.segmentations else found.segmentations,
         fibre_directions=args.fibre_directions or found.fibre_directions,
         fibre_density=args.fibre_density or found.fibre_density,
@@ -68,6 +71,7 @@ def run(args: argparse.Namespace) -> Output:
         if method.reads_images:
             images = files.load() if has_images else case.load_images()
             images = replace(images, segmentation=anatomy(args)) if args.segmentations else images
+        notes += images.segmentation.remarks if images.segmentation else []
         for track in case.tracks:
             started = time.perf_counter()
             predictions.append(

@@ -139,15 +139,21 @@ def add_plan_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def plan_settings(args: argparse.Namespace, anatomy: Anatomy) -> PlanSettings:
-    stored = read_priors(args.priors).spelled_as(anatomy.tissue_names) if args.priors else None
+    stored = read_priors(args.priors) if args.priors else None
     settings = PlanSettings().in_scenario(args.scenario or (stored.scenario if stored else "patient"))
     tissues = settings.tissues
     if stored:
         tissues = replace(tissues, chosen=stored.chosen) if args.scenario else stored
+    tissues = tissues.for_anatomy(anatomy)
+    stated = set()
     for text in args.prior:
         typed, value = _split(text, "SEGMENT=PRIOR")
         name = segment(typed, anatomy)
         is_number = not value[0].isalpha()
+        # A stiffness may follow a preset, and then both are used.
+        if (name, True) in stated or (name, is_number) in stated:
+            raise InputError(f'--prior is given twice for "{name}". Give a preset, a stiffness, or both in that order.')
+        stated.add((name, is_number))
         tissue = replace(tissues[name], prior=parse_prior(value)) if is_number else Tissue.of(value.lower())
         tissues = tissues.choosing(name, tissue)
     for name in (segment(typed, anatomy) for typed in args.avoid):
@@ -163,8 +169,4 @@ def plan_settings(args: argparse.Namespace, anatomy: Anatomy) -> PlanSettings:
 
 
 def segment(typed: str, anatomy: Anatomy) -> str:
-    names = anatomy.tissue_names
-    matches = [typed] if typed in names else [name for name in names if name.casefold() == typed.casefold()]
-    if len(matches) != 1:
-        raise InputError(f'There is no segment "{typed}". There are: {", ".join(names)}.')
-    return matches[0]
+    return anatomy.find(typed)

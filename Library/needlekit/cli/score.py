@@ -32,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     cores.add_argument("--segmentation", dest="segmentations", type=Path, nargs="+", metavar="FILE")
     cores.add_argument("--names", action="append", default=[], metavar="LABEL=NAME,...", help="once for each file")
     cores.add_argument("--target", type=float, nargs=3, action="append", metavar=("R", "A", "S"), help="once a lesion")
-    cores.add_argument("--scheme", choices=[*wording.TITLES, TRANSPERINEAL], help="the cores to place (default: the recommended ones)")
+    cores.add_argument(
+        "--scheme", choices=[*wording.TITLES, TRANSPERINEAL], help="the cores to place (default: the recommended ones)"
+    )
     add_budget(parser)
     add_model(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="a cohort's scores (.csv), or his cores (.mrk.json)")
@@ -58,16 +60,18 @@ def _score_cohort(args: argparse.Namespace, model: Model) -> Output:
     return Output(None, f"{table}\n\n{wording.model_sentence(model)}")
 
 
-def _gland(args: argparse.Namespace) -> "Gland | None":
+def _gland(args: argparse.Namespace) -> tuple["Gland | None", list[str]]:
+    """And the remarks on its files."""
     if not args.segmentations:
         if args.out or args.scheme or args.names:
             raise InputError("Cores are placed in his gland, so --out, --scheme and --names need --segmentation.")
-        return None
+        return None, []
     # Imported here, since the image libraries take longer to load than all the rest takes to run.
     from needlekit.biopsy.gland import find_gland
-    from needlekit.cli.options import anatomy
+    from needlekit.cli import options
 
-    return find_gland(anatomy(args))
+    anatomy = options.anatomy(args)
+    return find_gland(anatomy), list(anatomy.remarks)
 
 
 def _lesion_count(args: argparse.Namespace, gland: "Gland | None") -> int:
@@ -102,7 +106,7 @@ def _cores(args: argparse.Namespace, gland: "Gland", scheme: str) -> tuple[list[
 
 
 def _score_man(args: argparse.Namespace, model: Model) -> Output:
-    gland = _gland(args)
+    gland, remarks = _gland(args)
     started = time.perf_counter()
     inputs = {name: getattr(args, name) for name in INPUTS}
     if gland and args.volume is None:
@@ -110,7 +114,7 @@ def _score_man(args: argparse.Namespace, model: Model) -> Output:
     score = score_man(**inputs, lesions=_lesion_count(args, gland), model=model, budget_percent=args.budget)
     unused = [name for name, value in inputs.items() if value is not None and name not in model.needed]
     data = score.record() | {"unused": unused, "model": {"name": model.name, "auc": model.validation.auc}}
-    data["warnings"] = remarks = list(gland.anatomy.remarks) if gland else []
+    data["warnings"] = remarks
     paragraphs = [
         "\n".join(filter(None, [wording.headline(score), *score.reasons, wording.eau_sentence(score), *remarks])),
         columns(wording.OPTION_HEADER, wording.option_rows(score)),

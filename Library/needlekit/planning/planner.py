@@ -83,7 +83,8 @@ def plan_path(
         )
     settings.mechanics.check_reach(depth_mm)
 
-    structures = settings.tissues.structures(anatomy.names)
+    settings = replace(settings, tissues=settings.tissues.for_anatomy(anatomy))
+    structures = settings.tissues.structures(anatomy.names, settings.tissues.region_at(anatomy, target_ras))
     layers, bone_depth_mm = _straight_line(anatomy, entry_ras, direction, structures["Bone"])
     draws = draw_insertions(anatomy, entry_ras, direction, depth_mm, settings)
     depths_mm = draws.line.depths_mm
@@ -160,7 +161,7 @@ def _straight_line(
 
 
 def _input_warnings(anatomy: Anatomy, line: Bundle, layers: list[PathLayer], settings: PlanSettings) -> list[str]:
-    warnings = []
+    warnings = list(anatomy.remarks)
     before_entry = Bundle.straight(line.origin_ras, line.frame[2], np.array([-SKIN_TOLERANCE_MM]))
     if (outside := anatomy.tissue_names[anatomy.tissue_along(before_entry)[0, 0]]) != UNSEGMENTED:
         warnings.append(

@@ -136,8 +136,7 @@ class Tissues:
         return replace(self, chosen=carried | {name: self.chosen[name] for name in self.chosen if name not in given_up})
 
     def _region_of(self, name: str) -> BodyRegion | None:
-        role = self.role(name)
-        return suggested_region(name) if role is Role.OTHER_ORGAN else REGION_OF_ROLE.get(role)
+        return REGION_OF_ROLE.get(self.role(name)) or suggested_region(name)
 
     def _regions(self, names: Iterable[str]) -> list[BodyRegion]:
         found = set(map(self._region_of, names))

@@ -77,6 +77,7 @@ def guide(
         " Check its hole and its tip."
         for needle in belief.unexplained
     ]
+    warnings += case.anatomy.remarks if case.anatomy else []
     warnings += reliability_warnings(belief.steep_share, None, None)
     if case.skin_mm is None:
         warnings.append("The skin's distance from the template is not given, and is taken as 2 to 42 mm.")

@@ -102,6 +102,22 @@ class BiopsyTest(PanelTest):
         self.settle()
         self.assertIn("is not assessed", self.ui.placedLabel.text)
 
+    def test_systematic_cores_use_the_zones_and_the_guideline_is_quoted(self):
+        self.open_case()
+        self.type_man(pirads="4")
+        self.assertIn("Quoted from the EAU", self.ui.guidelineLabel.text)
+        self.click(self.ui.placeButton)
+        self.assertIn("12 of the 12 systematic cores", self.ui.placedLabel.text)
+        self.assertTrue(self.module.panels["Tissues"].anatomy().contains("Peripheral zone", self.cores()[1:]).all())
+        self.ui.schemeBox.activated(self.ui.schemeBox.findText("Transperineal"))
+        self.settle()
+        self.click(self.ui.placeButton)
+        self.assertIn("10 of the 12 systematic cores", self.ui.placedLabel.text)
+        slicer.util.setSliceViewerLayers(background=self.scan, fit=True)
+        self.screenshot("biopsy-transperineal")
+        self.type_man(pirads="3")
+        self.assertFalse(self.ui.guidelineLabel.visible)
+
     def test_a_saved_scene_reopens_whole(self):
         self.open_case()
         self.click(self.ui.placeButton)

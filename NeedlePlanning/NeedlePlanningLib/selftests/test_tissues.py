@@ -8,6 +8,7 @@ from needlekit.planning.tissues import Tissues, read_priors, write_priors
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
 from needlekit.scene.segmentations import set_segment
+from needlekit.volume import Volume, write_volume
 from NeedlePlanningLib.tissues_tab import AVOID, DRAWN, NAME, PRESET
 
 
@@ -29,7 +30,7 @@ class TissuesTest(PanelTest):
         self.assertFalse(self.ui.nextButton.enabled)
         add_demo_case(slicer.mrmlScene)
         table = self.ui.segmentsTable
-        self.assertEqual(table.cellWidget(self.row("Pelvic floor"), PRESET).currentText, "muscle")
+        self.assertEqual(table.cellWidget(self.row("Pelvic floor"), PRESET).currentText, "pelvic floor")
         self.assertEqual(table.item(self.row("Urethra"), AVOID).checkState(), qt.Qt.Checked)
         self.assertTrue(self.ui.nextButton.enabled)
         self.assert_every_control_has_a_tooltip()
@@ -101,6 +102,32 @@ class TissuesTest(PanelTest):
         slicer.mrmlScene.RemoveNode(nodes[0])
         self.assertEqual(table.cellWidget(self.row("Segment_1"), PRESET).currentText, "lesion")
         self.assertEqual(table.rowCount, 2)
+
+    def test_a_file_its_header_or_a_code_says_what_a_numbered_segment_is(self):
+        ball = ellipsoid((0, 0, 0), 20)
+        write_volume(path := self.folder / "hip_left.nii", Volume(ball.voxels.astype(np.uint8) * 7, ball.ijk_to_ras))
+        node, table = slicer.util.loadSegmentation(str(path)), self.ui.segmentsTable
+        segment = node.GetSegmentation().GetNthSegment(0)
+
+        def tissue():
+            return table.cellWidget(self.row(segment.GetName()), PRESET).currentText
+
+        self.assertEqual(tissue(), "bone")
+        node.SetName("mask")
+        self.assertEqual(tissue(), "unknown")
+        self.assertIn("not assessed", self.ui.hintLabel.text)
+        segment.SetTerminology("Some list~SCT^123037004^Anatomical Structure~SCT^89837001^Bladder~^^~Regions~^^~^^")
+        self.assertEqual((tissue(), self.panel.anatomy().hints), ("bladder", {segment.GetName(): "bladder"}))
+        table.cellWidget(0, PRESET).currentText = "peripheral zone"
+        self.save_and_reopen()
+        self.assertEqual(table.cellWidget(0, PRESET).currentText, "peripheral zone")
+
+        slicer.mrmlScene.Clear()
+        plain, names = path.read_bytes(), b'<LabelTable><Label Key="7">rectum</Label></LabelTable>'
+        header = plain[:108] + np.float32(352 + 96).tobytes() + plain[112:348] + np.int32([1, 96, 0]).tobytes()
+        (self.folder / "total.nii").write_bytes(header + names.ljust(88) + plain[352:])
+        segment = slicer.util.loadSegmentation(str(self.folder / "total.nii")).GetSegmentation().GetNthSegment(0)
+        self.assertEqual(tissue(), "rectum")
 
     def test_a_few_clicks_on_a_bare_scan_make_a_case_to_plan_on(self):
         scan, *others = add_demo_case(slicer.mrmlScene)
