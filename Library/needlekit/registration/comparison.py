@@ -1,0 +1,77 @@
+"""Two scans side by side at one level of detail: how well they agree, and which way each voxel should move."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from needlekit.arrays import Array, transform_points
+from needlekit.registration.detail import LocalMean, detail, points_ras, regridded
+from needlekit.registration.pose import rigid
+from needlekit.registration.sampling import sample
+from needlekit.volume import Volume
+
+VOXEL_BLUR = 0.35
+"""A voxel's own blur, as a standard deviation in voxels."""
+LEAST_MISMATCH = 0.1
+WINDOW_STEPS = 3.5
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    today: Array
+    earlier: Array
+    known: Array
+    mean: LocalMean
+
+    def correlation(self, weight: Array) -> float:
+        energy = np.vdot(weight * self.today, self.today) * np.vdot(weight * self.earlier, self.earlier)
+        return float(np.vdot(weight * self.today, self.earlier) / np.sqrt(energy + 1e-12))
+
+
+class Comparison:
+    """On a grid along today's voxel axes. A pose takes today's points to the earlier scan."""
+
+    def __init__(self, earlier: Volume, today: Volume, pose: Array, step_mm: float) -> None:
+        self.step_mm = step_mm
+        today_blur = _blur_to_match(today, pose[:3, :3].T @ earlier.ijk_to_ras[:3, :3], step_mm)
+        earlier_blur = _blur_to_match(earlier, pose[:3, :3] @ today.ijk_to_ras[:3, :3], step_mm)
+        self.grid = regridded(today, np.maximum(today.spacing_mm[::-1], step_mm), today_blur)
+        self._earlier = regridded(earlier, max(0.6 * step_mm, 1.0), earlier_blur)
+        self.points_ras = points_ras(self.grid)
+
+    def at(self, pose: Array, displacement_mm: Array | float = 0.0) -> Agreement:
+        earlier = sample(self._earlier, transform_points(pose, self.points_ras + displacement_mm), outside=np.nan)
+        known = np.isfinite(earlier) & np.isfinite(self.grid.voxels)
+        mean = LocalMean(self.grid, known, WINDOW_STEPS * self.step_mm)
+        return Agreement(detail(self.grid.voxels, known, mean), detail(earlier, known, mean), known, mean)
+
+    def linearised(self, agreement: Agreement) -> tuple[Array, Array, Array]:
+        """The slope along R, A and S, the residual and the weight of a least-squares problem for a further move."""
+        residual = agreement.today - agreement.earlier
+        slope_ijk = np.stack(np.gradient((agreement.today + agreement.earlier) / 2)[::-1])
+        slope = np.tensordot(np.linalg.inv(self.grid.ijk_to_ras)[:3, :3].T.astype(np.float32), slope_ijk, 1)
+        # Where the scans differ, as in the rectum and the bladder, they have less say.
+        squares = residual**2
+        weight = 1 / (LEAST_MISMATCH + agreement.mean(squares) + 0.25 * squares)
+        return slope, residual, weight * ndimage.binary_erosion(agreement.known, border_value=1)
+
+    def refined(self, pose: Array, importance: Array, rounds: int) -> Array:
+        """The nearest rigid pose of best agreement, by Gauss-Newton steps."""
+        middle = self.points_ras.mean(axis=(0, 1, 2))
+        arms = (self.points_ras - middle).reshape(-1, 3)
+        for _ in range(rounds):
+            slope, residual, weight = self.linearised(self.at(pose))
+            slope = slope.reshape(3, -1).T
+            rows = np.hstack([np.cross(arms, slope), slope])
+            weighted = rows.T * (weight * importance).ravel()
+            turn, shift = np.split(np.linalg.solve(weighted @ rows + 1e-3 * np.eye(6), weighted @ residual.ravel()), 2)
+            pose = pose @ rigid(np.zeros(3), middle) @ rigid(turn, shift) @ rigid(np.zeros(3), -middle)
+        return pose
+
+
+def _blur_to_match(scan: Volume, other_voxel_mm: Array, step_mm: float) -> Array:
+    """Along each axis, what makes this scan as blurred as the other is, and as the grid's step needs."""
+    axes = scan.ijk_to_ras[:3, :3] / scan.spacing_mm
+    wanted_mm = np.maximum(VOXEL_BLUR * np.linalg.norm(axes.T @ other_voxel_mm, axis=1), step_mm / 2)
+    return np.sqrt(np.maximum(wanted_mm**2 - (VOXEL_BLUR * scan.spacing_mm) ** 2, 0))[::-1]

@@ -1,0 +1,88 @@
+"""What two scans of one man have in common: their detail, without shading, contrast or unit of intensity.
+
+A voxel with no data is NaN.
+"""
+
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from needlekit.arrays import Array
+from needlekit.errors import InputError
+from needlekit.registration.separable import along_axes, blur, centred_grid, cubic, positions_in
+from needlekit.volume import Volume
+
+FINEST_MM = 1.0
+SHADING_MM = 10.0
+GREATEST_EXTENT_MM = 280.0
+LEAST_EXTENT_MM = 20.0
+
+
+def corners_ras(volume: Volume) -> Array:
+    return volume.to_ras(list(product(*((0, count - 1) for count in volume.voxels.shape[::-1]))))
+
+
+def points_ras(grid: Volume) -> Array:
+    """The centre of each voxel, as [k, j, i, 3]."""
+    return grid.to_ras(np.moveaxis(np.indices(grid.voxels.shape, np.float32)[::-1], 0, -1))
+
+
+def centre_ras(scan: Volume) -> Array:
+    """The middle of the voxels that have data."""
+    return scan.to_ras(np.array(ndimage.center_of_mass(np.isfinite(scan.voxels)))[::-1])
+
+
+def box_around(scan: Volume, middle_ras: Array, extent_mm: float) -> Volume:
+    return scan.cropped(middle_ras[None], extent_mm / 2)
+
+
+def regridded(scan: Volume, step_mm: float | Array, blur_mm: float | Array) -> Volume:
+    grid, known = centred_grid(scan, step_mm), np.isfinite(scan.voxels)
+    interpolation = map(cubic, positions_in(grid, scan), known.shape)
+    matrices = list(map(np.matmul, interpolation, blur(scan, blur_mm)))
+    share = along_axes(matrices, known.astype(np.float32))
+    total = along_axes(matrices, np.where(known, scan.voxels, 0))
+    return Volume(total / np.where(share > 0.6, share, np.nan), grid.ijk_to_ras)
+
+
+def without_shading(scan: Volume, name: str) -> Volume:
+    """The log of each voxel's brightness over that of its surroundings."""
+    if (scan.spacing_mm * (np.array(scan.voxels.shape[::-1]) - 1)).min() < LEAST_EXTENT_MM:
+        raise InputError(f"{name} is too thin to register: {LEAST_EXTENT_MM:.0f} mm are needed in each direction.")
+    scan = box_around(scan, corners_ras(scan).mean(axis=0), GREATEST_EXTENT_MM)
+    voxels = np.nan_to_num(scan.voxels.astype(np.float32), posinf=0, neginf=0).clip(0)
+    if not np.ptp(voxels):
+        raise InputError(f"{name} is blank.")
+    voxels /= voxels.max()
+    # A resampled scan is padded with zeros, whose edge is no anatomy.
+    spacing_mm = scan.spacing_mm[::-1]
+    patch = (2.0 // spacing_mm * 2 + 1).astype(int)
+    padding = ndimage.maximum_filter(ndimage.minimum_filter(voxels == 0, patch), patch + 2 * (patch > 1))
+    voxels[padding] = np.nan
+    blur_mm = np.sqrt(np.maximum(FINEST_MM**2 - spacing_mm**2, 0)) / 2
+    fine = regridded(Volume(voxels, scan.ijk_to_ras), np.maximum(spacing_mm, FINEST_MM), blur_mm)
+    if not np.isfinite(fine.voxels).any():
+        raise InputError(f"{name} is blank.")
+    surroundings = LocalMean(fine, np.isfinite(fine.voxels), SHADING_MM)(np.nan_to_num(fine.voxels))
+    return Volume(np.log(0.25 + fine.voxels.clip(0) / np.maximum(surroundings, 1e-6)), fine.ijk_to_ras)
+
+
+class LocalMean:
+    """A Gaussian mean over the known voxels, of values that are zero elsewhere."""
+
+    def __init__(self, grid: Volume, known: Array, sigma_mm: float) -> None:
+        self._matrices = blur(grid, sigma_mm)
+        self.share_known = along_axes(self._matrices, known.astype(np.float32))
+        self._scale = 1 / np.maximum(self.share_known, 1e-3)
+
+    def __call__(self, values: Array) -> Array:
+        return along_axes(self._matrices, values) * self._scale
+
+
+def detail(voxels: Array, known: Array, mean: LocalMean) -> Array:
+    """Locally of mean 0, and of variance near 1 unless the scan is flat there. It is 0 where not known."""
+    voxels = np.where(known, voxels, 0)
+    voxels = (voxels - mean(voxels)) * known
+    squares = voxels**2
+    return voxels / np.sqrt(mean(squares) + 0.1 * squares.sum() / max(int(known.sum()), 1) + 1e-8)

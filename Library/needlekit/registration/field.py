@@ -1,0 +1,110 @@
+"""A smooth field of displacements, as a cubic B-spline, and its fit to two scans and to landmarks."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy import fft
+from scipy.sparse.linalg import LinearOperator, cg
+
+from needlekit.arrays import Array, transform_points
+from needlekit.registration.comparison import Comparison
+from needlekit.registration.separable import along_axes, blur, bspline, centred_grid, positions_in
+from needlekit.volume import Volume
+
+NODE_MM = 6.0
+STRETCH_OVER_BENDING = 0.05
+LANDMARK_WEIGHT = 3000.0
+LANDMARK_REACH_MM = 10.0
+LEAST_VOLUME_RATIO = 0.3
+SOLVER_ROUNDS = 20
+
+
+class Field:
+    """Today's point x is the earlier scan's point pose(x + displacement(x))."""
+
+    def __init__(self, region: Volume, pose: Array, landmarks: Array) -> None:
+        self.nodes = centred_grid(region, NODE_MM, margin_steps=3)
+        self.pose = pose
+        shape = self.nodes.voxels.shape
+        self.coefficients_mm = np.zeros((3, *shape), np.float32)
+        # The cosine transform makes the cost of bending a product with one number for each frequency.
+        self._to_cosines = [fft.dct(np.eye(count, dtype=np.float32), axis=0, norm="ortho") for count in shape]
+        laplacian = sum(np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(count) / count) for count in shape)))
+        self._bending = np.asarray(laplacian * (laplacian + STRETCH_OVER_BENDING), np.float32)
+        self._landmarks_ras = landmarks[:, 1]
+        self._landmark_moves_mm = transform_points(np.linalg.inv(pose), landmarks[:, 0]) - landmarks[:, 1]
+        bases = map(bspline, self.nodes.to_ijk(self._landmarks_ras).T[::-1], shape)
+        self._landmark_basis = np.einsum("nk,nj,ni->nkji", *bases).astype(np.float32)
+
+    def basis(self, grid: Volume) -> list[Array]:
+        return list(map(bspline, positions_in(grid, self.nodes), self.nodes.voxels.shape))
+
+    def displacement_mm(self, grid: Volume) -> Array:
+        return np.moveaxis(along_axes(self.basis(grid), self.coefficients_mm), 0, -1)
+
+    def fit(self, comparison: Comparison, stiffness: float, rounds: int) -> None:
+        """Gauss-Newton steps. Each node takes the curvature of the voxels round it as its own."""
+        to_nodes = [matrix.T for matrix in self.basis(comparison.grid)]
+        say = np.full(comparison.grid.voxels.shape, np.prod(comparison.grid.spacing_mm), np.float32)
+        say *= comparison.step_mm**2 / NODE_MM**3
+        for point in self._landmarks_ras:  # The user knows better than the scans there.
+            say *= 1 - np.exp(-((comparison.points_ras - point) ** 2).sum(axis=-1) / (2 * LANDMARK_REACH_MM**2))
+        for _ in range(rounds):
+            slope, residual, weight = comparison.linearised(
+                comparison.at(self.pose, self.displacement_mm(comparison.grid))
+            )
+            weighted = slope * (weight * say)
+            curvature = np.empty((3, *self.coefficients_mm.shape), np.float32)
+            for a, b in combinations_with_replacement(range(3), 2):
+                curvature[a, b] = curvature[b, a] = along_axes(to_nodes, weighted[a] * slope[b])
+            self.coefficients_mm += self._step(curvature, along_axes(to_nodes, weighted * residual), stiffness)
+            self._unfold()
+
+    def _filtered(self, values: Array, gains: Array) -> Array:
+        return along_axes([matrix.T for matrix in self._to_cosines], gains * along_axes(self._to_cosines, values))
+
+    def _step(self, curvature: Array, pull: Array, stiffness: float) -> Array:
+        def resistance(values: Array) -> Array:
+            at_landmarks = np.tensordot(values, self._landmark_basis, [(1, 2, 3)] * 2)
+            held = np.tensordot(LANDMARK_WEIGHT * at_landmarks, self._landmark_basis, 1)
+            return self._filtered(values, stiffness * self._bending) + held
+
+        shape, size = pull.shape, pull.size
+        pull = pull + np.tensordot(LANDMARK_WEIGHT * self._landmark_moves_mm.T, self._landmark_basis, 1)
+        compliance = 1 / (stiffness * self._bending + np.trace(curvature).mean() / 3 + 1e-4)
+
+        def system(flat: Array) -> Array:
+            return ((curvature * flat.reshape(shape)).sum(axis=1) + resistance(flat.reshape(shape))).ravel()
+
+        step, _ = cg(
+            LinearOperator((size, size), system, dtype=np.float32),
+            (pull - resistance(self.coefficients_mm)).astype(np.float32).ravel(),
+            maxiter=SOLVER_ROUNDS + 3 * len(self._landmarks_ras),
+            M=LinearOperator((size, size), lambda flat: self._filtered(flat.reshape(shape), compliance), dtype="f"),
+        )
+        return step.reshape(shape)
+
+    def _unfold(self) -> None:
+        """Smooth the field wherever it squeezes tissue more than tissue can be squeezed."""
+        smoothing = blur(self.nodes, NODE_MM)
+        while (squeezed := least_volume_ratio(self.coefficients_mm, self.nodes) < LEAST_VOLUME_RATIO).any():
+            share = np.minimum(8 * along_axes(smoothing, squeezed.astype(np.float32)), 1)
+            self.coefficients_mm += share * (along_axes(smoothing, self.coefficients_mm) - self.coefficients_mm)
+
+
+def least_volume_ratio(coefficients_mm: Array, nodes: Volume) -> Array:
+    """At each node, the lesser Jacobian determinant from differences with the nodes before it and after it.
+
+    The spline's own slopes are averages of these differences.
+    """
+    to_ijk = np.linalg.inv(nodes.ijk_to_ras)[:3, :3].astype(np.float32)
+    padded = np.pad(np.tensordot(to_ijk[::-1], coefficients_mm, 1), [(0, 0)] + [(1, 1)] * 3, "edge")
+    ratios = []
+    for side in (slice(1, None), slice(None, -1)):
+        columns = []
+        for axis in range(3):
+            inner = [side if each == axis else slice(1, -1) for each in range(3)]
+            columns.append(np.diff(padded, axis=axis + 1)[:, *inner])
+            columns[axis][axis] += 1
+        ratios.append((columns[0] * np.cross(columns[1], columns[2], axis=0)).sum(axis=0))
+    return np.minimum(*ratios)

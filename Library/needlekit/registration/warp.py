@@ -1,0 +1,120 @@
+"""The result of a deformable registration: what carries points and images from an earlier scan to today's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from needlekit.arrays import Array, transform_points
+from needlekit.directions import in_words
+from needlekit.errors import InputError
+from needlekit.registration.detail import points_ras
+from needlekit.registration.pose import turn_deg
+from needlekit.registration.sampling import sample
+from needlekit.registration.separable import centred_grid
+from needlekit.volume import Volume, check_size
+
+ERROR_PER_MM_UNSEEN = 0.3
+"""How fast the error grows with the distance from what both scans show."""
+MAX_INVERSION_ROUNDS = 400
+VOXELS_AT_ONCE = 2_000_000
+FIELD_STEP_MM = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    rigid: Array
+    """The rigid motion from the earlier scan to today's that is nearest to the warp round `centre_ras`."""
+    centre_ras: Array
+    """On today's scan, the middle of what both scans show."""
+    pose: Array
+    """Today's point x is the earlier scan's point pose(x + displacement(x))."""
+    coefficients_mm: Array
+    """The displacement's cubic B-spline along R, A and S, as [3, k, j, i] on the grid of `errors`."""
+    errors: Volume
+    """The 95% error in mm, on today's scan."""
+    today_shape: Array
+    today_ijk_to_ras: Array
+    deformation_mm: float
+    """The most that the warp departs from `rigid` round the centre."""
+    match: float
+    """The correlation of the two scans' fine detail round the centre."""
+
+    @property
+    def sentence(self) -> str:
+        earlier_ras = self.carry_back(self.centre_ras)
+        return (
+            f"The anatomy lies {in_words(self.centre_ras - earlier_ras)} of where the earlier scan had it, "
+            f"turned {turn_deg(self.rigid):.0f}° and deformed by up to {self.deformation_mm:.0f} mm. "
+            f"A point near the middle is carried to within {self.error95_mm(earlier_ras):.1f} mm (95%)."
+        ).replace("less than 1 mm of", "within 1 mm of")
+
+    def carry(self, points_ras: ArrayLike) -> Array:
+        """From the earlier scan to today's."""
+        points = np.asarray(points_ras, dtype=float)
+        wanted = transform_points(np.linalg.inv(self.pose), points.reshape(-1, 3))
+        found, unsettled = wanted.copy(), np.arange(len(wanted))
+        for _ in range(MAX_INVERSION_ROUNDS):
+            miss = wanted[unsettled] - found[unsettled] - self._displacement_mm(found[unsettled])
+            found[unsettled] += 0.5 * miss
+            unsettled = unsettled[np.abs(miss).max(axis=1, initial=0) > 1e-4]
+            if not len(unsettled):
+                return found.reshape(points.shape)
+        raise InputError("The registration is too distorted there to carry a point. Correct it with landmarks.")
+
+    def carry_back(self, points_ras: ArrayLike) -> Array:
+        """From today's scan to the earlier one."""
+        points = np.asarray(points_ras, dtype=float)
+        return transform_points(self.pose, points + self._displacement_mm(points))
+
+    def error95_mm(self, points_ras: ArrayLike) -> Array:
+        """For points of the earlier scan: the distance from where they are carried that holds the truth in 95%."""
+        carried = self.carry(points_ras)
+        last = np.array(self.errors.voxels.shape[::-1]) - 1
+        nearest = self.errors.to_ras(self.errors.to_ijk(carried).clip(1e-6, last - 1e-6))
+        return sample(self.errors, nearest) + ERROR_PER_MM_UNSEEN * np.linalg.norm(carried - nearest, axis=-1)
+
+    def resample(self, volume: Volume, labels: bool = False, onto: Volume | None = None) -> Volume:
+        """Anything in the earlier study's space, in today's. What it does not cover is 0.
+
+        Without `onto`, an image goes onto the grid of today's scan, and labels onto a tight grid as fine as their own.
+        """
+        if onto is None:
+            today = Volume(np.broadcast_to(np.uint8(0), tuple(self.today_shape)), self.today_ijk_to_ras)
+            onto = self._grid_round(volume) if labels else today
+        moves = self.displacements(onto)
+        voxels = np.zeros(onto.voxels.shape, volume.voxels.dtype if labels else np.float32)
+        slices = max(VOXELS_AT_ONCE // voxels[0].size, 1)
+        for first in range(0, len(voxels), slices):
+            slab = onto.on_grid(voxels[first : first + slices], [0, 0, first])
+            points = points_ras(slab)
+            points += np.stack([sample(move, points) for move in moves], axis=-1)
+            slab.voxels[:] = sample(volume, transform_points(self.pose, points), labels=labels)
+        return Volume(voxels, onto.ijk_to_ras)
+
+    def displacements(self, covering: Volume) -> list[Volume]:
+        """The displacement along R, A and S, on a grid fine enough to interpolate linearly."""
+        grid = centred_grid(covering, np.maximum(covering.spacing_mm[::-1], FIELD_STEP_MM), margin_steps=1)
+        return [Volume(move, grid.ijk_to_ras) for move in np.moveaxis(self._displacement_mm(points_ras(grid)), -1, 0)]
+
+    def _displacement_mm(self, points: Array) -> Array:
+        kji = self.errors.to_ijk(points.reshape(-1, 3)).T[::-1]
+        moves = [
+            ndimage.map_coordinates(each, kji, float, mode="nearest", prefilter=False) for each in self.coefficients_mm
+        ]
+        return np.stack(moves, axis=-1).reshape(points.shape)
+
+    def _grid_round(self, labels: Volume) -> Volume:
+        """The labels' own grid, turned with them, so that thick slices are not cut across."""
+        marked = labels.voxels != 0
+        surface = np.argwhere(marked & ~ndimage.binary_erosion(marked))[:, ::-1]
+        if not len(surface):
+            return Volume(np.zeros((1, 1, 1)), self.rigid @ labels.ijk_to_ras)
+        surface = surface[:: len(surface) // 20_000 + 1]
+        turned = Volume(labels.voxels, self.rigid @ labels.ijk_to_ras)
+        ijk = turned.to_ijk(self.carry(labels.to_ras(surface)))
+        first, last = np.floor(ijk.min(axis=0)) - 2, np.ceil(ijk.max(axis=0)) + 2
+        shape = tuple((last - first + 1).astype(int)[::-1].tolist())
+        check_size(shape, "The carried segmentation")
+        return turned.on_grid(np.broadcast_to(np.uint8(0), shape), first)
