@@ -6,7 +6,8 @@ import math
 import os
 import sys
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,10 @@ from needlekit.files import replacing
 
 MAX_VOXELS = 512 * 512 * 1024
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+MR_MODALITIES = ("MR", "OT", "")
+"""Those that may be MR. "OT", for "other", is what a converter writes when it does not know."""
+NIFTI_SHEAR_SWITCH = "ITK_NIFTI_SFORM_PERMISSIVE"
+NIFTI_UNITS_MM = {1: 1000.0, 2: 1.0, 3: 0.001}
 
 if sys.platform == "win32":
     # Or SimpleITK finds no file whose path has a letter outside ASCII.
@@ -32,6 +37,8 @@ class Volume:
 
     voxels: Array
     ijk_to_ras: Array
+    modality: str = ""
+    """As DICOM names it, such as "MR" or "CT". Empty where the source does not say."""
 
     def __post_init__(self) -> None:
         if self.voxels.ndim != 3:
@@ -43,6 +50,10 @@ class Volume:
     def spacing_mm(self) -> Array:
         """Along i, j and k."""
         return np.linalg.norm(self.ijk_to_ras[:3, :3], axis=0)
+
+    def check_is_mr(self) -> None:
+        if self.modality not in MR_MODALITIES:
+            raise InputError(f"The scan's DICOM tags say that it is {self.modality}, and an MR scan is needed.")
 
     def to_ras(self, ijk: ArrayLike) -> Array:
         return transform_points(self.ijk_to_ras, ijk)
@@ -87,22 +98,78 @@ def itk_name(path: Path) -> str:
         raise InputError(f"The path {path} is not UTF-8 text: rename it.") from error
 
 
+def is_dicom(path: Path) -> bool:
+    """A DICOM file with no preamble starts with one of the first tags of group 2 or 8."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (len(start) == 132 and start[:2] in (b"\2\0", b"\x08\0") and start[3] == 0)
+
+
 def read_image(path: Path) -> sitk.Image:
     """Read an image file with its metadata. One that is too large is refused from its header alone."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if not os.access(path, os.R_OK):
         raise InputError(f"Cannot read {path}: Permission denied.")
+    if is_dicom(path):
+        # SimpleITK stacks a file's frames as they come, wherever each lies. `needlekit.dicom` places them.
+        raise InputError(f"{path.name} is DICOM, and a file such as NRRD or NIfTI is needed here.")
     reader = sitk.ImageFileReader()
     reader.SetFileName(itk_name(path))
     try:
-        reader.ReadImageInformation()
-        check_size(reader.GetSize(), path.name)
-        if path.name.lower().endswith((".nii", ".nii.gz")):
-            _check_nifti_is_whole(path, reader)
-        return reader.Execute()
+        is_nifti = path.name.lower().endswith((".nii", ".nii.gz"))
+        return _without_single_frame_axis(_read_nifti(path, reader) if is_nifti else _read_any(path, reader))
     except RuntimeError as error:
         raise InputError(f"{path.name} cannot be read as an image: it is damaged, or of another kind.") from error
+
+
+def _read_any(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
+    reader.ReadImageInformation()
+    check_size(reader.GetSize(), path.name)
+    return reader.Execute()
+
+
+def _without_single_frame_axis(image: sitk.Image) -> sitk.Image:
+    if image.GetDimension() != 4 or image.GetSize()[3] != 1:
+        return image
+    frame = image[:, :, :, 0]
+    for key in image.GetMetaDataKeys():
+        frame.SetMetaData(key, image.GetMetaData(key))
+    return frame
+
+
+def _read_nifti(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
+    """ITK refuses axes that are not at right angles, or squares them. Here they stay as the file's matrix has them."""
+    with _sheared_nifti_allowed():
+        image = _read_any(path, reader)
+    _check_nifti_is_whole(path, reader)
+    if image.GetDimension() == 3 and int(reader.GetMetaData("sform_code")) > 0:
+        ijk_to_lps = LPS_TO_RAS[:3, :3] @ np.array(
+            [reader.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float
+        )
+        ijk_to_lps *= NIFTI_UNITS_MM.get(int(reader.GetMetaData("xyzt_units")) % 8, 1.0)
+        spacing_mm = np.linalg.norm(ijk_to_lps[:, :3], axis=0)
+        if spacing_mm.all():
+            directions = ijk_to_lps[:, :3] / spacing_mm
+            if not np.allclose(directions.T @ directions, np.eye(3), rtol=0, atol=2e-5):
+                image.SetDirection(directions.ravel().tolist())
+                image.SetSpacing(spacing_mm.tolist())
+                image.SetOrigin(ijk_to_lps[:, 3].tolist())
+    return image
+
+
+@contextmanager
+def _sheared_nifti_allowed() -> Iterator[None]:
+    """Only for the moment, so that Slicer's own reader stays as strict as it was."""
+    was_set, shows_warnings = NIFTI_SHEAR_SWITCH in os.environ, sitk.ProcessObject.GetGlobalWarningDisplay()
+    os.environ.setdefault(NIFTI_SHEAR_SWITCH, "1")
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
+    try:
+        yield
+    finally:
+        sitk.ProcessObject.SetGlobalWarningDisplay(shows_warnings)
+        if not was_set:
+            os.environ.pop(NIFTI_SHEAR_SWITCH, None)
 
 
 def _check_nifti_is_whole(path: Path, header: sitk.ImageFileReader) -> None:

@@ -16,9 +16,9 @@ from needlekit.localization.model import ENGINES, model_folder
 from needlekit.localization.outputs import describe, position
 from needlekit.localization.results import REPORTED, Hint, Needle
 from needlekit.scene.changes import change_events
-from needlekit.scene.geometry import volume_in_world
 from needlekit.scene.localization import CORRECTED_ATTRIBUTE, NeedleNodes, hint_from
 from needlekit.scene.outputs import users_nodes
+from needlekit.scene.procedure_scans import scan_in_world
 from needlekit.scene.views import align_slices, frame_in_3d
 from needlekit.volume import Volume
 
@@ -94,7 +94,7 @@ class FindTab(Panel):
     def _find(self) -> None:
         parameters = self.parameters
         arguments = {
-            "volume": volume_in_world(parameters.scan),
+            "volume": scan_in_world(parameters.scan),
             "hint": hint_from(parameters.hint, parameters.radius_mm),
             "model": self.model,
             "engine": parameters.engine,
@@ -148,7 +148,7 @@ class FindTab(Panel):
             self._saved_note = _("Saved as {name}.").format(name=place.name)
 
         if folder := self.module.panels["TrainFinder"].cases_folder():
-            volume = volume_in_world(self.parameters.scan)
+            volume = scan_in_world(self.parameters.scan)
             labels = [Label(needle.path_ras, needle.tip_outside) for needle in self.nodes.needles().values()]
             arguments = {"folder": folder, "volume": volume, "needles": labels, "mask": self.nodes.mask(volume)}
             self.run(save_case, arguments | {"subject": self.parameters.subject}, note)

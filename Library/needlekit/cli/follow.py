@@ -10,6 +10,7 @@ import numpy as np
 
 from needlekit.cli.output import Output
 from needlekit.dicom import Series, find_series, read_series
+from needlekit.dicom.series import series_identity
 from needlekit.errors import InputError, check_range
 from needlekit.intake.arrivals import FolderWatch, Identity, check_identity, reason_to_skip_series
 from needlekit.procedure import wording
@@ -28,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--planning",
         type=Path,
         required=True,
-        metavar="FOLDER",
-        help="the planning scan's DICOM files: whose case it is",
+        metavar="DICOM",
+        help="the planning scan's DICOM folder or file: whose case it is",
     )
     add("--target", type=float, nargs=3, required=True, metavar=("R", "A", "S"))
     add("--pose", type=Path, metavar="TRANSFORM", help="search only near the path from the template to the target")
@@ -70,13 +71,16 @@ def run(args: argparse.Namespace) -> Output:
 
     watch, last_arrival = FolderWatch(args.folder), time.monotonic()
     results: list[dict[str, Any]] = []
+    arrived = 0
     try:
-        while (args.scans is None or len(results) < args.scans) and time.monotonic() - last_arrival < args.wait:
+        while (args.scans is None or arrived < args.scans) and time.monotonic() - last_arrival < args.wait:
             time.sleep(POLL_SECONDS)
-            for series in watch.poll(time.monotonic()):
-                results.append({"series": series.number, **examine(series)})
+            stacks = watch.poll(time.monotonic())
+            arrived += len({series_identity(series) for series in stacks})
+            for series in stacks:
+                results.append({"series": series.number, "echo": series.echo, "plane": series.plane, **examine(series)})
                 print(f"Series {series.number}: {results[-1]['message']}", file=sys.stderr, flush=True)
                 last_arrival = time.monotonic()
     except KeyboardInterrupt:
         pass
-    return Output(results, f"Series seen: {len(results)}.")
+    return Output(results, f"Series seen: {arrived}.")

@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 
 from needlekit.cli.output import Output
-from needlekit.dicom import read_scan
+from needlekit.cli.scan_options import SCAN_HELP, add_scan_options, scan_choice
+from needlekit.dicom import choose_planes, holds_dicom, read_series
 from needlekit.errors import InputError
 from needlekit.localization.model import ENGINES, load_model
 from needlekit.localization.outputs import control_points, describe, write_needles
 from needlekit.localization.pipeline import localize
 from needlekit.localization.results import REPORTED, Hint, Needle
+from needlekit.volume import Volume, read_volume
 
 POINT = ("R", "A", "S")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("volumes", nargs="+", type=Path, metavar="VOLUME", help="NRRD, NIfTI, MetaImage, or a DICOM folder")
-    add("--series", metavar="NUMBER", help="which series to read, if a DICOM folder holds several")
+    add("volumes", nargs="+", type=Path, metavar="VOLUME", help=SCAN_HELP)
+    add_scan_options(parser)
     add("--entry", nargs=3, type=float, metavar=POINT, help="a hint: the planned path's entry, with --target")
     add("--target", nargs=3, type=float, metavar=POINT, help="a hint: the planned path's target")
     add(
@@ -63,19 +65,32 @@ def folder_names(paths: list[Path]) -> list[str]:
     return [f"{number}-{name}" for number, name in enumerate(names, 1)]
 
 
+def read_planes(path: Path, args: argparse.Namespace) -> dict[str, Volume]:
+    """Each plane of a DICOM series that has several, by name. Any other scan is one volume, with no name."""
+    if not holds_dicom(path):
+        return {"": read_volume(path)}
+    planes = choose_planes(path, **scan_choice(args))
+    return {stack.plane if len(planes) > 1 else "": read_series(stack) for stack in planes}
+
+
 def run(args: argparse.Namespace) -> Output:
     hint, model = read_hint(args), load_model(args.model, args.engine)
     results, lines = [], []
     for path, name in zip(args.volumes, folder_names(args.volumes), strict=True):
-        volume = read_scan(path, args.series)
-        start = time.perf_counter()
-        try:
-            needles = localize(volume, hint, model=model, min_confidence=args.min_confidence)
-        except InputError as error:
-            raise InputError(f"{path.name}: {error}") from error
-        seconds = time.perf_counter() - start
-        if args.out:
-            write_needles(args.out / name, volume, needles)
-        results.append({"file": path, "needles": [as_json(needle) for needle in needles], "seconds": seconds})
-        lines += [f"{path}: {text}" for text in [describe(needle) for needle in needles] or ["No needle found."]]
+        searches = []
+        for plane, volume in read_planes(path, args).items():
+            start = time.perf_counter()
+            try:
+                needles = localize(volume, hint, model=model, min_confidence=args.min_confidence)
+            except InputError as error:
+                raise InputError(f"{path.name}: {error}") from error
+            searches.append((plane, needles, time.perf_counter() - start))
+            if args.out:
+                write_needles(args.out / name / plane, volume, needles)
+        searches.sort(key=lambda search: -max((needle.confidence for needle in search[1]), default=0))
+        for plane, needles, seconds in searches:
+            result = {"file": path, "needles": [as_json(needle) for needle in needles], "seconds": seconds}
+            results.append(result | {"plane": plane} if plane else result)
+            where = f"{path}, {plane}" if plane else path
+            lines += [f"{where}: {text}" for text in [describe(needle) for needle in needles] or ["No needle found."]]
     return Output(results, "\n".join(lines))

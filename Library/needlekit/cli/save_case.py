@@ -4,16 +4,16 @@ from pathlib import Path
 import numpy as np
 
 from needlekit.cli.output import Output
+from needlekit.cli.scan_options import SCAN_HELP, add_scan_options, scan_choice
 from needlekit.dicom import read_scan
 from needlekit.errors import InputError
 from needlekit.localization.cases import Label, save_case
-from needlekit.volume import read_volume
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("volume", type=Path, metavar="VOLUME", help="NRRD, NIfTI, MetaImage, or a DICOM folder")
-    add("--series", metavar="NUMBER", help="which series to read, if a DICOM folder holds several")
+    add("volume", type=Path, metavar="VOLUME", help=SCAN_HELP)
+    add_scan_options(parser)
     add("--subject", required=True, help="a code, the same for every scan of one patient")
     add("--mask", type=Path, help="a label image of the needles' voids (default: a tube as wide as the dark line)")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder of training cases")
@@ -33,6 +33,6 @@ def run(args: argparse.Namespace) -> Output:
     if any(len(numbers) % 3 for numbers in args.needle or []):
         raise InputError("--needle takes three numbers for each point.")
     labels = [Label(np.reshape(numbers, (-1, 3))) for numbers in args.needle or []]
-    mask = read_volume(args.mask) if args.mask else None
-    place = save_case(args.out, read_scan(args.volume, args.series), labels, args.subject, mask)
+    mask = read_scan(args.mask) if args.mask else None
+    place = save_case(args.out, read_scan(args.volume, **scan_choice(args)), labels, args.subject, mask)
     return Output({"case": place}, f"Saved {place}.")

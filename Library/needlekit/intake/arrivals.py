@@ -3,16 +3,18 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from needlekit.dicom import MAX_FILES, Series, describe, read_header
+from needlekit.dicom.files import TagReader
+from needlekit.dicom.series import MAX_FILES, Series, into_stacks, read_part, series_identity
 from needlekit.errors import InputError
+from needlekit.volume import MR_MODALITIES
 
 SETTLE_SECONDS = 1.0
 """A series that does not state its size is complete once none of its files has changed for this long."""
 STALLED_SECONDS = 10.0
-"""One that has fewer images than it states is given this long."""
+"""One that has fewer images or bytes than it states is given this long."""
 FILES_A_POLL = 100
 """Reading more headers at once would hold up the window."""
 LOCALIZER = re.compile(r"locali[sz]er|scout|survey|\bloc\b|(3|three|tri) ?plane?\b", re.IGNORECASE)
@@ -55,54 +57,86 @@ def reason_to_skip(description: str, image_type: tuple[str, ...] = ()) -> str:
 
 
 def reason_to_skip_series(series: Series) -> str:
+    if series.modality not in MR_MODALITIES:
+        return f"it is {series.modality}, not an MR scan"
     if not series.is_magnitude:
         return "it is not a magnitude image"
-    return reason_to_skip(series.description, series.image_type)
+    if series.echo > 1 and not series.is_dixon_water:
+        return f"it is echo {series.echo}, and only the first is searched"
+    # A Dixon water image is marked as derived, but is the scan that the sequence is run for.
+    image_type = tuple(word for word in series.image_type if word != "DERIVED" or not series.is_dixon_water)
+    return reason_to_skip(series.description, image_type)
 
 
 class FolderWatch:
-    """Reports each series that is completed in a folder after the watch begins, and again if it grows later."""
+    """Reports each stack that is completed in a folder after the watch begins, and again if it changes later."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._stamps = self._list()
-        self._files: dict[tuple[str, ...], set[str]] = defaultdict(set)
-        self._series: dict[tuple[str, ...], tuple[Series, int]] = {}
+        self._parts: dict[tuple[str, ...], dict[str, Series]] = defaultdict(dict)
+        """By DICOM series, then by file."""
         self._changed_at: dict[tuple[str, ...], float] = {}
+        self._unreported: set[Path] = set()
+        self._reported_echoes: dict[str, int] = {}
 
     def poll(self, now_seconds: float) -> list[Series]:
+        """A series' stacks come together, once all its files are quiet."""
         stamps = self._list()
         changed = [path for path, stamp in stamps.items() if self._stamps.get(path) != stamp]
-        self._stamps = {path: stamp for path, stamp in self._stamps.items() if path in stamps}
+        for gone in self._stamps.keys() - stamps.keys():
+            self._forget(gone)
+            del self._stamps[gone]
+        tags = TagReader()
         for path in changed[:FILES_A_POLL]:
+            if path in self._stamps:
+                self._forget(path)
             self._stamps[path] = stamps[path]
-            if key := self._read(path):
-                self._changed_at[key] = now_seconds
+            if part := self._read(path, tags):
+                self._parts[series_identity(part)][path] = part
+                self._changed_at[series_identity(part)] = now_seconds
+                self._unreported.add(Path(path))
         if len(changed) > FILES_A_POLL:
             return []
-        complete = []
-        for key, changed_at in list(self._changed_at.items()):
-            series, stated = self._series[key]
-            files = tuple(map(Path, sorted(self._files[key] & stamps.keys())))
-            if files and now_seconds - changed_at >= (STALLED_SECONDS if len(files) < stated else SETTLE_SECONDS):
-                complete.append(replace(series, files=files))
-                del self._changed_at[key]
-        return sorted(complete, key=lambda series: (series.acquired, series.number.zfill(12)))
+        complete: dict[str, Series] = {}
+        for identity, changed_at in list(self._changed_at.items()):
+            parts = self._parts[identity]
+            if now_seconds - changed_at >= (SETTLE_SECONDS if self._is_whole(parts) else STALLED_SECONDS):
+                complete |= parts
+                del self._changed_at[identity]
+        news = [stack for stack in into_stacks(complete.values()) if self._is_news(stack)]
+        self._unreported -= set(map(Path, complete))
+        self._reported_echoes |= {stack.key: stack.echo for stack in news}
+        return news
 
-    def _read(self, path: str) -> tuple[str, ...] | None:
+    def _forget(self, path: str) -> None:
+        for parts in self._parts.values():
+            parts.pop(path, None)
+
+    def _is_whole(self, parts: dict[str, Series]) -> bool:
+        """As far as the tags tell: all the images that they state, and all the bytes of each."""
+        images = sum(len(part.frames) for part in parts.values())
+        for path, part in parts.items():
+            pixel_bytes, (size, _) = part.frames[0].file.pixel_bytes, self._stamps[path]
+            if images < part.stated_images or (pixel_bytes and size < pixel_bytes.stop):
+                return False
+        return True
+
+    def _is_news(self, stack: Series) -> bool:
+        """It has a new file, or an earlier echo has come after it."""
+        has_new_file = not self._unreported.isdisjoint(stack.files)
+        return has_new_file or self._reported_echoes.get(stack.key) != stack.echo
+
+    def _read(self, path: str, tags: TagReader) -> Series | None:
         try:
-            header = read_header(Path(path))
+            return read_part(Path(path), tags)
+        except FileNotFoundError:
+            return None  # A sender's temporary file, just renamed.
         except InputError as error:
             # One that is still being written will change again. One that Windows has locked may not.
             if isinstance(error.__cause__, PermissionError):
                 del self._stamps[path]
             return None
-        if header is None:
-            return None
-        key = (header.SeriesInstanceUID, str(header.get("EchoNumbers")), str(header.get("ImageType")))
-        self._files[key].add(path)
-        self._series[key] = describe((), header), int(header.get("ImagesInAcquisition") or 0)
-        return key
 
     def _list(self) -> dict[str, tuple[int, int]]:
         """By the path as text, which is several times faster than `Path` for thousands of files."""

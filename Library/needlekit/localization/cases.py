@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from needlekit.arrays import Array
+from needlekit.arrays import Array, transform_points
 from needlekit.errors import InputError
 from needlekit.files import read_versioned, write_versioned
 from needlekit.intensity import scale_intensity
@@ -78,21 +78,35 @@ def void_radius_mm(volume: Volume, path_ras: Array) -> float:
     return max(float(distances_mm[darkest + recovered.argmax()]), 1.0)
 
 
+def mask_on_grid(mask: Volume, scan: Volume) -> Volume:
+    """The mask's voxels must be the scan's, but its axes may have any order and direction, and it may be cropped."""
+    to_scan = np.linalg.inv(scan.ijk_to_ras) @ mask.ijk_to_ras
+    steps = np.abs(to_scan[:3, :3]).sum(axis=0)[np.array(mask.voxels.shape[::-1]) > 1]
+    ijk = transform_points(to_scan, np.argwhere(mask.voxels > 0)[:, ::-1])
+    nearest = np.rint(ijk).astype(int)
+    is_in_scan = ((nearest >= 0) & (nearest < scan.voxels.shape[::-1])).all()
+    if not (is_in_scan and np.allclose(steps, 1, atol=0.01) and np.allclose(ijk, nearest, rtol=0, atol=0.1)):
+        raise InputError("The needle's mask must be on the same voxel grid as the scan.")
+    voxels = np.zeros(scan.voxels.shape, np.uint8)
+    voxels[tuple(nearest.T[::-1])] = 1
+    return Volume(voxels, scan.ijk_to_ras)
+
+
 def save_case(folder: Path, volume: Volume, needles: Sequence[Label], subject: str, mask: Volume | None = None) -> Path:
     """Add a scan to a folder of cases; saving it again replaces its labels. No needles means that it has none."""
     if not subject.strip():
         raise InputError("A training case needs a subject's code, so that validation can keep each subject apart.")
+    volume.check_is_mr()
     ordered = scale_intensity(slices_first(volume))
     check_field(ordered)
     labels = checked_labels(ordered, needles)
     if mask is None:
         paths = [label.path_ras for label in labels]
         mask = label_voids(volume, paths, [np.full(len(path), void_radius_mm(ordered, path)) for path in paths])
-    elif mask.voxels.shape != volume.voxels.shape or not np.allclose(mask.ijk_to_ras, volume.ijk_to_ras, atol=1e-2):
-        raise InputError("The needle's mask must be on the same voxel grid as the scan.")
+    voids = mask_on_grid(mask, volume)
     place = folder / f"case-{hashlib.sha256(ordered.voxels.tobytes()).hexdigest()[:12]}"
     write_volume(place / "scan.nrrd", volume)
-    write_volume(place / "mask.nrrd", Volume((mask.voxels > 0).astype(np.uint8), volume.ijk_to_ras))
+    write_volume(place / "mask.nrrd", voids)
     stored = [{"path_ras": label.path_ras.round(3), "tip_outside": label.tip_outside} for label in labels]
     write_versioned(place / "case.json", "training-case", 1, {"subject": subject.strip(), "needles": stored})
     return place

@@ -28,6 +28,7 @@ class Scan:
 
 
 def prepare(volume: Volume) -> Scan:
+    volume.check_is_mr()
     check_size(volume.voxels.shape, "The image")
     volume = slices_first(volume)
     check_field(volume)

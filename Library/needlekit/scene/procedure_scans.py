@@ -1,6 +1,7 @@
 """The scans of a procedure, as nodes: which is which, whose they are, and showing one."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,15 @@ import slicer
 
 from needlekit.arrays import Array
 from needlekit.dicom import Series
+from needlekit.dicom.frames import component_in
 from needlekit.intake.arrivals import FRAME, Identity, check_identity, reason_to_skip_series
+from needlekit.scene.geometry import volume_in_world
 from needlekit.scene.outputs import users_nodes
 from needlekit.volume import Volume
 
 PATIENT_ID, PATIENT_NAME, FRAME_OF_REFERENCE, IMAGE_TYPE = "0010,0020", "0010,0010", "0020,0052", "0008,0008"
+SERIES_UID, MODALITY, STUDY_DATE, BIRTH_DATE = "0020,000E", "0008,0060", "0008,0020", "0010,0030"
+COMPLEX_COMPONENT = "0008,9208"
 
 
 def scans(scene: Any) -> list[Any]:
@@ -42,16 +47,24 @@ def _tag(node: Any, tag: str) -> str:
 
 def series_of(node: Any) -> Series:
     """Slicer names a volume by its series' number and description."""
+    image_type = tuple(_tag(node, IMAGE_TYPE).split("\\"))
     return Series(
-        files=(),
         frame_of_reference_uid=_tag(node, FRAME_OF_REFERENCE),
         patient_id=_tag(node, PATIENT_ID),
         patient_name=_tag(node, PATIENT_NAME),
-        number="",
         description=node.GetName(),
-        acquired="",
-        image_type=tuple(_tag(node, IMAGE_TYPE).split("\\")),
+        image_type=image_type,
+        uid=_tag(node, SERIES_UID),
+        modality=_tag(node, MODALITY),
+        study_date=_tag(node, STUDY_DATE),
+        birth_date=_tag(node, BIRTH_DATE),
+        component=component_in((*image_type, _tag(node, COMPLEX_COMPONENT))),
     )
+
+
+def scan_in_world(node: Any) -> Volume:
+    """With its modality, so that what needs an MR scan can refuse a CT."""
+    return replace(volume_in_world(node), modality=_tag(node, MODALITY))
 
 
 def identity_of(node: Any) -> Identity:
@@ -85,6 +98,7 @@ def add_scan(scene: Any, scan: Volume, name: str, identity: Identity) -> Any:
     slicer.util.updateVolumeFromArray(node, scan.voxels)
     node.SetAttribute(f"NeedleKit.Tag{PATIENT_ID}", identity.patient_id)
     node.SetAttribute(f"NeedleKit.Tag{FRAME_OF_REFERENCE}", identity.frame_of_reference_uid)
+    node.SetAttribute(f"NeedleKit.Tag{MODALITY}", scan.modality)
     return node
 
 
