@@ -104,7 +104,7 @@ def check(folder: Path) -> bool:
             f"  {stack.name}, {stack.component}, echo {stack.echo}: {len(stack.frames)} frames, {errors_mm[-1]:.4f} mm"
         )
     print(
-        f"  Read {len(errors_mm)} volumes of {frames} frames, at worst {max(errors_mm, default=0):.4f} mm from their tags."
+        f"  Read {len(errors_mm)} volumes, {frames} frames, at worst {max(errors_mm, default=0):.4f} mm from the tags."
     )
     print(
         f"  {len(distances_mm)} match a conversion by dcm2niix, at worst {max(distances_mm, default=0):.4f} mm from it."

@@ -130,9 +130,13 @@ def _read_any(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
 
 
 def _without_single_frame_axis(image: sitk.Image) -> sitk.Image:
-    if image.GetDimension() != 4 or image.GetSize()[3] != 1:
+    """ITK reads a sequence of frames as a fourth axis, or as the components of a vector."""
+    if image.GetSize()[3:] == (1,):
+        frame = image[:, :, :, 0]
+    elif image.GetNumberOfComponentsPerPixel() == 1 and "vector" in image.GetPixelIDTypeAsString():
+        frame = sitk.VectorIndexSelectionCast(image, 0)
+    else:
         return image
-    frame = image[:, :, :, 0]
     for key in image.GetMetaDataKeys():
         frame.SetMetaData(key, image.GetMetaData(key))
     return frame

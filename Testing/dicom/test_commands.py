@@ -8,7 +8,7 @@ from needlekit.errors import InputError
 from needlekit.localization.pipeline import localize
 
 AXIAL = [1, 0, 0, 0, 1, 0]
-TIP_RAS = ([10, 20, 30] + TIP) * [-1, -1, 1]
+TIP_RAS = np.add([10, 20, 30], TIP) * [-1, -1, 1]
 
 
 def scanned(*paths, **others):
