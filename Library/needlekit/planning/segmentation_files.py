@@ -1,4 +1,4 @@
-"""Slicer's `.seg.nrrd` files, and plain label images."""
+"""Slicer's `.seg.nrrd` files, DICOM segmentations, and plain label images."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,8 +11,9 @@ from needlekit.anatomy.label_tables import read_label_table
 from needlekit.anatomy.names import coded_role, file_stem, is_placeholder, name_in_file, suggested_role
 from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy, LabelLayer
+from needlekit.dicom import is_segmentation, read_scan, read_segments
 from needlekit.errors import InputError
-from needlekit.volume import Volume, read_image, write_image
+from needlekit.volume import Volume, is_dicom, read_image, write_image
 
 Colour = tuple[float, float, float]
 MOST_FILES_LISTED = 5
@@ -50,7 +51,9 @@ def _listed(files: Sequence[str]) -> str:
 
 def _read_layers(path: Path, given: Mapping[int, str], unnamed: str) -> list[LabelLayer]:
     """Those that are not empty."""
-    image = read_image(path)
+    if is_segmentation(path):
+        return _read_dicom_layers(path, given)
+    image = read_scan(path).to_sitk() if path.is_file() and is_dicom(path) else read_image(path)
     stored = _stored_segments(image)
     layer_count = image.GetNumberOfComponentsPerPixel()
     if image.GetDimension() != 3 or (layer_count > 1 and not stored):
@@ -74,6 +77,19 @@ def _read_layers(path: Path, given: Mapping[int, str], unnamed: str) -> list[Lab
     if len(layers) == 1 and len(layers[0].names) == 1 and not given:
         return [_named_by_file(layers[0], file_stem(path.name), is_named=bool(stored))]
     return layers
+
+
+def _read_dicom_layers(path: Path, given: Mapping[int, str]) -> list[LabelLayer]:
+    """A layer a segment, since they may overlap. A segment's number is its label."""
+    segments = read_segments(path)
+    if absent := sorted(given.keys() - {segment.number for segment in segments}):
+        raise InputError(f"{path.name} has no label {absent[0]}. It has: {', '.join(str(s.number) for s in segments)}.")
+    layers = []
+    for segment in segments:
+        layer = LabelLayer.of(segment.mask, {1: given.get(segment.number, segment.name)})
+        role = coded_role("~~" + "^".join(segment.code))
+        layers.append(layer if role is Role.UNKNOWN else replace(layer, hints={1: role}))
+    return [layer for layer in layers if layer.names]
 
 
 def _named_by_file(layer: LabelLayer, stem: str, is_named: bool) -> LabelLayer:
