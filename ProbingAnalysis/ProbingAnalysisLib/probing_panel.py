@@ -71,7 +71,20 @@ class ProbingPanel(Panel):
         names = ["table", "probe_diameter_mm", "indentation_mm", "threshold", "contrast", "truth", "truth_segment"]
         return [self.parameters.getValue(name) for name in (*names, *CHOICES, *placing)]
 
+    def scene_changed(self) -> None:
+        self._table_in_use = self.parameters.table
+
+    def _use_tables_own_probe(self) -> None:
+        """What was typed for an earlier table must not override what a new one states."""
+        table, earlier = self.parameters.table, self._table_in_use
+        self._table_in_use = table
+        if table and table != earlier:
+            for name in {"probe_diameter_mm", "indentation_mm"} & probing.known_columns(table):
+                self.parameters.setValue(name, 0.0)
+            self.accept_inputs()
+
     def inputs_changed(self) -> None:
+        self._use_tables_own_probe()
         self.outputs.clear()
         with slicer.util.NodeModify(self.parameters):
             self.parameters.answer, self.parameters.remarks, self.parameters.found_count = "", "", 0

@@ -89,3 +89,20 @@ def test_a_nodule_just_under_even_odds_never_takes_the_place_of_one_just_over(mo
     monkeypatch.setattr(posterior, "_summary", barely)
     analysis = analyse(simulate(FINE, [(-10, 0, 1, 10, 3), (10, 0, 5, 12, 5)]))
     assert analysis.found == analysis.nodules[:1] and analysis.found[0].x_mm > 0
+
+
+@pytest.mark.parametrize("beside_mm", [0, 5, -8, 11])
+def test_a_rows_intervals_hold_a_shallow_nodule_however_far_beside_it(beside_mm):
+    (found,) = analyse(simulate(grid_points(19, 1, 2.0), [(2, beside_mm, 1, 18, 5)], noise=0.003)).found
+    assert found.y_interval_mm[0] < beside_mm < found.y_interval_mm[1] < 16
+    assert found.depth_interval_mm[0] < 1 < found.depth_interval_mm[1]
+
+
+def test_the_answer_itself_says_how_large_a_nodule_could_have_been_missed():
+    clear, noisy = (analyse(simulate(grid_points(7, 6, 6.0), [], noise=noise)) for noise in (0.01, 0.2))
+    assert "even a 25 mm one, at any depth" in wording.answer(noisy)
+    felt = clear.detectability
+    assert (
+        f"any size that is deeper than {felt.depths_mm[np.isfinite(felt.everywhere_mm)][-1]:.0f} mm"
+        in wording.answer(clear)
+    )

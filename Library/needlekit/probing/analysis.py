@@ -58,6 +58,8 @@ def _probes(measurements: Measurements, settings: Settings, notes: list[str]) ->
         raise InputError(f"The table's own indentation is {indentation_mm:.3g} mm, so do not give another.")
     if indentation_mm:
         check_range("The indentation", indentation_mm, 0.05, 25, "mm")
+    if (own_mm := measurements.probe_diameter_mm) and diameter_mm and abs(diameter_mm / own_mm - 1) > 0.05:
+        notes.append(f"The table's own probe is {own_mm:g} mm wide, but the {diameter_mm:g} mm that was given is used.")
     diameters_mm = [diameter_mm] if diameter_mm else [PAPER_PROBE_MM, OTHER_PROBE_MM]
     indentations_mm = [indentation_mm] if indentation_mm else [PAPER_INDENTATION_MM, OTHER_INDENTATION_MM]
     spanned = (

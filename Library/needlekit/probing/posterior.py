@@ -1,6 +1,6 @@
 """The default method: from the sampler's draws to nodules, a probability map and a verdict on the fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -38,7 +38,8 @@ def infer(forward: Forward, layout: Layout, log_forces: Array, seed: int, progre
     margin_mm = np.array(forward.margin_mm)
     prior = Prior.around(layout.local_mm * (margin_mm > 0), margin_mm, forward.shallowest_mm)
     problem, best, more = search(forward, prior, log_forces, random, progress)
-    draws = sample(problem, best, more, random, progress, swings=layout.is_row and margin_mm[1] > 0)
+    may_lie_beside = bool(layout.is_row and margin_mm[1] > 0)
+    draws = sample(problem, best, more, random, progress, swings=may_lie_beside)
     rises = forward.rise(draws.nodules[draws.present]) if draws.present.any() else np.zeros((0, len(log_forces)))
     background, rise = problem.background, rises.sum(0, dtype=float) / len(draws.present)
     left = background.white_data - background.whiten(rise[None])
@@ -51,7 +52,8 @@ def infer(forward: Forward, layout: Layout, log_forces: Array, seed: int, progre
         share = _not_a_bad_reading(background, left - background.whiten(own * (1 - len(draw) / len(felt))), own)
         doubted = random.permutation(len(draw)) >= round(share * len(draw))
         draws.present[draw[doubted], slot[doubted]] = False
-        nodules.append(_summary(members, float(np.sum(~doubted) / len(felt)), layout))
+        nodule = _summary(members, float(np.sum(~doubted) / len(felt)), layout)
+        nodules.append(_round_the_row(nodule, members, layout, forward.shallowest_mm) if may_lie_beside else nodule)
         if share < 0.9 and len(draw) > FOUND * len(felt):
             x_mm, y_mm = layout.to_file(layout.local_mm[own.argmax()])
             notes.append(
@@ -112,6 +114,23 @@ def _summary(members: Array, probability: float, layout: Layout) -> Nodule:
         contrast=float(np.median(contrast)),
         contrast_interval=interval(contrast),
     )
+
+
+def _round_the_row(nodule: Nodule, members: Array, layout: Layout, shallowest_mm: float) -> Nodule:
+    """Intervals that span the nodule's whole arc about a single row, up to the surface on either side.
+
+    A row feels how far away a nodule is, and not in which direction. The central 90% of the draws would always leave
+    out the ends of that arc, and so every shallow nodule beside the row.
+    """
+    along_mm, beside_mm, depth_mm, diameter_mm, _ = members.T
+    distance_mm = np.hypot(beside_mm, depth_mm + diameter_mm / 2)
+    at_surface_mm = np.sqrt(np.maximum(distance_mm**2 - (shallowest_mm + diameter_mm / 2) ** 2, 0))
+    # The lower quartile is enough, as few nodules lie at the very end of the arc.
+    reach_mm = max(np.percentile(at_surface_mm, 25), np.percentile(np.abs(beside_mm), 90))
+    corners_mm = layout.to_file(np.array([(x, y) for x in interval(along_mm) for y in (-reach_mm, reach_mm)]))
+    x_mm, y_mm = zip(corners_mm.min(0).tolist(), corners_mm.max(0).tolist(), strict=True)
+    depths_mm = (shallowest_mm, interval(depth_mm)[1])
+    return replace(nodule, x_interval_mm=x_mm, y_interval_mm=y_mm, depth_interval_mm=depths_mm)
 
 
 def probability_map(draws: Draws, axes: tuple[Array, Array, Array]) -> Array:

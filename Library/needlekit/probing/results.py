@@ -52,6 +52,11 @@ class Detectability:
     map_mm: Volume
     """The diameter by place and depth, with 99 for none."""
 
+    @property
+    def reached(self) -> Array:
+        """The depths down to which some size would have been found under nine tenths of the area."""
+        return np.isfinite(self.everywhere_mm).cumprod().astype(bool)
+
 
 @dataclass(frozen=True, eq=False)
 class Analysis:

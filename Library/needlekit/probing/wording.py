@@ -36,16 +36,28 @@ def _place(nodule: Nodule) -> str:
     return f"at {text} (within {np.ceil(reach_mm):.0f} mm)"
 
 
+def _not_ruled_out(analysis: Analysis) -> str:
+    """The gist of `limits`, for an answer that would otherwise read as an all-clear."""
+    if (felt := analysis.detectability) is None:
+        return "This method cannot say what would have been missed."
+    if not felt.reached.any():
+        return "That does not rule out even a 25 mm one, at any depth."
+    depths_mm, sizes_mm = felt.depths_mm[felt.reached], np.ceil(felt.everywhere_mm[felt.reached])
+    beside = ", or beside the row" * analysis.is_row
+    return (
+        f"That does not rule out one under {sizes_mm.max():.0f} mm wide, "
+        f"or one of any size that is deeper than {depths_mm[-1]:.0f} mm{beside}."
+    )
+
+
 def answer(analysis: Analysis) -> str:
     found = analysis.found
     if analysis.nodules and not found:
         hint = analysis.nodules[0]
-        text = (
-            f"No nodule is likely, but one is possible ({hint.probability:.0%}) {_place(hint)}. "
-            "A small or deep one is not ruled out."
-        )
+        text = f"No nodule is likely, but one is possible ({hint.probability:.0%}) {_place(hint)}. "
+        text += _not_ruled_out(analysis)
     elif not found:
-        text = "No nodule was found, which does not rule out a small or deep one."
+        text = f"No nodule was found. {_not_ruled_out(analysis)}"
     else:
         first = found[0]
         size = _with_range(first.diameter_mm, first.diameter_interval_mm, 0)
@@ -80,7 +92,7 @@ def limits(analysis: Analysis) -> str | None:
     """What could not have been felt."""
     if (felt := analysis.detectability) is None:
         return None
-    reached = np.isfinite(felt.everywhere_mm).cumprod().astype(bool)
+    reached = felt.reached
     subject = f"nodule {felt.contrast:g} times as stiff as the tissue"
     if not reached.any():
         return f"Even a 25 mm {subject} could have been missed, at any depth."

@@ -38,9 +38,14 @@ def table_columns(node: Any) -> list[tuple[str, Array]]:
     return columns
 
 
-def has_forces(node: Any) -> bool:
+def known_columns(node: Any) -> set[str]:
+    """The usual names of the probing columns that the table has."""
     headings = [node.GetColumnName(index) for index in range(node.GetNumberOfColumns())]
-    return all(any(map(column.match, headings)) for column in COLUMNS if column.required)
+    return {column.name for column in COLUMNS if any(map(column.match, headings))}
+
+
+def has_forces(node: Any) -> bool:
+    return known_columns(node) >= {column.name for column in COLUMNS if column.required}
 
 
 def add_table(scene: Any, name: str, columns: dict[str, Array]) -> Any:

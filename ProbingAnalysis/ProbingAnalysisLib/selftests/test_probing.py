@@ -172,6 +172,17 @@ class ProbingTest(PanelTest):
         self.click(self.ui.findButton)
         self.assertIn("all the same", self.panel.error)
 
+    def test_the_example_uses_its_own_probe_and_not_one_typed_for_another_table(self):
+        columns = as_columns(simulate(GRID, probe_diameter_mm=6.3, indentation_mm=2))
+        add_table(slicer.mrmlScene, "Other rig", {name: columns[name] for name in ("x_mm", "y_mm", "force_n")})
+        self.panel.parameters.probe_diameter_mm, self.panel.parameters.indentation_mm = 6.3, 2.0
+        self.click(self.ui.findButton)
+        self.assertIn("probe 6.3 mm, indentation 2.0 mm", self.ui.remarksLabel.text)
+        self.click(self.ui.exampleButton)
+        self.click(self.ui.findButton)
+        self.assertIn("probe 2 mm, indentation 8.0 mm", self.ui.remarksLabel.text, self.panel.error)
+        self.assertAlmostEqual(self.centres()[0, 2], TOP + SIZE / 2, delta=1.5)
+
     def test_cancelling_leaves_nothing(self):
         self.click(self.ui.exampleButton)
         self.click(self.ui.findButton, wait=False)
