@@ -4,6 +4,7 @@ import gzip
 import locale
 import math
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ MAX_VOXELS = 512 * 512 * 1024
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MR_MODALITIES = ("MR", "OT", "")
 """Those that may be MR. "OT", for "other", is what a converter writes when it does not know."""
+FIRST_DICOM_TAG = re.compile(rb"[\x02\x08]\0.\0[A-Z]{2}|\x08\0.\0.\0\0\0", re.DOTALL)
+"""How a DICOM file with no preamble starts: an early tag of group 2 or 8, then its type or a short length."""
 NIFTI_SHEAR_SWITCH = "ITK_NIFTI_SFORM_PERMISSIVE"
 NIFTI_UNITS_MM = {1: 1000.0, 2: 1.0, 3: 0.001}
 
@@ -99,10 +102,9 @@ def itk_name(path: Path) -> str:
 
 
 def is_dicom(path: Path) -> bool:
-    """A DICOM file with no preamble starts with one of the first tags of group 2 or 8."""
     with path.open("rb") as file:
         start = file.read(132)
-    return start[128:] == b"DICM" or (len(start) == 132 and start[:2] in (b"\2\0", b"\x08\0") and start[3] == 0)
+    return start[128:] == b"DICM" or bool(FIRST_DICOM_TAG.match(start))
 
 
 def read_image(path: Path) -> sitk.Image:

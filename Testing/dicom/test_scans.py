@@ -40,6 +40,7 @@ def test_frames_are_sorted_and_placed_in_ras(tmp_path, write):
     write(tmp_path, frames(), StudyDate="20240102", PatientBirthDate="19600304")
     write(tmp_path, frames(ImageType=PHASE), SeriesNumber=8, StudyDate="20240102")
     (tmp_path / "notes.txt").write_text("not an image")
+    (tmp_path / "mask.raw").write_bytes(np.full(500, 2, "<u2").tobytes())
     assert_is_the_scan(read_scan(tmp_path))
     first, second = find_series(tmp_path)
     assert (first.patient_id, first.number, first.uid, first.modality) == ("P1", "7", "2.25.7", "MR")

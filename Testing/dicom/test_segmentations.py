@@ -8,6 +8,7 @@ from dicom.writers import IJK_TO_RAS, SAGITTAL, enhanced, frames, tags
 from needlekit.arrays import transform_points
 from needlekit.dicom import is_segmentation, read_scan, read_segments
 from needlekit.errors import InputError
+from needlekit.planning.segmentation_files import read_anatomy
 
 # Frames of 35 bits, which do not end on a byte. The gland has a gap, and the lesion overlaps it.
 GLAND, LESION = np.zeros((2, 9, 5, 7), np.uint8)
@@ -52,6 +53,14 @@ def test_overlapping_segments_with_slices_left_out_lie_where_they_were_drawn(tmp
     assert_covers(gland, GLAND)
     assert_covers(lesion, LESION)
     assert not empty.mask.voxels.any()
+
+
+def test_a_plan_meets_each_segment_by_its_name(command, tmp_path):
+    path = write(tmp_path, both(SpacingBetweenSlices=3))
+    assert read_anatomy([path]).volumes_mm3 == pytest.approx({"Prostate": 3 * GLAND.sum(), "Lesion": 3 * LESION.sum()})
+    entry, target = transform_points(IJK_TO_RAS, [[3, 2, -5], [3, 2, 4]])
+    layers = command.json("plan", path, "--entry", *entry, "--target", *target)["layers"]
+    assert sum(layer["length_mm"] for layer in layers if layer["segment"] == "Prostate") == pytest.approx(6, abs=0.6)
 
 
 def test_two_distant_slices_are_not_stretched_to_meet(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from needlekit.cli.output import Output
-from needlekit.dicom import choose_series, read_scan, read_series
+from needlekit.dicom import choose_series, holds_dicom, read_scan, read_series
 from needlekit.intake.arrivals import Identity, check_identity
 from needlekit.registration.gland import USUAL_RADII_MM, GlandRegion, register_gland
 from needlekit.registration.pose import check_pose_path, turn_deg, write_pose
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> Output:
     if args.out:
         check_pose_path(args.out)
     region = GlandRegion(np.array(args.centre), np.array(args.radii, dtype=float))
-    if args.planning.is_dir() and args.scan.is_dir():
+    if holds_dicom(args.planning) and holds_dicom(args.scan):
         earlier, later = choose_series(args.planning), choose_series(args.scan)
         check_identity(Identity.of(later), Identity.of(earlier))
         planning, scan = read_series(earlier), read_series(later)

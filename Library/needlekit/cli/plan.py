@@ -5,11 +5,11 @@ from pathlib import Path
 
 from needlekit.cli import options, plan_template
 from needlekit.cli.output import Output, columns, show_progress
+from needlekit.dicom import read_scan
 from needlekit.errors import InputError
 from needlekit.planning import summary
 from needlekit.planning.planner import Plan, plan_path
 from needlekit.planning.tissues import Tissues
-from needlekit.volume import read_volume
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> Output:
         # Drawing takes longer to import than a plan takes to make.
         from needlekit.planning.export import export_plan
 
-        export_plan(args.out, plan, anatomy, settings, read_volume(args.volume) if args.volume else None)
+        export_plan(args.out, plan, anatomy, settings, read_scan(args.volume) if args.volume else None)
     return output
 
 

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from needlekit.cli.output import Output
+from needlekit.cli.scan_options import SCAN_HELP, add_scan_options, scan_choice
 from needlekit.dicom import read_scan
 from needlekit.procedure.frame import load_frame
 from needlekit.procedure.zframe import register_frame
@@ -12,7 +13,8 @@ from needlekit.registration.pose import check_pose_path, turn_deg, write_pose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("volume", type=Path, metavar="VOLUME", help="the frame's scan: an image file or a DICOM folder")
+    parser.add_argument("volume", type=Path, metavar="VOLUME", help=f"the frame's scan: {SCAN_HELP}")
+    add_scan_options(parser)
     parser.add_argument("--frame", default="brigham", help="a known frame, or a frame file (default: brigham)")
     parser.add_argument("--out", type=Path, metavar="TRANSFORM", help="write the pose, such as pose.tfm")
 
@@ -20,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Output:
     if args.out:
         check_pose_path(args.out)
-    frame, scan = load_frame(args.frame), read_scan(args.volume)
+    frame, scan = load_frame(args.frame), read_scan(args.volume, **scan_choice(args))
     started = time.perf_counter()
     fit = register_frame(scan, frame)
     seconds = time.perf_counter() - started

@@ -40,7 +40,7 @@ def choose_series(
     planes = choose_planes(path, series_number, echo=echo, plane=plane, image_type=image_type)
     if len(planes) > 1:
         listed = ", ".join(stack.plane for stack in planes)
-        raise InputError(f"{planes[0].name} of {path} has the planes {listed}: choose one, with --plane.")
+        raise InputError(f"{planes[0].name} of {path} has the planes {listed}: choose one (--plane).")
     return planes[0]
 
 
@@ -76,7 +76,7 @@ def choose_planes(
         first, *equals = [stack for stack in in_plane if _rank(stack) == min(map(_rank, in_plane))]
         if equals:
             listed = ", ".join("\\".join(stack.image_type) for stack in (first, *equals))
-            raise InputError(f"{name} has the image types {listed}: choose one by a word of it, with --image-type.")
+            raise InputError(f"{name} has the image types {listed}: choose one by a word of it (--image-type).")
         chosen.append(first)
     # A lone image beside a stack only shows where the stack was planned.
     return [stack for stack in chosen if len(stack.frames) > 1] or chosen
@@ -102,4 +102,4 @@ def _one_series(path: Path, series_number: str | None) -> list[Series]:
     choices = [same[0] for same in candidates or grouped(found, series_identity)]
     are_numbered = len({stack.number for stack in choices} - {""}) == len(choices)
     listed = ", ".join(f"{stack.number if are_numbered else stack.uid} ({stack.description})" for stack in choices)
-    raise InputError(f"{path} holds the series {listed}: choose one, with --series or by its own folder.")
+    raise InputError(f"{path} holds the series {listed}: choose one (--series), or give its own folder.")

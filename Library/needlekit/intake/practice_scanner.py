@@ -73,6 +73,7 @@ def _save(path: Path, voxels: Array, number: int, tags: dict[str, Any]) -> None:
     image = _item(
         Modality="MR",
         PatientID="PRACTICE",
+        PatientName="Practice",
         StudyInstanceUID="2.25.1",
         FrameOfReferenceUID="2.25.2",
         SeriesInstanceUID=f"2.25.{1000 + number}",

@@ -1,5 +1,7 @@
 import os
 import signal
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import slicer
@@ -9,6 +11,7 @@ from needlekit.arrays import transform_points, unit
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.selftest_rules import PanelRules
 from needlekit.gui.worker import worker_for
+from needlekit.intake.practice_scanner import send_series
 from needlekit.localization.cases import read_cases, save_case
 from needlekit.localization.simulate import insert_needle
 from needlekit.planning.pelvis import demo_case
@@ -55,6 +58,24 @@ class LocalizationTest(PanelTest):
         self.settle()
         self.assertEqual(self.panel.outputs.roles(), [])
         self.assertFalse(self.ui.resultBox.visible)
+
+    def test_a_ct_from_the_dicom_database_is_refused_and_an_mr_is_searched(self):
+        if not hasattr(slicer.modules, "dicom"):
+            self.skipTest("This Slicer has no DICOM module.")
+        from DICOMLib import DICOMUtils
+
+        scan = insert_needle(gel(), ENTRY, TIP)
+        with tempfile.TemporaryDirectory() as folder, DICOMUtils.TemporaryDICOMDatabase(f"{folder}/db") as database:
+            for number, modality in enumerate(["CT", "MR"], 1):
+                send_series(Path(folder, "sent"), Volume(300 * scan.voxels, scan.ijk_to_ras), number, Modality=modality)
+            DICOMUtils.importDicom(f"{folder}/sent", database)
+            DICOMUtils.loadSeriesByUID(["2.25.1001"])
+            self.settle()
+            self.click(self.ui.findButton)
+            self.assertIn("it is CT", self.panel.error)
+            DICOMUtils.loadSeriesByUID(["2.25.1002"])
+            self.settle()
+            self.assertLess(np.linalg.norm(points_ras(self.find())[1] - TIP), 5)
 
     def test_one_click_gives_a_line_a_curve_a_segment_and_turned_views_that_survive_saving(self):
         self.assertEqual(self.ui.findButton.text, "Choose a scan")
