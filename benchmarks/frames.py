@@ -71,7 +71,7 @@ def generated(frame: Frame, distortion_mm: float) -> Iterator[tuple[Volume, Arra
             knots = rng.normal(0, distortion_mm, (4, 4, 5))
             kji[axis] += ndimage.zoom(knots, np.divide(scan.voxels.shape, knots.shape), order=2)
         voxels = ndimage.map_coordinates(scan.voxels, kji, order=1, mode="nearest")
-        first = rng.integers(0, 5)
+        first = int(rng.integers(0, 5))
         yield scan.on_grid(voxels[first : first + rng.integers(5, 15)], [0, 0, first]), pose
 
 
