@@ -84,5 +84,5 @@ def test_systematic_cores_lie_in_a_thin_peripheral_zone_and_where_their_labels_s
 def test_the_transperineal_scheme_has_anterior_cores(masks):
     cores = place_cores("transperineal", gland := find_gland(anatomy(**masks)))
     anterior = [locate(gland, point).is_anterior for point in cores.points_ras]
-    assert anterior == ["anterior" in label for label in cores.labels]
+    assert anterior == ["anterior" in label or "horn" in label for label in cores.labels]
     assert (sum(anterior), len(anterior)) == (4, 12)

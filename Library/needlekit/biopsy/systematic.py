@@ -40,7 +40,7 @@ PATTERNS = {
     TRANSPERINEAL: (
         Column("medial", ("apex", "base"), 0.33, 0.22),
         Column("lateral", ("apex", "base"), 0.72, 0.35),
-        Column("anterior horn", ("mid",), 0.8, 0.62),
+        Column("horn", ("mid",), 0.8, 0.62),
         Column("anterior", ("mid",), 0.25, 0.8, is_peripheral=False),
     ),
 }
