@@ -24,7 +24,8 @@ def read_anatomy(paths: Sequence[Path], names: Sequence[Mapping[int, str]] = ())
     if len(names) > len(paths):
         raise InputError(f"There are {len(names)} lists of names, but only {len(paths)} segmentation files.")
     layers: list[LabelLayer] = []
-    empty, aliases = [], {}
+    empty: list[str] = []
+    aliases: dict[str, str] = {}
     for number, (path, given) in enumerate(zip_longest(map(Path, paths), names), 1):
         unnamed = "Label {}" if len(paths) == 1 else f"Label {{}} of file {number}"
         earlier = {name for layer in layers for name in layer.names.values()}
@@ -70,7 +71,7 @@ def _read_layers(path: Path, given: Mapping[int, str], unnamed: str) -> list[Lab
         except InputError as error:
             raise InputError(f"{path.name}: {error}") from error
         if layer.names:
-            hints = {label: role for label, (_, role) in segments.items() if role is not Role.UNKNOWN}
+            hints: dict[int, Role] = {label: role for label, (_, role) in segments.items() if role != Role.UNKNOWN}
             layers.append(replace(layer, hints=hints))
     if layers and (absent := sorted(given.keys() - layers[0].names.keys())):
         raise InputError(f"{path.name} has no label {absent[0]}. It has: {', '.join(map(str, layers[0].names))}.")

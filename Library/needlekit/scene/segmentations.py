@@ -34,7 +34,8 @@ def segment_names(node: Any) -> dict[str, str]:
 
 def role_hints(node: Any) -> dict[str, Role]:
     """By segment ID: what its terminology code suggests or, if Slicer made up its name, the file that it came from."""
-    names, in_header, hints = segment_names(node), _header_names(node), {}
+    names, in_header = segment_names(node), _header_names(node)
+    hints: dict[str, Role] = {}
     for segment_id, name in names.items():
         roles = [coded_role(node.GetSegmentation().GetSegment(segment_id).GetTerminology())]
         if is_placeholder(name):
