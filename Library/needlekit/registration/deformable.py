@@ -17,7 +17,7 @@ from needlekit.volume import Volume
 
 POSES_TRIED = 3
 RIGID_STEP_MM = 5.0
-LEVELS = ((4.0, 1.0, 8), (2.5, 1.0, 6), (1.5, 1.0, 4))
+LEVELS = ((4.0, 0.07, 10), (2.5, 0.07, 8), (1.5, 0.15, 6))
 """The grid's step in mm, the field's stiffness, and the number of steps."""
 REGION_MM = 170.0
 GLAND_RADIUS_MM = 35.0
