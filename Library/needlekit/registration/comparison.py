@@ -40,10 +40,10 @@ class Comparison:
         self._earlier = regridded(earlier, max(0.6 * step_mm, 1.0), earlier_blur)
         self.points_ras = points_ras(self.grid)
 
-    def at(self, pose: Array, displacement_mm: Array | float = 0.0) -> Agreement:
+    def at(self, pose: Array, displacement_mm: Array | float = 0.0, window_steps: float = WINDOW_STEPS) -> Agreement:
         earlier = sample(self._earlier, transform_points(pose, self.points_ras + displacement_mm), outside=np.nan)
         known = np.isfinite(earlier) & np.isfinite(self.grid.voxels)
-        mean = LocalMean(self.grid, known, WINDOW_STEPS * self.step_mm)
+        mean = LocalMean(self.grid, known, window_steps * self.step_mm)
         return Agreement(detail(self.grid.voxels, known, mean), detail(earlier, known, mean), known, mean)
 
     def linearised(self, agreement: Agreement) -> tuple[Array, Array, Array]:

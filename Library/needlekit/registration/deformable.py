@@ -22,10 +22,11 @@ LEVELS = ((4.0, 0.07, 10), (2.5, 0.07, 8), (1.5, 0.15, 6))
 REGION_MM = 170.0
 GLAND_RADIUS_MM = 35.0
 LEAST_OVERLAP_CC = 60.0
-LEAST_MATCH = 0.5
+MATCH_RADIUS_MM = 45.0
+LEAST_MATCH = 0.38
 LEAST_ERROR_MM = 3.0
-GOOD_MATCH = 0.6
-ERROR_PER_MISMATCH_MM = 15.0
+GOOD_MATCH = 0.5
+ERROR_PER_MISMATCH_MM = 25.0
 MAX_LANDMARKS = 50
 GREATEST_LANDMARK_MISS_MM = 2.5
 
@@ -97,11 +98,12 @@ def _nearest_rigid(points: Array, moved: Array) -> Array:
 def _assessed(field: Field, comparison: Comparison, today: Volume) -> Warp:
     """The warp with its errors, unless the scans do not agree well enough to trust it."""
     grid, displacement_mm = comparison.grid, field.displacement_mm(comparison.grid)
-    agreement = comparison.at(field.pose, displacement_mm)
+    # Any two men's organs can be bent into line, but not their fine texture, which the fit hardly uses.
+    agreement = comparison.at(field.pose, displacement_mm, window_steps=1.0)
     if agreement.known.sum() * np.prod(grid.spacing_mm) < LEAST_OVERLAP_CC * 1000:
         raise InputError("The two scans have too little in common to register them. Check that both show the gland.")
     middle = comparison.points_ras[agreement.known].mean(axis=0)
-    match = agreement.correlation(centrality(grid, middle, GLAND_RADIUS_MM))
+    match = agreement.correlation(centrality(grid, middle, MATCH_RADIUS_MM))
     if not match >= LEAST_MATCH:
         raise InputError(
             f"The scans do not match (correlation {np.floor(100 * match) / 100:.2f}, and {LEAST_MATCH} is needed). "
