@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import tempfile
@@ -65,6 +66,8 @@ class LocalizationTest(PanelTest):
         from DICOMLib import DICOMUtils
 
         scan = insert_needle(gel(), ENTRY, TIP)
+        # A Slicer that had no database makes one in the current folder when the temporary one closes.
+        self.enterContext(contextlib.chdir(slicer.app.temporaryPath))
         with tempfile.TemporaryDirectory() as folder, DICOMUtils.TemporaryDICOMDatabase(f"{folder}/db") as database:
             for number, modality in enumerate(["CT", "MR"], 1):
                 send_series(Path(folder, "sent"), Volume(300 * scan.voxels, scan.ijk_to_ras), number, Modality=modality)
