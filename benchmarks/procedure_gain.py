@@ -18,15 +18,17 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.cli.output import columns
+from needlekit.planning.gun import Gun
 from needlekit.procedure.advice import advise
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case, SeenNeedle
-from needlekit.procedure.gun import Gun
 from needlekit.procedure.ranking import rank_targets
 from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate, load_template
+from needlekit.registration.pose import rigid
 
-PLACED = PlacedTemplate(load_template(), np.eye(4))
+PLACED = PlacedTemplate(load_template(), rigid(np.zeros(3), np.array([0, 0, -20.0])))
+"""Its needles leave the plate at S = 30."""
 GUN = Gun(confirmed=True)
 LESION_RADIUS_MM, SLICE_MM = 5.0, 3.6
 MOST_INSERTIONS = 8
@@ -58,7 +60,7 @@ class Patient:
         rng = np.random.default_rng(seed)
         self.seed, self.share, self.own = seed, share, Error(rng, obeys_bevel=True)
         self.skin_mm = rng.uniform(3, 25)
-        self.target = Target("lesion", rng.uniform([-18, -22, 120], [18, 8, 170]))
+        self.target = Target("lesion", rng.uniform([-18, -22, 120], [18, 8, 160]))
         self.lesion_ras = self.target.centre_ras + rng.normal(0, 1, 3)
 
     def insert(self, number: int, hole: int, depth_mm: float, bevel_deg: float) -> tuple[SeenNeedle, float, bool]:
@@ -71,7 +73,7 @@ class Patient:
             offsets = math.sqrt(self.share) * own + math.sqrt(1 - self.share) * fresh
             return PLACED.exits_ras[hole] + np.column_stack([offsets.real, offsets.imag, depths_mm])
 
-        depth_mm += rng.normal(0, 2)
+        depth_mm += rng.normal(0, 2) - PLACED.template.lengths_mm[hole]
         notch = path_ras(depth_mm + np.arange(*GUN.notch_from_tip_mm, 0.1))
         core_mm = 0.1 * np.sum(np.linalg.norm(notch - self.lesion_ras, axis=1) < LESION_RADIUS_MM)
         level = path_ras(self.lesion_ras[2:] - PLACED.exits_ras[hole, 2])[0]
@@ -89,7 +91,7 @@ def straight(corrected_by: Callable[[list[Array]], Array]) -> Callable[[Case, Ta
             level = tip + (tip - shaft) * (target.centre_ras[2] - tip[2]) / (tip[2] - shaft[2])
             deviations.append((level - PLACED.exits_ras[PLACED.template.index(needle.hole)]) * [1, 1, 0])
         hole = PLACED.nearest_hole(target.centre_ras - (corrected_by(deviations) if deviations else 0))
-        return hole, round(PLACED.to_hole(hole, target.centre_ras)[2] - GUN.notch_centre_mm), 0.0, None
+        return hole, round(PLACED.depth_mm(hole, target.centre_ras) - GUN.notch_centre_mm), 0.0, None
 
     return choose
 

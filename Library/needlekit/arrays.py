@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
+GOLDEN_ANGLE_RAD = np.pi * (3 - 5**0.5)
+"""Steps of this angle spread most evenly round a circle."""
+
 Progress = Callable[[float, str], None]
 """Told the finished share of a job, from 0 to 1, and what is being done."""
 

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -45,16 +45,45 @@ def check_writable(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path of the same name, which takes the place of `path` only if the block succeeds."""
     with _scratch_folder(path.parent, path) as folder:
-        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-            raise InputError(f"Cannot write {path}: it is read-only, or not a file.")
+        _check_replaceable(path)
         yield (scratch := folder / path.name)
         if not scratch.stat().st_size:
             raise OSError  # ITK reports no failure to write a small file.
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, scratch)
-        scratch.replace(path)
+        _move_into_place(scratch, path)
+
+
+@contextmanager
+def replacing_files(folder: Path, outdated: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield a scratch folder, whose files go into `folder` only once all are written.
+
+    Then the files of an earlier run that match the `outdated` patterns, and have no successor, are removed.
+    """
+    with _scratch_folder(folder, folder) as scratch:
+        try:
+            yield scratch
+        except InputError as error:
+            raise InputError(str(error).replace(str(scratch), str(folder))) from error
+        moves = {path: folder / path.relative_to(scratch) for path in scratch.rglob("*") if path.is_file()}
+        for path in moves.values():
+            _check_replaceable(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for written, path in moves.items():
+            _move_into_place(written, path)
+        for path in {path for pattern in outdated for path in folder.glob(pattern)} - {*moves.values()}:
+            path.unlink()
+
+
+def _check_replaceable(path: Path) -> None:
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        raise InputError(f"Cannot write {path}: it is read-only, or not a file.")
+
+
+def _move_into_place(written: Path, path: Path) -> None:
+    if path.exists():
+        shutil.copymode(path, written)
+    written.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

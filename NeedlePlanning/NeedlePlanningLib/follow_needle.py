@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from needlekit.arrays import Array
+from needlekit.procedure.aiming import BEVELS_DEG
 from needlekit.procedure.case import SeenNeedle
 from needlekit.procedure.follow import is_same_insertion, seen_in
-from needlekit.procedure.ranking import BEVELS_DEG
 from needlekit.scene.geometry import points_ras, volume_in_world
 
 BEVEL_CHOICES = (None, *BEVELS_DEG)

@@ -6,7 +6,7 @@ from slicer.i18n import tr as _
 
 from needlekit.errors import InputError
 from needlekit.gui.widgets import fill_table, set_text
-from needlekit.planning.summary import not_assessed, percent, risks
+from needlekit.planning.risks import all_risks, not_assessed, percent
 from needlekit.procedure import wording
 from needlekit.procedure.advice import miss_mm
 from needlekit.procedure.record import Insertion
@@ -112,5 +112,5 @@ def _next_step(tab: Any) -> tuple[str, str]:
         then = _("Cores taken from this target: {count}. For another, insert and scan.").format(count=cores)
     learned = _("Needles learned from: {count}.").format(count=guidance.insertions) if guidance.insertions else ""
     return wording.headline(ranking), " ".join(
-        filter(None, [then, risks(ranking.chosen.risks), wording.alternative(ranking), learned, *notes])
+        filter(None, [then, all_risks(ranking.chosen.risks), wording.alternative(ranking), learned, *notes])
     )

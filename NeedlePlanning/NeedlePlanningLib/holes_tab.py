@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 import qt
 import slicer
 from slicer.i18n import tr as _
@@ -11,10 +12,11 @@ from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 from needlekit.errors import check_range
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, open_in_browser, start_placing
-from needlekit.procedure.case import Accuracy, Case, with_bone_left_behind
+from needlekit.procedure.aiming import BEVELS_DEG, Aim
+from needlekit.procedure.case import Accuracy, Case, after_gland_motion, moved_anatomy
 from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.guidance import Guidance, KeptRankings, guide
-from needlekit.procedure.ranking import BEVELS_DEG, Aim, Ranking
+from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.targets import MAX_TARGETS, Target
 from needlekit.procedure.worksheet import write_worksheet
 from needlekit.scene.changes import stamp
@@ -86,7 +88,11 @@ class HolesTab(Panel):
         placed, anatomy = template.placed(), None
         check_same_session(template.parameters.frame_scan, follow.parameters.planning_scan)
         if tissues.segmentations():
-            anatomy = with_bone_left_behind(tissues.anatomy(), follow.gland.motion, tissues.tissues())
+            anatomy = after_gland_motion(
+                moved_anatomy(tissues.anatomy(), np.linalg.inv(follow.gland.motion)),
+                follow.gland.motion,
+                tissues.tissues(),
+            )
         return Case(
             placed,
             anatomy,

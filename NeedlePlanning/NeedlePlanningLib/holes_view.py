@@ -5,7 +5,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from needlekit.gui.widgets import fill_table, set_text
-from needlekit.planning.summary import percent, risks
+from needlekit.planning.risks import all_risks, percent
 from needlekit.procedure import wording
 from needlekit.procedure.ranking import Ranking
 
@@ -31,7 +31,7 @@ def show_holes(tab: Any) -> None:
 
 def _cautions(tab: Any, ranking: Ranking) -> list[str]:
     panels = tab.module.panels
-    cautions = [risks(ranking.chosen.risks) if ranking.chosen else "", wording.alternative(ranking)]
+    cautions = [all_risks(ranking.chosen.risks) if ranking.chosen else "", wording.alternative(ranking)]
     if not panels["Template"].gun().confirmed:
         cautions.append(_("The depth depends on the gun: confirm it in the Template tab."))
     if panels["Follow"].gland.has_moved:

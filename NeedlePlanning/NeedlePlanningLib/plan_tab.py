@@ -15,6 +15,7 @@ from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, drawn_afterwards, fill_table, open_in_browser, set_text, start_placing
 from needlekit.planning import summary
 from needlekit.planning.planner import Plan, plan_path
+from needlekit.planning.risks import all_risks
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Scenario
 from needlekit.scene.geometry import placed_indices, points_ras, set_points_ras, volume_in_world
@@ -149,7 +150,7 @@ class PlanTab(Panel):
         texts = {
             "answer": summary.headline(plan),
             "cautions": " ".join(plan.warnings),
-            "risks": f"{summary.risks(plan.touch_probability)} {summary.coverage_note(plan)}",
+            "risks": f"{all_risks(plan.fired_touch_probability)} {summary.coverage_note(plan)}",
             "notes": plan.method,
         }
         store(self.parameters, texts)

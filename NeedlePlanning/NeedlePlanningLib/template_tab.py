@@ -10,10 +10,10 @@ from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 from needlekit.errors import InputError
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, set_text, start_placing
+from needlekit.planning.gun import Gun
 from needlekit.procedure.case import skin_distance_mm
 from needlekit.procedure.catalog import device_files
 from needlekit.procedure.frame import load_frame
-from needlekit.procedure.gun import Gun
 from needlekit.procedure.template import PlacedTemplate, Template, dump_template, load_template, undump_template
 from needlekit.procedure.zframe import FrameFit, register_frame
 from needlekit.scene.changes import stamp

@@ -1,3 +1,4 @@
+import errno
 import os
 import signal
 import stat
@@ -11,6 +12,7 @@ import pytest
 from needlekit.cli.main import main
 from needlekit.errors import InputError
 from needlekit.files import replacing, write_text
+from needlekit.registration.pose import rigid, write_pose
 from needlekit.tables import MAX_ROWS, Column, read_table
 from needlekit.volume import Volume, read_volume, write_volume
 
@@ -92,3 +94,21 @@ def test_only_filled_rows_count_toward_the_limit(tmp_path):
     path.write_text("a,b\n" + "1,2\n" * (MAX_ROWS + 1))
     with pytest.raises(InputError, match="limit of 500,000 rows"):
         read_table(path, columns)
+
+
+@pytest.mark.parametrize("guide", [("--entry", 0, 0, -90), ("--template", "brigham", "--pose", "pose.tfm")])
+def test_a_disk_that_fills_leaves_all_of_the_old_plan(command, tmp_path, monkeypatch, guide):
+    monkeypatch.chdir(tmp_path)
+    write_pose(tmp_path / "pose.tfm", rigid(np.zeros(3), np.array([0, 0, -150.0])))
+    command.text("plan", *guide, "--target", 0, 0, 0, "--out", "plan")
+    before = {path.name: path.read_bytes() for path in (tmp_path / "plan").iterdir()}
+    fsync, calls = os.fsync, iter(range(100))
+
+    def filling(descriptor):
+        if next(calls) >= 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", filling)
+    assert ".needlekit-" not in command.refusal("plan", *guide, "--target", 9, 0, 5, "--out", "plan")
+    assert {path.name: path.read_bytes() for path in (tmp_path / "plan").iterdir()} == before

@@ -8,15 +8,17 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
-from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, Bundle, LabelLayer
-from needlekit.arrays import transform_points
+from needlekit.anatomy.segments import NO_ANATOMY, UNSEGMENTED, Anatomy, Bundle, LabelLayer
+from needlekit.arrays import transform_points, unit
 from needlekit.deflection.layers import Layer, deflect
 from needlekit.deflection.needle import Mechanics
 from needlekit.deflection.priors import Prior
 from needlekit.errors import InputError
+from needlekit.field_of_view import FieldOfView
 from needlekit.planning import sketch, summary
 from needlekit.planning.bands import fit_bands
 from needlekit.planning.planner import plan_path
+from needlekit.planning.risks import all_risks
 from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.planning.tissues import Tissue, Tissues
 from needlekit.volume import Volume
@@ -75,7 +77,9 @@ def test_an_entry_angle_alone_gives_the_miss_of_a_bivariate_t():
 @pytest.mark.parametrize(("direction_deg", "push_ras"), [(0, (0, 1, 0)), (90, (-1, 0, 0)), (180, (0, -1, 0))])
 def test_a_known_bevel_bends_as_in_flat_layers_toward_its_direction(direction_deg, push_ras):
     anatomy = Anatomy([box("slab", (-50, -50, -50), (50, 50, -30))])
-    settings = PlanSettings(tissues=fixed(slab=60, Unsegmented=15), entry=EntryError(0, 0), samples=1)
+    settings = PlanSettings(
+        tissues=replace(fixed(slab=60, Unsegmented=15), scenario="phantom"), entry=EntryError(0, 0), samples=1
+    )
     plan = plan_path(anatomy, ENTRY, TARGET, replace(settings, bevel_direction_deg=direction_deg))
     offset_mm = deflect([Layer(mm, Prior("fixed", kpa)) for mm, kpa in ((40, 15), (20, 60), (30, 15))]).mean_mm[-1]
     np.testing.assert_allclose(plan.path_ras[-1], offset_mm * np.array(push_ras), atol=1e-3)
@@ -87,7 +91,9 @@ def test_a_known_bevel_bends_as_in_flat_layers_toward_its_direction(direction_de
 
 
 def test_a_turn_is_clockwise_like_the_direction():
-    settings = PlanSettings(tissues=fixed(gland=20, Unsegmented=20), entry=EntryError(0, 0), samples=1)
+    settings = PlanSettings(
+        tissues=replace(fixed(gland=20, Unsegmented=20), scenario="phantom"), entry=EntryError(0, 0), samples=1
+    )
     turned = replace(settings, bevel_direction_deg=30, mechanics=Mechanics(turn_deg=60))
     tips = [
         plan_path(GLAND, ENTRY, TARGET, each).path_ras[-1]
@@ -122,7 +128,7 @@ def test_a_path_into_bone_is_flagged_and_stops_there():
 
 def test_a_segment_under_a_smaller_one_is_still_touched():
     anatomy = Anatomy([ball("lesion", TARGET, 30), ball("bladder", TARGET, 31), ball("gland", TARGET, 60)])
-    plan = plan_path(anatomy, (0, 0, -5), TARGET)
+    plan = plan_path(anatomy, (0, 0, -5), TARGET, PlanSettings(entry_is_on_skin=True))
     assert [layer.segment for layer in plan.layers] == ["lesion"]
     assert plan.touch_probability["Bladder"] == 1
 
@@ -199,21 +205,49 @@ def test_a_path_that_misses_the_whole_segmentation_is_questioned():
     assert "crosses no segment" in plan_path(GLAND, (200, 0, -90), (200, 0, 0)).warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("deeper_mm", "warned"), [(0, None), (40, "in Fat, not on the skin"), (-20, "outside the skin")]
-)
-def test_an_entry_that_is_not_on_the_skin_is_questioned(pelvis, deeper_mm, warned):
-    entry_ras = pelvis.entry_ras + np.array([0, 0, deeper_mm])
-    warnings = plan_path(pelvis.anatomy(), entry_ras, pelvis.target_ras).warnings
-    assert warned in warnings[0] if warned else warnings == []
+@pytest.mark.parametrize(("deeper_mm", "remark"), [(40, "40 mm under the skin"), (-20, "outside the skin")])
+def test_needles_start_at_a_segmented_skin_wherever_the_entry_is(pelvis, deeper_mm, remark):
+    along = unit(pelvis.target_ras - pelvis.entry_ras)
+    right, off = (
+        plan_path(pelvis.anatomy(), pelvis.entry_ras + mm * along, pelvis.target_ras) for mm in (0, deeper_mm)
+    )
+    assert right.warnings == []
+    assert remark.split(" mm ")[-1] in off.warnings[0]
+    assert off.miss95_mm == pytest.approx(right.miss95_mm, rel=0.03)
 
 
-def test_an_entry_at_the_edge_of_a_prostate_scan_is_questioned():
-    assert "only 35 mm long" in plan_path(GLAND, (0, 0, -35), TARGET).warnings[0]
+def test_the_path_that_a_prostate_scan_does_not_show_counts():
+    from_skin = plan_path(GLAND, (0, 0, -85), TARGET)
+    short = plan_path(GLAND, (0, 0, -35), TARGET)
+    assert "50 mm further back" in short.warnings[0]
+    assert short.miss95_mm == pytest.approx(from_skin.miss95_mm, rel=0.02)
+    assert sum(layer.length_mm for layer in short.layers) == pytest.approx(35)
+    trusted = plan_path(GLAND, (0, 0, -35), TARGET, PlanSettings(entry_is_on_skin=True))
+    assert trusted.miss95_mm < 0.6 * short.miss95_mm
     skinned = Anatomy([*GLAND.layers, box("skin", (-50, -50, -35), (50, 50, -33))])
     assert plan_path(skinned, (0, 0, -35), TARGET).warnings == []
 
 
+@pytest.mark.parametrize(("edge_mm", "skin_mm"), [(-62, -85), (-100, -62)])
+def test_an_entry_at_the_edge_of_a_long_scan_is_not_the_skin(edge_mm, skin_mm):
+    scan = FieldOfView(np.array([[1, 0, 0, -50], [0, 1, 0, -50], [0, 0, 1, edge_mm], [0, 0, 0, 1.0]]), (100, 100, 150))
+    assert plan_path(GLAND, (0, 0, -62), TARGET, scans=[scan]).skin_ras[2] == pytest.approx(skin_mm, abs=1)
+
+
+def test_what_the_guns_throw_would_puncture_is_said_first():
+    plan = plan_path(Anatomy([*GLAND.layers, box("bladder", (-90, -90, 8), (90, 90, 40))]), ENTRY, TARGET)
+    assert (plan.touch_probability["Bladder"], plan.fired_touch_probability["Bladder"]) == pytest.approx(
+        (0, 1), abs=1e-3
+    )
+    assert summary.headline(plan).startswith("Danger of puncture once the gun is fired: Bladder")
+
+
+def test_a_plan_needs_no_segmentation():
+    plan = plan_path(NO_ANATOMY, ENTRY, TARGET)
+    assert plan.median_miss_mm == pytest.approx(plan_path(GLAND, ENTRY, TARGET).median_miss_mm, rel=0.1)
+    assert (set(plan.touch_probability.values()), plan.warnings) == ({None}, [])
+
+
 def test_many_slight_risks_are_counted_and_none_hides_a_real_one():
     chances = {"Urethra": None, "Rectum": 0.2} | {f"artery {number}": 0.0 for number in range(20)}
-    assert summary.risks(chances).endswith("Rectum 20%, 20 structures under 1% each. Not assessed: Urethra.")
+    assert all_risks(chances).endswith("Rectum 20%, 20 structures under 1% each. Not assessed: Urethra.")

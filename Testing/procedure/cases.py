@@ -1,4 +1,4 @@
-"""Small cases whose answers can be worked out. The template is at the origin, so depth is S - 30."""
+"""Small cases whose answers can be worked out. Depth is S - 10, and needles leave it at S = 30."""
 
 from dataclasses import replace
 
@@ -7,19 +7,21 @@ import numpy as np
 from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, LabelLayer
 from needlekit.arrays import transform_points
 from needlekit.deflection.priors import Prior
+from needlekit.planning.gun import Gun
 from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.planning.tissues import Tissue, Tissues
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Accuracy, Case, SeenNeedle
-from needlekit.procedure.gun import Gun
 from needlekit.procedure.ranking import rank_targets
 from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate, load_template
+from needlekit.registration.pose import rigid
 from needlekit.volume import Volume
 
-PLACED = PlacedTemplate(load_template(), np.eye(4))
+POSE = rigid(np.zeros(3), np.array([0, 0, -20.0]))
+PLACED = PlacedTemplate(load_template(), POSE)
 TARGET = Target("T", np.array([10.0, 5.0, 130.0]))
-"""On the line of hole E,-2, 100 mm deep."""
+"""On the line of hole E,-2, 100 mm past the plate and so 120 mm deep."""
 PATIENT = Case(PLACED, skin_mm=5.0, gun=Gun(confirmed=True))
 EXACT = Accuracy(0, 0, 0, 0, 0)
 

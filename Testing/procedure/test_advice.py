@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from needlekit.planning.gun import Gun
 from needlekit.procedure import wording
 from needlekit.procedure.advice import advise, miss_mm, tip_leaves
 from needlekit.procedure.guidance import guide
-from needlekit.procedure.gun import Gun
 from needlekit.volume import Volume
 from procedure.cases import PATIENT, TARGET, anatomy, needle
 

@@ -11,7 +11,7 @@ from needlekit.procedure.record import Insertion, dump_insertions, load_insertio
 from needlekit.procedure.worksheet import template_svg, write_worksheet
 from needlekit.registration.pose import rigid, write_pose
 from needlekit.volume import Volume, write_volume
-from procedure.cases import PATIENT, TARGET, ball, labels, needle, rank
+from procedure.cases import PATIENT, POSE, TARGET, ball, labels, needle, rank
 
 TYPED = '=HYPERLINK("x")<script>alert(1)</script>'
 
@@ -20,14 +20,14 @@ TYPED = '=HYPERLINK("x")<script>alert(1)</script>'
 def plan(tmp_path_factory):
     folder = tmp_path_factory.mktemp("case")
     write_volume(folder / "labels.nrrd", labels(lesion=ball((10, 5, 130), 6))[0])
-    write_pose(folder / "pose.tfm", np.eye(4))
+    write_pose(folder / "pose.tfm", POSE)
     return "plan", folder / "labels.nrrd", "--names", "1=Lesion", "--template", "brigham", "--pose", folder / "pose.tfm"
 
 
 def test_plan_lists_holes_best_first_and_repeats_itself(command, plan):
     arguments = (*plan, "--target", 10, 5, 130, "--any-bevel")
     holes = command.json(*arguments)["holes"]
-    assert (holes[0]["label"], holes[0]["depth_mm"]) == ("E,-2", pytest.approx(91.5, abs=1.5))
+    assert (holes[0]["label"], holes[0]["depth_mm"]) == ("E,-2", pytest.approx(111.5, abs=1.5))
     assert [hole["hit_probability"] for hole in holes] == sorted((h["hit_probability"] for h in holes), reverse=True)
     assert holes == command.json(*arguments)["holes"]
 
@@ -37,7 +37,7 @@ def test_plan_learns_advises_and_writes_the_record(command, plan, tmp_path):
     answer = command.json(*plan, "--lesion", "lesion", *seen, "--throw", 22, "--gap", 5, "--out", tmp_path)
     assert answer["advice"]["other_hole"]["hole"] == answer["holes"][0]["label"]
     (row,) = csv.DictReader((tmp_path / "procedure.csv").read_text("utf-8-sig").splitlines())
-    assert (row["hole"], float(row["achieved_depth_mm"]), float(row["target_s_mm"])) == ("E,-2", 92, 130)
+    assert (row["hole"], float(row["achieved_depth_mm"]), float(row["target_s_mm"])) == ("E,-2", 112, 130)
     assert answer["holes"][0]["label"] in (tmp_path / "worksheet.html").read_text()
     assert "not confirmed" in command.text(*plan, "--lesion", "Lesion", *seen)
 
@@ -48,7 +48,7 @@ def test_the_glands_motion_moves_targets_and_segments_alike(command, plan, tmp_p
         *plan, "--target", 10, 5, 130, "--lesion", "Lesion", "--gland-motion", tmp_path / "motion.tfm"
     )
     for target in answer["targets"]:
-        assert (target["straight"]["label"], target["straight"]["depth_mm"]) == ("E,-3", 98)
+        assert (target["straight"]["label"], target["straight"]["depth_mm"]) == ("E,-3", 118)
 
 
 @pytest.mark.parametrize(
@@ -61,18 +61,21 @@ def test_the_glands_motion_moves_targets_and_segments_alike(command, plan, tmp_p
         (("--lesion", "liver"), "no segment"),
         (("--lesion", "lesion", "--hole", "Z,1"), "no hole"),
         (("--lesion", "lesion", "--throw", 10), "cannot uncover"),
-        (("--lesion", "lesion", "--skin", 0, 0, 10), "behind the template"),
+        (("--lesion", "lesion", "--skin", 0, 0, 0), "behind the template"),
         (("--lesion", "lesion", "--engine", "ffnn"), "exact engine"),
-        (("--lesion", "lesion", "--volume", "t2.nrrd"), "--volume"),
-        (("--lesion", "lesion", "--template", "boston"), "brigham, grid"),
+        (("--lesion", "lesion", "--stylet", "out"), "needs --seen"),
     ],
 )
 def test_bad_input_is_refused_by_its_cause(command, plan, arguments, cause):
     assert cause in command.refusal(*plan, *arguments)
 
 
+def test_an_unknown_template_is_refused_with_the_known_ones(command, plan):
+    assert "brigham, grid" in command.refusal(*plan[:5], "boston", *plan[6:], "--lesion", "lesion")
+
+
 def test_a_template_option_is_not_ignored_in_a_freehand_plan(command, plan):
-    assert "needs --template" in command.refusal(*plan[:2], "--entry", 0, 0, 30, "--target", 0, 0, 99, "--throw", 20)
+    assert "needs --template" in command.refusal(*plan[:2], "--entry", 0, 0, 30, "--target", 0, 0, 99, "--safer")
 
 
 def test_typed_names_stay_text_on_every_page(tmp_path):

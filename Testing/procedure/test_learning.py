@@ -22,7 +22,7 @@ ALIKE = tuple(
 def test_needles_that_agree_move_the_aim_and_narrow_the_band():
     rankings = [rank(KEPT_BEVEL, needles=ALIKE[:count]) for count in (0, 1, 4)]
     assert rankings[2].chosen.hole == "E,-4"
-    assert rankings[0].miss95_mm > rankings[1].miss95_mm > 1.5 * rankings[2].miss95_mm
+    assert rankings[0].spread95_mm > rankings[1].spread95_mm > 1.5 * rankings[2].spread95_mm
     assert rankings[2].chosen.chance > 0.75 > 0.5 > rankings[0].chosen.chance
 
 
@@ -30,7 +30,7 @@ def test_needles_that_scatter_teach_that_little_is_shared():
     scattered = tuple(needle("E,-2", offset) for offset in [(7, 0), (-6, 4), (0, -8), (-3, 9)])
     assert Belief(replace(PATIENT, needles=scattered)).posterior.mean_share < 0.4
     assert Belief(replace(PATIENT, needles=ALIKE)).posterior.mean_share > 0.9
-    assert rank(KEPT_BEVEL, needles=scattered).miss95_mm > 12
+    assert rank(KEPT_BEVEL, needles=scattered).spread95_mm > 12
 
 
 def test_with_nothing_shared_a_needle_does_not_move_the_aim():
@@ -44,7 +44,7 @@ def test_with_nothing_shared_a_needle_does_not_move_the_aim():
 def test_a_wild_needle_widens_the_band(earlier, offset_mm):
     before = rank(KEPT_BEVEL, needles=ALIKE[:earlier])
     after = rank(KEPT_BEVEL, replace(TARGET, hole="E,-2"), needles=(*ALIKE[:earlier], needle("E,-2", (offset_mm, 0))))
-    assert after.miss95_mm > before.miss95_mm
+    assert after.spread95_mm > before.spread95_mm
 
 
 def test_a_needle_that_no_beam_could_follow_is_named_and_only_widens():
@@ -55,7 +55,7 @@ def test_a_needle_that_no_beam_could_follow_is_named_and_only_widens():
     case = replace(KEPT_BEVEL, needles=(SeenNeedle("E,-2", 0.0, path),))
     guidance, before = guide(case, [TARGET]), rank(KEPT_BEVEL)
     assert "only widens" in guidance.warnings[0]
-    assert guidance.rankings[0].miss95_mm > 1.3 * before.miss95_mm
+    assert guidance.rankings[0].spread95_mm > 1.3 * before.spread95_mm
 
 
 def test_a_needle_that_was_only_advanced_counts_once():
@@ -65,7 +65,7 @@ def test_a_needle_that_was_only_advanced_counts_once():
 
 def test_what_is_learned_fades_across_the_template():
     far = Target("far", np.array([-30.0, -30.0, 130.0]))
-    assert rank(KEPT_BEVEL, far, needles=ALIKE).miss95_mm > 1.5 * rank(KEPT_BEVEL, needles=ALIKE).miss95_mm
+    assert rank(KEPT_BEVEL, far, needles=ALIKE).spread95_mm > 1.5 * rank(KEPT_BEVEL, needles=ALIKE).spread95_mm
 
 
 def test_turning_the_bevel_separates_the_tissue_from_the_entry():

@@ -8,12 +8,12 @@ from scipy.stats import norm
 
 from needlekit.deflection import exact
 from needlekit.deflection.needle import Mechanics
+from needlekit.planning.gun import Gun
 from needlekit.planning.planner import plan_path
 from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.procedure import wording
 from needlekit.procedure.case import moved_anatomy
 from needlekit.procedure.guidance import guide
-from needlekit.procedure.gun import Gun
 from needlekit.procedure.targets import Target, segment_targets
 from needlekit.procedure.template import PlacedTemplate
 from needlekit.registration.pose import rigid
@@ -29,7 +29,7 @@ def test_with_only_an_entry_offset_the_chance_is_rayleighs():
 @pytest.mark.parametrize("gun", [Gun(), Gun(25, 3, 18), Gun(0, 4, 10)])
 def test_the_depth_centres_the_fired_notch_on_the_target(gun):
     depth_mm = rank(uniform(0), gun=gun, accuracy=replace(EXACT, depth_mm=3)).chosen.depth_mm
-    assert depth_mm + gun.throw_mm - gun.dead_tip_mm - gun.notch_mm / 2 == pytest.approx(100, abs=1)
+    assert depth_mm + gun.throw_mm - gun.dead_tip_mm - gun.notch_mm / 2 == pytest.approx(120, abs=1)
 
 
 @pytest.mark.parametrize(("bevel_deg", "hole"), [(0, "G,-2"), (90, "E,-4"), (180, "C,-2"), (270, "E,0")])
@@ -46,7 +46,7 @@ def test_before_any_needle_the_spread_is_the_freehand_planners():
     settings = PlanSettings()
     plan = plan_path(far_away, [10, 5, 35], TARGET.centre_ras, settings)
     ranking = rank(PATIENT, settings=settings, accuracy=EXACT, choose_bevel=False)
-    assert ranking.miss95_mm == pytest.approx(plan.miss95_mm, rel=0.08)
+    assert ranking.spread95_mm == pytest.approx(plan.miss95_mm, rel=0.08)
     assert ranking.straight.chance == pytest.approx(plan.hit_probability, abs=0.06)
 
 
@@ -58,8 +58,8 @@ def test_a_segment_ranks_like_the_ball_that_it_is():
 
 def test_risk_counts_the_fired_length_and_what_is_not_segmented_is_not_assessed():
     case = replace(uniform(0), anatomy=anatomy(bladder=lambda x, y, z: z >= 141))
-    aim = rank(case).aims[0]
-    assert aim.depth_mm + 30 < 141 < aim.depth_mm + 30 + case.gun.throw_mm
+    aim = rank(case).likeliest
+    assert aim.depth_mm + 10 < 141 < aim.depth_mm + 10 + case.gun.throw_mm
     assert aim.risks == {"Urethra": None, "Rectum": None, "Bladder": 1.0, "Bone": None}
     assert rank(case, anatomy=anatomy(bladder=lambda x, y, z: z >= 147)).chosen.risks["Bladder"] == 0
 
@@ -67,14 +67,14 @@ def test_risk_counts_the_fired_length_and_what_is_not_segmented_is_not_assessed(
 def test_a_needle_that_goes_too_deep_by_mistake_is_followed_to_its_end():
     case = replace(uniform(0), anatomy=anatomy(bladder=lambda x, y, z: z >= 154), accuracy=replace(EXACT, depth_mm=10))
     aim = rank(case).straight
-    to_spare_mm = 153.5 - 30 - aim.depth_mm - case.gun.throw_mm
+    to_spare_mm = 153.5 - 10 - aim.depth_mm - case.gun.throw_mm
     assert aim.risks["Bladder"] == pytest.approx(norm.sf(to_spare_mm / 10), abs=0.03)
 
 
 def test_a_shallower_aim_that_spares_the_bladder_and_loses_nothing_is_the_default():
     ranking = rank(uniform(0), anatomy=anatomy(bladder=lambda x, y, z: z >= 141))
-    assert (ranking.aims[0].risks["Bladder"], ranking.chosen.risks["Bladder"], ranking.chosen.chance) == (1, 0, 1)
-    assert ranking.chosen.depth_mm + 30 + 22 < 141
+    assert (ranking.likeliest.risks["Bladder"], ranking.chosen.risks["Bladder"], ranking.chosen.chance) == (1, 0, 1)
+    assert ranking.chosen.depth_mm + 10 + 22 < 141
     assert "(safer aim)" in wording.headline(ranking)
     assert "Likeliest: hole E,-2" in wording.alternative(ranking)
 
@@ -106,7 +106,8 @@ def test_a_needle_that_meets_bone_takes_no_core():
 @pytest.mark.parametrize(
     ("centre", "problem"),
     [
-        ([0, 0, 10], "behind the template"),
+        ([0, 0, 25], "inside the template's plate"),
+        ([0, 0, 5], "behind the template"),
         ([0, 0, 33], "and the skin"),
         ([0, 0, 230], "deep"),
         ([70, 0, 130], "beside"),
@@ -124,7 +125,7 @@ def test_bending_past_linear_theory_is_flagged():
 
 
 def test_no_depth_passes_what_the_needle_allows():
-    ranking = rank(PATIENT, Target("T", np.array([0, 0, 197.0])))
+    ranking = rank(PATIENT, Target("T", np.array([0, 0, 177.0])))
     assert max(aim.depth_mm for aim in ranking.aims) == 175 - 22
 
 
@@ -135,8 +136,8 @@ def test_the_users_own_hole_is_kept_even_with_no_chance():
 
 def test_shared_error_makes_repeats_worth_less():
     alone, together = (rank(PATIENT, sharing=replace(PATIENT.sharing, share=share)) for share in (0, 0.95))
-    assert len(set(together.cores.choices)) > len(set(alone.cores.choices))
-    repeated = 1 - (1 - together.aims[0].chance) ** len(together.cores.choices)
+    assert len({aim.hole for aim in together.cores.aims}) > len({aim.hole for aim in alone.cores.aims})
+    repeated = 1 - (1 - together.aims[0].chance) ** len(together.cores.aims)
     assert together.cores.chance < repeated
 
 
@@ -146,7 +147,11 @@ def test_moving_the_whole_case_changes_no_chance(turn):
     lesion = anatomy(lesion=ball((12, 3, 128), 6), urethra=lambda x, y, z: np.hypot(x - 2, y - 3) < 3)
     motion = rigid(np.array(turn), np.array([40.0, -7, 19]))
     case = replace(PATIENT, anatomy=lesion, choose_bevel=False)
-    moved = replace(case, placed=PlacedTemplate(PLACED.template, motion), anatomy=moved_anatomy(lesion, motion))
+    moved = replace(
+        case,
+        placed=PlacedTemplate(PLACED.template, motion @ PLACED.frame_to_ras),
+        anatomy=moved_anatomy(lesion, motion),
+    )
     here, there = (rank(each, *segment_targets(each.anatomy, "lesion")) for each in (case, moved))
     assert there.straight.hole == here.straight.hole
     assert there.straight.chance == pytest.approx(here.straight.chance, abs=0.005)

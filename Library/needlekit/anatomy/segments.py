@@ -12,6 +12,7 @@ from needlekit.anatomy.names import hinted_role
 from needlekit.anatomy.roles import Role
 from needlekit.arrays import Array, frame_along
 from needlekit.errors import InputError
+from needlekit.field_of_view import FieldOfView
 from needlekit.volume import Volume
 
 UNSEGMENTED = "Unsegmented"
@@ -55,6 +56,11 @@ class LabelLayer:
     hints: dict[int, Role] = field(default_factory=dict)
     """The roles that something besides their names suggests for some labels, such as a terminology code."""
 
+    grid: FieldOfView | None = None
+    """Of the image before it was cropped, which is as a rule its scan's."""
+    error_mm: float = 0.0
+    """The standard deviation of the outlines' position, where they are an estimate."""
+
     @classmethod
     def of(cls, labels: Volume, names: Mapping[int, str], other_labels: str | None = None) -> "LabelLayer":
         """A label that `names` lacks is background, unless `other_labels` names it, as "Label {}" does."""
@@ -67,7 +73,8 @@ class LabelLayer:
         padded = np.pad(voxels[tuple(slice(indices[0], indices[-1] + 1) for indices in filled)], 1)
         first_ijk = [indices[0] - 1 for indices in reversed(filled)]
         if padded.dtype.kind == "f":
-            return cls.of(labels.on_grid(_whole_numbers(padded), first_ijk), names, other_labels)
+            whole = cls.of(labels.on_grid(_whole_numbers(padded), first_ijk), names, other_labels)
+            return replace(whole, grid=FieldOfView.of(labels))
         counts, spans = _count_labels(padded)
         present = {
             label: names.get(label) or str(other_labels).format(label)
@@ -75,7 +82,7 @@ class LabelLayer:
             if label in names or other_labels
         }
         compact = np.ascontiguousarray(padded, np.min_scalar_type(max(counts)))
-        return cls(labels.on_grid(compact, first_ijk), present, counts, spans)
+        return cls(labels.on_grid(compact, first_ijk), present, counts, spans, grid=FieldOfView.of(labels))
 
     def only(self, label: int) -> "LabelLayer":
         """One segment, cropped to itself."""
@@ -160,7 +167,7 @@ class Anatomy:
     """Other names by which the user may call segments: "Label 3" for a label that its file names."""
 
     def __post_init__(self) -> None:
-        if not self.names:
+        if self.layers and not self.names:
             raise InputError("The segmentation is empty: no segment has any voxel.")
         if UNSEGMENTED in self.names:
             raise InputError(f'Rename the segment "{UNSEGMENTED}": that name stands for tissue in no segment.')
@@ -239,3 +246,6 @@ class Anatomy:
     def voxel_centres_ras(self, name: str) -> Array:
         masks = [part.labels for part in self.parts(name)]
         return np.concatenate([mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]) for mask in masks])
+
+
+NO_ANATOMY = Anatomy([])

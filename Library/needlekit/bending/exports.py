@@ -12,6 +12,7 @@ from needlekit.bending.prediction import Prediction
 from needlekit.bending.rod import STEP_MM, Rod, resample
 from needlekit.bending.starts import smoothed
 from needlekit.bending.trials import Case
+from needlekit.files import replacing_files
 from needlekit.markups import write_markups
 from needlekit.planning.surfaces import round_tube, write_model
 from needlekit.tables import write_csv
@@ -19,6 +20,11 @@ from needlekit.tables import write_csv
 
 def write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
     """One table of all the paths, and a curve and a cone for each that Slicer opens."""
+    with replacing_files(folder, ["[0-9]*_predicted.mrk.json", "[0-9]*_cone.vtp"]) as scratch:
+        _write_predictions(scratch, predictions)
+
+
+def _write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
     rows = (
         [each.case, each.track, *row]
         for each in predictions

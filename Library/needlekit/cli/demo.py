@@ -9,6 +9,7 @@ from pathlib import Path
 import needlekit
 from needlekit.cli.output import Output
 from needlekit.cli.plan import describe
+from needlekit.files import replacing_files
 from needlekit.planning import pelvis
 from needlekit.planning.export import REPORT_FILE, SCENE_FILE, export_plan
 from needlekit.planning.planner import plan_path
@@ -33,9 +34,10 @@ def run(args: argparse.Namespace) -> Output:
     plan = plan_path(anatomy, case.entry_ras, case.target_ras, settings)
     output = describe(plan, settings.tissues, time.perf_counter() - started)
 
-    write_volume(args.out / SCAN_FILE, case.scan)
-    write_segmentation(args.out / SEGMENTATION_FILE, case.labels, pelvis.SEGMENTS)
-    export_plan(args.out, plan, anatomy, settings, case.scan)
+    with replacing_files(args.out) as folder:
+        write_volume(folder / SCAN_FILE, case.scan)
+        write_segmentation(folder / SEGMENTATION_FILE, case.labels, pelvis.SEGMENTS)
+        export_plan(folder, plan, anatomy, settings, case.scan)
     report = args.out / REPORT_FILE
     opened = not args.no_slicer and open_in_slicer(args.out.resolve())
     ending = (

@@ -11,6 +11,7 @@ from needlekit.deflection.needle import GAUGES_MM, MATERIALS_MPA, NEEDLES, Force
 from needlekit.deflection.priors import Distribution, Prior
 from needlekit.deflection.sampling import Sampler
 from needlekit.errors import InputError
+from needlekit.planning.gun import Gun, GunKind
 from needlekit.planning.segmentation_files import read_anatomy
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Scenario, Tissue, read_priors
@@ -56,6 +57,23 @@ def mechanics(args: argparse.Namespace) -> Mechanics:
         replace(needle, **presets | numbers),
         **given(gap_mm=args.gap, force_law=args.force_law, turn_depth_mm=turn_depth_mm, turn_deg=turn_deg),
     )
+
+
+def add_gun(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("biopsy gun").add_argument
+    add(
+        "--gun",
+        choices=get_args(GunKind),
+        help="a semi-automatic one's stylet is pushed out by hand (default: automatic)",
+    )
+    add("--throw", type=float, metavar="MM", help=f"giving it confirms the gun (default: {Gun.throw_mm:g})")
+    add("--dead-tip", type=float, metavar="MM", help=f"(default: {Gun.dead_tip_mm:g})")
+    add("--notch", type=float, metavar="MM", help=f"(default: {Gun.notch_mm:g})")
+
+
+def gun(args: argparse.Namespace) -> Gun:
+    values = given(throw_mm=args.throw, dead_tip_mm=args.dead_tip, notch_mm=args.notch, kind=args.gun)
+    return Gun(**values, confirmed=args.throw is not None)
 
 
 def add_sampling(parser: argparse.ArgumentParser) -> None:

@@ -13,18 +13,19 @@ from needlekit.arrays import transform_points
 from needlekit.cli import options
 from needlekit.cli.output import Output, columns, show_progress
 from needlekit.errors import InputError, check_range
+from needlekit.field_of_view import FieldOfView
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure import wording
-from needlekit.procedure.case import Accuracy, Case, SeenNeedle, moved_anatomy, skin_distance_mm, with_bone_left_behind
+from needlekit.procedure.aiming import Aim
+from needlekit.procedure.case import Accuracy, Case, SeenNeedle, after_gland_motion, skin_distance_mm
 from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.export import export_guidance
 from needlekit.procedure.guidance import Guidance, guide
-from needlekit.procedure.gun import Gun
-from needlekit.procedure.ranking import Aim, Ranking
+from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.record import replay
 from needlekit.procedure.targets import Target, segment_targets
 from needlekit.procedure.template import PlacedTemplate, load_template
-from needlekit.registration.pose import read_pose
+from needlekit.registration.pose import read_pose, read_pose_error_mm
 
 HOLES_SHOWN = 8
 RAS = ("R", "A", "S")
@@ -38,14 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--also", action="append", default=[], type=float, nargs=3, metavar=RAS, help="another point target")
     add("--skin", type=float, nargs=3, metavar=RAS, help="a landmark on the skin")
     add("--hole", metavar="LABEL", help="use this hole for the first target")
-    add("--safer", action="store_true", help="where the likeliest aim has a risk of 5%% or more, take the safer one")
+    add("--safer", action="store_true", help="take an aim with half the risk, whatever chance that costs")
     add("--any-bevel", action="store_true", help="the bevel's direction is not controlled")
     add("--wanted", type=float, default=0.9, metavar="CHANCE", help="of at least one hit (default: 0.9)")
-    add(
-        "--throw", type=float, metavar="MM", help=f"giving it confirms the gun (default: {Gun.throw_mm:g}, unconfirmed)"
-    )
-    add("--dead-tip", type=float, metavar="MM", help=f"(default: {Gun.dead_tip_mm:g})")
-    add("--notch", type=float, metavar="MM", help=f"(default: {Gun.notch_mm:g})")
+    add("--stylet", choices=("in", "out"), help="of a semi-automatic gun, when the last needle was scanned")
     add("--gland-motion", type=Path, metavar="TRANSFORM", help="moves targets and segments; from `needlekit gland`")
     add(
         "--seen",
@@ -96,7 +93,7 @@ def _needle(fields: list[str], slice_mm: float) -> SeenNeedle:
     return SeenNeedle(hole, bevel_deg, points_ras, np.diag([0.75, 0.75, slice_mm]))
 
 
-def _case(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings) -> Case:
+def _case(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scanned: FieldOfView | None) -> Case:
     if args.pose is None:
         raise InputError("--template needs --pose TRANSFORM, which `needlekit zframe --out` writes.")
     if args.entry is not None:
@@ -105,34 +102,40 @@ def _case(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings) ->
         raise InputError(
             "Holes are ranked with the exact engine and their own draws: leave out --engine, --sampler and --samples."
         )
-    if args.volume is not None:
-        raise InputError("The worksheet shows no scan: leave out --volume.")
+    if args.on_skin:
+        raise InputError("With --template the entry is a hole: leave out --on-skin.")
     if args.skin and args.gap is not None:
         raise InputError("Give the skin with --skin or with --gap, not both.")
-    placed = PlacedTemplate(load_template(args.template), read_pose(args.pose))
-    lengths = options.given(throw_mm=args.throw, dead_tip_mm=args.dead_tip, notch_mm=args.notch)
+    placed = PlacedTemplate(load_template(args.template), read_pose(args.pose), read_pose_error_mm(args.pose))
+    gun, needles = options.gun(args), [_needle(fields, args.slice) for fields in args.seen]
+    if needles and gun.kind == "semi-automatic" and not args.stylet:
+        raise InputError("Say with --stylet whether the stylet was in or out when the last needle was scanned.")
+    if args.stylet and not needles:
+        raise InputError("--stylet describes a needle that was scanned, so it needs --seen.")
+    needles[-1:] = [replace(needle, stylet_out=args.stylet == "out") for needle in needles[-1:]]
     errors = options.given(depth_mm=args.depth_error, target_mm=args.target_error, artefact_overshoot_mm=args.overshoot)
     return Case(
         placed,
         anatomy,
         replace(settings, bevel_direction_deg=None) if args.any_bevel else settings,
-        Gun(**lengths, confirmed=args.throw is not None),
+        gun,
         skin_distance_mm(placed, np.array(args.skin)) if args.skin else args.gap,
         choose_bevel=args.bevel_direction is None and not args.any_bevel,
         prefer_safer=args.safer,
         sharing=Sharing(args.shared),
         accuracy=Accuracy(**errors),
-        needles=tuple(_needle(fields, args.slice) for fields in args.seen),
+        needles=tuple(needles),
+        scanned=scanned,
     )
 
 
-def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings) -> Output:
+def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scanned: FieldOfView | None) -> Output:
     motion = np.eye(4)
     if args.gland_motion:
         motion = read_pose(args.gland_motion)
-        anatomy = with_bone_left_behind(moved_anatomy(anatomy, motion), motion, settings.tissues)
-    case = _case(args, anatomy, settings)
-    points = [args.target] * (args.target is not None) + args.also
+        anatomy = after_gland_motion(anatomy, motion, settings.tissues)
+    case = _case(args, anatomy, settings, scanned and scanned.moved(motion))
+    points = args.target + args.also
     targets = [Target(f"Target {number}", transform_points(motion, point)) for number, point in enumerate(points, 1)]
     for name in args.lesion:
         targets += segment_targets(anatomy, options.segment(name, anatomy))
@@ -172,15 +175,17 @@ def _ranking_data(ranking: Ranking) -> dict[str, Any]:
         "target": ranking.target.name,
         "holes": list(map(_aim_data, ranking.aims)),
         "problem": ranking.problem,
+        "doubt": ranking.doubt,
     }
     if ranking.chosen and ranking.straight and ranking.cores:
         data |= {
             "chosen": _aim_data(ranking.chosen),
             "safer": ranking.safer and _aim_data(ranking.safer),
             "straight": _aim_data(ranking.straight),
-            "spread95_mm": ranking.miss95_mm,
+            "spread95_mm": ranking.spread95_mm,
             "cores": {
-                "holes": [_aim_data(ranking.aims[index]) for index in ranking.cores.choices],
+                "holes": list(map(_aim_data, ranking.cores.aims)),
+                "touch_probability": ranking.cores.risks,
                 "hit_probability": ranking.cores.chance,
                 "reached": ranking.cores.reached,
             },
@@ -199,4 +204,6 @@ def _text(case: Case, guidance: Guidance) -> str:
                 wording.cores(ranking),
             ]
         paragraphs.append("\n".join(filter(None, lines)))
-    return "\n\n".join([*paragraphs, "\n".join([wording.gun(case.gun), *guidance.warnings])])
+    return "\n\n".join(
+        [*paragraphs, "\n".join([wording.depth_note(case.gun), wording.gun(case.gun), *guidance.warnings])]
+    )

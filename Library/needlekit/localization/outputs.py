@@ -1,12 +1,12 @@
 """Found needles as words, as a label image, and as files that Slicer opens."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from needlekit.arrays import Array
+from needlekit.files import replacing_files
 from needlekit.localization.results import Needle
 from needlekit.markups import write_markups
 from needlekit.planning.segmentation_files import Colour, write_segmentation
@@ -66,13 +66,10 @@ def describe(needle: Needle, corrected: bool = False) -> str:
 def write_needles(folder: Path, volume: Volume, needles: Sequence[Needle]) -> None:
     """An earlier run's needles in this folder are removed, so that none is taken for one of these."""
     segments = {number: (f"Needle {number}", colour(needle)) for number, needle in enumerate(needles, 1)}
-    write_segmentation(folder / "needles.seg.nrrd", segment(volume, needles), segments)
-    written = set()
-    for number, needle in enumerate(needles, 1):
-        line, curve = folder / f"needle-{number}.mrk.json", folder / f"needle-{number}-curve.mrk.json"
-        write_markups(line, "Line", [needle.entry_ras, needle.tip_ras], ["entry", end_label(needle)])
-        write_markups(curve, "Curve", control_points(needle))
-        written |= {line, curve}
-    for path in set(folder.glob("needle-*.mrk.json")) - written:
-        if re.fullmatch(r"needle-\d+(-curve)?\.mrk\.json", path.name):
-            path.unlink()
+    outdated = [f"needle-{digits}{kind}.mrk.json" for digits in ("[0-9]", "[0-9][0-9]") for kind in ("", "-curve")]
+    with replacing_files(folder, outdated) as scratch:
+        write_segmentation(scratch / "needles.seg.nrrd", segment(volume, needles), segments)
+        for number, needle in enumerate(needles, 1):
+            ends = [needle.entry_ras, needle.tip_ras]
+            write_markups(scratch / f"needle-{number}.mrk.json", "Line", ends, ["entry", end_label(needle)])
+            write_markups(scratch / f"needle-{number}-curve.mrk.json", "Curve", control_points(needle))

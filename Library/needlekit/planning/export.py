@@ -1,13 +1,16 @@
 """A plan as a report, and as files that Slicer opens."""
 
 import xml.etree.ElementTree as xml
+from collections.abc import Sequence
 from pathlib import Path
 
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, Progress, no_progress
-from needlekit.files import write_text
+from needlekit.field_of_view import FieldOfView
+from needlekit.files import replacing_files, write_text
 from needlekit.markups import write_markups
 from needlekit.planning import display, figures, summary
+from needlekit.planning.gun import Gun
 from needlekit.planning.planner import Plan, plan_path
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.surfaces import write_model
@@ -19,6 +22,11 @@ SCENE_FILE, REPORT_FILE = "plan.mrml", "report.html"
 
 
 def export_plan(folder: Path, plan: Plan, anatomy: Anatomy, settings: PlanSettings, scan: Volume | None = None) -> None:
+    with replacing_files(folder) as scratch:
+        _write_files(scratch, plan, anatomy, settings, scan)
+
+
+def _write_files(folder: Path, plan: Plan, anatomy: Anatomy, settings: PlanSettings, scan: Volume | None) -> None:
     models = display.plan_models(plan)
     for model in models:
         write_model(folder / f"{model.key}.vtp", model.surface)
@@ -70,9 +78,13 @@ def plan_and_report(
     settings: PlanSettings,
     scan: Volume | None = None,
     progress: Progress = no_progress,
+    gun: Gun | None = None,
+    scans: Sequence[FieldOfView] = (),
 ) -> Path:
     """Sampling is seeded, so this reports the very plan that the panel shows."""
-    write_report(path, plan_path(anatomy, entry_ras, target_ras, settings, progress), anatomy, settings, scan)
+    write_report(
+        path, plan_path(anatomy, entry_ras, target_ras, settings, progress, gun, scans), anatomy, settings, scan
+    )
     return path
 
 

@@ -21,7 +21,7 @@ PIXEL_MM = 0.4
 
 def path_figure(plan: Plan, anatomy: Anatomy, scan: Volume | None) -> Figure:
     """The two planes that hold the straight line, and the plane across it at the target."""
-    depths_mm = np.arange(-8, plan.depth_mm + 25, PIXEL_MM)
+    depths_mm = np.arange(min(plan.depths_mm[0], 0) - 8, plan.depth_mm + 25, PIXEL_MM)
     across_mm = np.arange(-HALF_WIDTH_MM, HALF_WIDTH_MM, PIXEL_MM)
     line = Bundle.straight(plan.entry_ras, plan.target_ras - plan.entry_ras, depths_mm)
 

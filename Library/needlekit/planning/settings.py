@@ -34,6 +34,8 @@ class PlanSettings:
     bevel_direction_deg: float | None = None
     """Where the bevel pushes the tip: 0 is anterior, growing clockwise as the operator sees it. None is unknown."""
     hit_radius_mm: float = 5.0
+    entry_is_on_skin: bool = False
+    """Take the entry as it is, even where the anatomy shows that the skin lies elsewhere."""
     engine: Engine = "exact"
     sampler: Sampler = "direct"
     samples: int = DEFAULT_SAMPLES["exact"]

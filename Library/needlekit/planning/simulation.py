@@ -1,20 +1,17 @@
-"""Draws many insertions along one intended line, and finds what each touches."""
+"""Draws many insertions along one intended line."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, Bundle
-from needlekit.arrays import Array, Progress, no_progress
+from needlekit.arrays import GOLDEN_ANGLE_RAD, Array, Progress, no_progress
 from needlekit.deflection import engines
 from needlekit.deflection.needle import step_depths_mm
 from needlekit.deflection.sampling import ChainDiagnostics, draw_moduli, stream
 from needlekit.planning.settings import ANGLE_DEGREES_OF_FREEDOM, PlanSettings
-
-GOLDEN_ANGLE_RAD = math.pi * (3 - math.sqrt(5))
-FLAG_BITS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +21,7 @@ class Deviations:
     offsets_mm: Array
     slopes: Array
     pushes: Array
-    """The unit direction in which the bevel first pushes."""
+    """Which way the needle bends, and how far as a share of what the beam model gives."""
 
     def __getitem__(self, batch: slice) -> "Deviations":
         return Deviations(self.offsets_mm[:, batch], self.slopes[:, batch], self.pushes[:, batch])
@@ -45,6 +42,18 @@ class Deviations:
         return paths
 
 
+def bevel_effects(settings: PlanSettings, count: int) -> tuple[Array, float]:
+    """The share of the beam's bending that goes where the bevel points, and the spread of the rest along each axis.
+
+    In patients the bevel has not been found to steer as it does in phantoms. So it is as likely to have no effect as
+    to have any up to the model's, and the needle bends just as much, but in any direction.
+    """
+    if settings.tissues.scenario != "patient":
+        return np.ones(count), 0.0
+    effects = stream(settings.seed, "bevel effect").uniform(-1, 1, count).clip(0)
+    return effects, math.sqrt((1 - np.mean(effects**2)) / 2)
+
+
 def draw_deviations(settings: PlanSettings) -> Deviations:
     samples, entry = settings.samples, settings.entry
     rng = stream(settings.seed, "entry")
@@ -55,7 +64,8 @@ def draw_deviations(settings: PlanSettings) -> Deviations:
         bevels_rad = np.arange(samples) * GOLDEN_ANGLE_RAD
     else:
         bevels_rad = np.full(samples, math.radians(settings.bevel_direction_deg))
-    pushes = np.stack([np.cos(bevels_rad), np.sin(bevels_rad)])
+    effects, stray_sd = bevel_effects(settings, samples)
+    pushes = effects * np.stack([np.cos(bevels_rad), np.sin(bevels_rad)]) + stray_sd * rng.standard_normal((2, samples))
     return Deviations(*(part.astype(np.float32) for part in (offsets_mm, slopes, pushes)))
 
 
@@ -120,29 +130,3 @@ def bend_insertions(
         shape_mm = engines.bend(settings.engine, moduli, float(depths_mm[-1]), settings.mechanics, progress).shape_mm
         needles = replace(draws.line, offsets_mm=draws.deviations[batch].paths_mm(depths_mm, shape_mm))
         yield batch, needles, engines.too_steep(shape_mm, depths_mm[0])
-
-
-def first_contacts(
-    anatomy: Anatomy, needles: Bundle, structures: Mapping[str, Sequence[str]], radius_mm: float
-) -> dict[str, Array]:
-    """For each structure that has segments, the step at which each needle first touches it, or the number of steps.
-
-    The points tested wind round the needle's surface, which counts its thickness at the cost of a centre line.
-    """
-    assessed = [structure for structure, names in structures.items() if names]
-    if not assessed:
-        return {}
-    steps, samples = needles.offsets_mm.shape[1:]
-    turns_rad = np.arange(steps)[:, None] * GOLDEN_ANGLE_RAD
-    winding_mm = (radius_mm * np.stack([np.cos(turns_rad), np.sin(turns_rad)])).astype(np.float32)
-    surface = replace(needles, offsets_mm=needles.offsets_mm + winding_mm)
-    contacts = {}
-    for start in range(0, len(assessed), FLAG_BITS):
-        bits = {structure: 1 << bit for bit, structure in enumerate(assessed[start : start + FLAG_BITS])}
-        flags = anatomy.flags_along(surface, {name: bits[each] for each in bits for name in structures[each]})
-        touched = np.bitwise_or.reduce(flags, axis=0)
-        for structure, bit in bits.items():
-            touching = np.flatnonzero(touched & bit)
-            contacts[structure] = np.full(samples, steps)
-            contacts[structure][touching] = np.argmax(flags[:, touching] & bit > 0, axis=0)
-    return contacts

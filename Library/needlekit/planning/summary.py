@@ -1,63 +1,30 @@
 """A plan in words, the same for the panel, the command and the report."""
 
-from collections.abc import Mapping
-
 from needlekit.anatomy.segments import UNSEGMENTED
 from needlekit.planning.planner import Plan
+from needlekit.planning.risks import danger, dangers, lesser_risks, percent
 from needlekit.planning.tissues import Tissues
 
 LAYER_HEADER = ("Tissue", "Length (mm)", "Stiffness drawn")
-RISK_HEADER = ("Structure", "Chance of touching")
-NOTABLE_RISK = 0.05
-MOST_RISKS_LISTED = 6
-
-Risks = Mapping[str, float | None]
-"""The chance of touching each structure. None is not assessed."""
-
-
-def percent(probability: float | None) -> str:
-    """Sampling can show neither that something never happens, nor that it always does."""
-    if probability is None:
-        return "not assessed"
-    return "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{probability:.0%}"
+RISK_HEADER = ("Structure", "Touched on the way", "With a biopsy gun fired")
 
 
 def headline(plan: Plan) -> str:
+    """The gun's throw only adds to the risks, so the answer gives them with it."""
+    risks = plan.fired_touch_probability
+    is_by_gun = dangers(risks).keys() != dangers(plan.touch_probability).keys()
+    first = danger(risks, " once the gun is fired" * is_by_gun)
     if plan.bone_depth_mm is not None:
-        return f"This path meets bone {plan.bone_depth_mm:.0f} mm from the entry. Choose another entry."
+        return f"{first}This path meets bone {plan.bone_depth_mm:.0f} mm from the entry. Choose another entry."
     return (
-        f"Expect to miss by {plan.median_miss_mm:.1f} mm (95%: within {plan.miss95_mm:.1f} mm)."
-        f" Chance of coming within {plan.hit_radius_mm:g} mm: {percent(plan.hit_probability)}."
-        + notable_risks(plan.touch_probability)
+        f"{first}Expect to miss by {plan.median_miss_mm:.1f} mm (95%: within {plan.miss95_mm:.1f} mm)."
+        f" Chance of coming within {plan.hit_radius_mm:g} mm: {percent(plan.hit_probability)}." + lesser_risks(risks)
     )
-
-
-def listed(chances: Risks, least: float = 0.0) -> str:
-    return ", ".join(f"{name} {percent(each)}" for name, each in chances.items() if each is not None and each >= least)
-
-
-def notable_risks(chances: Risks, title: str = "Risk") -> str:
-    notable = listed(chances, NOTABLE_RISK)
-    return f" {title}: {notable}." if notable else ""
-
-
-def risks(chances: Risks) -> str:
-    assessed = [chance for chance in chances.values() if chance is not None]
-    words, slight = listed(chances), sum(chance < 0.01 for chance in assessed)
-    if len(assessed) > MOST_RISKS_LISTED and slight > 1:
-        words = ", ".join(filter(None, [listed(chances, 0.01), f"{slight} structures under 1% each"]))
-    touching = f"Chance of touching, where segmented: {words}." if assessed else ""
-    return f"{touching} {not_assessed(chances)}".strip()
-
-
-def not_assessed(chances: Risks) -> str:
-    absent = [name for name, chance in chances.items() if chance is None]
-    return f"Not assessed: {', '.join(absent)}." if absent else ""
 
 
 def coverage_note(plan: Plan) -> str:
     unsegmented_mm = sum(layer.length_mm for layer in plan.layers if layer.segment == UNSEGMENTED)
-    note = "Risks end at the target, without a gun's throw."
+    note = f"A fired gun takes the needle {plan.fired_beyond_mm:.0f} mm past the target."
     if unsegmented_mm >= 1:
         note += f" {unsegmented_mm:.0f} of the path's {plan.depth_mm:.0f} mm is unsegmented or outside the scan."
     return note
@@ -71,5 +38,6 @@ def stiffness(tissues: Tissues, name: str) -> str:
     return "stops the needle" if tissues[name].is_bone else tissues[name].prior.describe_draws()
 
 
-def risk_rows(plan: Plan) -> list[tuple[str, str]]:
-    return [(structure, percent(probability)) for structure, probability in plan.touch_probability.items()]
+def risk_rows(plan: Plan) -> list[tuple[str, str, str]]:
+    fired = plan.fired_touch_probability
+    return [(name, percent(chance), percent(fired[name])) for name, chance in plan.touch_probability.items()]

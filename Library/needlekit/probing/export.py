@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from needlekit.arrays import Progress, no_progress
+from needlekit.files import replacing_files
 from needlekit.markups import write_markups
 from needlekit.planning.segmentation_files import write_segmentation
 from needlekit.probing import wording
@@ -25,14 +26,16 @@ def export_request(folder: Path, request: Request, progress: Progress = no_progr
 
 
 def write_study(folder: Path, study: Study) -> None:
-    # Drawn first, so that stopping in that slow step leaves no new maps beside an old report.
+    with replacing_files(folder, ["smallest-detectable.nrrd"]) as scratch:
+        _write_files(scratch, study)
+
+
+def _write_files(folder: Path, study: Study) -> None:
     analysis, report = study.analysis, _report(study)
     write_volume(folder / "probability.nrrd", study.probability)
     write_segmentation(folder / "outline.seg.nrrd", study.outline, {1: ("Nodules", NODULE_COLOUR)})
     if study.smallest_felt_mm is not None:
         write_volume(folder / "smallest-detectable.nrrd", study.smallest_felt_mm)
-    elif (stale := folder / "smallest-detectable.nrrd").is_file():
-        stale.unlink()
     write_markups(folder / "nodules.mrk.json", "Fiducial", study.targets_ras, study.target_labels)
     write_markups(folder / "probed-points.mrk.json", "Fiducial", study.points_ras)
     rows = np.column_stack([analysis.points_mm, analysis.measured_n, analysis.fitted_n])

@@ -7,11 +7,13 @@ import numpy as np
 
 from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array, frame_along, unit
+from needlekit.planning.firing import InTarget, Risks, fire
+from needlekit.planning.risks import advised, safer_than
+from needlekit.procedure.aiming import Aim
 from needlekit.procedure.belief import POINT_NOISE_MM
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.deviation import even_normals
-from needlekit.procedure.notch import LEAST_CORE_MM, Cores, contact_depths_mm, merit, touch_chances
-from needlekit.procedure.ranking import Aim, Ranking
+from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.targets import Target
 from needlekit.volume import Volume
 
@@ -24,6 +26,16 @@ CHORD_TURN_DEG = 3.0
 FURTHEST_ADVANCE_MM, FURTHEST_WITHDRAWAL_MM = 60, 40
 WORTH_MOVING, WORTH_REINSERTING = 0.05, 0.10
 """The gains in chance for which each is advised."""
+COST_PER_MM = 0.0005
+"""So that of two moves that are nearly as good, the shorter is advised."""
+
+
+@dataclass(frozen=True)
+class Move:
+    advance_mm: float
+    """Negative is a withdrawal."""
+    chance: float
+    risks: Risks
 
 
 @dataclass(frozen=True)
@@ -31,12 +43,17 @@ class Advice:
     withheld: str = ""
     """Why there is no chance and no advice."""
     chance: float | None = None
-    risks: dict[str, float | None] = field(default_factory=dict)
+    risks: Risks = field(default_factory=dict)
     advance_mm: float = 0.0
     """Negative is a withdrawal, and 0 is that no move is worth it."""
     chance_if_moved: float | None = None
-    risks_if_moved: dict[str, float | None] = field(default_factory=dict)
+    risks_if_moved: Risks = field(default_factory=dict)
     other_hole: Aim | None = None
+    """If inserting again is better than any move."""
+    safer_move: Move | None = None
+    """Where what is advised keeps a notable risk: a move with under half of it, which costs too much to advise."""
+    passed: Risks = field(default_factory=dict)
+    """The chance that the needle has gone through each structure already."""
 
 
 def heading(path_ras: Array) -> tuple[Array, float]:
@@ -65,40 +82,40 @@ def withholding(case: Case, needle: SeenNeedle) -> str:
         return "the tip is outside the scan. Scan further along the needle"
     if needle.one_of_several:
         return "several needles were found in the scan"
-    return "" if case.gun.confirmed else "the gun's throw is not confirmed"
+    return "" if case.gun.confirmed else "the gun's kind and throw are not confirmed"
 
 
 def advise(case: Case, needle: SeenNeedle, target: Target, ranking: Ranking | None = None) -> Advice:
     """`ranking` is the target's, from a belief that includes this needle."""
     if withheld := withholding(case, needle):
         return Advice(withheld)
-    hole = case.placed.template.index(needle.hole)
-    depth_mm = float(case.placed.to_hole(hole, needle.path_ras[-1])[2]) - case.accuracy.artefact_overshoot_mm
-    furthest_mm = int(np.clip(case.deepest_mm(hole) - depth_mm, 0, FURTHEST_ADVANCE_MM))
-    moves_mm = np.array(sorted(range(-int(min(FURTHEST_WITHDRAWAL_MM, max(depth_mm, 0))), furthest_mm + 1), key=abs))
-    needles, depth_errors_mm = _onward(case, needle)
-    inside = case.in_target(target, needles)
-    if bone := contact_depths_mm(case, needles, {"Bone": case.structures["Bone"]}):
-        inside = inside & (
-            needles.depths_mm[:, None] + case.gun.dead_tip_mm < np.where(bone["Bone"] > 0, bone["Bone"], np.inf)
-        )
-    lengths_mm = Cores(inside, needles.depths_mm[0], case.gun, depth_errors_mm).lengths_mm(moves_mm)
-    chances = np.mean(lengths_mm >= LEAST_CORE_MM, axis=1)
-    # The shortest move that is nearly as good as the best.
-    merits = merit(lengths_mm)
-    best = int(np.argmax(merits >= merits.max() - 0.005))
-    best = best if chances[best] >= chances[0] + WORTH_MOVING else 0
+    hole, gun = case.placed.template.index(needle.hole), case.gun.as_scanned(needle.stylet_out)
+    depth_mm = case.placed.depth_mm(hole, needle.path_ras[-1]) - case.accuracy.artefact_overshoot_mm
+    inserted_mm = max(depth_mm - case.placed.template.lengths_mm[hole], 0)
+    deepest_mm = case.deepest_mm(hole) + case.gun.throw_mm - gun.throw_mm
+    furthest_mm = int(np.clip(deepest_mm - depth_mm, 0, FURTHEST_ADVANCE_MM))
+    moves_mm = np.array(sorted(range(-int(min(FURTHEST_WITHDRAWAL_MM, inserted_mm)), furthest_mm + 1), key=abs))
+    needles, depth_errors_mm = _onward(case, needle, inserted_mm)
+    in_target = InTarget(case.in_target(target, needles), needles.depths_mm[0])
+    firing = fire(needles, gun, case.obstacles, moves_mm, in_target, depth_errors_mm, reached_mm=0.0)
+    chances, risks = firing.hits.mean(axis=1), firing.risk_table()
 
-    def risks(move_mm: float) -> dict[str, float | None]:
-        ahead = needles.depths_mm >= min(move_mm, 0)
-        onward = Bundle(needles.origin_ras, needles.frame, needles.depths_mm[ahead], needles.offsets_mm[:, ahead])
-        contacts = contact_depths_mm(case, onward, case.structures)
-        return touch_chances(case, contacts, move_mm + case.gun.throw_mm + depth_errors_mm)
+    def move(row: int) -> Move:
+        return Move(float(moves_mm[row]), float(chances[row]), firing.risks(row))
 
+    merits = firing.merits() - COST_PER_MM * np.abs(moves_mm)
+    best = advised(merits, risks)
+    best = [0, best][advised(np.array([chances[0], chances[best] - WORTH_MOVING]), risks[[0, best]])]
     other = ranking.default if ranking else None
-    other = other if other and other.chance >= chances[best] + WORTH_REINSERTING else None
-    move_mm = float(moves_mm[best])
-    return Advice("", float(chances[0]), risks(0), move_mm, float(chances[best]), risks(move_mm), other)
+    if other:
+        both = np.array([risks[best], [other.risks[name] for name in case.obstacles.assessed]])
+        other = [None, other][advised(np.array([chances[best], other.chance - WORTH_REINSERTING]), both)]
+    safer = None if other else safer_than(best, chances, risks)
+    here, moved = move(0), move(best)
+    safer_move = None if safer is None else move(safer)
+    return Advice(
+        "", here.chance, here.risks, moved.advance_mm, moved.chance, moved.risks, other, safer_move, firing.passed
+    )
 
 
 def _course(case: Case, needle: SeenNeedle) -> tuple[Array, float]:
@@ -118,7 +135,7 @@ def _course(case: Case, needle: SeenNeedle) -> tuple[Array, float]:
     return unit(trust * seen + (1 - trust) * from_hole), math.sqrt(variance)
 
 
-def _onward(case: Case, needle: SeenNeedle) -> tuple[Bundle, Array]:
+def _onward(case: Case, needle: SeenNeedle, inserted_mm: float) -> tuple[Bundle, Array]:
     """Where the metal may really be, relative to the lesion, from behind its tip to far beyond. Depth 0 is the tip."""
     direction, turn_sd = _course(case, needle)
     frame, accuracy = frame_along(direction), case.accuracy
@@ -126,7 +143,8 @@ def _onward(case: Case, needle: SeenNeedle) -> tuple[Bundle, Array]:
     # The tip is anywhere in its voxel, which has the variance of a twelfth of each edge squared.
     in_voxel = frame @ needle.voxel_ras @ np.array([voxel_xy.real, voxel_xy.imag, voxel_z.real]) / math.sqrt(12)
     across_sd_mm = math.hypot(accuracy.artefact_across_mm, accuracy.target_mm, POINT_NOISE_MM)
-    depths_mm = np.arange(-FURTHEST_WITHDRAWAL_MM - 20.0, FURTHEST_ADVANCE_MM + case.gun.throw_mm + 10)
+    behind_mm = math.ceil(max(inserted_mm, FURTHEST_WITHDRAWAL_MM + case.gun.dead_tip_mm + case.gun.notch_mm))
+    depths_mm = np.arange(-behind_mm, FURTHEST_ADVANCE_MM + case.gun.throw_mm + 10)
     offsets = across_sd_mm * across + in_voxel[0] + 1j * in_voxel[1] + depths_mm[:, None] * turn_sd * turn
     tip_ras = needle.path_ras[-1] - accuracy.artefact_overshoot_mm * direction
     needles = Bundle(tip_ras, frame, depths_mm, np.stack([offsets.real, offsets.imag], dtype=np.float32))

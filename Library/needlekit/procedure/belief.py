@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from needlekit.anatomy.segments import UNSEGMENTED, Bundle
-from needlekit.arrays import Array, frame_along
+from needlekit.arrays import GOLDEN_ANGLE_RAD, Array, frame_along
 from needlekit.deflection import engines, exact
-from needlekit.deflection.sampling import draw_moduli, stream
-from needlekit.planning.simulation import GOLDEN_ANGLE_RAD
+from needlekit.deflection.sampling import draw_moduli
+from needlekit.planning.simulation import bevel_effects
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.deviation import SHAPE_LENGTH_MM, SHAPES, Posterior, Sighting, even_normals, shapes_mm
+from needlekit.procedure.template import GLAND_DEPTH_MM
 
 PARTICLES = 1000
 PATIENTS, INSERTIONS = 512, 8
@@ -20,6 +21,10 @@ UNCERTAIN_SKINS_MM = np.array([2.0, 7.0, 14.0, 25.0, 42.0])
 POINT_SPACING_MM = 12.0
 """Nearer points of a found needle share their error, and would be counted twice."""
 POINT_NOISE_MM = 0.4
+RADIUS95_SDS = 2.45
+"""The radius that holds 95% of a round Gaussian."""
+POSE_ERROR_AT_SKIN = 0.4
+"""As a share of that at the gland."""
 ANY_PUSHES = np.exp(1j * GOLDEN_ANGLE_RAD * np.arange(INSERTIONS * PATIENTS).reshape(INSERTIONS, -1)).astype(
     "complex64"
 )
@@ -37,27 +42,30 @@ class Belief:
         self.moduli_kpa = draw_moduli(priors, PARTICLES, tissues.correlation, seed)[0].astype(np.float32)
         skins_mm = UNCERTAIN_SKINS_MM if case.skin_mm is None else np.array([case.skin_mm])
         self.skins_mm = np.repeat(skins_mm, PARTICLES // len(skins_mm))
-        # In patients the bevel has not been found to steer as it does in phantoms. Until needles show that it does,
-        # it is as likely to have no effect as to have any up to the model's. The rest of that variance goes anywhere.
-        in_doubt = tissues.scenario == "patient"
-        self.bevel_effects = (
-            stream(seed, "bevel effect").uniform(-1, 1, PARTICLES).clip(0) if in_doubt else np.ones(PARTICLES)
-        )
+        self.bevel_effects, self._stray_share = bevel_effects(case.settings, PARTICLES)
 
         later = (*case.needles[1:], None)
         self.needles = [
             needle for needle, after in zip(case.needles, later, strict=False) if not (after and after.same_insertion)
         ]
         sightings = [self._sighting(needle) for needle in self.needles]
-        self.posterior = Posterior(skins_mm, PARTICLES, case.settings.entry, case.sharing, sightings, self.stray_bend())
+        self.posterior = Posterior(
+            skins_mm, PARTICLES, case.settings.entry, case.sharing, sightings, self.stray_bend(), self._pose_sds()
+        )
 
     def stray_bend(self) -> float:
         """The spread at 100 mm, as a share of that length, of the bending that the bevel does not steer."""
         typical_kpa = np.quantile(self.moduli_kpa[0], np.linspace(0.05, 0.95, 10))
         steps = round(SHAPE_LENGTH_MM)
         tips_mm = exact.insert(np.tile(typical_kpa, (steps, 1)), steps, self.case.settings.mechanics).shape_mm[:, -1]
-        unsteered = 1 - np.mean(self.bevel_effects**2)
-        return math.sqrt(unsteered * np.mean(np.sum(tips_mm**2, axis=0)) / 2) / steps
+        return self._stray_share * math.sqrt(np.mean(np.sum(tips_mm**2, axis=0))) / steps
+
+    def _pose_sds(self) -> Array:
+        """An error of the pose is mostly a turn about the frame, so it is an offset at the skin and a slope beyond."""
+        placed = self.case.placed
+        at_gland_mm = placed.error95_mm / RADIUS95_SDS
+        past_skin_mm = max(GLAND_DEPTH_MM - placed.template.lengths_mm.mean() - self.skins_mm.mean(), 40)
+        return at_gland_mm * np.array([POSE_ERROR_AT_SKIN, math.sqrt(1 - POSE_ERROR_AT_SKIN**2) / past_skin_mm, 0, 0])
 
     @property
     def unexplained(self) -> list[SeenNeedle]:

@@ -5,15 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
+from needlekit.anatomy.gland import Gland, measure_gland
 from needlekit.anatomy.segments import Anatomy, Bundle
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
+from needlekit.field_of_view import FieldOfView
+from needlekit.planning.firing import Obstacles
+from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.deviation import Sharing
-from needlekit.procedure.gun import Gun
 from needlekit.procedure.targets import Target
-from needlekit.procedure.template import PlacedTemplate
+from needlekit.procedure.template import GLAND_DEPTH_MM, PlacedTemplate
 from needlekit.volume import Volume
 
 MAX_NEEDLES = 40
@@ -53,6 +56,8 @@ class SeenNeedle:
     one_of_several: bool = False
     same_insertion: bool = False
     """The needle before this one, only advanced or withdrawn. The two count once."""
+    stylet_out: bool = False
+    """A semi-automatic gun's stylet was already pushed out when it was scanned."""
 
     def __post_init__(self) -> None:
         if self.path_ras.shape[1:] != (3,) or not np.isfinite(self.path_ras).all() or len(self.path_ras) < 2:
@@ -73,21 +78,28 @@ class Case:
     settings: PlanSettings = field(default_factory=PlanSettings)
     gun: Gun = field(default_factory=Gun)
     skin_mm: float | None = None
-    """From the template. None is uncertain."""
+    """From the plate's face on the patient's side. None is uncertain."""
     choose_bevel: bool = True
     """Otherwise the settings' direction is kept, which may be unknown."""
     prefer_safer: bool = False
-    """Where the likeliest aim has a notable risk, take the safer one."""
+    """Where the advised aim still has a notable risk, take the safer one, whatever chance that costs."""
     sharing: Sharing = field(default_factory=Sharing)
     accuracy: Accuracy = field(default_factory=Accuracy)
     needles: tuple[SeenNeedle, ...] = ()
+    scanned: FieldOfView | None = None
+    """What the planning scan covers, where that is known."""
 
     def __post_init__(self) -> None:
+        if self.anatomy:
+            tissues = self.settings.tissues.for_anatomy(self.anatomy)
+            object.__setattr__(self, "settings", replace(self.settings, tissues=tissues))
         if self.skin_mm is not None:
             check_range("The skin's distance from the template", self.skin_mm, 0, 150, "mm")
         check_range("The number of needles", len(self.needles), 0, MAX_NEEDLES)
         for needle in self.needles:
             local = self.placed.to_hole(self.placed.template.index(needle.hole), needle.path_ras)
+            if needle.stylet_out and self.gun.kind == "automatic":
+                raise InputError("Only a semi-automatic gun is scanned with its stylet out.")
             if unit(local[-1] - local[0])[2] < np.cos(np.radians(STEEPEST_NEEDLE_DEG)):
                 raise InputError(
                     f"The needle does not run along hole {needle.hole}: mark its shaft first, and then its tip."
@@ -95,13 +107,18 @@ class Case:
             check_range(f"The depth of the needle in hole {needle.hole}", local[-1, 2], 5, 400, "mm")
 
     def deepest_mm(self, hole: int) -> float:
-        """The greatest depth before firing."""
+        """The greatest depth before firing. Like the needle's usable length, it counts from the operator's face."""
         usable_mm = self.settings.mechanics.needle.length_mm - self.gun.throw_mm
         return min(float(self.placed.template.max_depths_mm[hole]), usable_mm)
 
     @cached_property
-    def structures(self) -> dict[str, list[str]]:
-        return self.settings.tissues.structures(self.anatomy.names if self.anatomy else [])
+    def obstacles(self) -> Obstacles:
+        ahead_ras = self.placed.exits_ras.mean(axis=0) + GLAND_DEPTH_MM * self.placed.frame_to_ras[:3, 2]
+        return Obstacles.of(self.anatomy, self.settings, ahead_ras)
+
+    @cached_property
+    def gland(self) -> Gland | None:
+        return whole_gland(self.anatomy, self.settings.tissues)
 
     def in_target(self, target: Target, needles: Bundle) -> Array:
         """[step, sample]"""
@@ -119,6 +136,13 @@ class Case:
         return float(across_mm), float(np.abs(target.outline_mm @ axis_ras).max())
 
 
+def whole_gland(anatomy: Anatomy | None, tissues: Tissues) -> Gland | None:
+    try:
+        return measure_gland(anatomy, tissues.role) if anatomy else None
+    except InputError:
+        return None
+
+
 def moved_anatomy(anatomy: Anatomy, motion: Array) -> Anatomy:
     return Anatomy(
         [
@@ -128,17 +152,19 @@ def moved_anatomy(anatomy: Anatomy, motion: Array) -> Anatomy:
     )
 
 
-def with_bone_left_behind(moved: Anatomy, motion: Array, tissues: Tissues) -> Anatomy:
-    """A gland's shift does not say whether the whole patient slid, so bone counts also where it was before."""
-    bones = {name: name for name in moved.names if tissues[name].is_bone}
+def after_gland_motion(anatomy: Anatomy, motion: Array, tissues: Tissues) -> Anatomy:
+    """The gland's motion does not say whether the whole patient slid, so bone counts both where it was and moved."""
+    moved = moved_anatomy(anatomy, motion)
+    bones = {name: name for name in anatomy.names if tissues[name].is_bone}
     if not bones or np.allclose(motion, np.eye(4)):
         return moved
-    before = [layer.renamed(bones) for layer in moved_anatomy(moved, np.linalg.inv(motion)).layers]
-    return Anatomy([*moved.layers, *(layer for layer in before if layer.names)])
+    before = [layer.renamed(bones) for layer in anatomy.layers]
+    return replace(moved, layers=[*moved.layers, *(layer for layer in before if layer.names)])
 
 
 def skin_distance_mm(placed: PlacedTemplate, landmark_ras: Array) -> float:
-    distance_mm = float(placed.seen_from_holes(landmark_ras)[placed.nearest_hole(landmark_ras), 2])
-    if distance_mm < -2:
-        raise InputError(f"The skin's landmark is {-distance_mm:.0f} mm behind the template.")
-    return max(distance_mm, 0.0)
+    """From the plate's face on the patient's side. A landmark within the plate is skin that is pressed against it."""
+    hole = placed.nearest_hole(landmark_ras)
+    if (depth_mm := placed.depth_mm(hole, landmark_ras)) < -2:
+        raise InputError(f"The skin's landmark is {-depth_mm:.0f} mm behind the template.")
+    return max(float(placed.to_hole(hole, landmark_ras)[2]), 0.0)

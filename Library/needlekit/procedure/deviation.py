@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import betainc, chdtrc, ndtri
 
 from needlekit.arrays import Array
@@ -117,9 +118,13 @@ class Posterior:
         sharing: Sharing,
         sightings: Sequence[Sighting],
         stray_bend: float = 0.0,
+        pose_sds: ArrayLike = (0.0,) * SHAPES,
     ) -> None:
-        """`stray_bend` is the sd, as a share of the length, of further bending in no known direction at 100 mm."""
-        self._skins_mm, self._sharing = skins_mm, sharing
+        """`stray_bend` is the sd, as a share of the length, of further bending in no known direction at 100 mm.
+
+        `pose_sds` is each shape's part in the error of the guide's pose, which all needles share in full.
+        """
+        self._skins_mm, self._sharing, self._pose_variances = skins_mm, sharing, np.square(pose_sds)
         self._particles_a_skin = particles // len(skins_mm)
         shares, share_priors = sharing.grid()
         scale_priors = np.diff(
@@ -146,7 +151,7 @@ class Posterior:
         return float(self.weights.sum(axis=(0, 2)) @ self._shares)
 
     def _explains(self, sighting: Sighting) -> bool:
-        """Whether a needle is believable by itself at the widest scale. If not, it teaches nothing but doubt."""
+        """Whether a needle is believable by itself at the widest scale. If not, it only widens the bands."""
         shapes = shapes_mm(sighting.depths_mm - self._skins_mm.mean()) * np.sqrt(self._variances[-1])
         mean_mm = sighting.bending_mm.mean(axis=0)
         bending = (sighting.bending_mm - mean_mm).T / math.sqrt(len(sighting.bending_mm))
@@ -177,6 +182,7 @@ class Posterior:
         shares = self._shares[:, None, None]
         related = shares * self._likeness(holes_mm, holes_mm[:, None]) + (1 - shares) * (owners == owners[:, None])
         covariance = (loading * self._variances[:, None]) @ loading.T * related + np.eye(len(owners))
+        covariance += (loading * self._pose_variances) @ loading.T
         for index, own_covariance in enumerate(own_loadings):
             covariance[:, *np.ix_(owners == index, owners == index)] += own_covariance
         root = np.linalg.cholesky(covariance)
@@ -198,10 +204,11 @@ class Posterior:
         skins, nodes, particles = np.unravel_index(np.minimum(drawn, self.weights.size - 1), self.weights.shape)
         shared_variances = self._shares[:, None] * self._variances
         means = np.zeros((count, SHAPES), complex)
-        covariances = shared_variances[nodes, :, None] * np.eye(SHAPES)
+        covariances = (shared_variances + self._pose_variances)[nodes, :, None] * np.eye(SHAPES)
         for skin, (whitening, loading, residual, holes_mm) in enumerate(self._fits):
             own = skins == skin
-            links = whitening @ (self._likeness(holes_mm, hole_mm)[:, None] * loading * shared_variances[:, None])
+            in_common = self._likeness(holes_mm, hole_mm)[:, None] * shared_variances[:, None] + self._pose_variances
+            links = whitening @ (loading * in_common)
             gains = links.transpose(0, 2, 1) @ whitening
             means[own] = np.einsum("psr,rp->ps", gains[nodes[own]], residual[:, particles[own]])
             covariances[own] -= (links.transpose(0, 2, 1) @ links)[nodes[own]]

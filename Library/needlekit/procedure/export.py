@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from needlekit.files import replacing_files
 from needlekit.markups import write_markups
 from needlekit.planning.display import band_surface
 from needlekit.planning.surfaces import dots, write_model
@@ -13,6 +14,11 @@ from needlekit.procedure.worksheet import write_worksheet
 
 
 def export_guidance(folder: Path, case: Case, guidance: Guidance, insertions: Sequence[Insertion]) -> None:
+    with replacing_files(folder, ["procedure.html", "procedure.csv", "target-*-band-*.vtp"]) as scratch:
+        _write_files(scratch, case, guidance, insertions)
+
+
+def _write_files(folder: Path, case: Case, guidance: Guidance, insertions: Sequence[Insertion]) -> None:
     write_worksheet(folder / "worksheet.html", case, guidance.rankings)
     if insertions:
         write_report(folder / "procedure.html", case.gun, insertions)

@@ -10,8 +10,8 @@ from needlekit.errors import InputError
 from needlekit.files import dump_versioned, load_versioned
 from needlekit.localization.results import Hint, Needle
 from needlekit.procedure.advice import miss_mm, tip_leaves
+from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import SeenNeedle
-from needlekit.procedure.ranking import Aim
 from needlekit.registration.gland import GlandMotion, GlandRegion, register_gland
 from needlekit.volume import Volume
 

@@ -77,6 +77,7 @@ def guide(
         " Check its hole and its tip."
         for needle in belief.unexplained
     ]
+    warnings += [f"{each.target.name} lies {each.doubt}. Check its place." for each in rankings if each.doubt]
     warnings += case.anatomy.remarks if case.anatomy else []
     warnings += reliability_warnings(belief.steep_share, None, None)
     if case.skin_mm is None:

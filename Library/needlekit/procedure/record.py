@@ -12,13 +12,14 @@ import numpy as np
 from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.files import dump_versioned, load_versioned
-from needlekit.planning.summary import percent
+from needlekit.planning.gun import Gun
+from needlekit.planning.risks import percent
 from needlekit.procedure import wording
 from needlekit.procedure.advice import advise, miss_mm
+from needlekit.procedure.aiming import Aim
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case, SeenNeedle
-from needlekit.procedure.gun import Gun
-from needlekit.procedure.ranking import Aim, rank_targets
+from needlekit.procedure.ranking import rank_targets
 from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate
 from needlekit.report import Report
@@ -58,9 +59,9 @@ class Insertion:
         placed, planned_tip_ras = case.placed, np.full(3, np.nan)
         if planned:
             hole = placed.template.index(planned.hole)
-            ahead_mm = placed.to_hole(hole, target.centre_ras)[2] - planned.depth_mm
+            ahead_mm = placed.depth_mm(hole, target.centre_ras) - planned.depth_mm
             planned_tip_ras = target.centre_ras - ahead_mm * placed.axes_ras[hole, 2]
-        depth_mm = float(placed.to_hole(placed.template.index(needle.hole), needle.path_ras[-1])[2])
+        depth_mm = placed.depth_mm(placed.template.index(needle.hole), needle.path_ras[-1])
         where = placed.template.name, placed.frame_to_ras, depth_mm
         return cls(needle, *where, target.name, target.centre_ras, planned, planned_tip_ras, scan)
 

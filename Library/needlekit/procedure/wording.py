@@ -4,10 +4,12 @@ import math
 from collections import Counter
 
 from needlekit.arrays import Array
-from needlekit.planning.summary import NOTABLE_RISK, notable_risks, percent
-from needlekit.procedure.advice import Advice, miss_mm
-from needlekit.procedure.gun import Gun
-from needlekit.procedure.ranking import Aim, Ranking
+from needlekit.directions import in_words
+from needlekit.planning.gun import Gun
+from needlekit.planning.risks import NOTABLE_RISK, danger, dangers, lesser_risks, listed, notable_risks, percent
+from needlekit.procedure.advice import Advice, heading, miss_mm
+from needlekit.procedure.aiming import Aim
+from needlekit.procedure.ranking import Ranking
 
 BEVEL_NAMES = {0.0: "anterior", 90.0: "left", 180.0: "posterior", 270.0: "right"}
 AIM_HEADER = ("Hole", "Depth (mm)", "Point toward", "Chance")
@@ -28,8 +30,12 @@ def headline(ranking: Ranking) -> str:
     if ranking.chosen is None:
         return f"{ranking.target.name} is {ranking.problem}."
     aim, name = ranking.chosen, ranking.target.name
-    name += " (your choice)" if ranking.target.hole is not None else " (safer aim)" * (aim == ranking.safer)
-    return f"{name}: {instruction(aim)}. Chance of a hit: {percent(aim.chance)}.{notable_risks(aim.risks)}"
+    name += " (your choice)" if ranking.target.hole is not None else " (safer aim)" * (aim != ranking.likeliest)
+    if ranking.doubt:
+        question = f"Is {ranking.target.name} in the right place? It lies {ranking.doubt}."
+        return f"{danger(aim.risks)}{question} If it is right: {instruction(aim)}."
+    chance = f"Chance of a hit: {percent(aim.chance)}.{lesser_risks(aim.risks)}"
+    return f"{danger(aim.risks)}{name}: {instruction(aim)}. {chance}"
 
 
 def offer(label: str, aim: Aim) -> str:
@@ -38,13 +44,15 @@ def offer(label: str, aim: Aim) -> str:
 
 def alternative(ranking: Ranking) -> str:
     """The other side of the trade between chance and risk, where there is one."""
-    if ranking.chosen is None:
+    chosen, likeliest, safer = ranking.chosen, ranking.likeliest, ranking.safer
+    if chosen is None or likeliest is None:
         return ""
-    if ranking.safer:
-        is_taken = ranking.chosen == ranking.safer
-        return offer("Likeliest:", ranking.aims[0]) if is_taken else offer("Safer:", ranking.safer)
-    is_risky = ranking.chosen == ranking.aims[0] and ranking.chosen.worst_risk >= NOTABLE_RISK
-    return "No aim was found with half that risk." if is_risky else ""
+    offers = [offer("Likeliest:", likeliest)] if chosen != likeliest and chosen == ranking.default else []
+    if safer and safer != chosen:
+        offers.append(offer("Safer:", safer))
+    elif chosen == ranking.default and chosen.worst_risk >= NOTABLE_RISK and not safer:
+        offers.append("No aim was found with half that risk.")
+    return " ".join(offers)
 
 
 def aim_cells(aim: Aim) -> list[str]:
@@ -68,41 +76,56 @@ def target_row(ranking: Ranking) -> list[str]:
 def cores(ranking: Ranking) -> str:
     if ranking.cores is None:
         return ""
-    counts = Counter(ranking.cores.choices)
-    listed = "; ".join(
-        f"{aim.hole} ({aim.depth_mm:.0f} mm, {bevel(aim.bevel_deg)})" + f" × {count}" * (count > 1)
-        for aim, count in ((ranking.aims[index], count) for index, count in counts.items())
-    )
-    count = len(ranking.cores.choices)
+    counts = Counter(f"{aim.hole} ({aim.depth_mm:.0f} mm, {bevel(aim.bevel_deg)})" for aim in ranking.cores.aims)
+    named = "; ".join(aim + f" × {count}" * (count > 1) for aim, count in counts.items())
+    count = len(ranking.cores.aims)
     subject, chance = "1 core gives" if count == 1 else f"{count} cores give", ranking.cores.chance
     if not ranking.cores.reached:
         # Rounded down, or it could read as the very chance that was not reached.
         subject, chance = f"Even {subject} only", math.floor(100 * chance) / 100
-    worst = {name: max(ranking.aims[index].risks[name] or 0 for index in counts) for name in ranking.aims[0].risks}
-    risk = notable_risks(worst, "Greatest risk of a core")
-    return f"{subject} {percent(chance)} for at least one hit: {listed}.{risk}"
+    risks = ranking.cores.risks
+    hit = f"{subject} {percent(chance)} for at least one hit: {named}."
+    return danger(risks, " over a set of cores") + hit + lesser_risks(risks, "Risk over the set")
 
 
 def gun(gun: Gun) -> str:
-    state = "confirmed" if gun.confirmed else "NOT confirmed"
-    return f"Throw {gun.throw_mm:g} mm, dead tip {gun.dead_tip_mm:g} mm, notch {gun.notch_mm:g} mm: {state}."
+    lengths = f"throw {gun.throw_mm:g} mm, dead tip {gun.dead_tip_mm:g} mm, notch {gun.notch_mm:g} mm"
+    return f"{gun.kind.capitalize()} gun, {lengths}: {'confirmed' if gun.confirmed else 'NOT confirmed'}."
+
+
+def depth_note(gun: Gun) -> str:
+    before = "before firing" if gun.kind == "automatic" else "with the stylet still in"
+    return f"Depth is the tip's {before}, in mm from the template's face on the operator's side."
 
 
 def distance(path_ras: Array, target_ras: Array, tip_outside: bool = False) -> str:
     across_mm, ahead_mm = miss_mm(path_ras, target_ras)
-    passing = f"The needle's line passes {across_mm:.1f} mm from the target's centre"
+    side = in_words(path_ras[-1] + ahead_mm * heading(path_ras)[0] - target_ras)
+    passing = f"The needle's line passes {across_mm:.1f} mm from the target's centre" + f" ({side})" * (across_mm >= 1)
     if tip_outside:
         return f"{passing}. Its tip is outside the scan."
     return f"{passing}, which is {abs(ahead_mm):.0f} mm {'ahead of' if ahead_mm >= 0 else 'behind'} the tip."
 
 
+def _move(advance_mm: float) -> str:
+    return f"{'Advance' if advance_mm > 0 else 'Withdraw'} {abs(advance_mm):.0f} mm"
+
+
 def advice(advice: Advice) -> str:
     if advice.chance is None:
         return f"No advice on firing: {advice.withheld}."
-    words = f"Chance if fired from here: {percent(advice.chance)}.{notable_risks(advice.risks)}"
+    words = danger(advice.risks, " if fired from here")
+    if passed := {name: each for name, each in dangers(advice.passed).items() if name not in dangers(advice.risks)}:
+        words += f"The needle may have gone through: {listed(passed)}. "
+    words += f"Chance if fired from here: {percent(advice.chance)}.{lesser_risks(advice.risks)}"
     if advice.advance_mm:
-        move = f"{'Advance' if advice.advance_mm > 0 else 'Withdraw'} {abs(advice.advance_mm):.0f} mm"
-        words += f" {move}: {percent(advice.chance_if_moved)}.{notable_risks(advice.risks_if_moved)}"
+        words += f" {_move(advice.advance_mm)}: {percent(advice.chance_if_moved)}."
+        words += notable_risks(advice.risks_if_moved) or " That removes the risk." * bool(notable_risks(advice.risks))
     if other := advice.other_hole:
         words += offer(" Insert again in", other)
-    return words if advice.advance_mm or advice.other_hole else f"{words} No move or other hole is clearly better."
+    if safer := advice.safer_move:
+        action = _move(safer.advance_mm) if safer.advance_mm else "Fire from here"
+        words += f" Safer: {action.lower()}: {percent(safer.chance)}.{notable_risks(safer.risks)}"
+    if not (advice.advance_mm or advice.other_hole or advice.safer_move):
+        words += " No move or other hole is clearly better."
+    return words

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from needlekit.planning.summary import NOTABLE_RISK, listed
+from needlekit.planning.risks import NOTABLE_RISK, dangers, listed
 from needlekit.procedure import wording
 from needlekit.procedure.case import Case
 from needlekit.procedure.ranking import Ranking
@@ -37,15 +37,15 @@ def write_worksheet(path: Path, case: Case, rankings: Sequence[Ranking]) -> None
     report.picture(template_svg(case.placed.template, marks, height_mm).encode(), "image/svg+xml", caption)
     report.table(HEADER, rows)
     for ranking in rankings:
-        if ranking.problem:
+        if ranking.problem or ranking.doubt or (ranking.chosen and dangers(ranking.chosen.risks)):
             report.warning(wording.headline(ranking))
         elif alternative := wording.alternative(ranking):
             report.paragraph(f"{ranking.target.name}. {alternative}")
     report.paragraph(
-        "Depth is the tip's before firing, in mm from the template. Turn the needle's point to the patient's side that"
+        f"{wording.depth_note(case.gun)} Turn the needle's point to the patient's side that"
         f" is given. Risks under 5% are left out. {wording.gun(case.gun)}"
     )
-    if absent := [name for name, segments in case.structures.items() if not segments]:
+    if absent := [name for name, segments in case.obstacles.structures.items() if not segments]:
         report.warning(f"Not segmented, so not assessed: {', '.join(absent)}.")
     report.write(path)
 

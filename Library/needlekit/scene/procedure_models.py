@@ -117,5 +117,7 @@ def show_ranking(outputs: Outputs, placed: PlacedTemplate, ranking: Ranking) -> 
         share = f"{100 * band.share:.0f}"
         outputs.model(f"Band{share}", f"Planned {share}% band", band_surface(band), AIM_COLOUR, opacity)
     hole = placed.template.index(ranking.chosen.hole)
-    line_ras = placed.exits_ras[hole] + np.outer([0, max(ranking.chosen.depth_mm, 1)], placed.axes_ras[hole, 2])
+    line_ras = placed.exits_ras[hole] + np.outer(
+        np.array([0, max(ranking.chosen.depth_mm, 1)]) - placed.template.lengths_mm[hole], placed.axes_ras[hole, 2]
+    )
     outputs.model("HoleLine", "Chosen hole's line", round_tube(line_ras, 0.4), (1.0, 1.0, 1.0))

@@ -69,7 +69,7 @@ class PlanTest(PanelTest):
             self.settle()
             np.testing.assert_allclose(self.tip_ras(), point, atol=0.5)
         self.assertEqual(node_ids(), before)
-        self.assertIn("Risk: Urethra", self.ui.answerLabel.text)
+        self.assertIn("Danger of puncture: Urethra", self.ui.answerLabel.text)
 
     def test_editing_a_segment_updates_the_risks_and_an_absent_organ_is_not_assessed(self):
         self.plan_on_pelvis()

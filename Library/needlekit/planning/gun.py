@@ -1,19 +1,28 @@
 """A biopsy gun: where its notch lies once it is fired."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 from needlekit.errors import InputError, check_range
+
+GunKind = Literal["automatic", "semi-automatic"]
 
 
 @dataclass(frozen=True)
 class Gun:
+    """An automatic gun shoots its stylet forward. A semi-automatic one's is pushed out by hand before it is fired."""
+
     throw_mm: float = 22.0
+    """How far the stylet travels, by the spring or by hand."""
     dead_tip_mm: float = 5.0
     notch_mm: float = 17.0
     confirmed: bool = False
-    """Whether the user has checked these lengths against the gun in hand. They differ from make to make."""
+    """Whether the user has checked the kind and the lengths against the gun in hand."""
+    kind: GunKind = "automatic"
 
     def __post_init__(self) -> None:
+        if self.kind not in get_args(GunKind):
+            raise InputError(f"A gun is automatic or semi-automatic, not {self.kind}.")
         check_range("The throw", self.throw_mm, 0, 50, "mm")
         check_range("The dead tip", self.dead_tip_mm, 0, 20, "mm")
         check_range("The notch", self.notch_mm, 2, 40, "mm")
@@ -29,3 +38,7 @@ class Gun:
     @property
     def notch_centre_mm(self) -> float:
         return sum(self.notch_from_tip_mm) / 2
+
+    def as_scanned(self, stylet_out: bool) -> "Gun":
+        """With the stylet already out, the tip goes no further, and the notch lies behind it."""
+        return replace(self, throw_mm=0.0) if stylet_out else self

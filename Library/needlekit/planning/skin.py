@@ -1,0 +1,82 @@
+"""Where a path really starts. A needle strays from the skin on, so the part that no scan shows counts too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from needlekit.anatomy.roles import Role
+from needlekit.anatomy.segments import Anatomy, Bundle
+from needlekit.arrays import Array, unit
+from needlekit.field_of_view import FieldOfView
+from needlekit.planning.settings import PlanSettings
+
+TOLERANCE_MM = 5.0
+USUAL_BELOW_APEX_MM = 65.0
+"""How far the perineum is taken to lie below the gland."""
+LEAST_BELOW_APEX_MM = 35.0
+TRANSPERINEAL = np.cos(np.radians(40))
+"""The least headward share of a path that comes through the perineum."""
+
+
+@dataclass(frozen=True)
+class Skin:
+    depth_mm: float = 0.0
+    """Along the path from the entry. Negative is before it."""
+    remark: str = ""
+
+
+def find_skin(
+    anatomy: Anatomy, entry_ras: Array, target_ras: Array, settings: PlanSettings, scans: Sequence[FieldOfView] = ()
+) -> Skin:
+    if settings.entry_is_on_skin or settings.tissues.scenario != "patient":
+        return Skin()
+    direction, length_mm = unit(target_ras - entry_ras), float(np.linalg.norm(target_ras - entry_ras))
+    spare_mm = settings.mechanics.needle.length_mm - settings.mechanics.gap_mm - length_mm
+    depths_mm = np.arange(-np.floor(spare_mm), length_mm - 1)
+    tissues = anatomy.tissue_along(Bundle.straight(entry_ras, direction, depths_mm))[:, 0]
+    roles = [settings.tissues.role(name) for name in anatomy.tissue_names]
+
+    if (skin_mm := depths_mm[np.array([role is Role.SKIN for role in roles])[tissues]]).size:
+        # A path may graze a thigh before it enters: the skin that counts is the last.
+        last = np.split(skin_mm, np.flatnonzero(np.diff(skin_mm) > 1) + 1)[-1]
+        if abs(depth_mm := float(last[0])) <= TOLERANCE_MM:
+            return Skin()
+        where = "under" if depth_mm < 0 else "outside"
+        return Skin(
+            depth_mm, f"The entry is {abs(depth_mm):.0f} mm {where} the skin, so the needles start at the skin."
+        )
+
+    outside = np.flatnonzero((tissues == 0) & (depths_mm <= 0))
+    before_mm = -float(depths_mm[outside[-1] if outside.size else 0]) if depths_mm.size else 0.0
+    gland = tuple(name for name, role in zip(anatomy.tissue_names, roles, strict=True) if role.is_prostate)
+    if gland and direction[2] > TRANSPERINEAL:
+        below_mm = _apex_mm(anatomy, gland) - entry_ras[2]
+        if below_mm < LEAST_BELOW_APEX_MM or _is_at_edge(entry_ras, direction, scans):
+            before_mm = max(before_mm, min((USUAL_BELOW_APEX_MM - below_mm) / direction[2], spare_mm))
+    if before_mm <= TOLERANCE_MM:
+        return Skin()
+    return Skin(
+        -before_mm,
+        f"The entry lies short of the skin, which is taken as {before_mm:.0f} mm further back. That path counts too.",
+    )
+
+
+@lru_cache(maxsize=1)
+def _apex_mm(anatomy: Anatomy, gland: tuple[str, ...]) -> float:
+    masks = [part.labels for name in gland for part in anatomy.parts(name)]
+    # Each row's two end voxels bound it, and are far fewer than all.
+    heights_mm = []
+    for mask in masks:
+        k, j = np.nonzero(mask.voxels.any(axis=2))
+        rows = mask.voxels[k, j]
+        for i in (rows.argmax(axis=1), rows.shape[1] - 1 - rows[:, ::-1].argmax(axis=1)):
+            heights_mm.append(mask.to_ras(np.column_stack([i, j, k]))[:, 2].min())
+    return float(min(heights_mm))
+
+
+def _is_at_edge(entry_ras: Array, direction: Array, scans: Sequence[FieldOfView]) -> bool:
+    """Whether the scans show the path from the entry on, and nothing before it."""
+    before, after = (entry_ras + sign * TOLERANCE_MM * direction for sign in (-1, 1))
+    return any(not scan.outside_mm(after) for scan in scans) and all(scan.outside_mm(before) for scan in scans)
