@@ -35,16 +35,16 @@ class Pair:
 class Visit:
     """Another position of the same man: moved, turned, dented from behind and warped."""
 
-    def __init__(self, gland_ras: Array, rng: np.random.Generator, dent_mm: float, size: float = 1.0) -> None:
+    def __init__(self, gland_ras: Array, rng: np.random.Generator, dent_mm: float) -> None:
         self.middle = gland_ras.mean(axis=0)
         self.behind = np.array([self.middle[0], gland_ras[:, 1].min() - 3, self.middle[2]])
         self.dent_mm = dent_mm
-        self.table_mm = unit(rng.normal(size=3)) * rng.uniform(20, 60) * size
-        turn = unit(rng.normal(size=3) * [2, 1, 1]) * np.radians(rng.uniform(5, 17)) * size
+        self.table_mm = unit(rng.normal(size=3)) * rng.uniform(20, 60)
+        turn = unit(rng.normal(size=3) * [2, 1, 1]) * np.radians(rng.uniform(5, 17))
         self.pose = rigid(turn, self.middle + unit(rng.normal(size=3)) * rng.uniform(0, 10))
         self.pose = self.pose @ rigid(np.zeros(3), -self.middle - self.table_mm)
         self.waves = unit(rng.normal(size=(8, 3))) * 2 * np.pi / rng.uniform(50, 120, (8, 1))
-        self.phases, self.heights_mm = rng.uniform(0, 7, 8), rng.normal(size=(8, 3)) * 0.6 * size
+        self.phases, self.heights_mm = rng.uniform(0, 7, 8), rng.normal(size=(8, 3)) * 0.6
 
     def to_source(self, points: Array) -> Array:
         points = transform_points(self.pose, points)
@@ -74,9 +74,27 @@ class Visit:
         return Volume(np.hypot(voxels + noise[0], noise[1]).astype(np.float32) * 500, grid.ijk_to_ras)
 
 
-def patients(data: Path, held_out: bool) -> list[str]:
+class NeedlePush(Visit):
+    """The pelvis lies still. The gland slides 3 to 8 mm and tilts up to 4°, and a needle dents its apex."""
+
+    def __init__(self, gland_ras: Array, rng: np.random.Generator, dent_mm: float) -> None:
+        self.middle, self.radii_mm = gland_ras.mean(axis=0), np.ptp(gland_ras, axis=0) / 2 + 3
+        self.apex = self.middle + self.radii_mm * [*rng.uniform(-0.4, 0.4, 2), -0.7]
+        self.dent_mm, self.table_mm, self.pose = dent_mm, np.zeros(3), np.eye(4)
+        slide_mm = unit(rng.normal(size=3) + [0, 0, -1.5]) * rng.uniform(3, 8)
+        self.slide = rigid(unit(rng.normal(size=3)) * np.radians(rng.uniform(0, 4)), slide_mm)
+
+    def to_source(self, points: Array) -> Array:
+        slid = self.middle + transform_points(self.slide, points - self.middle)
+        outside = np.linalg.norm((slid - self.middle) / self.radii_mm, axis=-1, keepdims=True) - 1
+        dent = np.exp(-((slid - self.apex) ** 2).sum(axis=-1, keepdims=True) / (2 * 14**2))
+        return points + (slid - points) * np.exp(-2 * outside.clip(0) ** 2) - dent * [0, 0, self.dent_mm]
+
+
+def patients(data: Path, held_out: bool, coil: bool = True) -> list[str]:
     with (data / "prostates" / "patients.csv").open() as file:
-        outlined = [row["patient"] for row in csv.DictReader(file) if "gland" in row["masks"]]
+        rows = [row for row in csv.DictReader(file) if coil or row["endorectal_coil"] == "no"]
+    outlined = [row["patient"] for row in rows if "gland" in row["masks"]]
     return [name for name in outlined if (name in TEST_PATIENTS) == held_out]
 
 
@@ -125,6 +143,14 @@ def separate_acquisitions(data: Path, patient: str, seeds: range) -> Iterator[Pa
             moved = visit.scan(source, rng, source.spacing_mm[2])
             pair = _pair(f"{patient} {plane}", moved, scans["tra"], visit, points[contains(source, points)])
             yield pair.swapped() if seed % 2 else pair
+
+
+def needle_scans(data: Path, names: list[str], dent_mm: float) -> Iterator[Pair]:
+    for name in names:
+        rng = np.random.default_rng(list(name.encode()))
+        scan, points = scan_of(data, name), gland_points(data, name, rng)
+        push = NeedlePush(points, rng, dent_mm)
+        yield _pair(name, push.scan(scan, rng, 3.6), scan, push, points).swapped()
 
 
 def real_case(data: Path) -> tuple[Volume, Volume]:

@@ -30,6 +30,7 @@ COMMANDS = {
     "zframe": "register a Z-frame to its scan",
     "calibrate": "predict the next insertion from a patient's earlier tracks",
     "gland": "measure how far the gland has moved since the planning scan",
+    "register": "carry points, segments and images from an earlier scan to today's",
     "follow": "watch a DICOM folder, and find the needle in each new scan",
     "localize": "find the needles in MR scans",
     "save-case": "save a scan and its needles as a training case",

@@ -24,6 +24,16 @@ def rigid(rotation_vector_rad: Array, translation_mm: Array) -> Array:
     return matrix
 
 
+def nearest_rigid(points: Array, moved: Array) -> Array:
+    """By least squares. Points in a line say nothing of a turn about it, so a faint pull holds the axes as they are."""
+    middle, moved_middle = points.mean(axis=0), moved.mean(axis=0)
+    turn = Rotation.align_vectors(np.vstack([moved - moved_middle, np.eye(3)]), np.vstack([points - middle, np.eye(3)]))
+    matrix = np.eye(4)
+    matrix[:3, :3] = turn[0].as_matrix()
+    matrix[:3, 3] = moved_middle - matrix[:3, :3] @ middle
+    return matrix
+
+
 def turn_deg(matrix: Array) -> float:
     return float(np.degrees(Rotation.from_matrix(matrix[:3, :3]).magnitude()))
 

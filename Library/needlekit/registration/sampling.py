@@ -24,3 +24,7 @@ def sample(volume: Volume, points_ras: Array, outside: float = 0.0, labels: bool
     values = ndimage.map_coordinates(volume.voxels, ijk.T[::-1], kind, order=int(not labels), mode="nearest")
     values[~_within(volume, ijk)] = outside
     return values.reshape(points_ras.shape[:-1])
+
+
+def nearest_inside(volume: Volume, points_ras: Array) -> Array:
+    return volume.to_ras(volume.to_ijk(points_ras).clip(0, np.array(volume.voxels.shape[::-1]) - 1))

@@ -11,7 +11,7 @@ from needlekit.directions import in_words
 from needlekit.errors import InputError
 from needlekit.registration.detail import points_ras
 from needlekit.registration.pose import turn_deg
-from needlekit.registration.sampling import sample
+from needlekit.registration.sampling import nearest_inside, sample
 from needlekit.registration.separable import centred_grid
 from needlekit.volume import Volume, check_size
 
@@ -19,7 +19,9 @@ ERROR_PER_MM_UNSEEN = 0.3
 """How fast the error grows with the distance from what both scans show."""
 MAX_INVERSION_ROUNDS = 400
 VOXELS_AT_ONCE = 2_000_000
-FIELD_STEP_MM = 1.5
+FIELD_STEP_MM = 2.0
+LABEL_STEP_MM = 0.75
+MOST_SPLIT_VOXELS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +73,7 @@ class Warp:
     def error95_mm(self, points_ras: ArrayLike) -> Array:
         """For points of the earlier scan: the distance from where they are carried that holds the truth in 95%."""
         carried = self.carry(points_ras)
-        last = np.array(self.errors.voxels.shape[::-1]) - 1
-        nearest = self.errors.to_ras(self.errors.to_ijk(carried).clip(1e-6, last - 1e-6))
+        nearest = nearest_inside(self.errors, carried)
         return sample(self.errors, nearest) + ERROR_PER_MM_UNSEEN * np.linalg.norm(carried - nearest, axis=-1)
 
     def resample(self, volume: Volume, labels: bool = False, onto: Volume | None = None) -> Volume:
@@ -83,7 +84,7 @@ class Warp:
         if onto is None:
             today = Volume(np.broadcast_to(np.uint8(0), tuple(self.today_shape)), self.today_ijk_to_ras)
             onto = self._grid_round(volume) if labels else today
-        moves = self.displacements(onto)
+        moves = self._displacements(onto)
         voxels = np.zeros(onto.voxels.shape, volume.voxels.dtype if labels else np.float32)
         slices = max(VOXELS_AT_ONCE // voxels[0].size, 1)
         for first in range(0, len(voxels), slices):
@@ -93,7 +94,7 @@ class Warp:
             slab.voxels[:] = sample(volume, transform_points(self.pose, points), labels=labels)
         return Volume(voxels, onto.ijk_to_ras)
 
-    def displacements(self, covering: Volume) -> list[Volume]:
+    def _displacements(self, covering: Volume) -> list[Volume]:
         """The displacement along R, A and S, on a grid fine enough to interpolate linearly."""
         grid = centred_grid(covering, np.maximum(covering.spacing_mm[::-1], FIELD_STEP_MM), margin_steps=1)
         return [Volume(move, grid.ijk_to_ras) for move in np.moveaxis(self._displacement_mm(points_ras(grid)), -1, 0)]
@@ -106,15 +107,19 @@ class Warp:
         return np.stack(moves, axis=-1).reshape(points.shape)
 
     def _grid_round(self, labels: Volume) -> Volume:
-        """The labels' own grid, turned with them, so that thick slices are not cut across."""
-        marked = labels.voxels != 0
-        surface = np.argwhere(marked & ~ndimage.binary_erosion(marked))[:, ::-1]
-        if not len(surface):
-            return Volume(np.zeros((1, 1, 1)), self.rigid @ labels.ijk_to_ras)
-        surface = surface[:: len(surface) // 20_000 + 1]
+        """Along the labels' own axes, turned with them. Thick slices are split, as labels jump to the nearest."""
         turned = Volume(labels.voxels, self.rigid @ labels.ijk_to_ras)
-        ijk = turned.to_ijk(self.carry(labels.to_ras(surface)))
-        first, last = np.floor(ijk.min(axis=0)) - 2, np.ceil(ijk.max(axis=0)) + 2
-        shape = tuple((last - first + 1).astype(int)[::-1].tolist())
+        marked = labels.voxels != 0
+        surface_ras = labels.to_ras(np.argwhere(marked & ~ndimage.binary_erosion(marked))[:, ::-1])
+        if not len(surface_ras):
+            return turned.on_grid(np.zeros((1, 1, 1)), [0, 0, 0])
+        ijk = turned.to_ijk(self.carry(np.unique(np.rint(surface_ras / 2), axis=0) * 2))
+        margin = 1.5 + 3 / labels.spacing_mm
+        first, last = np.floor(ijk.min(axis=0) - margin), np.ceil(ijk.max(axis=0) + margin)
+        splits = np.ceil(labels.spacing_mm / LABEL_STEP_MM - 0.05)
+        if np.prod((last - first) * splits) > MOST_SPLIT_VOXELS:
+            splits = np.ones(3)
+        shape = tuple(((last - first) * splits + 1).astype(int)[::-1].tolist())
         check_size(shape, "The carried segmentation")
-        return turned.on_grid(np.broadcast_to(np.uint8(0), shape), first)
+        grid = turned.on_grid(np.broadcast_to(np.uint8(0), shape), first)
+        return Volume(grid.voxels, grid.ijk_to_ras @ np.diag([*1 / splits, 1]))
