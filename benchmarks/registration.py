@@ -8,6 +8,7 @@ With no part named, all are run. Times are CPU seconds.
 import sys
 import time
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,8 @@ def needle(data: Path) -> None:
     for dent_mm in (0, 2, 5):
         pairs = cases.needle_scans(data, cases.patients(data, held_out=True)[::2], dent_mm)
         compare(f"A needle scan whose gland slid, and is dented by {dent_mm} mm", pairs, rigid_gland)
+        separate_pairs = (cases.separate_acquisitions(data, name, range(1, 2), dent_mm) for name in SEPARATE_PATIENTS)
+        compare("The same, on separate acquisitions", chain(*separate_pairs), rigid_gland)
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ class NeedlePush(Visit):
         self.middle, self.radii_mm = gland_ras.mean(axis=0), np.ptp(gland_ras, axis=0) / 2 + 3
         self.apex = self.middle + self.radii_mm * [*rng.uniform(-0.4, 0.4, 2), -0.7]
         self.dent_mm, self.table_mm, self.pose = dent_mm, np.zeros(3), np.eye(4)
-        slide_mm = unit(rng.normal(size=3) + [0, 0, -1.5]) * rng.uniform(3, 8)
+        slide_mm = unit(rng.normal([0, 0, -1.5])) * rng.uniform(3, 8)
         self.slide = rigid(unit(rng.normal(size=3)) * np.radians(rng.uniform(0, 4)), slide_mm)
 
     def to_source(self, points: Array) -> Array:
@@ -128,7 +128,9 @@ def one_acquisition(data: Path, names: list[str], coil: bool = False) -> Iterato
         yield pair.swapped() if number % 2 and not coil else pair
 
 
-def separate_acquisitions(data: Path, patient: str, seeds: range) -> Iterator[Pair]:
+def separate_acquisitions(
+    data: Path, patient: str, seeds: range, needle_dent_mm: float | None = None
+) -> Iterator[Pair]:
     """A warped coronal or sagittal scan against the axial one. Any motion between the two counts as error."""
     scans = {plane: read_volume(data / "backgrounds" / f"{patient}_t2_{plane}.nrrd") for plane in ("tra", "cor", "sag")}
     # The gland lies where the middle slices of the three scans cross.
@@ -139,7 +141,11 @@ def separate_acquisitions(data: Path, patient: str, seeds: range) -> Iterator[Pa
         for seed in seeds:
             rng, source = np.random.default_rng([seed, *f"{patient}{plane}".encode()]), scans[plane]
             points = ellipsoid_points(middle, rng)
-            visit = Visit(points, rng, rng.uniform(4, 7))
+            visit = (
+                Visit(points, rng, rng.uniform(4, 7))
+                if needle_dent_mm is None
+                else NeedlePush(points, rng, needle_dent_mm)
+            )
             moved = visit.scan(source, rng, source.spacing_mm[2])
             pair = _pair(f"{patient} {plane}", moved, scans["tra"], visit, points[contains(source, points)])
             yield pair.swapped() if seed % 2 else pair

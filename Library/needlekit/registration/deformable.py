@@ -19,6 +19,7 @@ RIGID_STEP_MM = 5.0
 LEVELS = ((4.0, 0.07, 10), (2.5, 0.07, 8), (1.5, 0.15, 6))
 """The grid's step in mm, the field's stiffness, and the number of steps."""
 REGION_MM = 170.0
+BEYOND_MIRROR_MATCH = 0.65
 MAX_LANDMARKS = 50
 GREATEST_LANDMARK_MISS_MM = 2.5
 
@@ -28,17 +29,25 @@ def register(earlier: Volume, today: Volume, landmarks: Array | None = None, pro
     pairs = _checked(landmarks, earlier, today)
     progress(0.0, "Finding the earlier scan's place")
     moving, fixed = without_shading(earlier, "The earlier scan"), without_shading(today, "Today's scan")
-    pose = _best_pose(moving, fixed, pairs)
+    score, pose = _best_pose(moving, fixed, pairs)
     earlier_middle = transform_points(np.linalg.inv(pose), centre_ras(moving))
     region = box_around(fixed, (earlier_middle + centre_ras(fixed)) / 2, REGION_MM)
     region = region.cropped(transform_points(np.linalg.inv(pose), corners_ras(moving)), 10)
 
-    field = Field(region, pose, pairs)
+    field = Field(region, pose)
     for level, (step_mm, stiffness, rounds) in enumerate(LEVELS):
         progress((level + 1) / (len(LEVELS) + 2), "Following the deformation")
         comparison = Comparison(moving, region, pose, step_mm)
         field.fit(comparison, stiffness, rounds)
+        if level == 0 and len(pairs):
+            field.hold(pairs)
+            field.fit(comparison, stiffness, rounds)
     warp = assessed(field, comparison, earlier, today)
+    # A pelvis is so nearly symmetric that its mirror image can pass, and would put a lesion on the wrong side.
+    if warp.match < BEYOND_MIRROR_MATCH:
+        mirrored = Volume(moving.voxels, np.diag([-1.0, 1, 1, 1]) @ moving.ijk_to_ras)
+        if _best_pose(mirrored, fixed, pairs[:0])[0] > score:
+            raise InputError("The scans match better with left and right exchanged. Check the orientation of each.")
     misses_mm = np.linalg.norm(warp.carry(pairs[:, 0]) - pairs[:, 1], axis=1)
     if misses_mm.max(initial=0) > GREATEST_LANDMARK_MISS_MM:
         raise InputError(
@@ -61,7 +70,8 @@ def _checked(landmarks: Array | None, earlier: Volume, today: Volume) -> Array:
     return pairs
 
 
-def _best_pose(earlier: Volume, today: Volume, pairs: Array) -> Array:
+def _best_pose(earlier: Volume, today: Volume, pairs: Array) -> tuple[float, Array]:
+    """How well it fits, and the rigid matrix from today's scan to the earlier one."""
     poses = rough_poses(earlier, today, POSES_TRIED)
     if len(pairs):
         poses.append(nearest_rigid(pairs[:, 1], pairs[:, 0]))
@@ -74,4 +84,4 @@ def _best_pose(earlier: Volume, today: Volume, pairs: Array) -> Array:
         agreement = comparison.at(pose)
         return agreement.correlation(importance) * np.sqrt((importance * agreement.known).sum()), pose
 
-    return max(map(refined, poses), key=lambda scored: scored[0])[1]
+    return max(map(refined, poses), key=lambda scored: scored[0])

@@ -14,7 +14,7 @@ from needlekit.volume import Volume
 NODE_MM = 6.0
 STRETCH_OVER_BENDING = 0.05
 LANDMARK_WEIGHT = 3000.0
-LANDMARK_REACH_MM = 10.0
+LANDMARK_REACH_MM, REACH_PER_MISS = 6.0, 2.0
 LEAST_VOLUME_RATIO = 0.3
 SOLVER_ROUNDS = 20
 
@@ -22,7 +22,7 @@ SOLVER_ROUNDS = 20
 class Field:
     """Today's point x is the earlier scan's point pose(x + displacement(x))."""
 
-    def __init__(self, region: Volume, pose: Array, landmarks: Array) -> None:
+    def __init__(self, region: Volume, pose: Array) -> None:
         self.nodes = centred_grid(region, NODE_MM, margin_steps=3)
         self.pose = pose
         shape = self.nodes.voxels.shape
@@ -31,10 +31,19 @@ class Field:
         self._to_cosines = [fft.dct(np.eye(count, dtype=np.float32), axis=0, norm="ortho") for count in shape]
         laplacian = sum(np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(count) / count) for count in shape)))
         self._bending = np.asarray(laplacian * (laplacian + STRETCH_OVER_BENDING), np.float32)
+        self.hold(np.zeros((0, 2, 3)))
+
+    def hold(self, landmarks: Array) -> None:
+        """From now on, meet these pairs. The more that a pair changes the field, the farther it overrules the scans."""
         self._landmarks_ras = landmarks[:, 1]
-        self._landmark_moves_mm = transform_points(np.linalg.inv(pose), landmarks[:, 0]) - landmarks[:, 1]
-        bases = map(bspline, self.nodes.to_ijk(self._landmarks_ras).T[::-1], shape)
+        self._landmark_moves_mm = transform_points(np.linalg.inv(self.pose), landmarks[:, 0]) - landmarks[:, 1]
+        bases = map(bspline, self.nodes.to_ijk(self._landmarks_ras).T[::-1], self.nodes.voxels.shape)
         self._landmark_basis = np.einsum("nk,nj,ni->nkji", *bases).astype(np.float32)
+        misses_mm = np.linalg.norm(self._landmark_moves_mm - self._at_landmarks(self.coefficients_mm).T, axis=1)
+        self._landmark_reach_mm = LANDMARK_REACH_MM + REACH_PER_MISS * misses_mm
+
+    def _at_landmarks(self, coefficients: Array) -> Array:
+        return np.tensordot(coefficients, self._landmark_basis, ((1, 2, 3), (1, 2, 3)))
 
     def basis(self, grid: Volume) -> list[Array]:
         return list(map(bspline, positions_in(grid, self.nodes), self.nodes.voxels.shape))
@@ -47,8 +56,8 @@ class Field:
         to_nodes = [matrix.T for matrix in self.basis(comparison.grid)]
         say = np.full(comparison.grid.voxels.shape, np.prod(comparison.grid.spacing_mm), np.float32)
         say *= comparison.step_mm**2 / NODE_MM**3
-        for point in self._landmarks_ras:  # The user knows better than the scans there.
-            say *= 1 - np.exp(-((comparison.points_ras - point) ** 2).sum(axis=-1) / (2 * LANDMARK_REACH_MM**2))
+        for point, reach_mm in zip(self._landmarks_ras, self._landmark_reach_mm, strict=True):
+            say *= 1 - np.exp(-((((comparison.points_ras - point) ** 2).sum(axis=-1) / reach_mm**2) ** 2))
         for _ in range(rounds):
             slope, residual, weight = comparison.linearised(
                 comparison.at(self.pose, self.displacement_mm(comparison.grid))
@@ -65,8 +74,7 @@ class Field:
 
     def _step(self, curvature: Array, pull: Array, stiffness: float) -> Array:
         def resistance(values: Array) -> Array:
-            at_landmarks = np.tensordot(values, self._landmark_basis, [(1, 2, 3)] * 2)
-            held = np.tensordot(LANDMARK_WEIGHT * at_landmarks, self._landmark_basis, 1)
+            held = np.tensordot(LANDMARK_WEIGHT * self._at_landmarks(values), self._landmark_basis, 1)
             return self._filtered(values, stiffness * self._bending) + held
 
         shape, size = pull.shape, pull.size
