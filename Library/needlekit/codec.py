@@ -1,14 +1,16 @@
-"""NeedleKit's own values as JSON, for the way to the worker and back. Nothing is pickled."""
+"""NeedleKit's own values as JSON, for the way to the worker and for a case's journal. Nothing is pickled."""
 
 import dataclasses
 import importlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+TAG = "$"
 
 
 def own(qualified_name: str) -> Any:
@@ -23,49 +25,53 @@ def name_of(function_or_class: Any) -> str:
     return f"{function_or_class.__module__}:{function_or_class.__qualname__}"
 
 
+def dumps(value: Any, class_name: Callable[[type], str], keep_array: Callable[[np.ndarray], Any]) -> str:
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return {TAG: "array", "value": keep_array(value)}
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, Enum):
+            return {TAG: class_name(type(value)), "value": value.value}
+        if isinstance(value, Path):
+            return {TAG: "path", "value": str(value)}
+        if isinstance(value, list):
+            return [encode(item) for item in value]
+        if isinstance(value, tuple):
+            return {TAG: "tuple", "value": encode(list(value))}
+        if isinstance(value, Mapping):
+            return {TAG: "dict", "value": [[encode(key), encode(item)] for key, item in value.items()]}
+        if dataclasses.is_dataclass(value):
+            names = (field.name for field in dataclasses.fields(value) if field.init)
+            return {TAG: class_name(type(value))} | {name: encode(getattr(value, name)) for name in names}
+        return value
+
+    return json.dumps(encode(value), separators=(",", ":"))
+
+
+def loads(text: str | bytes, find_class: Callable[[str], Any], fetch_array: Callable[[Any], np.ndarray]) -> Any:
+    builders: dict[str, Any] = {"array": fetch_array, "path": Path, "tuple": tuple, "dict": dict}
+
+    def decode(fields: dict[str, Any]) -> Any:
+        tag = fields.pop(TAG)
+        return builders[tag](fields["value"]) if tag in builders else find_class(tag)(**fields)
+
+    return json.loads(text, object_hook=decode)
+
+
 def save(folder: Path, value: Any) -> None:
     """Arrays go beside the JSON as `.npy` files, which are as fast as a copy."""
     arrays: list[np.ndarray] = []
 
-    def encode(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays.append(value)
-            return {"array": len(arrays) - 1}
-        if isinstance(value, np.generic):
-            return value.item()
-        if isinstance(value, Enum):
-            return {"enum": [name_of(type(value)), value.name]}
-        if isinstance(value, Path):
-            return {"path": str(value)}
-        if isinstance(value, list):
-            return [encode(item) for item in value]
-        if isinstance(value, tuple):
-            return {"tuple": encode(list(value))}
-        if isinstance(value, Mapping):
-            return {"dict": [[encode(key), encode(item)] for key, item in value.items()]}
-        if dataclasses.is_dataclass(value):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-            return {"dataclass": [name_of(type(value)), encode(fields)]}
-        return value
+    def keep(array: np.ndarray) -> int:
+        arrays.append(array)
+        return len(arrays) - 1
 
     folder.mkdir()
-    (folder / "value.json").write_text(json.dumps(encode(value)))
+    (folder / "value.json").write_text(dumps(value, name_of, keep))
     for index, array in enumerate(arrays):
         np.save(folder / f"{index}.npy", array, allow_pickle=False)
 
 
 def load(folder: Path) -> Any:
-    builders: dict[str, Any] = {
-        "array": lambda index: np.load(folder / f"{index}.npy"),
-        "enum": lambda content: own(content[0])[content[1]],
-        "path": Path,
-        "tuple": tuple,
-        "dict": dict,
-        "dataclass": lambda content: own(content[0])(**content[1]),
-    }
-
-    def decode(tagged: dict[str, Any]) -> Any:
-        ((tag, content),) = tagged.items()
-        return builders[tag](content)
-
-    return json.loads((folder / "value.json").read_text(), object_hook=decode)
+    return loads((folder / "value.json").read_text(), own, lambda index: np.load(folder / f"{index}.npy"))

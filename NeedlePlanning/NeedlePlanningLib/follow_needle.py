@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from needlekit.procedure.follow import is_same_insertion, seen_in
 
 from needlekit.arrays import Array
 from needlekit.procedure.aiming import BEVELS_DEG
 from needlekit.procedure.case import SeenNeedle
-from needlekit.procedure.follow import is_same_insertion, seen_in
 from needlekit.scene.geometry import points_ras, volume_in_world
 
 BEVEL_CHOICES = (None, *BEVELS_DEG)

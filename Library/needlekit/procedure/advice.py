@@ -7,6 +7,7 @@ import numpy as np
 
 from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array, frame_along, unit
+from needlekit.field_of_view import FieldOfView
 from needlekit.planning.firing import InTarget, Risks, fire
 from needlekit.planning.risks import advised, safer_than
 from needlekit.procedure.aiming import Aim
@@ -15,7 +16,6 @@ from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.deviation import even_normals
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.targets import Target
-from needlekit.volume import Volume
 
 SAMPLES = 4096
 HEADING_LENGTH_MM = 30.0
@@ -69,19 +69,25 @@ def miss_mm(path_ras: Array, target_ras: Array) -> tuple[float, float]:
     return math.hypot(x_mm, y_mm), float(ahead_mm)
 
 
-def tip_leaves(scan: Volume, path_ras: Array) -> bool:
+def miss_ras(path_ras: Array, target_ras: Array) -> Array:
+    """From the target to the nearest point of the needle's line."""
+    return path_ras[-1] + miss_mm(path_ras, target_ras)[1] * heading(path_ras)[0] - target_ras
+
+
+def tip_leaves(scan: FieldOfView, path_ras: Array) -> bool:
     """Whether no voxel of the scan lies beyond the tip's own, so that the needle may go on unseen."""
-    size = np.array(scan.voxels.shape[::-1])
-    tip, step = scan.to_ijk(path_ras[-1]), np.linalg.solve(scan.ijk_to_ras[:3, :3], heading(path_ras)[0])
-    points = np.array([tip, tip + step / np.abs(step).max()])
-    return bool(np.any((points < -0.5) | (points > size - 0.5)))
+    direction = heading(path_ras)[0]
+    step_ras = direction / np.abs(np.linalg.solve(scan.ijk_to_ras[:3, :3], direction)).max()
+    return bool(scan.outside_mm(path_ras[-1]) or scan.outside_mm(path_ras[-1] + step_ras))
 
 
 def withholding(case: Case, needle: SeenNeedle) -> str:
     if needle.tip_outside:
         return "the tip is outside the scan. Scan further along the needle"
+    if needle.stylet_out and case.gun.kind == "automatic":
+        return "the needle was accepted with its stylet out, and the gun is now automatic"
     if needle.one_of_several:
-        return "several needles were found in the scan"
+        return "several needles were found in the scan. Mark the right one by hand"
     return "" if case.gun.confirmed else "the gun's kind and throw are not confirmed"
 
 
@@ -95,7 +101,7 @@ def advise(case: Case, needle: SeenNeedle, target: Target, ranking: Ranking | No
     deepest_mm = case.deepest_mm(hole) + case.gun.throw_mm - gun.throw_mm
     furthest_mm = int(np.clip(deepest_mm - depth_mm, 0, FURTHEST_ADVANCE_MM))
     moves_mm = np.array(sorted(range(-int(min(FURTHEST_WITHDRAWAL_MM, inserted_mm)), furthest_mm + 1), key=abs))
-    needles, depth_errors_mm = _onward(case, needle, inserted_mm)
+    needles, depth_errors_mm = _onward(case, needle, inserted_mm, target.error_mm)
     in_target = InTarget(case.in_target(target, needles), needles.depths_mm[0])
     firing = fire(needles, gun, case.obstacles, moves_mm, in_target, depth_errors_mm, reached_mm=0.0)
     chances, risks = firing.hits.mean(axis=1), firing.risk_table()
@@ -135,17 +141,17 @@ def _course(case: Case, needle: SeenNeedle) -> tuple[Array, float]:
     return unit(trust * seen + (1 - trust) * from_hole), math.sqrt(variance)
 
 
-def _onward(case: Case, needle: SeenNeedle, inserted_mm: float) -> tuple[Bundle, Array]:
+def _onward(case: Case, needle: SeenNeedle, inserted_mm: float, carried_mm: float) -> tuple[Bundle, Array]:
     """Where the metal may really be, relative to the lesion, from behind its tip to far beyond. Depth 0 is the tip."""
     direction, turn_sd = _course(case, needle)
     frame, accuracy = frame_along(direction), case.accuracy
     across, turn, along, voxel_xy, voxel_z = even_normals(SAMPLES, 5).T
     # The tip is anywhere in its voxel, which has the variance of a twelfth of each edge squared.
     in_voxel = frame @ needle.voxel_ras @ np.array([voxel_xy.real, voxel_xy.imag, voxel_z.real]) / math.sqrt(12)
-    across_sd_mm = math.hypot(accuracy.artefact_across_mm, accuracy.target_mm, POINT_NOISE_MM)
+    across_sd_mm = math.hypot(accuracy.artefact_across_mm, accuracy.target_mm, carried_mm, POINT_NOISE_MM)
     behind_mm = math.ceil(max(inserted_mm, FURTHEST_WITHDRAWAL_MM + case.gun.dead_tip_mm + case.gun.notch_mm))
     depths_mm = np.arange(-behind_mm, FURTHEST_ADVANCE_MM + case.gun.throw_mm + 10)
     offsets = across_sd_mm * across + in_voxel[0] + 1j * in_voxel[1] + depths_mm[:, None] * turn_sd * turn
     tip_ras = needle.path_ras[-1] - accuracy.artefact_overshoot_mm * direction
     needles = Bundle(tip_ras, frame, depths_mm, np.stack([offsets.real, offsets.imag], dtype=np.float32))
-    return needles, math.hypot(accuracy.artefact_along_mm, accuracy.target_mm) * along.real + in_voxel[2]
+    return needles, math.hypot(accuracy.artefact_along_mm, accuracy.target_mm, carried_mm) * along.real + in_voxel[2]

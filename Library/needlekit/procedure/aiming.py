@@ -88,7 +88,8 @@ class Aiming:
         self.distance_mm = float(self.seen_mm[self.nearest, 2])
         self.depth_reach_mm = math.ceil(max(self.along_mm - case.gun.notch_mm / 2, 0) + 2)
         # A needle that goes too deep by mistake must still be followed to its end, or its risk is not counted.
-        too_deep_mm = self.depth_reach_mm + 3 * math.hypot(case.accuracy.depth_mm, case.accuracy.target_mm)
+        target_sd_mm = math.hypot(case.accuracy.target_mm, target.error_mm)
+        too_deep_mm = self.depth_reach_mm + 3 * math.hypot(case.accuracy.depth_mm, target_sd_mm)
         fired_mm = max(self.distance_mm + case.gun.dead_tip_mm + case.gun.notch_mm / 2, case.gun.throw_mm)
         self.steps = math.ceil(fired_mm + max(self.along_mm + 4, too_deep_mm))
         self.forecast = belief.forecast(self.nearest, self.steps)
@@ -96,7 +97,7 @@ class Aiming:
         self.usual_bevel_deg = (case.needles[-1].bevel_deg or 0.0) % 360 if case.needles else 0.0
         self._bending_mm: dict[int, Array] = {}
 
-        lesion_shifts = case.accuracy.target_mm * even_normals(PATIENTS, 2, skip=2 * SHAPES)
+        lesion_shifts = target_sd_mm * even_normals(PATIENTS, 2, skip=2 * SHAPES)
         self._shifts_mm = np.tile([lesion_shifts[:, 0].real, lesion_shifts[:, 0].imag], INSERTIONS).astype(np.float32)
         own_errors = even_normals(INSERTIONS * PATIENTS, 1, 2 * SHAPES + 2)[:, 0].real
         self._depth_errors_mm = np.tile(lesion_shifts[:, 1].real, INSERTIONS) + case.accuracy.depth_mm * own_errors

@@ -9,7 +9,6 @@ from needlekit.anatomy.gland import Gland, measure_gland
 from needlekit.anatomy.segments import Anatomy, Bundle
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
-from needlekit.field_of_view import FieldOfView
 from needlekit.planning.firing import Obstacles
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
@@ -86,8 +85,6 @@ class Case:
     sharing: Sharing = field(default_factory=Sharing)
     accuracy: Accuracy = field(default_factory=Accuracy)
     needles: tuple[SeenNeedle, ...] = ()
-    scanned: FieldOfView | None = None
-    """What the planning scan covers, where that is known."""
 
     def __post_init__(self) -> None:
         if self.anatomy:
@@ -98,8 +95,6 @@ class Case:
         check_range("The number of needles", len(self.needles), 0, MAX_NEEDLES)
         for needle in self.needles:
             local = self.placed.to_hole(self.placed.template.index(needle.hole), needle.path_ras)
-            if needle.stylet_out and self.gun.kind == "automatic":
-                raise InputError("Only a semi-automatic gun is scanned with its stylet out.")
             if unit(local[-1] - local[0])[2] < np.cos(np.radians(STEEPEST_NEEDLE_DEG)):
                 raise InputError(
                     f"The needle does not run along hole {needle.hole}: mark its shaft first, and then its tip."
@@ -153,13 +148,14 @@ def moved_anatomy(anatomy: Anatomy, motion: Array) -> Anatomy:
 
 
 def after_gland_motion(anatomy: Anatomy, motion: Array, tissues: Tissues) -> Anatomy:
-    """The gland's motion does not say whether the whole patient slid, so bone counts both where it was and moved."""
-    moved = moved_anatomy(anatomy, motion)
-    bones = {name: name for name in anatomy.names if tissues[name].is_bone}
-    if not bones or np.allclose(motion, np.eye(4)):
-        return moved
-    before = [layer.renamed(bones) for layer in anatomy.layers]
-    return replace(moved, layers=[*moved.layers, *(layer for layer in before if layer.names)])
+    """The pelvis stays. The motion does not say whether the whole patient slid, so bone counts in both places."""
+    if np.allclose(motion, np.eye(4)):
+        return anatomy
+    staying = {name: name for name in anatomy.names if tissues.role(name).stays_with_pelvis}
+    moving = {name: name for name in anatomy.names if name not in staying or tissues[name].is_bone}
+    layers = [layer.renamed(moving) for layer in moved_anatomy(anatomy, motion).layers]
+    layers += [layer.renamed(staying) for layer in anatomy.layers]
+    return replace(anatomy, layers=[layer for layer in layers if layer.names])
 
 
 def skin_distance_mm(placed: PlacedTemplate, landmark_ras: Array) -> float:

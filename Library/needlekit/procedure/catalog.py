@@ -11,9 +11,13 @@ Kind = Literal["frames", "templates"]
 SITE_FOLDER_VARIABLE = "NEEDLEKIT_DEVICES"
 
 
+def site_folder() -> Path:
+    return Path(os.environ.get(SITE_FOLDER_VARIABLE, Path.home() / ".needlekit"))
+
+
 def device_files(kind: Kind) -> dict[str, Path]:
     """By name. A site's file never hides one that ships."""
-    site = Path(os.environ.get(SITE_FOLDER_VARIABLE, Path.home() / ".needlekit"))
+    site = site_folder()
     files: dict[str, Path] = {}
     for folder in (Path(__file__).parent / kind, site / kind):
         for path in sorted(folder.glob("[!.]*")):  # macOS leaves a hidden twin of each file on shared drives.

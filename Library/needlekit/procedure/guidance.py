@@ -1,7 +1,7 @@
 """The whole answer for a case as it stands: the one call behind the panel and the command."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from needlekit.arrays import Progress, no_progress
 from needlekit.deflection.engines import reliability_warnings
@@ -10,8 +10,6 @@ from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
 from needlekit.procedure.ranking import Ranking, rank_targets
 from needlekit.procedure.targets import Target
-
-NOT_RANKED = "not ranked yet"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,40 +21,6 @@ class Guidance:
     """How many the belief rests on."""
     shared: float
     warnings: list[str]
-
-    @property
-    def is_whole(self) -> bool:
-        return all(ranking.problem != NOT_RANKED for ranking in self.rankings)
-
-
-class KeptRankings:
-    """For one case. A target is ranked once, so neither the one in hand nor one that is moved waits for the others."""
-
-    def __init__(self) -> None:
-        self._kept: dict[Hashable, Guidance] = {}
-
-    def add(self, guidance: Guidance) -> None:
-        self._kept |= {_key(ranking.target): replace(guidance, rankings=[ranking]) for ranking in guidance.rankings}
-
-    def missing(self, targets: Sequence[Target]) -> list[Target]:
-        return [target for target in targets if _key(target) not in self._kept]
-
-    def guidance(self, targets: Sequence[Target]) -> Guidance | None:
-        """For these targets, as far as they are ranked. Any others are forgotten."""
-        kept = self._kept = {key: self._kept[key] for key in map(_key, targets) if key in self._kept}
-        if not kept:
-            return None
-        return replace(
-            next((each for each in kept.values() if each.advice), next(iter(kept.values()))),
-            rankings=[
-                kept[_key(each)].rankings[0] if _key(each) in kept else Ranking(each, NOT_RANKED) for each in targets
-            ],
-            warnings=list(dict.fromkeys(warning for each in kept.values() for warning in each.warnings)),
-        )
-
-
-def _key(target: Target) -> Hashable:
-    return target.name, target.centre_ras.tobytes(), target.hole
 
 
 def guide(
@@ -77,7 +41,6 @@ def guide(
         " Check its hole and its tip."
         for needle in belief.unexplained
     ]
-    warnings += [f"{each.target.name} lies {each.doubt}. Check its place." for each in rankings if each.doubt]
     warnings += case.anatomy.remarks if case.anatomy else []
     warnings += reliability_warnings(belief.steep_share, None, None)
     if case.skin_mm is None:

@@ -27,10 +27,6 @@ def reach_problem(case: Case, target: Target) -> str:
 
 
 def target_doubt(case: Case, target: Target) -> str:
-    """Such as "25 mm outside the prostate and outside the scan", or nothing."""
-    doubts = []
-    if case.gland and (outside_mm := case.gland.distance_mm(target.centre_ras)) > FAR_FROM_GLAND_MM:
-        doubts.append(f"{outside_mm:.0f} mm outside the prostate")
-    if case.scanned and case.scanned.outside_mm(target.centre_ras) > 0:
-        doubts.append("outside the planning scan")
-    return " and ".join(doubts)
+    """Such as "25 mm outside the prostate", or nothing."""
+    outside_mm = case.gland.distance_mm(target.centre_ras) if case.gland else 0
+    return f"{outside_mm:.0f} mm outside the prostate" if outside_mm > FAR_FROM_GLAND_MM else ""

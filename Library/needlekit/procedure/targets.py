@@ -10,7 +10,7 @@ from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError
 
-MAX_TARGETS = 30
+MAX_TARGETS = 48
 DIRECTIONS = unit([step for step in product((-2, -1, 0, 1, 2), repeat=3) if any(step)])
 
 
@@ -26,6 +26,12 @@ class Target:
     """The user's own choice, in place of the best hole."""
     outline_mm: Array | None = None
     """The shape's outermost points, from its centre."""
+    id: str = ""
+    """In a case."""
+    error_mm: float = 0.0
+    """The standard deviation that registrations have added to its position."""
+    is_systematic: bool = False
+    """A place to sample, with no lesion to hit."""
 
     def __post_init__(self) -> None:
         if self.centre_ras.shape != (3,) or not np.isfinite(self.centre_ras).all():

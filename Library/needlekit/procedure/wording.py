@@ -7,7 +7,7 @@ from needlekit.arrays import Array
 from needlekit.directions import in_words
 from needlekit.planning.gun import Gun
 from needlekit.planning.risks import NOTABLE_RISK, danger, dangers, lesser_risks, listed, notable_risks, percent
-from needlekit.procedure.advice import Advice, heading, miss_mm
+from needlekit.procedure.advice import Advice, miss_mm, miss_ras
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.ranking import Ranking
 
@@ -34,8 +34,8 @@ def headline(ranking: Ranking) -> str:
     if ranking.doubt:
         question = f"Is {ranking.target.name} in the right place? It lies {ranking.doubt}."
         return f"{danger(aim.risks)}{question} If it is right: {instruction(aim)}."
-    chance = f"Chance of a hit: {percent(aim.chance)}.{lesser_risks(aim.risks)}"
-    return f"{danger(aim.risks)}{name}: {instruction(aim)}. {chance}"
+    chance = "" if ranking.target.is_systematic else f" Chance of a hit: {percent(aim.chance)}."
+    return f"{danger(aim.risks)}{name}: {instruction(aim)}.{chance}{lesser_risks(aim.risks)}"
 
 
 def offer(label: str, aim: Aim) -> str:
@@ -45,7 +45,7 @@ def offer(label: str, aim: Aim) -> str:
 def alternative(ranking: Ranking) -> str:
     """The other side of the trade between chance and risk, where there is one."""
     chosen, likeliest, safer = ranking.chosen, ranking.likeliest, ranking.safer
-    if chosen is None or likeliest is None:
+    if chosen is None or likeliest is None or ranking.doubt or ranking.target.is_systematic:
         return ""
     offers = [offer("Likeliest:", likeliest)] if chosen != likeliest and chosen == ranking.default else []
     if safer and safer != chosen:
@@ -66,6 +66,9 @@ def aim_table(aims: list[Aim]) -> tuple[list[str], list[list[str]]]:
 def target_row(ranking: Ranking) -> list[str]:
     if ranking.chosen is None or ranking.straight is None:
         return [ranking.target.name, ranking.problem, "", "", "", ""]
+    if ranking.doubt or ranking.target.is_systematic:
+        chance = "check its place" if ranking.doubt else ""
+        return [ranking.target.name, *aim_cells(ranking.chosen)[:3], chance, ranking.straight.hole]
     return [
         ranking.target.name,
         *aim_cells(ranking.chosen),
@@ -74,7 +77,7 @@ def target_row(ranking: Ranking) -> list[str]:
 
 
 def cores(ranking: Ranking) -> str:
-    if ranking.cores is None:
+    if ranking.cores is None or ranking.doubt or ranking.target.is_systematic:
         return ""
     counts = Counter(f"{aim.hole} ({aim.depth_mm:.0f} mm, {bevel(aim.bevel_deg)})" for aim in ranking.cores.aims)
     named = "; ".join(aim + f" × {count}" * (count > 1) for aim, count in counts.items())
@@ -100,7 +103,7 @@ def depth_note(gun: Gun) -> str:
 
 def distance(path_ras: Array, target_ras: Array, tip_outside: bool = False) -> str:
     across_mm, ahead_mm = miss_mm(path_ras, target_ras)
-    side = in_words(path_ras[-1] + ahead_mm * heading(path_ras)[0] - target_ras)
+    side = in_words(miss_ras(path_ras, target_ras))
     passing = f"The needle's line passes {across_mm:.1f} mm from the target's centre" + f" ({side})" * (across_mm >= 1)
     if tip_outside:
         return f"{passing}. Its tip is outside the scan."
@@ -111,12 +114,18 @@ def _move(advance_mm: float) -> str:
     return f"{'Advance' if advance_mm > 0 else 'Withdraw'} {abs(advance_mm):.0f} mm"
 
 
-def advice(advice: Advice) -> str:
+def advice(advice: Advice, target: str = "", is_systematic: bool = False) -> str:
+    """A systematic core has no lesion to hit, so only its risks are given."""
     if advice.chance is None:
         return f"No advice on firing: {advice.withheld}."
     words = danger(advice.risks, " if fired from here")
     if passed := {name: each for name, each in dangers(advice.passed).items() if name not in dangers(advice.risks)}:
         words += f"The needle may have gone through: {listed(passed)}. "
+    words += f"{target}. " if target else ""
+    if is_systematic:
+        words += f"A systematic core may be taken from here.{lesser_risks(advice.risks)}"
+        is_safer = advice.advance_mm and notable_risks(advice.risks)
+        return words + (f" {_move(advice.advance_mm)} first.{notable_risks(advice.risks_if_moved)}" if is_safer else "")
     words += f"Chance if fired from here: {percent(advice.chance)}.{lesser_risks(advice.risks)}"
     if advice.advance_mm:
         words += f" {_move(advice.advance_mm)}: {percent(advice.chance_if_moved)}."

@@ -1,0 +1,60 @@
+"""What a scan is for, as far as its name and tags tell."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from needlekit.dicom import Series
+from needlekit.volume import MR_MODALITIES
+
+
+class ScanRole(StrEnum):
+    FRAME = "frame"
+    PLANNING = "planning"
+    NEEDLE = "needle"
+    EARLIER = "earlier"
+    """From another visit, such as the one on which the lesion was marked."""
+    OTHER = "other"
+
+
+LOCALIZER = re.compile(r"locali[sz]er|scout|survey|\bloc\b|(3|three|tri) ?plane?\b")
+# "sub-01" names a subject, not a subtraction, and "t1_mpr" is an acquisition.
+DERIVED = re.compile(r"\b(adc|mip|sub(?! ?\d)|tracew|cropped|resampled|reformat\w*|masked|label|registered|phase)\b")
+NAMED_ROLES = {
+    ScanRole.FRAME: re.compile(r"z ?frame|cover ?template"),
+    ScanRole.NEEDLE: re.compile(r"needle|guidance"),
+    ScanRole.PLANNING: re.compile(r"cover ?prostate|\bplan(ning)?\b"),
+    ScanRole.EARLIER: re.compile(r"\b(pre ?op\w*|earlier|prior|diagnostic)\b"),
+}
+FRAME_WORDS = re.compile(r"template|fiducial|\bframe\b")
+
+
+@dataclass(frozen=True)
+class RoleHint:
+    role: ScanRole | None = None
+    """None if only the scan's place in the procedure can tell."""
+    reason: str = ""
+    """Why it is of no use, for the role `OTHER`."""
+
+
+def hinted_scan_role(series: Series) -> RoleHint:
+    words = re.sub(r"[_\-.]", " ", series.description).lower()
+    if reason := _reason_to_skip(series, words):
+        return RoleHint(ScanRole.OTHER, reason)
+    named = (role for role, pattern in NAMED_ROLES.items() if pattern.search(words))
+    return RoleHint(next(named, ScanRole.FRAME if FRAME_WORDS.search(words) else None))
+
+
+def _reason_to_skip(series: Series, words: str) -> str:
+    if series.modality not in MR_MODALITIES:
+        return f"it is {series.modality}, not an MR scan"
+    if not series.is_magnitude:
+        return "it is not a magnitude image"
+    if series.echo > 1 and not series.is_dixon_water:
+        return f"it is echo {series.echo}, and only the first is searched"
+    if "LOCALIZER" in series.image_type or LOCALIZER.search(words):
+        return "it is a localizer"
+    # A Dixon water image is marked as derived, but is the scan that the sequence is run for.
+    if ("DERIVED" in series.image_type and not series.is_dixon_water) or DERIVED.search(words):
+        return "it is derived from another scan"
+    return ""

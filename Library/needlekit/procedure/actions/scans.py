@@ -1,0 +1,146 @@
+"""Scans, their roles, and the registrations between them."""
+
+from dataclasses import dataclass, replace
+
+from needlekit.arrays import Array
+from needlekit.errors import InputError
+from needlekit.field_of_view import FieldOfView
+from needlekit.intake.patients import Patient
+from needlekit.intake.roles import ScanRole
+from needlekit.procedure.actions.base import Action
+from needlekit.procedure.state import Link, Refusal, Scan, State, having
+
+
+@dataclass(frozen=True, eq=False)
+class ScanArrived(Action):
+    scan: Scan
+    patient: Patient
+
+    def apply(self, state: State, time: str) -> State:
+        if self.patient.differs_from(state.patient):
+            raise InputError(f"{self.scan.name} is of another patient.")
+        # A series that was held up on its way goes before those that were acquired after it.
+        later = (i for i, scan in enumerate(state.scans) if self.scan.acquired and scan.acquired > self.scan.acquired)
+        place = next(later, len(state.scans))
+        return replace(
+            state,
+            patient=state.patient.completed_by(self.patient),
+            patient_is_tagged=state.patient_is_tagged or self.patient.is_known,
+            scans=(*state.scans[:place], self.scan, *state.scans[place:]),
+            aims_before={**state.aims_before, self.scan.id: state.aims},
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ScanChanged(Action):
+    """A series has grown, or the user has edited or moved a scan. What was measured in it is measured again."""
+
+    scan_id: str
+    extent: FieldOfView | None
+    problem: str = ""
+    is_moved: bool = False
+
+    def apply(self, state: State, time: str) -> State:
+        old = state.scan(self.scan_id)
+        scan = replace(old, extent=self.extent, problem=self.problem, revision=old.revision + 1)
+        if self.is_moved:
+            scan = replace(scan, frame_of_reference="", acquired="", is_confirmed=False)
+        # The user's own work stays, unless the scan was moved from under it.
+        links = [
+            e for e in state.links if scan.id not in (e.source, e.destination) or (e.is_approved and not self.is_moved)
+        ]
+        marks = {key: e for key, e in state.marks.items() if key != scan.id or (e.is_by_hand and not self.is_moved)}
+        fits = {key: fit for key, fit in state.fits.items() if key != scan.id}
+        return replace(state, scans=having(state.scans, scan), links=tuple(links), marks=marks, fits=fits)
+
+
+@dataclass(frozen=True, eq=False)
+class ScanRefused(Action):
+    refusal: Refusal
+    follows_closing = True
+
+    def apply(self, state: State, time: str) -> State:
+        return replace(state, refusals=(*state.refusals, self.refusal))
+
+
+@dataclass(frozen=True, eq=False)
+class KeepPatient(Action):
+    """The patient on the table is still this case's: the other's scans came by mistake."""
+
+    follows_closing = True
+
+    def apply(self, state: State, time: str) -> State:
+        return replace(state, refusals=tuple(replace(each, is_dismissed=True) for each in state.refusals))
+
+
+@dataclass(frozen=True, eq=False)
+class SetRole(Action):
+    scan_id: str
+    role: ScanRole
+    is_guessed: bool = False
+
+    def apply(self, state: State, time: str) -> State:
+        old = state.scan(self.scan_id)
+        if state.insertion_in(old.id) and self.role is not ScanRole.NEEDLE:
+            raise InputError(f"The needle in {old.name} is in the record, so it stays a needle scan.")
+        scan = replace(old, role=self.role, role_is_guessed=self.is_guessed)
+        if self.role is ScanRole.FRAME and old.role is not ScanRole.FRAME:
+            # A new scan of the frame may be of a new position, or with no tags of a new patient.
+            scans = tuple(replace(each, is_confirmed=False) for each in state.scans)
+            state = replace(state, scans=scans, given_pose=None)
+        links = tuple(each for each in state.links if each.is_approved or old.id not in (each.source, each.destination))
+        return replace(state, scans=having(state.scans, scan), links=links)
+
+
+@dataclass(frozen=True, eq=False)
+class ConfirmScan(Action):
+    scan_id: str
+    undoing = "the scan's confirmation"
+
+    def apply(self, state: State, time: str) -> State:
+        return replace(state, scans=having(state.scans, replace(state.scan(self.scan_id), is_confirmed=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class LinkFound(Action):
+    link: Link
+
+    def apply(self, state: State, time: str) -> State:
+        earlier = state.link(self.link.source, self.link.destination)
+        return state if earlier and earlier.is_approved else state.with_link(replace(self.link, time=time))
+
+
+@dataclass(frozen=True, eq=False)
+class ApproveLink(Action):
+    source: str
+    destination: str
+    undoing = "the approval of the registration"
+
+    def apply(self, state: State, time: str) -> State:
+        link = state.link(self.source, self.destination)
+        if link is None or link.motion is None:
+            raise InputError("There is no registration to approve.")
+        return state.with_link(replace(link, is_approved=True, time=time))
+
+
+@dataclass(frozen=True, eq=False)
+class LinkByHand(Action):
+    """The user has placed or confirmed a target on a scan, and all else moves with it."""
+
+    link: Link
+    undoing = "the placing of the target"
+
+    def apply(self, state: State, time: str) -> State:
+        return state.with_link(replace(self.link, is_approved=True, time=time))
+
+
+@dataclass(frozen=True, eq=False)
+class SetLandmarks(Action):
+    """The earlier scan is registered again, with these pairs of points."""
+
+    landmarks_ras: Array | None
+
+    def apply(self, state: State, time: str) -> State:
+        earlier = {scan.id for scan in state.scans_for(ScanRole.EARLIER)}
+        links = tuple(link for link in state.links if link.source not in earlier)
+        return replace(state, landmarks_ras=self.landmarks_ras, links=links)

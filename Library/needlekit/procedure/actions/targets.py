@@ -1,0 +1,131 @@
+"""Points, lesions and systematic cores to aim at."""
+
+from dataclasses import dataclass, replace
+
+from needlekit.arrays import Array
+from needlekit.errors import InputError, check_range
+from needlekit.procedure.actions.base import Action
+from needlekit.procedure.state import DrawnTarget, State, having
+from needlekit.procedure.targets import MAX_TARGETS
+
+
+def _with(state: State, *drawn: DrawnTarget) -> State:
+    targets = state.targets
+    for each in drawn:
+        targets = having(targets, each)
+    return replace(state, targets=targets)
+
+
+@dataclass(frozen=True, eq=False)
+class AddTarget(Action):
+    drawn: DrawnTarget
+
+    def apply(self, state: State, time: str) -> State:
+        check_range("The number of targets", sum(each.is_active for each in state.targets) + 1, 0, MAX_TARGETS)
+        return _with(state, self.drawn)
+
+
+@dataclass(frozen=True, eq=False)
+class MoveTarget(Action):
+    target_id: str
+    scan_id: str
+    centre_ras: Array
+    undoing = "the target's move"
+
+    def apply(self, state: State, time: str) -> State:
+        old = state.target(self.target_id)
+        if old.target.shape:
+            raise InputError(f"{old.target.name} is a segment. Edit the segment to change it.")
+        return _with(state, replace(old, scan_id=self.scan_id, target=replace(old.target, centre_ras=self.centre_ras)))
+
+
+@dataclass(frozen=True, eq=False)
+class RenameTarget(Action):
+    target_id: str
+    name: str
+    follows_closing = True
+
+    def apply(self, state: State, time: str) -> State:
+        old = state.target(self.target_id)
+        return _with(
+            state, replace(old, is_renamed=True, target=replace(old.target, name=self.name.strip() or "Target"))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class GradeTarget(Action):
+    target_id: str
+    pirads: int | None
+    follows_closing = True
+
+    def apply(self, state: State, time: str) -> State:
+        if self.pirads is not None:
+            check_range("The PI-RADS score", self.pirads, 1, 5)
+        return _with(state, replace(state.target(self.target_id), pirads=self.pirads))
+
+
+@dataclass(frozen=True, eq=False)
+class RemoveTarget(Action):
+    """Its needles and cores stay in the record."""
+
+    target_id: str
+    undoing = "the target's removal"
+
+    def apply(self, state: State, time: str) -> State:
+        return _with(state, replace(state.target(self.target_id), is_removed=True))
+
+
+@dataclass(frozen=True, eq=False)
+class SelectTarget(Action):
+    target_id: str
+    follows_closing = True
+
+    def apply(self, state: State, time: str) -> State:
+        return replace(state, selected=state.target(self.target_id).id)
+
+
+@dataclass(frozen=True, eq=False)
+class ChooseHole(Action):
+    """It holds until a needle is accepted for the target."""
+
+    target_id: str
+    hole: str | None
+    """None goes back to the advice."""
+
+    def apply(self, state: State, time: str) -> State:
+        old, template = state.target(self.target_id), state.equipment.template
+        hole = None if self.hole is None else template.labels[template.index(self.hole)]
+        return _with(state, replace(old, target=replace(old.target, hole=hole)))
+
+
+@dataclass(frozen=True, eq=False)
+class LesionsFound(Action):
+    """The lesions that the segments now show. Any other lesion is no longer outlined."""
+
+    lesions: tuple[DrawnTarget, ...]
+
+    def apply(self, state: State, time: str) -> State:
+        targets = {each.id: replace(each, is_outlined=False) if each.target.shape else each for each in state.targets}
+        for found in self.lesions:
+            old = targets.get(found.id, found)
+            target = replace(
+                found.target, name=old.target.name if old.is_renamed else found.target.name, hole=old.target.hole
+            )
+            targets[found.id] = replace(old, target=target, scan_id=found.scan_id, is_outlined=True)
+        return replace(state, targets=tuple(targets.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class SetSystematicCores(Action):
+    """They take the place of those that were planned before. One that has been taken stays."""
+
+    planned: tuple[DrawnTarget, ...]
+    undoing = "the planning of systematic cores"
+
+    def apply(self, state: State, time: str) -> State:
+        used = {core.target_id for core in state.cores} | {each.target_id for each in state.insertions}
+        kept = tuple(each for each in state.targets if not each.target.is_systematic or each.id in used)
+        taken = {each.target.name for each in kept if each.target.is_systematic}
+        state = _with(replace(state, targets=kept), *(each for each in self.planned if each.target.name not in taken))
+        check_range("The number of targets", sum(each.is_active for each in state.targets), 0, MAX_TARGETS)
+        return state

@@ -1,0 +1,132 @@
+"""The aims for a case as it stands. A target is ranked once, and again only when what it rests on has changed."""
+
+from dataclasses import dataclass, replace
+
+from needlekit.arrays import Progress, no_progress
+from needlekit.errors import InputError
+from needlekit.procedure.actions import AimsShown
+from needlekit.procedure.advice import Advice
+from needlekit.procedure.case import Case
+from needlekit.procedure.guidance import Guidance, guide
+from needlekit.procedure.needles import Stage, stage_of, withheld_from
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.ranking import Ranking
+from needlekit.procedure.record import Insertion
+from needlekit.procedure.state import State
+from needlekit.procedure.targets import Target
+from needlekit.procedure.view import case_of, doubt_on_aims, guide_of, outside_its_scan, today, today_scan
+from needlekit.reuse import is_same
+
+TARGETS_AT_ONCE = 4
+"""The table fills as they come, and a change of one target loses little work."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The arguments of `guide`."""
+
+    case: Case
+    targets: list[Target]
+    wanted_chance: float
+    aimed_at: int | None
+
+
+def selected_target(state: State) -> Target | None:
+    view = today(state)
+    return view.target(state.selected) or next(iter(view.targets), None)
+
+
+def needle_in_place(state: State) -> Insertion | None:
+    """The latest scan's needle, if it is accepted and not yet fired."""
+    scan = today_scan(state)
+    return state.insertion_in(scan.id) if scan and stage_of(state, scan.id) is Stage.ACCEPTED else None
+
+
+def _basis(target: Target) -> tuple[object, ...]:
+    return target.centre_ras, target.shape, target.hole, target.error_mm
+
+
+class Rankings:
+    def __init__(self, procedure: Procedure) -> None:
+        self.procedure = procedure
+        self._kept: dict[str, tuple[Case, Target, Guidance]] = {}
+        """By target, each with a `Guidance` for it alone."""
+
+    @property
+    def problem(self) -> str:
+        """Why nothing can be ranked, or nothing."""
+        state = self.procedure.state
+        if doubt := doubt_on_aims(state):
+            return f"No holes are given: {doubt}."
+        try:
+            case_of(today(state))
+        except InputError as error:
+            return str(error)
+        return ""
+
+    def _guidance(self, target_id: str) -> Guidance | None:
+        if target_id not in self._kept or self.problem:
+            return None
+        view, (case, target, guidance) = today(self.procedure.state), self._kept[target_id]
+        current = view.target(target_id)
+        return guidance if current and case is case_of(view) and is_same(_basis(target), _basis(current)) else None
+
+    def ranking(self, target_id: str) -> Ranking | None:
+        """None until it is ranked, and again as soon as it is out of date."""
+        view, guidance = today(self.procedure.state), self._guidance(target_id)
+        if guidance is None or (target := view.target(target_id)) is None:
+            return None
+        doubts = [guidance.rankings[0].doubt, "outside the scan" * outside_its_scan(view.state, target_id)]
+        return replace(guidance.rankings[0], target=target, doubt=" and ".join(filter(None, doubts)))
+
+    def all(self) -> list[Ranking] | None:
+        """None until every target is ranked."""
+        rankings = [self.ranking(target.id) for target in today(self.procedure.state).targets]
+        return [each for each in rankings if each] if rankings and all(rankings) else None
+
+    def warnings(self) -> list[str]:
+        guidances = filter(None, map(self._guidance, self._kept))
+        return list(dict.fromkeys(warning for each in guidances for warning in each.warnings))
+
+    def advice(self) -> Advice | None:
+        """For the needle in place. None if there is none, or its target is not ranked yet."""
+        state = self.procedure.state
+        if (row := needle_in_place(state)) is None:
+            return None
+        if withheld := withheld_from(state, row.scan_id, row.target_id):
+            return Advice(withheld)
+        if not ((guide_ := guide_of(state)) and guide_.offers(row.line)):
+            return Advice("the template has moved since this needle was accepted")
+        guidance = self._guidance(row.target_id)
+        return guidance.advice if guidance else None
+
+    def request(self) -> Request | None:
+        """The target in hand comes first and alone, so that its wait does not grow with the number of targets."""
+        state = self.procedure.state
+        if self.problem or not (missing := [each for each in today(state).targets if not self._guidance(each.id)]):
+            return None
+        case, selected = case_of(today(state)), selected_target(state)
+        last = next((each for each in state.insertions[-1:] if case.needles[-1:] == (each.needle,)), None)
+        for target_id in (last and last.target_id, selected and selected.id):
+            if first := [each for each in missing if each.id == target_id]:
+                aimed_at = 0 if last and last.target_id == target_id else None
+                return Request(case, first, state.aiming.wanted_chance, aimed_at)
+        return Request(case, missing[:TARGETS_AT_ONCE], state.aiming.wanted_chance, None)
+
+    def keep(self, request: Request, guidance: Guidance) -> None:
+        """The aims go into the case, as the plans that the next needle may follow."""
+        for target, ranking in zip(request.targets, guidance.rankings, strict=True):
+            self._kept[target.id] = request.case, target, replace(guidance, rankings=[ranking])
+        state = self.procedure.state
+        current = filter(None, (self.ranking(target.id) for target in request.targets))
+        aims = {
+            each.target.id: each.chosen
+            for each in current
+            if each.chosen and each.chosen != state.aims.get(each.target.id)
+        }
+        if aims and not state.closed:
+            self.procedure.do(AimsShown(aims))
+
+    def finish(self, progress: Progress = no_progress) -> None:
+        while request := self.request():
+            self.keep(request, guide(**vars(request), progress=progress))

@@ -1,0 +1,327 @@
+"""All that is known of one patient's case. It is never changed in place: each action gives a new state."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Literal, Protocol, TypeVar
+
+from needlekit.anatomy.roles import Role
+from needlekit.anatomy.segments import LabelLayer
+from needlekit.arrays import Array
+from needlekit.errors import InputError, check_range
+from needlekit.field_of_view import FieldOfView
+from needlekit.intake.patients import Patient
+from needlekit.intake.roles import RoleHint, ScanRole
+from needlekit.planning.gun import Gun
+from needlekit.planning.settings import PlanSettings
+from needlekit.planning.tissues import Tissue
+from needlekit.procedure.aiming import Aim
+from needlekit.procedure.case import Accuracy
+from needlekit.procedure.deviation import Sharing
+from needlekit.procedure.frame import Frame, load_frame
+from needlekit.procedure.record import Core, Insertion
+from needlekit.procedure.targets import Target
+from needlekit.procedure.template import Template, load_template
+from needlekit.registration.warp import Warp
+
+NO_SCAN = ""
+"""In place of a scan's ID, for what was drawn on a scan that the case does not have."""
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Its voxels are kept apart, by `Procedure`."""
+
+    id: str
+    name: str
+    role: ScanRole
+    extent: FieldOfView | None
+    """None if it could not be read."""
+    problem: str = ""
+    """Why not."""
+    hint: RoleHint = field(default_factory=RoleHint)
+    role_is_guessed: bool = True
+    """The user has not chosen it."""
+    number: str = ""
+    key: str = ""
+    """Tells a series that is sent again."""
+    acquired: str = ""
+    """Date and time as DICOM writes them."""
+    frame_of_reference: str = ""
+    is_confirmed: bool = False
+    """The user has said that it shows this patient as he lies now."""
+    revision: int = 0
+
+    @property
+    def voxels_key(self) -> str:
+        return f"{self.id}-{self.revision}"
+
+    def shares_frame_with(self, other: "Scan") -> bool:
+        """Whether the tags show that positions in the two can be compared."""
+        return (
+            bool(self.frame_of_reference)
+            and self.frame_of_reference == other.frame_of_reference
+            and not self.is_elsewhere_than(other)
+        )
+
+    def is_elsewhere_than(self, other: "Scan") -> bool:
+        """Whether the tags show that positions in the two cannot be compared."""
+        if self.frame_of_reference and other.frame_of_reference and self.frame_of_reference != other.frame_of_reference:
+            return True
+        # Some scanners, and anonymisers, keep a frame of reference from one visit to the next.
+        days = [day for day in map(_day, (self.acquired, other.acquired)) if day]
+        return len(days) == 2 and abs(days[0] - days[1]).days > 1
+
+
+def _day(acquired: str) -> date | None:
+    try:
+        return date.fromisoformat(acquired[:8])
+    except ValueError:
+        return None
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A scan of another patient. Nothing of him is kept."""
+
+    name: str
+    key: str
+    is_dismissed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A registration: it carries what lies in one scan to its place in another."""
+
+    source: str
+    destination: str
+    motion: Array | Warp | None
+    """None if the scans could not be matched."""
+    sentence: str
+    """What was found, or why nothing was."""
+    is_approved: bool = False
+    error_mm: float = 0.0
+    """The standard deviation that it adds to a target's position. A warp knows its own."""
+    time: str = ""
+
+    @property
+    def is_warp(self) -> bool:
+        return isinstance(self.motion, Warp)
+
+
+@dataclass(frozen=True)
+class Segment:
+    id: str
+    name: str
+    colour: tuple[float, ...] = (0.5, 0.5, 0.5)
+    hint: Role | None = None
+    """What its code or its file suggests."""
+    tissue: Tissue | None = None
+    """The user's choice."""
+    error_mm: float = 0.0
+    """The standard deviation of an automatic outline's position."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    id: str
+    name: str
+    scan_id: str
+    segments: tuple[Segment, ...]
+    layers: tuple[LabelLayer, ...]
+    """They name their labels by segment ID."""
+    is_used: bool = True
+    is_estimate: bool = False
+    """Outlined automatically, and not yet approved."""
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnTarget:
+    """A target where it was drawn."""
+
+    target: Target
+    scan_id: str
+    pirads: int | None = None
+    is_renamed: bool = False
+    """A lesion takes its segment's name until the user gives it one."""
+    is_removed: bool = False
+    is_outlined: bool = True
+    """False for a lesion whose segment is gone. It is kept, since its cores are, and the segment may come back."""
+
+    @property
+    def id(self) -> str:
+        return self.target.id
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_outlined and not self.is_removed
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """Where the frame lies."""
+
+    frame_to_ras: Array
+    error95_mm: float = 0.0
+    rms_mm: float | None = None
+    """None if the pose was given, not fitted."""
+    is_checked: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Equipment:
+    """What a site keeps from one patient to the next."""
+
+    frame: Frame = field(default_factory=load_frame)
+    template: Template = field(default_factory=load_template)
+    gun: Gun | None = None
+    """None until the user has said which kind it is."""
+    scans_stylet_out: bool = False
+    """The habit with a semi-automatic gun."""
+    finder: str = ""
+    """The folder of a site's own needle finder."""
+
+
+@dataclass(frozen=True, eq=False)
+class AimSettings:
+    skin_mm: float | None = None
+    skin_ras: Array | None = None
+    """A landmark, which takes the place of `skin_mm`."""
+    bevel: Literal["best", "any"] | float = "best"
+    prefer_safer: bool = False
+    wanted_chance: float = 0.9
+    sharing: Sharing = field(default_factory=Sharing)
+    accuracy: Accuracy = field(default_factory=Accuracy)
+
+    def __post_init__(self) -> None:
+        check_range("The wanted chance", self.wanted_chance, 0.01, 0.99)
+        check_range("The skin's distance from the template", self.skin_mm or 0, 0, 150, "mm")
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """The needle in one scan, as it was found or as the user drew it."""
+
+    path_ras: Array | None = None
+    """None if there is none."""
+    found: int = 0
+    """How many needles the search found."""
+    is_sure: bool = True
+    tip_outside: bool = False
+    is_by_hand: bool = False
+    problem: str = ""
+    """Why the search failed."""
+    other_path_ras: Array | None = None
+    """The same needle with its other plausible tip."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    folder: str = ""
+    since: float = 0.0
+    """In seconds since the epoch. Files that were there before are not this case's."""
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    patient: Patient = field(default_factory=Patient)
+    patient_is_tagged: bool = False
+    """The scans name him, so the user cannot."""
+    operator: str = ""
+    clinical: Mapping[str, str] = field(default_factory=dict)
+    """Age, PSA and the other inputs of the biopsy score, as typed."""
+    opened: str = ""
+    closed: str = ""
+    watch: Watch = field(default_factory=Watch)
+
+    scans: tuple[Scan, ...] = ()
+    """In order of time."""
+    refusals: tuple[Refusal, ...] = ()
+    links: tuple[Link, ...] = ()
+    landmarks_ras: Array | None = None
+    """Pairs, on the earlier scan and on the planning scan, that correct their registration."""
+
+    equipment: Equipment = field(default_factory=Equipment)
+    fits: Mapping[str, Pose | str] = field(default_factory=dict)
+    """By scan: the frame's pose, or why it does not fit."""
+    given_pose: Pose | None = None
+    settings: PlanSettings = field(default_factory=PlanSettings)
+    aiming: AimSettings = field(default_factory=AimSettings)
+
+    segmentations: tuple[Segmentation, ...] = ()
+    outlining: Mapping[str, str | None] = field(default_factory=dict)
+    """By scan: what automatic outlining had to say, or None while the user waits for it."""
+    targets: tuple[DrawnTarget, ...] = ()
+    selected: str = ""
+
+    aims: Mapping[str, Aim] = field(default_factory=dict)
+    """By target: what the user was last told."""
+    aims_before: Mapping[str, Mapping[str, Aim]] = field(default_factory=dict)
+    """By scan: the aims when it arrived, which are the plans that its needle may have followed."""
+    marks: Mapping[str, Mark] = field(default_factory=dict)
+    insertions: tuple[Insertion, ...] = ()
+    cores: tuple[Core, ...] = ()
+
+    def scan(self, scan_id: str) -> Scan:
+        return _find(self.scans, scan_id, "scan")
+
+    def segmentation(self, segmentation_id: str) -> Segmentation:
+        return _find(self.segmentations, segmentation_id, "segmentation")
+
+    def target(self, target_id: str) -> DrawnTarget:
+        return _find(self.targets, target_id, "target")
+
+    def insertion(self, insertion_id: str) -> Insertion:
+        return _find(self.insertions, insertion_id, "needle")
+
+    def core(self, core_id: str) -> Core:
+        return _find(self.cores, core_id, "core")
+
+    def scans_for(self, *roles: ScanRole) -> list[Scan]:
+        return [scan for scan in self.scans if scan.role in roles]
+
+    def latest(self, *roles: ScanRole) -> Scan | None:
+        return next(reversed(self.scans_for(*roles)), None)
+
+    def link(self, source: str, destination: str) -> Link | None:
+        return next((each for each in self.links if (each.source, each.destination) == (source, destination)), None)
+
+    def insertion_in(self, scan_id: str) -> Insertion | None:
+        return next((each for each in self.insertions if each.scan_id == scan_id), None)
+
+    def cores_from(self, target_id: str) -> list[Core]:
+        return [core for core in self.cores if core.target_id == target_id]
+
+    def cores_of(self, insertion: Insertion) -> list[Core]:
+        return [core for core in self.cores if core.insertion_id == insertion.id]
+
+    def with_link(self, link: Link) -> "State":
+        earlier = self.link(link.source, link.destination)
+        return replace(self, links=(*(each for each in self.links if each is not earlier), link))
+
+
+class Identified(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Thing = TypeVar("Thing", bound=Identified)
+
+
+def _find(things: Iterable[Thing], thing_id: str, kind: str) -> Thing:
+    for thing in things:
+        if thing.id == thing_id:
+            return thing
+    raise InputError(f"This case has no such {kind}.")
+
+
+def having(things: tuple[Thing, ...], thing: Thing) -> tuple[Thing, ...]:
+    """With `thing` in place of the one that has its ID, or else at the end."""
+    if all(each.id != thing.id for each in things):
+        return (*things, thing)
+    return tuple(thing if each.id == thing.id else each for each in things)

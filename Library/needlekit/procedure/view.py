@@ -1,0 +1,262 @@
+"""The case as it lies in one scan, and what the engines need to aim in it."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+
+from needlekit.anatomy.gland import Gland
+from needlekit.anatomy.roles import Role
+from needlekit.anatomy.sectors import Location, locate
+from needlekit.anatomy.segments import Anatomy
+from needlekit.arrays import Array
+from needlekit.errors import InputError
+from needlekit.intake.roles import ScanRole
+from needlekit.planning.gun import Gun
+from needlekit.planning.settings import PlanSettings
+from needlekit.planning.tissues import Tissues
+from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm, whole_gland
+from needlekit.procedure.case_anatomy import named_layers, named_segments
+from needlekit.procedure.guides import Guide, TemplateGuide
+from needlekit.procedure.routes import Route, carry_anatomy, carry_target, find_route
+from needlekit.procedure.scan_roles import is_same_session
+from needlekit.procedure.state import NO_SCAN, AimSettings, DrawnTarget, Pose, Scan, Segmentation, State
+from needlekit.procedure.targets import Target
+from needlekit.procedure.template import PlacedTemplate, Template
+from needlekit.reuse import reusing
+
+UNKNOWN_GUN = Gun()
+
+
+class View:
+    """What has no approved route to the scan is not in it."""
+
+    def __init__(self, state: State, scan_id: str) -> None:
+        self.state, self.scan_id = state, scan_id
+
+    def route_from(self, scan_id: str) -> Route | None:
+        if is_at_desk(self.state):
+            return ()
+        return find_route(self.state.links, home_of(self.state, scan_id), home_of(self.state, self.scan_id))
+
+    @property
+    def tissues(self) -> Tissues:
+        return named_segments(self.state.segmentations, self.state.settings.tissues)[1]
+
+    @property
+    def settings(self) -> PlanSettings:
+        return _settings(self.state.settings, self.tissues)
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        routes = tuple(self.route_from(each.scan_id) for each in self.state.segmentations)
+        return _anatomy(self.state.segmentations, routes, self.state.settings.tissues)
+
+    @property
+    def gland(self) -> Gland | None:
+        return _gland(self.anatomy, self.tissues)
+
+    def location(self, point_ras: Array) -> Location | None:
+        return _location(self.gland, point_ras) if self.gland else None
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        """In the case's order, with names that differ."""
+        names, placed = target_names(self.state), []
+        for drawn in (each for each in self.state.targets if each.is_active):
+            if (route := self.route_from(drawn.scan_id)) is not None:
+                placed.append(_named(carry_target(route, drawn.target), names[drawn.id]))
+        return placed
+
+    def target(self, target_id: str) -> Target | None:
+        return next((each for each in self.targets if each.id == target_id), None)
+
+    @property
+    def unplaced(self) -> list[DrawnTarget | Segmentation]:
+        used = [*(e for e in self.state.segmentations if e.is_used), *(e for e in self.state.targets if e.is_active)]
+        return [each for each in used if self.route_from(each.scan_id) is None]  # type: ignore[attr-defined, misc]
+
+
+@reusing(8)
+def view_of(state: State, scan_id: str) -> View:
+    return View(state, scan_id)
+
+
+def today_scan(state: State) -> Scan | None:
+    """The latest that shows the patient on the table."""
+    return state.latest(ScanRole.PLANNING, ScanRole.NEEDLE)
+
+
+def today(state: State) -> View:
+    scan = today_scan(state)
+    return view_of(state, scan.id if scan else NO_SCAN)
+
+
+def planning_before(state: State, scan_id: str) -> str:
+    """The scan from which the gland's motion to this one is measured."""
+    before = state.scans[: state.scans.index(state.scan(scan_id))]
+    return next((scan.id for scan in reversed(before) if scan.role is ScanRole.PLANNING), NO_SCAN)
+
+
+def last_known(state: State, scan_id: str) -> View:
+    """This scan's view if its registration is approved, or else that of the latest scan before it that has one."""
+    planning = planning_before(state, scan_id)
+    for scan in reversed(state.scans[: state.scans.index(state.scan(scan_id)) + 1]):
+        if (
+            scan.role in (ScanRole.PLANNING, ScanRole.NEEDLE)
+            and view_of(state, scan.id).route_from(planning) is not None
+        ):
+            return view_of(state, scan.id)
+    return view_of(state, planning)
+
+
+def is_at_desk(state: State) -> bool:
+    """With no guide and no earlier visit, positions are taken as they are drawn."""
+    return not (state.given_pose or state.scans_for(ScanRole.FRAME, ScanRole.EARLIER))
+
+
+def home_of(state: State, scan_id: str) -> str:
+    """What is drawn on another series of a study, such as the ADC, belongs to that study's main scan."""
+    if scan_id == NO_SCAN or (scan := state.scan(scan_id)).role not in (ScanRole.OTHER, ScanRole.FRAME):
+        return scan_id
+    mains = state.scans_for(ScanRole.EARLIER, ScanRole.PLANNING)
+    before = [main for main in mains if state.scans.index(main) < state.scans.index(scan)]
+    return next((main.id for main in [*reversed(before), *mains] if main.shares_frame_with(scan)), scan_id)
+
+
+def target_names(state: State) -> dict[str, str]:
+    """By ID, also of targets that are gone but have cores. Two of one name are told apart by a number."""
+    recorded = {core.target_id for core in state.cores} | {each.target_id for each in state.insertions}
+    seen: Counter[str] = Counter()
+    names = {}
+    for drawn in (each for each in state.targets if each.is_active or each.id in recorded):
+        seen[name := drawn.target.name] += 1
+        names[drawn.id] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+    return names
+
+
+def pose_of(state: State) -> Pose | None:
+    """A new scan of the frame puts the earlier pose in doubt, even if it does not fit."""
+    scan = state.latest(ScanRole.FRAME)
+    fit = state.given_pose or (state.fits.get(scan.id) if scan else None)
+    return fit if isinstance(fit, Pose) else None
+
+
+def guide_of(state: State) -> Guide | None:
+    pose = pose_of(state)
+    return _guide(state.equipment.template, pose.frame_to_ras, pose.error95_mm) if pose else None
+
+
+def unconfirmed_planning(state: State) -> Scan | None:
+    """The planning scan, if nothing shows that it is of this patient as he lies now."""
+    planning, frame = state.latest(ScanRole.PLANNING), None if state.given_pose else state.latest(ScanRole.FRAME)
+    return planning if planning and not is_at_desk(state) and not is_same_session(planning, frame) else None
+
+
+def doubt_on_aims(state: State) -> str:
+    """Why no hole may be given at all, or nothing."""
+    scan, frame = today_scan(state), None if state.given_pose else state.latest(ScanRole.FRAME)
+    if any(not each.is_dismissed for each in state.refusals):
+        return "a scan of another patient has arrived"
+    if guide_of(state) is None:
+        return "the template is not placed"
+    if scan and frame and scan.is_elsewhere_than(frame):
+        return f"{scan.name} was not scanned in the same position as the Z-frame"
+    if planning := unconfirmed_planning(state):
+        return f"it is not confirmed that {planning.name} is today's scan of this patient"
+    return f"{scan.name} could not be read" if scan and scan.extent is None else ""
+
+
+def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None) -> Case:
+    """By default with every needle that went through the guide as it lies now."""
+    state, guide = view.state, guide_of(view.state)
+    if guide is None:
+        raise InputError("The template is not placed.")
+    if needles is None:
+        needles = tuple(each.needle for each in state.insertions if guide.offers(each.line))
+    return _case(guide, view.anatomy, view.settings, state.equipment.gun or UNKNOWN_GUN, state.aiming, needles)
+
+
+def outside_its_scan(state: State, target_id: str) -> bool:
+    drawn = state.target(target_id)
+    extent = state.scan(drawn.scan_id).extent if drawn.scan_id else None
+    return extent is not None and extent.outside_mm(drawn.target.centre_ras) > 0
+
+
+@reusing(4)
+def _case(
+    guide: Guide,
+    anatomy: Anatomy,
+    settings: PlanSettings,
+    gun: Gun,
+    aiming: AimSettings,
+    needles: tuple[SeenNeedle, ...],
+) -> Case:
+    return Case(
+        guide.placed,
+        anatomy,
+        replace(settings, bevel_direction_deg=None if isinstance(aiming.bevel, str) else aiming.bevel),
+        gun,
+        aiming.skin_mm if aiming.skin_ras is None else skin_distance_mm(guide.placed, aiming.skin_ras),
+        choose_bevel=aiming.bevel == "best",
+        prefer_safer=aiming.prefer_safer,
+        sharing=aiming.sharing,
+        accuracy=aiming.accuracy,
+        needles=needles,
+    )
+
+
+@reusing(2)
+def _guide(template: Template, frame_to_ras: Array, error95_mm: float) -> Guide:
+    return TemplateGuide(PlacedTemplate(template, frame_to_ras, error95_mm))
+
+
+@reusing(2)
+def _settings(settings: PlanSettings, tissues: Tissues) -> PlanSettings:
+    return replace(settings, tissues=tissues)
+
+
+@reusing(256)
+def _named(target: Target, name: str) -> Target:
+    return replace(target, name=name)
+
+
+@reusing(4)
+def _gland(anatomy: Anatomy, tissues: Tissues) -> Gland | None:
+    return whole_gland(anatomy, tissues)
+
+
+@reusing(128)
+def _location(gland: Gland, point_ras: Array) -> Location:
+    return locate(gland, point_ras)
+
+
+@reusing(6)
+def _anatomy(segmentations: tuple[Segmentation, ...], routes: tuple[Route | None, ...], base: Tissues) -> Anatomy:
+    names, tissues = named_segments(segmentations, base)
+    placed = [
+        (each, route) for each, route in zip(segmentations, routes, strict=True) if each.is_used and route is not None
+    ]
+
+    def organ(name: str) -> Role:
+        return Role.PROSTATE if tissues.role(name).is_prostate else tissues.role(name)
+
+    def is_from_earlier_visit(route: Route) -> bool:
+        return any(link.is_warp for link, _ in route)
+
+    own = [(each, named_layers(each, names), route) for each, route in placed]
+    outlined_here = {
+        organ(n)
+        for _, layers, route in own
+        if not is_from_earlier_visit(route)
+        for e in layers
+        for n in e.names.values()
+    }
+    layers = []
+    for _, drawn, route in own:
+        if is_from_earlier_visit(route):
+            # An organ that is outlined on this visit's scan is not brought from the earlier one too.
+            replaced = outlined_here - {Role.LESION, Role.UNKNOWN}
+            kept = {name: name for name in names.values() if organ(name) not in replaced}
+            drawn = [layer for layer in (each.renamed(kept) for each in drawn) if layer.names]
+        layers += carry_anatomy(route, Anatomy(drawn), tissues).layers
+    return Anatomy(layers)

@@ -1,0 +1,235 @@
+"""The slow work that a case is waiting for. A panel gives it to a worker, and a command does it in place."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from needlekit import codec
+from needlekit.anatomy.segments import LabelLayer
+from needlekit.arrays import Array, Progress, no_progress, transform_points
+from needlekit.errors import InputError
+from needlekit.intake.roles import ScanRole
+from needlekit.localization.results import Hint, Needle
+from needlekit.procedure.actions import Action, FrameFitted, LinkFound, NeedleSearched, OutliningTried, SetSegmentation
+from needlekit.procedure.case_anatomy import named_segments
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.state import Link, Mark, Pose, Scan, Segment, Segmentation, State, new_id
+from needlekit.procedure.view import guide_of, home_of, is_at_desk, last_known, planning_before, view_of
+from needlekit.registration.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
+from needlekit.volume import Volume
+
+SEARCH_RADIUS_MM = 25.0
+"""Wider than the finder's default, as one insertion in eight is off by more than 15 mm."""
+WORTH_ASKING_MM = 1.0
+"""A smaller shift of every target is taken with no question."""
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    key: Hashable
+    """It differs once the inputs do, and then the result is no longer wanted."""
+    function: str
+    arguments: Callable[[], dict[str, Any]]
+    done: Callable[[Any], Sequence[Action]]
+    failed: Callable[[str], Action]
+    extras: tuple[str, ...] = ()
+    is_long: bool = False
+    """It must not hold up the ranking or a needle's scan."""
+
+
+def pending_work(procedure: Procedure) -> list[Work]:
+    """The most urgent first."""
+    state = procedure.state
+    if state.closed:
+        return []
+    return [*_frames(procedure), *_needles(procedure), *_planning(procedure)]
+
+
+def finish_work(procedure: Procedure, progress: Progress = no_progress) -> None:
+    while pending := pending_work(procedure):
+        work = pending[0]
+        try:
+            actions = work.done(codec.own(work.function)(**work.arguments(), progress=progress))
+        except InputError as error:
+            actions = [work.failed(str(error))]
+        procedure.do(*actions)
+
+
+def _frames(procedure: Procedure) -> Iterator[Work]:
+    """Until there is a scan of the frame, any scan whose name says nothing is tried as one."""
+    state = procedure.state
+    named = state.latest(ScanRole.FRAME)
+    unnamed = [scan for scan in state.scans if scan.role_is_guessed and scan.hint.role is None and not state.given_pose]
+    for scan in [named] if named else unnamed:
+        if scan.id not in state.fits:
+            yield _fit(procedure, scan)
+
+
+def _fit(procedure: Procedure, scan: Scan) -> Work:
+    frame = procedure.state.equipment.frame
+    return Work(
+        ("frame", scan.voxels_key, frame.rods_mm.tobytes()),
+        "needlekit.procedure.zframe:register_frame",
+        lambda: {"scan": procedure.volume(scan.id), "frame": frame},
+        lambda fit: [FrameFitted(scan.id, Pose(fit.frame_to_ras, fit.error95_mm, fit.rms_mm))],
+        lambda problem: FrameFitted(scan.id, problem),
+    )
+
+
+def _needles(procedure: Procedure) -> Iterator[Work]:
+    state = procedure.state
+    for scan in reversed(state.scans_for(ScanRole.NEEDLE)):
+        if scan.id not in state.marks:
+            yield _search(procedure, scan)
+        yield from _gland_motion(procedure, scan)
+
+
+def _search(procedure: Procedure, scan: Scan) -> Work:
+    def arguments() -> dict[str, Any]:
+        state = procedure.state
+        finder = Path(state.equipment.finder) if state.equipment.finder else None
+        return {"scan": procedure.volume(scan.id), "hint": _hint(state, scan), "model": finder}
+
+    def done(needles: list[Needle]) -> list[Action]:
+        marks = (Mark(each.path_ras, len(needles), each.sure, each.tip_outside) for each in needles)
+        return [NeedleSearched(scan.id, next(marks, Mark()))]
+
+    return Work(
+        ("needle", scan.voxels_key, procedure.state.equipment.finder),
+        "needlekit.procedure.work:find_needles",
+        arguments,
+        done,
+        lambda problem: NeedleSearched(scan.id, Mark(problem=problem)),
+        ("localization",),
+    )
+
+
+def _hint(state: State, scan: Scan) -> Hint | None:
+    """Round the paths to all targets, as the needle may be for another than the one in hand."""
+    guide, targets = guide_of(state), last_known(state, scan.id).targets
+    if guide is None or not targets:
+        return None
+    centres_ras = np.array([target.centre_ras for target in targets])
+    middle_ras = (centres_ras.min(axis=0) + centres_ras.max(axis=0)) / 2
+    line = guide.line_through(middle_ras)
+    spread_mm = max(float(np.linalg.norm(line.offset_ras(each))) for each in centres_ras)
+    return Hint(np.array([line.exit_ras, middle_ras]), min(SEARCH_RADIUS_MM + spread_mm, 100))
+
+
+def find_needles(scan: Volume, hint: Hint | None, model: Path | None, progress: Progress = no_progress) -> list[Needle]:
+    from needlekit.localization.pipeline import localize  # Slow to import, and needs an optional package.
+
+    return localize(scan, hint, model=model, progress=progress)
+
+
+def warm_up() -> None:
+    """Load the finder before it is needed."""
+    find_needles(Volume(np.random.default_rng(0).random((16, 32, 32), np.float32), np.eye(4)), None, None)
+
+
+def _gland_motion(procedure: Procedure, scan: Scan) -> Iterator[Work]:
+    state, source = procedure.state, planning_before(procedure.state, scan.id)
+    planned = view_of(state, source)
+    if state.link(source, scan.id) or not (planned.targets or planned.anatomy.names):
+        return
+
+    def arguments() -> dict[str, Any]:
+        if not source:
+            raise InputError("There is no planning scan to compare it with.")
+        if scan.is_elsewhere_than(state.scan(source)):
+            raise InputError("It has another frame of reference than the planning scan.")
+        centres_ras = [target.centre_ras for target in planned.targets] or [state.scan(source).extent.centre_ras]  # type: ignore[union-attr]
+        region = GlandRegion(np.median(centres_ras, axis=0), USUAL_RADII_MM)
+        region = GlandRegion.around(planned.gland.points_ras) if planned.gland else region
+        return {
+            "planning": region.part_of(procedure.volume(source)),
+            "scan": procedure.volume(scan.id),
+            "region": region,
+        }
+
+    def done(found: GlandMotion) -> list[Action]:
+        now = procedure.state
+        before, motion = last_known(now, scan.id), found.planning_to_scan
+        pairs = [(each, before.target(each.id)) for each in view_of(now, source).targets]
+        changes_mm = [_distance(transform_points(motion, a.centre_ras), b.centre_ras) for a, b in pairs if b]
+        is_slight = bool(changes_mm) and max(changes_mm) < WORTH_ASKING_MM
+        return [LinkFound(Link(source, scan.id, motion, found.sentence, is_approved=is_slight))]
+
+    yield Work(
+        ("gland", source and state.scan(source).voxels_key, scan.voxels_key),
+        "needlekit.registration.gland:register_gland",
+        arguments,
+        done,
+        lambda problem: LinkFound(Link(source, scan.id, None, problem)),
+    )
+
+
+def _distance(first_ras: Array, second_ras: Array) -> float:
+    return float(np.linalg.norm(first_ras - second_ras))
+
+
+def _planning(procedure: Procedure) -> Iterator[Work]:
+    state, planning = procedure.state, procedure.state.latest(ScanRole.PLANNING)
+    if planning is None:
+        return
+    if planning_before(state, planning.id):
+        yield from _gland_motion(procedure, planning)
+    is_wanted = planning.id not in state.outlining and not is_at_desk(state) and not has_own_gland(state)
+    if is_wanted or state.outlining.get(planning.id, "") is None:
+        yield _outline(procedure, planning)
+    for earlier in state.scans_for(ScanRole.EARLIER):
+        if view_of(state, planning.id).route_from(earlier.id) is None and not state.link(earlier.id, planning.id):
+            yield _register(procedure, earlier, planning)
+
+
+def has_own_gland(state: State) -> bool:
+    """Whether the prostate is outlined on a scan of this visit."""
+    names, tissues = named_segments(state.segmentations, state.settings.tissues)
+    earlier = {scan.id for scan in state.scans_for(ScanRole.EARLIER)}
+    here = {each.id for each in state.segmentations if home_of(state, each.scan_id) not in earlier}
+    return any(key[0] in here and tissues.role(name).is_prostate for key, name in names.items())
+
+
+def _outline(procedure: Procedure, scan: Scan) -> Work:
+    def done(outlines: Any) -> list[Action]:
+        segments = tuple(
+            Segment(each.role.value, each.name, each.colour, error_mm=each.error_mm) for each in outlines.segments
+        )
+        layer = LabelLayer.of(outlines.labels, {each.label: each.role.value for each in outlines.segments})
+        found = Segmentation(new_id(), "Automatic outlines", scan.id, segments, (layer,), is_estimate=True)
+        return [SetSegmentation(found), OutliningTried(scan.id, " ".join(outlines.warnings))]
+
+    return Work(
+        ("outlines", scan.voxels_key),
+        "needlekit.anatomy.outlining.pipeline:outline",
+        lambda: {"scan": procedure.volume(scan.id)},
+        done,
+        lambda problem: OutliningTried(scan.id, problem),
+        ("localization",),
+        is_long=True,
+    )
+
+
+def _register(procedure: Procedure, earlier: Scan, planning: Scan) -> Work:
+    landmarks_ras = procedure.state.landmarks_ras
+    link = Link(earlier.id, planning.id, None, "")
+    return Work(
+        (
+            "earlier",
+            earlier.voxels_key,
+            planning.voxels_key,
+            None if landmarks_ras is None else landmarks_ras.tobytes(),
+        ),
+        "needlekit.registration.deformable:register",
+        lambda: {
+            "earlier": procedure.volume(earlier.id),
+            "today": procedure.volume(planning.id),
+            "landmarks": landmarks_ras,
+        },
+        lambda warp: [LinkFound(replace(link, motion=warp, sentence=warp.sentence))],
+        lambda problem: LinkFound(replace(link, sentence=problem)),
+        is_long=True,
+    )
