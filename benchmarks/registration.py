@@ -1,6 +1,6 @@
 """Deformable registration beside the usual B-spline recipe, on real scans under known warps.
 
-python benchmarks/registration.py DATA_FOLDER [one] [separate] [coil] [case] [others] [needle]
+python benchmarks/registration.py DATA_FOLDER [one] [separate] [unwarped] [coil] [case] [others] [needle]
 
 With no part named, all are run. Times are CPU seconds.
 """
@@ -117,6 +117,22 @@ def separate(data: Path) -> None:
     compare("Separate acquisitions", pairs)
 
 
+def unwarped(data: Path) -> None:
+    """How far apart the separate acquisitions lie before any warp. If that is real, two routes to it agree."""
+    for name in SEPARATE_PATIENTS:
+        scans, middle = cases.three_planes(data, name)
+        points = cases.ellipsoid_points(middle, np.random.default_rng(0))
+        warps = {plane: register(scans[plane], scans["tra"]) for plane in ("cor", "sag")}
+        for plane, warp in warps.items():
+            rigidly = rigid_gland(Pair(name, scans[plane], scans["tra"], points, points))
+            print(
+                f"{name} {plane}, unwarped: {spread(np.linalg.norm(warp.carry(points) - points, axis=1))}; "
+                f"by the rigid registration of the gland: {spread(np.linalg.norm(rigidly - points, axis=1))}"
+            )
+        by_sagittal = warps["sag"].carry(register(scans["cor"], scans["sag"]).carry(points))
+        print(f"  directly or by the sagittal: {spread(np.linalg.norm(by_sagittal - warps['cor'].carry(points), axis=1))}")
+
+
 def coil(data: Path) -> None:
     names = cases.patients(data, held_out=True, coil=False)
     compare("An earlier scan with a simulated endorectal coil", cases.one_acquisition(data, names, coil=True))
@@ -156,6 +172,6 @@ def needle(data: Path) -> None:
 
 if __name__ == "__main__":
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
-    parts = {part.__name__: part for part in (one, separate, coil, case, others, needle)}
+    parts = {part.__name__: part for part in (one, separate, unwarped, coil, case, others, needle)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

@@ -128,15 +128,19 @@ def one_acquisition(data: Path, names: list[str], coil: bool = False) -> Iterato
         yield pair.swapped() if number % 2 and not coil else pair
 
 
+def three_planes(data: Path, patient: str) -> tuple[dict[str, Volume], Array]:
+    """The scans, and the gland's place, which is where their middle slices cross."""
+    scans = {plane: read_volume(data / "backgrounds" / f"{patient}_t2_{plane}.nrrd") for plane in ("tra", "cor", "sag")}
+    normals = np.array([unit(scan.ijk_to_ras[:3, 2]) for scan in scans.values()])
+    middles = np.array([corners_ras(scan).mean(axis=0) for scan in scans.values()])
+    return scans, np.linalg.solve(normals, (normals * middles).sum(axis=1))
+
+
 def separate_acquisitions(
     data: Path, patient: str, seeds: range, needle_dent_mm: float | None = None
 ) -> Iterator[Pair]:
     """A warped coronal or sagittal scan against the axial one. Any motion between the two counts as error."""
-    scans = {plane: read_volume(data / "backgrounds" / f"{patient}_t2_{plane}.nrrd") for plane in ("tra", "cor", "sag")}
-    # The gland lies where the middle slices of the three scans cross.
-    normals = np.array([unit(scan.ijk_to_ras[:3, 2]) for scan in scans.values()])
-    middles = np.array([corners_ras(scan).mean(axis=0) for scan in scans.values()])
-    middle = np.linalg.solve(normals, (normals * middles).sum(axis=1))
+    scans, middle = three_planes(data, patient)
     for plane in ("cor", "sag"):
         for seed in seeds:
             rng, source = np.random.default_rng([seed, *f"{patient}{plane}".encode()]), scans[plane]
