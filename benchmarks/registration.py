@@ -130,7 +130,9 @@ def unwarped(data: Path) -> None:
                 f"by the rigid registration of the gland: {spread(np.linalg.norm(rigidly - points, axis=1))}"
             )
         by_sagittal = warps["sag"].carry(register(scans["cor"], scans["sag"]).carry(points))
-        print(f"  directly or by the sagittal: {spread(np.linalg.norm(by_sagittal - warps['cor'].carry(points), axis=1))}")
+        print(
+            f"  directly or by the sagittal: {spread(np.linalg.norm(by_sagittal - warps['cor'].carry(points), axis=1))}"
+        )
 
 
 def coil(data: Path) -> None:

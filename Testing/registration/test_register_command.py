@@ -45,13 +45,13 @@ def test_all_that_is_carried_is_written_and_replaces_an_earlier_run(command, sca
     assert visits.centroid(peak) == pytest.approx(truly_carried(EARLIER_MIDDLE), abs=0.8)
 
     # ITK, given the transform file, makes the same registered scan.
-    transform = sitk.DisplacementFieldTransform(sitk.ReadImage(out / "transform.nrrd", sitk.sitkVectorFloat64))
+    transform = sitk.ReadTransform(str(out / "transform.h5"))
     by_itk = sitk.GetArrayFromImage(sitk.Resample(sitk.ReadImage(scans[0]), sitk.ReadImage(scans[1]), transform))
     assert np.percentile(np.abs(by_itk - read_volume(out / "registered.nrrd").voxels), 99) < 5
 
     assert "would be replaced" in command.refusal("register", out / "registered.nrrd", scans[1], "--out", out)
     assert "deformed by up to" in command.text("register", *scans, "--out", out)
-    assert {path.name for path in out.iterdir()} == {"registration.npz", "transform.nrrd", "registered.nrrd"}
+    assert {path.name for path in out.iterdir()} == {"registration.npz", "transform.h5", "registered.nrrd"}
 
 
 def test_a_landmark_corrects_the_result(command, scans):

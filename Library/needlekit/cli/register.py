@@ -27,7 +27,7 @@ from needlekit.registration.warp_files import write_transform, write_warp
 from needlekit.volume import Volume, read_volume, write_volume
 
 FARTHEST_OUTSIDE_MM = 10.0
-WRITTEN = ("registration.npz", "transform.nrrd", "registered.nrrd", "carried-points.mrk.json", "carried-[0-9]*-*.nrrd")
+WRITTEN = ("registration.npz", "transform.h5", "registered.nrrd", "carried-points.mrk.json", "carried-[0-9]*-*.nrrd")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -127,7 +127,7 @@ def _write(
 ) -> list[Path]:
     with replacing_files(out, WRITTEN) as folder:
         write_warp(folder / "registration.npz", warp)
-        write_transform(folder / "transform.nrrd", warp)
+        write_transform(folder / "transform.h5", warp)
         write_volume(folder / "registered.nrrd", warp.resample(earlier))
         if len(points_ras):
             labels = [f"Point {number + 1}" for number in range(len(points_ras))]

@@ -89,7 +89,10 @@ def write_pose(path: Path, to_ras: Array, error95_mm: float = 0.0) -> None:
     check_pose_path(path)
     inverse = LPS_TO_RAS @ np.linalg.inv(to_ras) @ LPS_TO_RAS
     centre = ERROR_UNIT * np.array([*ERROR_MARK, error95_mm]) if error95_mm else np.zeros(3)
-    transform = sitk.AffineTransform(inverse[:3, :3].ravel(), inverse[:3, 3], centre)
+    write_itk_transform(path, sitk.AffineTransform(inverse[:3, :3].ravel(), inverse[:3, 3], centre))
+
+
+def write_itk_transform(path: Path, transform: sitk.Transform) -> None:
     with replacing(path) as scratch:
         try:
             sitk.WriteTransform(transform, itk_name(scratch))

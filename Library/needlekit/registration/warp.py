@@ -47,10 +47,10 @@ class Warp:
     def sentence(self) -> str:
         earlier_ras = self.carry_back(self.centre_ras)
         return (
-            f"The anatomy lies {in_words(self.centre_ras - earlier_ras)} of where the earlier scan had it, "
+            f"Since the earlier scan, the anatomy has moved {in_words(self.centre_ras - earlier_ras)}, "
             f"turned {turn_deg(self.rigid):.0f}° and deformed by up to {self.deformation_mm:.0f} mm. "
             f"A point near the middle is carried to within {self.error95_mm(earlier_ras):.1f} mm (95%)."
-        ).replace("less than 1 mm of", "within 1 mm of")
+        )
 
     def carry(self, points_ras: ArrayLike) -> Array:
         """From the earlier scan to today's."""
@@ -58,7 +58,7 @@ class Warp:
         wanted = transform_points(np.linalg.inv(self.pose), points.reshape(-1, 3))
         found, unsettled = wanted.copy(), np.arange(len(wanted))
         for _ in range(MAX_INVERSION_ROUNDS):
-            miss = wanted[unsettled] - found[unsettled] - self._displacement_mm(found[unsettled])
+            miss = wanted[unsettled] - found[unsettled] - self.displacement_mm(found[unsettled])
             found[unsettled] += 0.5 * miss
             unsettled = unsettled[np.abs(miss).max(axis=1, initial=0) > 1e-4]
             if not len(unsettled):
@@ -68,7 +68,7 @@ class Warp:
     def carry_back(self, points_ras: ArrayLike) -> Array:
         """From today's scan to the earlier one."""
         points = np.asarray(points_ras, dtype=float)
-        return transform_points(self.pose, points + self._displacement_mm(points))
+        return transform_points(self.pose, points + self.displacement_mm(points))
 
     def error95_mm(self, points_ras: ArrayLike) -> Array:
         """For points of the earlier scan: the distance from where they are carried that holds the truth in 95%."""
@@ -97,9 +97,9 @@ class Warp:
     def _displacements(self, covering: Volume) -> list[Volume]:
         """The displacement along R, A and S, on a grid fine enough to interpolate linearly."""
         grid = centred_grid(covering, np.maximum(covering.spacing_mm[::-1], FIELD_STEP_MM), margin_steps=1)
-        return [Volume(move, grid.ijk_to_ras) for move in np.moveaxis(self._displacement_mm(points_ras(grid)), -1, 0)]
+        return [Volume(move, grid.ijk_to_ras) for move in np.moveaxis(self.displacement_mm(points_ras(grid)), -1, 0)]
 
-    def _displacement_mm(self, points: Array) -> Array:
+    def displacement_mm(self, points: Array) -> Array:
         kji = self.errors.to_ijk(points.reshape(-1, 3)).T[::-1]
         moves = [
             ndimage.map_coordinates(each, kji, float, mode="nearest", prefilter=False) for each in self.coefficients_mm

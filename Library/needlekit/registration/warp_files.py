@@ -10,13 +10,14 @@ import SimpleITK as sitk
 from needlekit.errors import InputError
 from needlekit.files import MAX_BYTES, check_file_size, dump_versioned, load_versioned, replacing
 from needlekit.registration.detail import points_ras
+from needlekit.registration.pose import write_itk_transform
 from needlekit.registration.separable import centred_grid
 from needlekit.registration.warp import Warp
-from needlekit.volume import LPS_TO_RAS, Volume, write_image
+from needlekit.volume import LPS_TO_RAS, Volume
 
 KIND, VERSION = "warp", 1
 SHAPES = {"rigid": (4, 4), "centre_ras": (3,), "pose": (4, 4), "today_shape": (3,), "today_ijk_to_ras": (4, 4)}
-TRANSFORM_STEP_MM = 2.0
+TRANSFORM_STEP_MM = 3.0
 
 
 def write_warp(path: Path, warp: Warp) -> None:
@@ -60,9 +61,10 @@ def read_warp(path: Path) -> Warp:
 
 
 def write_transform(path: Path, warp: Warp) -> None:
-    """An ITK displacement field. Loaded in Slicer as a transform, it carries the earlier scan to today."""
+    """An ITK `.h5` file. Loaded in Slicer, it carries the earlier scan to today's."""
     grid = centred_grid(warp.errors, TRANSFORM_STEP_MM)
-    points = points_ras(grid)
-    image = sitk.GetImageFromArray((warp.carry_back(points) - points) @ LPS_TO_RAS[:3, :3], isVector=True)
-    image.CopyInformation(grid.to_sitk())
-    write_image(path, image)
+    field = sitk.GetImageFromArray(warp.displacement_mm(points_ras(grid)) @ LPS_TO_RAS[:3, :3], isVector=True)
+    field.CopyInformation(grid.to_sitk())
+    pose = LPS_TO_RAS @ warp.pose @ LPS_TO_RAS
+    steps = [sitk.AffineTransform(pose[:3, :3].ravel(), pose[:3, 3]), sitk.DisplacementFieldTransform(field)]
+    write_itk_transform(path, sitk.CompositeTransform(steps))
