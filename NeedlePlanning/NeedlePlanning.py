@@ -8,9 +8,6 @@ from needlekit.gui.module import PanelHost, describe
 TABS = {
     "Tissues": "NeedlePlanningLib.tissues_tab:TissuesTab",
     "Plan": "NeedlePlanningLib.plan_tab:PlanTab",
-    "Template": "NeedlePlanningLib.template_tab:TemplateTab",
-    "Holes": "NeedlePlanningLib.holes_tab:HolesTab",
-    "Follow": "NeedlePlanningLib.follow_tab:FollowTab",
     "Biopsy": "NeedlePlanningLib.biopsy_tab:BiopsyTab",
     "Bending": "NeedlePlanningLib.bending_tab:BendingTab",
 }

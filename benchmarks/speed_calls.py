@@ -82,8 +82,8 @@ def gland(facts: Facts) -> Call:
 
 def follow(facts: Facts) -> Call:
     import numpy as np
-
     from needlekit.procedure.follow import examine_scan
+
     from needlekit.procedure.template import PlacedTemplate, load_template
     from needlekit.registration.pose import read_pose
 

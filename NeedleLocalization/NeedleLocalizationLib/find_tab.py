@@ -18,7 +18,7 @@ from needlekit.localization.results import REPORTED, Hint, Needle
 from needlekit.scene.changes import change_events
 from needlekit.scene.localization import CORRECTED_ATTRIBUTE, NeedleNodes, hint_from
 from needlekit.scene.outputs import users_nodes
-from needlekit.scene.procedure_scans import scan_in_world
+from needlekit.scene.scans import scan_in_world
 from needlekit.scene.views import align_slices, frame_in_3d
 from needlekit.volume import Volume
 

@@ -1,7 +1,7 @@
 import numpy as np
+from needlekit.procedure.follow import ScanFindings, Sight, is_same_insertion
 
 from needlekit.localization.results import Needle
-from needlekit.procedure.follow import ScanFindings, Sight, is_same_insertion
 from needlekit.registration.gland import GlandMotion
 from procedure.cases import needle
 

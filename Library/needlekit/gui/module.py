@@ -1,4 +1,4 @@
-"""What the three Slicer modules share: their description, and the widget that holds their panels."""
+"""What the Slicer modules share: their description, and the widget that holds their panels."""
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +13,18 @@ from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
+HEADER = "Header"
 COMPUTER, COMPUTER_CLASS = "Computer", "needlekit.gui.computer:ComputerPanel"
 
 
 def has_settings(key: str) -> bool:
     return slicer.mrmlScene.GetSingletonNode(f"NeedleKit{key}", "vtkMRMLScriptedModuleNode") is not None
+
+
+def _session() -> Any:
+    from needlekit.gui.session import session  # Too slow to import at start-up.
+
+    return session()
 
 
 def describe(module: ScriptedLoadableModule, title: str, help_text: str, panel_keys: Sequence[str]) -> None:
@@ -52,7 +59,10 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
     """Shows one panel, or several as tabs, and keeps them in step with the scene."""
 
     panel_classes: ClassVar[Mapping[str, str]]
-    """From each panel's key to "package.module:Class". A panel comes after those whose inputs it uses."""
+    """From each panel's key to "package.module:Class"."""
+    header_class: ClassVar[str] = ""
+    """A panel that stays in view above the tabs."""
+    uses_case: ClassVar[bool] = False
 
     def __init__(self, parent: Any = None) -> None:
         VTKObservationMixin.__init__(self)
@@ -68,6 +78,8 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def setup(self) -> None:
         ScriptedLoadableModuleWidget.setup(self)
+        if self.header_class:
+            self.layout.addWidget(self._page(HEADER, qt.QWidget()))
         self.tabs = qt.QTabWidget()
         self.tabs.tabBarAutoHide = self.tabs.documentMode = True
         self.tabs.usesScrollButtons = False
@@ -91,7 +103,16 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.addObserver(scene, event, self.schedule)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, self._nodes_changed)
+        if self.uses_case:
+            _session().listeners.append(self._case_changed)
         self._tab_shown()
+        if self.header_class:
+            self.panels[HEADER]
+
+    def _case_changed(self) -> None:
+        for panel in self.panels.values():
+            panel.needs_refresh = True
+        self.synchronize()
 
     def _page(self, key: str, page: Any) -> Any:
         qt.QVBoxLayout(page).setContentsMargins(0, 0, 0, 0)
@@ -99,7 +120,9 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
         return page
 
     def _build(self, key: str) -> Any:
-        module, _colon, class_name = {**self.panel_classes, COMPUTER: COMPUTER_CLASS}[key].partition(":")
+        module, _colon, class_name = {**self.panel_classes, COMPUTER: COMPUTER_CLASS, HEADER: self.header_class}[
+            key
+        ].partition(":")
         panel = self.panels[key] = getattr(importlib.import_module(module), class_name)(self)
         self._pages[key].layout().addWidget(panel.widget)
         if self._is_bound:
@@ -116,6 +139,8 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def cleanup(self) -> None:
         self.removeObservers()
+        if self.uses_case:
+            _session().listeners.remove(self._case_changed)
         self._unbind()
         self._timer.stop()
         self._is_synchronizing = True  # For good: a late timer must not bind widgets that are being destroyed.
@@ -139,6 +164,8 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
             return
         self._is_synchronizing = True
         try:
+            if self.uses_case:
+                _session().synchronize()
             if not self._is_bound:
                 self._bind()
             self._synchronize_panels()

@@ -267,6 +267,11 @@ class State:
     insertions: tuple[Insertion, ...] = ()
     cores: tuple[Core, ...] = ()
 
+    @property
+    def has_stranger(self) -> bool:
+        """Whether another patient's scan has come, and the user has not yet said whose case goes on."""
+        return any(not each.is_dismissed for each in self.refusals)
+
     def scan(self, scan_id: str) -> Scan:
         return _find(self.scans, scan_id, "scan")
 

@@ -45,6 +45,18 @@ def retire(node: Any, note: str) -> None:
         node.SetDisplayVisibility(False)
 
 
+def remove_node(node: Any) -> None:
+    """With its display and storage nodes."""
+    parts: list[Any] = []
+    if node.IsA("vtkMRMLDisplayableNode"):
+        parts += map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))
+    if node.IsA("vtkMRMLStorableNode"):
+        parts.append(node.GetStorageNode())
+    for part in (node, *parts):
+        if part is not None and part.GetScene():
+            part.GetScene().RemoveNode(part)
+
+
 class Outputs:
     """Each node has a role, by which `owner` refers to it. A role is a word of letters and digits."""
 
@@ -144,14 +156,7 @@ class Outputs:
         """Remove these results, or all."""
         hierarchy = self.scene.GetSubjectHierarchyNode()
         for node in filter(None, [self.get(role) for role in (self.roles() if roles is None else roles)]):
-            parts: list[Any] = []
-            if node.IsA("vtkMRMLDisplayableNode"):
-                parts += map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))
-            if node.IsA("vtkMRMLStorableNode"):
-                parts.append(node.GetStorageNode())
-            for part in (node, *parts):
-                if part is not None and part.GetScene():
-                    self.scene.RemoveNode(part)
+            remove_node(node)
         if (folder := self._folder()) and not hierarchy.GetNumberOfItemChildren(folder):
             hierarchy.RemoveItem(folder)
 

@@ -1,6 +1,6 @@
 """Segmentation nodes to `Anatomy`, and masks to segments."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -68,13 +68,18 @@ def anatomy_of(nodes: Iterable[Any]) -> Anatomy:
 def layers_of(node: Any) -> Iterator[LabelLayer]:
     names = segment_names(node)
     hints = {names[segment_id]: role for segment_id, role in role_hints(node).items()}
-    for layer in _source_layers(node):
+    for layer in _source_layers(node, names):
         yield replace(layer, hints={label: hints[name] for label, name in layer.names.items() if name in hints})
 
 
-def _source_layers(node: Any) -> Iterator[LabelLayer]:
+def layers_by_id(node: Any) -> Iterator[LabelLayer]:
+    """Their labels are named by segment ID."""
+    return (layer for layer in _source_layers(node, {each: each for each in segment_names(node)}) if layer.names)
+
+
+def _source_layers(node: Any, names: dict[str, str]) -> Iterator[LabelLayer]:
     """Read from the source representation, which is the only one that is never out of date."""
-    segmentation, names = node.GetSegmentation(), segment_names(node)
+    segmentation = node.GetSegmentation()
     if segmentation.GetSourceRepresentationName() != LABELMAP:
         yield from _surface_layers(node, names)
         return
@@ -142,3 +147,31 @@ def set_segment(node: Any, segment_id: str, name: str, colour: Colour, mask: Vol
         segmentation.AddSegment(segment, segment_id)
         if had_surface:
             node.CreateClosedSurfaceRepresentation()
+
+
+def set_layers(node: Any, layers: Sequence[LabelLayer], looks: Mapping[str, tuple[str, Sequence[float]]]) -> None:
+    """Replace all the node's segments. `looks` has the name and colour for each of the layers' own names."""
+    is_new, segmentation = node.GetDisplayNode() is None, node.GetSegmentation()
+    with slicer.util.NodeModify(node):
+        segmentation.RemoveAllSegments()
+        for layer in (each for each in layers if each.names):
+            is_named = layer.table(dict.fromkeys(layer.names.values(), 1), np.dtype(bool))
+            image = oriented_image(replace(layer.labels, voxels=layer.labels.voxels * is_named[layer.labels.voxels]))
+            for label, key in layer.names.items():
+                segment = slicer.vtkSegment()
+                segment.SetName(looks[key][0])
+                segment.SetColor(*looks[key][1])
+                segment.SetLabelValue(label)
+                segment.AddRepresentation(LABELMAP, image)
+                segmentation.AddSegment(segment, "" if segmentation.GetSegment(key) else key)
+    if is_new:
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetOpacity2DFill(0.0)  # Outlines leave the scan to be judged.
+        node.GetDisplayNode().SetOpacity3D(0.35)
+
+
+def show_in_3d(node: Any) -> None:
+    """Surface nets make all the surfaces in one pass, several times as fast as Slicer's default."""
+    for name in ("Conversion method", "SurfaceNets smoothing"):
+        node.GetSegmentation().SetConversionParameter(name, "1")
+    node.CreateClosedSurfaceRepresentation()

@@ -15,7 +15,7 @@ from needlekit.procedure.frame_scan import generate_frame_scan
 from needlekit.registration.pose import rigid
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_point_list
-from needlekit.scene.procedure_scans import add_scan
+from needlekit.scene.scans import add_scan
 from needlekit.scene.segmentations import set_segment
 from needlekit.volume import Volume
 

@@ -1,4 +1,4 @@
-"""The frame, the holes and the planned band, as nodes."""
+"""The frame, the holes, the planned band and the needle, as nodes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,20 +6,26 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from numpy.typing import ArrayLike
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from needlekit.arrays import Array, transform_points
 from needlekit.planning.display import band_surface
+from needlekit.planning.gun import Gun
+from needlekit.planning.segmentation_files import Colour
 from needlekit.planning.surfaces import dots, round_tube
-from needlekit.procedure import wording
+from needlekit.procedure.advice import heading
 from needlekit.procedure.frame import Frame
 from needlekit.procedure.ranking import Ranking
+from needlekit.procedure.state import Mark
+from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate
 from needlekit.scene.outputs import Outputs
 
 ROD_COLOUR, HOLE_COLOUR, AIM_COLOUR = (1.0, 0.8, 0.1), (0.75, 0.75, 0.75), (0.2, 0.8, 1.0)
 NEEDLE_COLOUR = (0.2, 1.0, 0.3)
+NOTCH_COLOUR, TARGET_COLOUR, CORE_COLOUR = (1.0, 0.3, 1.0), (1.0, 0.2, 0.2), (1.0, 0.8, 0.1)
+NEEDLE = "Needle"
+FIRING_ROLES = ("Throw", "Notch")
 RANKING_ROLES = ("Chances", "Band50", "Band95", "HoleLine")
 
 
@@ -40,44 +46,63 @@ def show_holes(outputs: Outputs, placed: PlacedTemplate) -> None:
     outputs.model("Holes", "Template holes", dots(placed.exits_ras, 0.8), HOLE_COLOUR)
 
 
-def show_needle(outputs: Outputs, ends_ras: ArrayLike) -> Any:
+def show_needle(outputs: Outputs, mark: Mark | None) -> None:
     """For the user to drag. Its ends are crosses, which hide nothing, and it shows also from beside a slice."""
-    line = outputs.markups("Needle", "vtkMRMLMarkupsLineNode", "Needle", ends_ras, NEEDLE_COLOUR)
-    line.SetLocked(False)
+    outputs.clear(["OtherTip"])
+    if mark is None or mark.path_ras is None:
+        outputs.clear([NEEDLE, "Curve"])
+        return
+    line = outputs.markups(NEEDLE, "vtkMRMLMarkupsLineNode", "Needle", mark.path_ras[[0, -1]], NEEDLE_COLOUR)
     display = line.GetDisplayNode()
     display.SetGlyphType(display.Cross2D)
     display.SetGlyphScale(5)
     display.SetCurveLineSizeMode(display.UseLineDiameter)
-    display.SetLineDiameter(0.8)
+    display.SetLineDiameter(0.4)
     display.SetSliceProjection(True)
-    return line
+    if len(mark.path_ras) > 2:
+        outputs.model("Curve", "Found needle", round_tube(mark.path_ras, 0.65), NEEDLE_COLOUR)
+    else:
+        outputs.clear(["Curve"])
+    if mark.other_path_ras is not None:
+        _labelled_points(outputs, "OtherTip", "Other tip", {"other tip?": mark.other_path_ras[-1]}, NEEDLE_COLOUR)
 
 
-def show_curve(outputs: Outputs, path_ras: Array) -> None:
-    outputs.model("Curve", "Found needle", round_tube(path_ras, 0.65), NEEDLE_COLOUR)
+def _labelled_points(outputs: Outputs, role: str, name: str, points_ras: dict[str, Array], colour: Colour) -> None:
+    if not points_ras:
+        outputs.clear([role])
+        return
+    node = outputs.markups(role, "vtkMRMLMarkupsFiducialNode", name, list(points_ras.values()), colour)
+    with slicer.util.NodeModify(node):
+        for index, label in enumerate(points_ras):
+            node.SetNthControlPointLabel(index, label)
+    display = node.GetDisplayNode()
+    display.SetGlyphType(display.Cross2D)
+    display.SetTextScale(2.5)
 
 
-def empty_models(outputs: Outputs, roles: Sequence[str]) -> None:
-    """The nodes stay, with the colours and visibility that the user gave them."""
-    for model in filter(None, map(outputs.get, roles)):
-        model.SetAndObservePolyData(vtk.vtkPolyData())
+def show_other_targets(outputs: Outputs, targets: Sequence[Target]) -> None:
+    """Those that are not points of the user's list: lesions, and systematic cores."""
+    lesions, cores = ({t.name: t.centre_ras for t in targets if t.is_systematic == kind} for kind in (False, True))
+    _labelled_points(outputs, "Lesions", "Lesions", lesions, TARGET_COLOUR)
+    _labelled_points(outputs, "Cores", "Systematic cores", cores, CORE_COLOUR)
 
 
-def empty_results(outputs: Outputs) -> None:
-    empty_models(outputs, RANKING_ROLES)
-    if table := outputs.get("Targets"):
-        table.RemoveAllColumns()
-
-
-def show_targets(outputs: Outputs, rankings: Sequence[Ranking]) -> None:
-    cells = zip(*map(wording.target_row, rankings), strict=True)
-    outputs.table("Targets", "Best holes", dict(zip(wording.TARGET_HEADER, cells, strict=True)))
+def show_firing(outputs: Outputs, path_ras: Array, gun: Gun, overshoot_mm: float) -> None:
+    """Where the stylet and its notch would lie if the gun were fired. They show from any slice."""
+    direction = heading(path_ras)[0]
+    tip_ras, (near_mm, far_mm) = path_ras[-1] - overshoot_mm * direction, gun.notch_from_tip_mm
+    for role, name, span_mm, radius_mm, colour in (
+        ("Throw", "Throw", (far_mm, gun.throw_mm + 0.1), 0.3, (1.0, 1.0, 1.0)),
+        ("Notch", "Notch once fired", (near_mm, far_mm), 0.6, NOTCH_COLOUR),
+    ):
+        node = outputs.model(role, name, round_tube(tip_ras + np.outer(span_mm, direction), radius_mm), colour)
+        node.GetDisplayNode().SetSliceDisplayModeToProjection()
 
 
 def show_ranking(outputs: Outputs, placed: PlacedTemplate, ranking: Ranking) -> None:
     """Each hole with a chance is coloured on the template, and again where its line passes the target."""
     if ranking.chosen is None:
-        empty_results(outputs)
+        outputs.clear(RANKING_ROLES)
         return
     holes = [placed.template.index(aim.hole) for aim in ranking.aims]
     depths_mm = placed.seen_from_holes(ranking.target.centre_ras)[holes, 2:]

@@ -1,0 +1,145 @@
+"""Gives the workers what the open case is waiting for: searches, registrations and rankings."""
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import qt
+
+from needlekit.errors import explain
+from needlekit.gui.packages import ensure_packages
+from needlekit.gui.worker import WORKERS, Job, Worker, worker_for
+from needlekit.procedure.guidance import Guidance, guide
+from needlekit.procedure.rankings import Request
+from needlekit.procedure.work import Work, pending_work, warm_up
+from needlekit.reuse import is_same
+
+if TYPE_CHECKING:
+    from needlekit.gui.session import Session
+
+DRAG_PAUSE_MS = 60
+LONG = "long"
+"""The worker for what must not hold up a ranking or a needle's scan."""
+
+
+class CaseWork:
+    """Each worker has one job at a time, so that what is most urgent is never behind a queue."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._running: dict[bool, tuple[Hashable, Worker, Job]] = {}
+        """By whether it is long."""
+        self._failed_ranking: Any = None
+        self._is_warm = self._is_starting = False
+        self._soon = qt.QTimer()
+        self._soon.setSingleShot(True)
+        self._soon.connect("timeout()", self._start)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running) or self._soon.isActive() or self._is_starting
+
+    def stop(self) -> None:
+        self._soon.stop()
+        for lane in list(self._running):
+            self._cancel(lane)
+
+    def cancel_long(self) -> None:
+        """The case notes it, and does not start it again by itself."""
+        if work := next((each for each in pending_work(self._session.procedure) if each.is_long), None):
+            self._session.do(work.failed("It was cancelled."))
+
+    def update(self) -> None:
+        wanted = self._wanted()
+        for lane, (key, _worker, _job) in list(self._running.items()):
+            still_wanted = [each.key for each in pending_work(self._session.procedure)]
+            # A ranking that is out of date still has its place: cancelling it would cost more than its wait.
+            if key not in still_wanted and not isinstance(key, Request):
+                self._cancel(lane)
+        if any(lane not in self._running for lane in wanted) and not self._soon.isActive():
+            self._soon.start(DRAG_PAUSE_MS if isinstance(wanted.get(False), Request) else 0)
+
+    def _wanted(self) -> dict[bool, Work | Request]:
+        wanted: dict[bool, Work | Request] = {}
+        for work in pending_work(self._session.procedure):
+            wanted.setdefault(work.is_long, work)
+        request = None if False in wanted or self._session.state.closed else self._session.rankings.request()
+        if request and not is_same(self._failed_ranking, (request.case, *request.targets)):
+            wanted[False] = request
+        return wanted
+
+    def _cancel(self, lane: bool) -> None:
+        _key, worker, job = self._running.pop(lane)
+        worker.cancel(job)
+
+    def _start(self) -> None:
+        if self._is_starting:  # Events go on while packages are installed.
+            return
+        self._is_starting = True
+        try:
+            for lane, wanted in self._wanted().items():
+                if lane not in self._running:
+                    self._rank(wanted) if isinstance(wanted, Request) else self._do(wanted)
+        finally:
+            self._is_starting = False
+
+    def _submit(
+        self, lane: bool, key: Hashable, done: Callable[[Any], None], failed: Callable[[str], None]
+    ) -> tuple[Worker, Job]:
+        def ending(end: Callable[[Any], None]) -> Callable[..., None]:
+            def finish(outcome: Any, _details: str = "") -> None:
+                self._session.synchronize()  # An edit in the scene may have made it unwanted.
+                if not job.cancelled:
+                    del self._running[lane]
+                    with self._session.reporting():
+                        end(outcome)
+                self._session.synchronize()
+
+            return finish
+
+        worker, job = WORKERS[LONG] if lane else worker_for(), Job(ending(done), ending(failed))
+        self._running[lane] = key, worker, job
+        return worker, job
+
+    def _do(self, work: Work) -> None:
+        procedure = self._session.procedure
+
+        def done(result: Any) -> None:
+            try:
+                procedure.do(*work.done(result))
+            except Exception as error:  # Or the same work would be done again without end.
+                procedure.do(work.failed(explain(error)[0]))
+                raise
+
+        worker, job = self._submit(work.is_long, work.key, done, lambda cause: procedure.do(work.failed(cause)))
+        try:
+            ensure_packages(work.extras)
+            if not job.cancelled:
+                worker.submit(work.function, work.arguments(), job)
+        except Exception as error:
+            job.on_error(*explain(error))
+
+    def _rank(self, request: Request) -> None:
+        rankings = self._session.rankings
+
+        def done(guidance: Guidance) -> None:
+            rankings.keep(request, guidance)
+            self._warm_up()
+
+        def failed(cause: str) -> None:
+            self._failed_ranking = (request.case, *request.targets)
+            self._session.notify(cause)
+
+        worker, job = self._submit(False, request, done, failed)
+        try:
+            worker.submit(guide, vars(request), job)
+        except OSError as error:
+            job.on_error(*explain(error))
+
+    def retry(self) -> None:
+        self._failed_ranking = None
+
+    def _warm_up(self) -> None:
+        """Once there is a plan, so that the first needle's scan does not wait for the networks to load."""
+        if not self._is_warm and self._session.rankings.request() is None:
+            self._is_warm = True
+            worker_for().submit(warm_up, {}, Job(lambda _result: None, lambda _cause, _details: None))

@@ -1,0 +1,103 @@
+"""Keeps a case's scans and the scene's volumes in step."""
+
+from dataclasses import replace
+from typing import Any
+
+from needlekit.dicom import Series
+from needlekit.errors import InputError
+from needlekit.intake.roles import ScanRole
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.state import Scan
+from needlekit.scene.case_nodes import REFUSED, case_of_node, nodes_by_thing, tag, thing_of_node
+from needlekit.scene.changes import stamp
+from needlekit.scene.geometry import volume_in_world
+from needlekit.scene.scans import add_scan, read_node, scans, series_of, set_voxels, shown_volume
+from needlekit.volume import Volume
+
+
+def _copied(scan: Volume) -> Volume:
+    """A node's voxels may be edited in place."""
+    return replace(scan, voxels=scan.voxels.copy())
+
+
+class ScanNodes:
+    def __init__(self, scene: Any, procedure: Procedure) -> None:
+        self.scene, self.procedure = scene, procedure
+        self._synced: dict[str, tuple[int, Any]] = {}
+        """By scan: its revision and its node's stamp when the two last agreed."""
+        for scan in procedure.state.scans:
+            if node := self.nodes().get(scan.id):
+                self._agree(scan.id, node)
+                if (
+                    scan.extent
+                    and not procedure.has_voxels(scan.id)
+                    and node.GetImageData().GetDimensions() == scan.extent.size
+                ):
+                    procedure.hold_voxels(scan.id, volume_in_world(node).voxels.copy())
+
+    def nodes(self) -> dict[str, Any]:
+        known = {scan.id for scan in self.procedure.state.scans}
+        return {key: node for key, node in nodes_by_thing(scans(self.scene), self.procedure.id).items() if key in known}
+
+    def scan_of(self, node: Any) -> Scan | None:
+        scan_id = thing_of_node(node, self.procedure.id)
+        return next((scan for scan in self.procedure.state.scans if scan.id == scan_id), None)
+
+    def shown(self) -> Scan | None:
+        return self.scan_of(shown_volume(self.scene))
+
+    def node(self, scan_id: str) -> Any:
+        """It is made if the scene lacks it."""
+        if (node := self.nodes().get(scan_id)) is None:
+            state, scan = self.procedure.state, self.procedure.state.scan(scan_id)
+            patient = state.patient
+            tags = Series((), scan.frame_of_reference, patient.id, patient.name, study_date=scan.acquired[:8])
+            node = add_scan(
+                self.scene, self.procedure.volume(scan_id), scan.name, tags if state.patient_is_tagged else None
+            )
+            tag(node, self.procedure.id, scan_id)
+            self._agree(scan_id, node)
+        return node
+
+    def take(self, node: Any) -> Scan | None:
+        """None is returned for another patient's."""
+        try:
+            series, volume = read_node(node)
+            scan = self.procedure.receive(series, _copied(volume))
+        except InputError as error:
+            scan = self.procedure.receive(series_of(node), None, str(error))
+        is_second = scan is not None and scan.id in self.nodes()
+        tag(node, self.procedure.id, REFUSED if scan is None else None if is_second else scan.id)
+        if scan and not is_second:
+            self._agree(scan.id, node)
+        return scan
+
+    def read(self, takes_new: bool) -> None:
+        for scan_id, node in self.nodes().items():
+            before = self._synced.get(scan_id, (0, None))[1]
+            if before != stamp(node) and not self.procedure.state.closed:
+                self._agree(scan_id, node)
+                is_moved = before is not None and (before[1][1], before[2]) != (stamp(node)[1][1], stamp(node)[2])
+                self.procedure.replace_scan(scan_id, _copied(volume_in_world(node)), is_moved=is_moved)
+                self._agree(scan_id, node)
+        for node in scans(self.scene) if takes_new else ():
+            # What comes after another patient's scan may be his too, so it waits for the user's answer.
+            if not case_of_node(node) and (series_of(node).patient_id or not self.procedure.state.has_stranger):
+                self.take(node)
+
+    def write(self) -> None:
+        """A node that the user has deleted comes back only when its scan is shown."""
+        nodes = self.nodes()
+        for scan in self.procedure.state.scans:
+            revision = self._synced.get(scan.id, (None, None))[0]
+            if revision == scan.revision or not self.procedure.has_voxels(scan.id):
+                continue
+            if node := nodes.get(scan.id):
+                node.SetAndObserveTransformNodeID(None)
+                set_voxels(node, self.procedure.volume(scan.id))
+                self._agree(scan.id, node)
+            elif scan.role is not ScanRole.OTHER:
+                self.node(scan.id)
+
+    def _agree(self, scan_id: str, node: Any) -> None:
+        self._synced[scan_id] = self.procedure.state.scan(scan_id).revision, stamp(node)
