@@ -1,7 +1,7 @@
 """The packages that each feature needs beyond what Slicer bundles. A test holds this equal to pyproject.toml."""
 
 EXTRAS = {
-    "report": ["matplotlib>=3.8"],
+    "report": ["matplotlib>=3.8", "reportlab>=4.2"],
     "xlsx": ["openpyxl>=3.1"],
     "fem": ["scikit-fem>=11"],
     "pynite": ["PyNiteFEA>=3"],

@@ -1,11 +1,12 @@
-"""Reports: one self-contained, printable HTML page, in which all text is escaped."""
+"""Reports: a page of plain blocks, written as one self-contained, printable HTML file in which all text is escaped."""
 
 import base64
 import io
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from needlekit.files import write_text
 
@@ -13,11 +14,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #111; }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #111;
+  overflow-wrap: break-word; }
+h2 { break-after: avoid; }
 .answer { font-size: 1.35em; font-weight: 600; }
 .warning { border-left: 4px solid #c60; padding-left: .6em; }
 table { border-collapse: collapse; margin: .6em 0; }
-th, td { border-bottom: 1px solid #bbb; padding: .2em .9em .2em 0; text-align: left; }
+tr { break-inside: avoid; }
+th, td { border-bottom: 1px solid #bbb; padding: .2em .9em .2em 0; text-align: left; white-space: pre-line; }
+.facts th, .facts td { border: 0; padding-block: 0; vertical-align: top; }
 figure { margin: 1em 0; break-inside: avoid; }
 img { max-width: 100%; }
 figcaption { color: #444; }
@@ -25,41 +30,92 @@ figcaption { color: #444; }
 """
 
 
+@dataclass(frozen=True)
+class Text:
+    kind: Literal["title", "heading", "answer", "paragraph", "warning"]
+    words: str
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    """Empty for facts, where each row's first cell names it."""
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    content: bytes
+    media_type: str
+    caption: str
+
+
+Block = Text | Table | Picture
+
+
 class Report:
-    def __init__(self, title: str) -> None:
-        self._title = title
-        self._parts = [f"<h1>{escape(title)}</h1>"]
+    def __init__(self, title: str, footer: str = "", style: str = "") -> None:
+        """The footer is on every printed page. `style` is more CSS."""
+        self.title, self.footer, self._style = title, footer, style
+        self.blocks: list[Block] = [Text("title", title)]
 
     def heading(self, text: str) -> None:
-        self._parts.append(f"<h2>{escape(text)}</h2>")
+        self.blocks.append(Text("heading", text))
 
     def answer(self, text: str) -> None:
-        self._parts.append(f'<p class="answer">{escape(text)}</p>')
+        self.blocks.append(Text("answer", text))
 
     def paragraph(self, text: str) -> None:
-        self._parts.append(f"<p>{escape(text)}</p>")
+        self.blocks.append(Text("paragraph", text))
 
     def warning(self, text: str) -> None:
-        self._parts.append(f'<p class="warning">{escape(text)}</p>')
+        self.blocks.append(Text("warning", text))
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        def line(tag: str, cells: Sequence[object]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+        self.blocks.append(Table(list(header), [list(map(str, row)) for row in rows]))
 
-        self._parts.append("<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>")
+    def facts(self, named: Iterable[tuple[str, str]]) -> None:
+        self.table((), named)
 
     def picture(self, content: bytes, media_type: str, caption: str) -> None:
-        source = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-        self._parts.append(
-            f'<figure><img src="{source}" alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'
-        )
+        self.blocks.append(Picture(content, media_type, caption))
 
-    def figure(self, figure: "Figure", caption: str) -> None:
+    def figure(self, figure: "Figure", caption: str, dpi: int = 110) -> None:
         png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=110)
+        figure.savefig(png, format="png", dpi=dpi)
         self.picture(png.getvalue(), "image/png", caption)
 
     def write(self, path: Path) -> None:
-        head = f'<meta charset="utf-8"><title>{escape(self._title)}</title><style>{STYLE}</style>'
-        body = "\n".join(self._parts)
-        write_text(path, f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n')
+        style = STYLE + self._style + (_footer_style(self.footer) if self.footer else "")
+        write_text(path, html_page(self.title, style, "\n".join(map(_html, self.blocks))))
+
+
+def html_page(title: str, style: str, body: str) -> str:
+    head = f'<meta charset="utf-8"><title>{escape(title)}</title><style>{style}</style>'
+    return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'
+
+
+def _footer_style(footer: str) -> str:
+    escaped = "".join(f"\\{ord(letter):06x}" for letter in footer)
+    return (
+        f'@page {{ font: 8pt system-ui, sans-serif; @bottom-left {{ content: "{escaped}"; }}'
+        ' @bottom-right { content: "Page " counter(page) " of " counter(pages); } }'
+    )
+
+
+def _html(block: Block) -> str:
+    def cells(tag: str, texts: Sequence[str]) -> str:
+        return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+
+    if isinstance(block, Picture):
+        source, caption = f"data:{block.media_type};base64,{base64.b64encode(block.content).decode()}", block.caption
+        return f'<figure><img src="{source}" alt="{escape(caption)}">{cells("figcaption", [caption])}</figure>'
+    if isinstance(block, Table) and block.header:
+        rows = "".join(f"<tr>{cells('td', row)}</tr>" for row in block.rows)
+        return f"<table><thead><tr>{cells('th', block.header)}</tr></thead>{rows}</table>"
+    if isinstance(block, Table):
+        rows = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in block.rows)
+        return f'<table class="facts">{rows}</table>'
+    if block.kind in ("answer", "warning"):
+        return f'<p class="{block.kind}">{escape(block.words)}</p>'
+    return cells({"title": "h1", "heading": "h2", "paragraph": "p"}[block.kind], [block.words])

@@ -1,15 +1,18 @@
 """New scans during a procedure: which are complete, which are worth searching, and whose they are."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
 from needlekit.dicom.files import TagReader
 from needlekit.dicom.series import MAX_FILES, Series, into_stacks, read_part, series_identity
+from needlekit.dicom.volumes import read_series
 from needlekit.errors import InputError
-from needlekit.volume import MR_MODALITIES
+from needlekit.volume import MR_MODALITIES, Volume, read_volume
 
 SETTLE_SECONDS = 1.0
 """A series that does not state its size is complete once none of its files has changed for this long."""
@@ -68,12 +71,42 @@ def reason_to_skip_series(series: Series) -> str:
     return reason_to_skip(series.description, image_type)
 
 
+IMAGE_ENDING = re.compile(r"\.(nrrd|nhdr|nii|nii\.gz|mha|mhd)$", re.IGNORECASE)
+DETACHED_VOXELS = re.compile(r"\.(z?raw|raw\.gz)$", re.IGNORECASE)
+
+Stamp = tuple[int, int, int]
+"""A file's size, when it was written, and when it came. A copy can keep the original's time of writing."""
+
+
+def image_series(path: Path) -> Series:
+    """An image file as an arrival. It has no tags, so nothing says whose it is."""
+    key = hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:32]
+    return Series((path,), description=IMAGE_ENDING.sub("", path.name), key=key)
+
+
+def read_arrival(series: Series) -> Volume:
+    """A DICOM stack, or an image file."""
+    return read_series(series) if series.frames else read_volume(series.files[0])
+
+
+def _image_of(path: str, present: Container[str]) -> str:
+    """The image file that this file is, or whose voxels it holds. Segmentations and hidden files are no scans."""
+    name = path.rpartition(os.sep)[2].lower()
+    if name.startswith(".") or ".seg." in name:
+        return ""
+    headers = (DETACHED_VOXELS.sub(ending, path) for ending in (".nhdr", ".mhd"))
+    return next((each for each in headers if each in present and IMAGE_ENDING.search(each)), "")
+
+
 class FolderWatch:
     """Reports each stack that is completed in a folder after the watch begins, and again if it changes later."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, since: float | None = None) -> None:
+        """Files that changed or came after `since`, in seconds since the epoch, are new too."""
         self.folder = folder
-        self._stamps = self._list()
+        self._stamps = {path: stamp for path, stamp in self._list().items() if since is None or stamp[2] <= since * 1e9}
+        self._images: dict[str, float] = {}
+        """When each image file that is not yet reported last changed."""
         self._parts: dict[tuple[str, ...], dict[str, Series]] = defaultdict(dict)
         """By DICOM series, then by file."""
         self._changed_at: dict[tuple[str, ...], float] = {}
@@ -92,7 +125,9 @@ class FolderWatch:
             if path in self._stamps:
                 self._forget(path)
             self._stamps[path] = stamps[path]
-            if part := self._read(path, tags):
+            if image := _image_of(path, stamps):
+                self._images[image] = now_seconds
+            elif part := self._read(path, tags):
                 self._parts[series_identity(part)][path] = part
                 self._changed_at[series_identity(part)] = now_seconds
                 self._unreported.add(Path(path))
@@ -107,9 +142,16 @@ class FolderWatch:
         news = [stack for stack in into_stacks(complete.values()) if self._is_news(stack)]
         self._unreported -= set(map(Path, complete))
         self._reported_echoes |= {stack.key: stack.echo for stack in news}
-        return news
+        return news + self._quiet_images(now_seconds)
+
+    def _quiet_images(self, now_seconds: float) -> list[Series]:
+        quiet = [path for path, changed_at in self._images.items() if now_seconds - changed_at >= SETTLE_SECONDS]
+        for path in quiet:
+            del self._images[path]
+        return [image_series(Path(path)) for path in sorted(quiet, key=lambda path: (self._stamps[path][1], path))]
 
     def _forget(self, path: str) -> None:
+        self._images.pop(path, None)
         for parts in self._parts.values():
             parts.pop(path, None)
 
@@ -117,7 +159,7 @@ class FolderWatch:
         """As far as the tags tell: all the images that they state, and all the bytes of each."""
         images = sum(len(part.frames) for part in parts.values())
         for path, part in parts.items():
-            pixel_bytes, (size, _) = part.frames[0].file.pixel_bytes, self._stamps[path]
+            pixel_bytes, size = part.frames[0].file.pixel_bytes, self._stamps[path][0]
             if images < part.stated_images or (pixel_bytes and size < pixel_bytes.stop):
                 return False
         return True
@@ -138,7 +180,7 @@ class FolderWatch:
                 del self._stamps[path]
             return None
 
-    def _list(self) -> dict[str, tuple[int, int]]:
+    def _list(self) -> dict[str, Stamp]:
         """By the path as text, which is several times faster than `Path` for thousands of files."""
         if not self.folder.is_dir():
             raise InputError(f"There is no folder {self.folder}, so no scan can arrive there.")
@@ -149,7 +191,7 @@ class FolderWatch:
                     status = os.stat(path)  # noqa: PTH116
                 except OSError:
                     continue  # A sender's temporary file, just renamed or being deleted.
-                stamps[path] = status.st_size, status.st_mtime_ns
+                stamps[path] = status.st_size, status.st_mtime_ns, max(status.st_mtime_ns, status.st_ctime_ns)
             if len(stamps) > MAX_FILES:
                 raise InputError(f"{self.folder} holds more than {MAX_FILES:,} files: watch an emptier folder.")
         return stamps

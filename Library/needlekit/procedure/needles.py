@@ -13,7 +13,7 @@ from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions import AcceptNeedle, MarkNeedle, SelectTarget, TakeCore
 from needlekit.procedure.actions.scans import LinkByHand
-from needlekit.procedure.advice import Advice, advise, heading, miss_mm, tip_leaves
+from needlekit.procedure.advice import Advice, advise, miss_mm, tip_leaves
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import SeenNeedle
 from needlekit.procedure.guides import Guide, GuideLine
@@ -250,12 +250,8 @@ def _row(state: State, scan_id: str, needle: SeenNeedle, line: GuideLine, placem
 
 
 def _notch_location(view: View, row: Insertion) -> Location | None:
-    if row.needle.tip_outside or row.gun is None:
-        return None
-    ahead_mm = (
-        row.gun.as_scanned(row.needle.stylet_out).notch_centre_mm - view.state.aiming.accuracy.artefact_overshoot_mm
-    )
-    return view.location(row.needle.path_ras[-1] + ahead_mm * heading(row.needle.path_ras)[0])
+    notch_ras = row.notch_ras(view.state.aiming.accuracy.artefact_overshoot_mm)
+    return None if notch_ras is None else view.location(notch_ras.mean(axis=0))
 
 
 def accept(state: State, scan_id: str, placement: Placement | None = None) -> AcceptNeedle:

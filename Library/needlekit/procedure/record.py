@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from needlekit.anatomy.sectors import Location
 from needlekit.arrays import Array
 from needlekit.errors import InputError, check_range
 from needlekit.planning.firing import Risks
 from needlekit.planning.gun import Gun
-from needlekit.procedure.advice import miss_mm, miss_ras
+from needlekit.procedure.advice import heading, miss_mm, miss_ras
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import SeenNeedle
 from needlekit.procedure.guides import GuideLine
@@ -49,6 +51,13 @@ class Insertion:
     def target_ahead_mm(self) -> float | None:
         is_known = self.target_ras is not None and not self.needle.tip_outside
         return miss_mm(self.needle.path_ras, self.target_ras)[1] if is_known else None  # type: ignore[arg-type]
+
+    def notch_ras(self, overshoot_mm: float) -> Array | None:
+        """Its near and far ends once fired. None if the tip or the gun is not known."""
+        if self.needle.tip_outside or self.gun is None:
+            return None
+        ahead_mm = np.array(self.gun.as_scanned(self.needle.stylet_out).notch_from_tip_mm) - overshoot_mm
+        return self.needle.path_ras[-1] + ahead_mm[:, None] * heading(self.needle.path_ras)[0]
 
 
 @dataclass(frozen=True)

@@ -74,11 +74,11 @@ class Scan:
         if self.frame_of_reference and other.frame_of_reference and self.frame_of_reference != other.frame_of_reference:
             return True
         # Some scanners, and anonymisers, keep a frame of reference from one visit to the next.
-        days = [day for day in map(_day, (self.acquired, other.acquired)) if day]
+        days = [day for day in map(dicom_day, (self.acquired, other.acquired)) if day]
         return len(days) == 2 and abs(days[0] - days[1]).days > 1
 
 
-def _day(acquired: str) -> date | None:
+def dicom_day(acquired: str) -> date | None:
     try:
         return date.fromisoformat(acquired[:8])
     except ValueError:

@@ -60,6 +60,12 @@ class Template:
         """Where each hole opens on the operator's side."""
         return self.exits_mm - self.lengths_mm[:, None] * self.directions
 
+    def with_plate(self, thickness_mm: float) -> "Template":
+        """With a plate of this thickness. The operator's face stays where it is, and the exits move."""
+        check_range("The plate's thickness", thickness_mm, 0, THICKEST_PLATE_MM, "mm")
+        lengths_mm = thickness_mm / self.directions[:, 2]
+        return replace(self, exits_mm=self.faces_mm + lengths_mm[:, None] * self.directions, lengths_mm=lengths_mm)
+
     @cached_property
     def _indices(self) -> dict[str, int]:
         return {_key(label): index for index, label in enumerate(self.labels)}
@@ -121,7 +127,7 @@ def load_template(name_or_path: str | Path = "brigham") -> Template:
         return _read_slicetracker(path)
     content = read_versioned(path, "template", VERSION)
     try:
-        return _grid(content, path.stem) if content["version"] > 1 else _with_plate(_grid(content, path.stem))
+        return _grid(content, path.stem) if content["version"] > 1 else _with_known_plate(_grid(content, path.stem))
     except KeyError as error:
         raise InputError(f"{path.name} lacks {error}.") from error
     except InputError:
@@ -143,18 +149,16 @@ def undump_template(text: str) -> Template:
     )
     lengths_mm = np.array(content.get("lengths_mm", np.zeros(len(content["labels"]))), float)
     template = Template(content["name"], content["labels"], exits_mm, directions, depths_mm, lengths_mm)
-    return template if content["version"] > 1 else _with_plate(template)
+    return template if content["version"] > 1 else _with_known_plate(template)
 
 
-def _with_plate(template: Template) -> Template:
+def _with_known_plate(template: Template) -> Template:
     """For a file that gives only the operator's face. Holes that are the Brigham template's get its plate."""
     brigham = load_template()
     gaps_mm = np.linalg.norm(template.faces_mm[:, None] - brigham.faces_mm, axis=-1).min(axis=1)
     if template.lengths_mm.any() or gaps_mm.max() > 0.01:
         return template
-    lengths_mm = np.full(len(template.labels), brigham.lengths_mm[0])
-    exits_mm = template.exits_mm + lengths_mm[:, None] * template.directions
-    return replace(template, exits_mm=exits_mm, lengths_mm=lengths_mm)
+    return template.with_plate(float(brigham.lengths_mm[0]))
 
 
 def _grid(content: dict[str, Any], name: str) -> Template:
@@ -181,7 +185,7 @@ def _read_brigham(path: Path) -> Template:
     depths_mm = np.full(len(labels), file.number("maximum depth", BRIGHAM_MAX_DEPTH_MM))
     lengths_mm = np.full(len(labels), file.number("template thickness", 0))
     exits_mm = faces_mm + lengths_mm[:, None] * directions
-    return _with_plate(Template(f"{path.stem} template", labels, exits_mm, directions, depths_mm, lengths_mm))
+    return _with_known_plate(Template(f"{path.stem} template", labels, exits_mm, directions, depths_mm, lengths_mm))
 
 
 def _label_part(cell: str, decimal_mark: str) -> str:
@@ -226,4 +230,4 @@ def _read_slicetracker(path: Path) -> Template:
     lengths_mm = np.linalg.norm(axes, axis=1)
     lengths_mm[lengths_mm > THICKEST_PLATE_MM] = 0
     exits_mm = table[:, :3] + lengths_mm[:, None] * unit(axes)
-    return _with_plate(Template(name, labels, exits_mm, unit(axes), table[:, 6], lengths_mm))
+    return _with_known_plate(Template(name, labels, exits_mm, unit(axes), table[:, 6], lengths_mm))

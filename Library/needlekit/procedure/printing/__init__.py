@@ -1,0 +1,1 @@
+"""A case on paper: the worksheet, the jar labels and the report."""

@@ -1,0 +1,61 @@
+"""What was changed after it had been recorded. The journal keeps all of it."""
+
+from collections.abc import Iterator
+
+from needlekit.procedure.actions import (
+    AcceptNeedle,
+    Action,
+    EnterPathology,
+    LabelJar,
+    ReopenCase,
+    StrikeCore,
+    TakeCore,
+    Undo,
+)
+from needlekit.procedure.journal import Entry
+from needlekit.procedure.owner import undone_entries
+from needlekit.procedure.printing.identity import written_time
+from needlekit.procedure.state import State
+from needlekit.procedure.view import target_names
+
+
+def corrections(journal: list[Entry]) -> Iterator[tuple[str, str]]:
+    """Each one's time, and a sentence."""
+    state, undone = State(), undone_entries(journal)
+    for number, entry in enumerate(journal):
+        for action in () if number in undone else entry.actions:
+            after = action.apply(state, entry.time)
+            if isinstance(action, Undo):
+                yield entry.time, _undoing(state, journal[action.entries[0]])
+            elif sentence := _change(state, action, after):
+                yield entry.time, sentence
+            state = after
+
+
+def _undoing(state: State, entry: Entry) -> str:
+    action, subject = entry.actions[0], ""
+    if isinstance(action, TakeCore):
+        subject = f" (jar {action.core.jar})"
+    elif isinstance(action, AcceptNeedle):
+        subject = f" ({state.scan(action.insertion.scan_id).name})"
+    elif isinstance(action, StrikeCore | LabelJar | EnterPathology):
+        subject = "".join(f" (jar {core.jar})" for core in state.cores if core.id == action.core_id)
+    return f"Undone: {action.undoing}{subject}, from {written_time(state, entry.time)}."
+
+
+def _change(before: State, action: Action, after: State) -> str:
+    if isinstance(action, StrikeCore):
+        core = before.core(action.core_id)
+        return f"Struck from the record: the core in jar {core.jar}."
+    if isinstance(action, LabelJar) and (old_jar := before.core(action.core_id).jar) != action.jar.strip():
+        return f"Jar {old_jar} was relabelled {after.core(action.core_id).jar}."
+    if isinstance(action, EnterPathology):
+        core, new = before.core(action.core_id), action.pathology
+        if core.pathology and core.pathology != new:
+            return (
+                f"The result for jar {core.jar} was {'changed' if new else 'cleared'}. It was: {core.pathology.words}."
+            )
+    if isinstance(action, AcceptNeedle) and (old := before.insertion_in(action.insertion.scan_id)):
+        was = f"It had been for {target_names(before)[old.target_id]}, from hole {old.line.label}."
+        return f"The needle in {before.scan(old.scan_id).name} was corrected and accepted again. {was}"
+    return "The case was reopened." if isinstance(action, ReopenCase) and before.closed else ""

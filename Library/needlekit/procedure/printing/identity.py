@@ -1,0 +1,39 @@
+"""Whose page it is, and when things happened, as every printed page writes them."""
+
+from datetime import date, datetime
+
+from needlekit.intake.roles import ScanRole
+from needlekit.procedure.state import State, dicom_day
+
+
+def written_day(day: date) -> str:
+    """The month is a word, since 04/01 is another day in another country."""
+    return f"{day.day} {'JanFebMarAprMayJunJulAugSepOctNovDec'[3 * day.month - 3 : 3 * day.month]} {day.year}"
+
+
+def day_of(state: State) -> date:
+    """The scans' day, since a case may be opened the evening before, or made from an archive."""
+    scans = state.scans_for(ScanRole.FRAME, ScanRole.PLANNING, ScanRole.NEEDLE)
+    days = filter(None, (dicom_day(scan.acquired) for scan in reversed(scans)))
+    recorded = filter(None, [*(each.time for each in state.cores), *(each.time for each in state.insertions)])
+    return next(days, None) or datetime.fromisoformat(next(recorded, state.opened)).date()
+
+
+def written_time(state: State, time: str) -> str:
+    """With its date, unless that is the procedure's."""
+    if not time:
+        return ""
+    moment = datetime.fromisoformat(time)
+    return f"{moment:%H:%M}" if moment.date() == day_of(state) else f"{written_day(moment.date())} {moment:%H:%M}"
+
+
+def patient_line(state: State) -> str:
+    """Empty if the case has no name and no ID."""
+    patient = state.patient
+    born = written_day(day) if (day := dicom_day(patient.birth_date)) else patient.birth_date
+    parts = [patient.written_name, patient.id and f"ID {patient.id}", born and f"born {born}"]
+    return " · ".join(filter(None, parts)) if patient.is_known else ""
+
+
+def footer(state: State) -> str:
+    return " · ".join(filter(None, [patient_line(state), written_day(day_of(state))]))

@@ -1,0 +1,267 @@
+"""The report for the patient's chart."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from needlekit import __version__
+from needlekit.directions import in_words
+from needlekit.errors import InputError
+from needlekit.intake.roles import ScanRole
+from needlekit.planning.risks import NOTABLE_RISK, dangers, listed, not_assessed, percent
+from needlekit.procedure import wording
+from needlekit.procedure.actions import LinkByHand
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.printing.corrections import corrections
+from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day, written_time
+from needlekit.procedure.printing.needle_picture import needle_figure
+from needlekit.procedure.printing.private import private_files
+from needlekit.procedure.printing.sector_map import sector_figure
+from needlekit.procedure.printing.tables import core_numbers, write_tables
+from needlekit.procedure.record import Core, Insertion
+from needlekit.procedure.state import State
+from needlekit.procedure.view import pose_of, target_names, view_of
+from needlekit.report import Report
+
+PICTURE_DPI = 150
+
+
+def write_case_report(case: Path, out: Path) -> Path:
+    """Of the case in that folder. The HTML's path is returned."""
+    return write_report(Procedure.open(case), out)
+
+
+def write_report(procedure: Procedure, out: Path) -> Path:
+    """The page as HTML and PDF, and the CSV files, in the folder `out`. The HTML's path is returned."""
+    from needlekit.procedure.printing.pdf import write_pdf  # The HTML alone needs no PDF library.
+
+    report, out = case_report(procedure), Path(out)
+    with private_files(out) as scratch:
+        report.write(scratch / "report.html")
+        write_pdf(scratch / "report.pdf", report)
+        write_tables(procedure, scratch)
+    return out / "report.html"
+
+
+def case_report(procedure: Procedure) -> Report:
+    state = procedure.state
+    report = Report("Prostate biopsy report", footer(state))
+    report.facts(_facts(procedure))
+    report.answer(_summary(state))
+    for warning in _warnings(state):
+        report.warning(warning)
+    _add_targets(report, state)
+    _add_cores(report, procedure)
+    _add_needles(report, procedure)
+    _add_guidance(report, procedure)
+    report.heading("Corrections")
+    if rows := [(written_time(state, time), sentence) for time, sentence in corrections(procedure.journal)]:
+        report.table(("Time", "Correction"), rows)
+    else:
+        report.paragraph("None.")
+    return report
+
+
+def _facts(procedure: Procedure) -> Iterator[tuple[str, str]]:
+    state = procedure.state
+    yield "Patient", patient_line(state) or "not recorded"
+    yield "Operator", state.operator or "not recorded"
+    yield "Date", written_day(day_of(state))
+    times = sorted(filter(None, [*(each.time for each in state.insertions), *(each.time for each in state.cores)]))
+    span = " to ".join(dict.fromkeys(written_time(state, time) for time in times[:1] + times[-1:]))
+    closed = f"Closed {written_time(state, state.closed)}." if state.closed else "Not yet closed."
+    yield "Times", f"Case opened {written_time(state, state.opened)}. {span and f'Needles and cores {span}. '}{closed}"
+    yield "Software", f"NeedleKit {__version__}, research software that is not a medical device. Case {procedure.id}."
+
+
+def _highest(cores: list[Core]) -> str:
+    """The results so far, in a few words."""
+    results = [core.pathology for core in cores if core.pathology]
+    if not results:
+        return "No result yet." * bool(cores)
+    waiting = f" No result yet for {len(cores) - len(results)} more." * (len(results) < len(cores))
+    if not (positive := [each for each in results if each.grade_group]):
+        return f"No cancer in {_count(len(results), 'core')}.{waiting}"
+    worst = max(positive, key=lambda each: (each.grade_group, each.primary, each.secondary))
+    return (
+        f"Cancer in {len(positive)} of {_count(len(results), 'core')}, at most Gleason {worst.primary}+{worst.secondary}"
+        f" (grade group {worst.grade_group}) and {max(each.cancer_mm for each in positive):g} mm long.{waiting}"
+    )
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number} {thing}{'s' * (number != 1)}"
+
+
+def _summary(state: State) -> str:
+    counts = f"Needles accepted: {len(state.insertions)}. Cores taken: {len(state.cores)}."
+    return f"{counts} {_highest(list(state.cores))}".strip()
+
+
+def _warnings(state: State) -> Iterator[str]:
+    for number, row in enumerate(state.insertions, start=1):
+        if state.cores_of(row) and (likely := dangers(row.risks)):
+            yield f"Needle {number} was fired with a danger of puncture: {listed(likely)}."
+    names = target_names(state)
+    if unsampled := [names[each.id] for each in state.targets if each.is_active and not state.cores_from(each.id)]:
+        yield f"No core was recorded from: {', '.join(unsampled)}."
+
+
+def _add_targets(report: Report, state: State) -> None:
+    planning, rows = state.latest(ScanRole.PLANNING), []
+    for target_id, name in target_names(state).items():
+        drawn, cores = state.target(target_id), state.cores_from(target_id)
+        if not drawn.target.is_systematic:
+            view = view_of(state, planning.id if planning else drawn.scan_id)
+            place = view.location(target.centre_ras) if (target := view.target(target_id)) else None
+            name += " (removed)" * (not drawn.is_active)
+            rows.append([name, place.words if place else "not known", drawn.pirads or "", len(cores), _highest(cores)])
+    if cores := [core for core in state.cores if state.target(core.target_id).target.is_systematic]:
+        rows.append(["Systematic cores", "", "", len(cores), _highest(cores)])
+    if rows:
+        report.heading("Targets")
+        report.table(("Target", "Site", "PI-RADS", "Cores", "Pathology"), rows)
+
+
+def _add_cores(report: Report, procedure: Procedure) -> None:
+    state, numbers = procedure.state, core_numbers(procedure)
+    if not state.cores:
+        return
+    names, cores = target_names(state), {numbers[core.id]: core for core in state.cores}
+    report.heading("Cores")
+    unplaced = ", ".join(str(number) for number, core in cores.items() if core.location is None)
+    if any(core.location for core in state.cores):
+        caption = (
+            "Seen from the feet. A scanned needle's core is marked at its notch, and any other where it was planned."
+            " Marks that would overlap are moved apart."
+        )
+        report.figure(sector_figure(cores), caption + (unplaced and f" Site not known: {unplaced}."), PICTURE_DPI)
+    else:
+        report.paragraph("There is no sector map, since no core's site in the gland is known.")
+    needles = {row.id: number for number, row in enumerate(state.insertions, start=1)}
+    rows = [
+        [
+            *(number, core.jar, written_time(state, core.time), names[core.target_id]),
+            core.location.words if core.location else "not known",
+            needles.get(core.insertion_id, "no scan"),
+            core.pathology.words if core.pathology else "",
+        ]
+        for number, core in cores.items()
+    ]
+    report.table(("Core", "Jar", "Time", "Target", "Site", "Needle", "Pathology"), rows)
+
+
+def _add_needles(report: Report, procedure: Procedure) -> None:
+    state = procedure.state
+    if not state.insertions:
+        return
+    numbered, numbers = list(enumerate(state.insertions, start=1)), core_numbers(procedure)
+    report.heading("Needles")
+    rows = [
+        [number, *_needle_cells(state, row), ", ".join(str(numbers[core.id]) for core in state.cores_of(row)) or "none"]
+        for number, row in numbered
+    ]
+    report.table(("Needle", "Time", "Target", "Plan", "Used", "Miss", "Chance if fired", "Cores"), rows)
+    report.paragraph(
+        "Depths are from the template's face on the operator's side. The depth used is that of the artefact's tip in"
+        " the scan. The miss is from the target's centre to the needle's line. The chance is the model's, that the"
+        " notch samples the target."
+    )
+    for number, row in numbered:
+        try:
+            scan = procedure.volume(row.scan_id)
+        except InputError:
+            scan = None
+        caption = f"Needle {number}. {_caption(state, row)}" + " The scan's images are not in the case." * (not scan)
+        report.figure(needle_figure(state, row, scan), caption, PICTURE_DPI)
+
+
+def _needle_cells(state: State, row: Insertion) -> list[str]:
+    plan, miss_ras, miss = row.planned, row.miss_ras, "not known"
+    depth = "tip outside the scan" if row.depth_mm is None else f"{row.depth_mm:.0f} mm"
+    if miss_ras is not None:
+        miss = f"{(miss_mm := np.linalg.norm(miss_ras)):.1f} mm" + f" ({in_words(miss_ras)})" * bool(miss_mm >= 1)
+    chance = "withheld" if row.chance_if_fired is None else percent(row.chance_if_fired)
+    return [
+        written_time(state, row.time),
+        target_names(state)[row.target_id],
+        f"{plan.hole} at {plan.depth_mm:.0f} mm" if plan else "none",
+        f"{row.line.label}{',' if row.depth_mm is None else ' at'} {depth}"
+        + ", stylet out" * row.needle.stylet_out
+        + ", same insertion" * row.needle.same_insertion,
+        miss,
+        "systematic" if state.target(row.target_id).target.is_systematic else chance,
+    ]
+
+
+def _caption(state: State, row: Insertion) -> str:
+    mark, risks = state.marks.get(row.scan_id), listed(row.risks, NOTABLE_RISK)
+    sentences = [
+        f"{target_names(state)[row.target_id]}, from hole {row.line.label}, in scan {state.scan(row.scan_id).name}.",
+        "The target's place in this scan was not known."
+        if row.target_ras is None
+        else wording.distance(row.needle.path_ras, row.target_ras, row.needle.tip_outside),
+        "The needle was marked by hand." if mark and mark.is_by_hand else "",
+        risks and f"Risk if fired: {risks}.",
+        not_assessed(row.risks),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _add_guidance(report: Report, procedure: Procedure) -> None:
+    state = procedure.state
+    report.heading("Guidance")
+    report.facts(_guidance_facts(state))
+    by_hand = {
+        (each.link.source, each.link.destination, entry.time)
+        for entry in procedure.journal
+        for each in entry.actions
+        if isinstance(each, LinkByHand)
+    }
+    order, rows = {scan.id: place for place, scan in enumerate(state.scans)}, []
+    for link in sorted(state.links, key=lambda each: order.get(each.destination, -1)):
+        source, scan = (state.scan(each).name if each else "no scan" for each in (link.source, link.destination))
+        found = "by hand" if (link.source, link.destination, link.time) in by_hand else "automatic"
+        how = "failed" if link.motion is None else f"{found}, {'used' if link.is_approved else 'not used'}"
+        rows.append([written_time(state, link.time), scan, source, link.sentence, how])
+    if rows:
+        report.heading("The gland's shifts")
+        report.table(("Time", "Scan", "Measured from", "Shift", "How"), rows)
+    report.heading("Withheld and refused")
+    for sentence in list(_withheld(state)) or ["No advice was withheld, and no scan was refused."]:
+        report.paragraph(sentence)
+
+
+def _guidance_facts(state: State) -> Iterator[tuple[str, str]]:
+    pose, equipment = pose_of(state), state.equipment
+    error = f" At the gland the holes may be {pose.error95_mm:.1f} mm off (95%)." if pose and pose.error95_mm else ""
+    if pose is None:
+        yield "Frame", "Not registered."
+    elif pose.rms_mm is None:
+        yield "Frame", f"Its pose was given, not fitted to a scan.{error}"
+    else:
+        yield (
+            "Frame",
+            f"Residual {pose.rms_mm:.2f} mm.{error} {'Checked' if pose.is_checked else 'NOT checked'} by eye.",
+        )
+    yield "Template", equipment.template.name
+    guns = dict.fromkeys(filter(None, [*(row.gun for row in state.insertions), equipment.gun]))
+    yield "Gun", "\n".join(map(wording.gun, guns)) or "not recorded"
+    used = [each for each in state.segmentations if each.is_used]
+    yield "Outlines", ", ".join(each.name + " (NOT approved)" * each.is_estimate for each in used) or "none"
+
+
+def _withheld(state: State) -> Iterator[str]:
+    for number, row in enumerate(state.insertions, start=1):
+        if row.withheld:
+            yield f"Needle {number} had no advice on firing: {row.withheld}."
+    for scan in state.scans:
+        if scan.extent is None:
+            yield f"{scan.name} could not be read. {scan.problem}"
+        elif scan.role is ScanRole.NEEDLE and not state.insertion_in(scan.id):
+            yield f"No needle was accepted in {scan.name}."
+    if state.refusals:
+        # Their names are left out: a series' description can name the other patient.
+        count = _count(len(state.refusals), "scan")
+        yield f"Refused, as of another patient or as sent after the case was closed: {count}."
