@@ -37,7 +37,7 @@ class Comparison:
         today_blur = _blur_to_match(today, pose[:3, :3].T @ earlier.ijk_to_ras[:3, :3], step_mm)
         earlier_blur = _blur_to_match(earlier, pose[:3, :3] @ today.ijk_to_ras[:3, :3], step_mm)
         self.grid = regridded(today, np.maximum(today.spacing_mm[::-1], step_mm), today_blur)
-        self._earlier = regridded(earlier, max(0.6 * step_mm, 1.0), earlier_blur)
+        self._earlier = regridded(earlier, max(0.6 * step_mm, earlier.spacing_mm.min()), earlier_blur)
         self.points_ras = points_ras(self.grid)
 
     def at(self, pose: Array, displacement_mm: Array | float = 0.0, window_steps: float = WINDOW_STEPS) -> Agreement:

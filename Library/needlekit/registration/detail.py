@@ -14,6 +14,7 @@ from needlekit.registration.separable import along_axes, blur, centred_grid, cub
 from needlekit.volume import Volume
 
 FINEST_MM = 1.0
+MOST_VOXELS = 2_500_000
 SHADING_MM = 10.0
 GREATEST_EXTENT_MM = 280.0
 LEAST_EXTENT_MM = 20.0
@@ -30,7 +31,9 @@ def points_ras(grid: Volume) -> Array:
 
 def centre_ras(scan: Volume) -> Array:
     """The middle of the voxels that have data."""
-    return scan.to_ras(np.array(ndimage.center_of_mass(np.isfinite(scan.voxels)))[::-1])
+    known = np.isfinite(scan.voxels)
+    counts = (np.count_nonzero(known, axis=others) for others in ((0, 1), (0, 2), (1, 2)))
+    return scan.to_ras([np.average(np.arange(len(each)), weights=each) for each in counts])
 
 
 def box_around(scan: Volume, middle_ras: Array, extent_mm: float) -> Volume:
@@ -60,8 +63,11 @@ def without_shading(scan: Volume, name: str) -> Volume:
     patch = (2.0 // spacing_mm * 2 + 1).astype(int)
     padding = ndimage.maximum_filter(ndimage.minimum_filter(voxels == 0, patch), patch + 2 * (patch > 1))
     voxels[padding] = np.nan
-    blur_mm = np.sqrt(np.maximum(FINEST_MM**2 - spacing_mm**2, 0)) / 2
-    fine = regridded(Volume(voxels, scan.ijk_to_ras), np.maximum(spacing_mm, FINEST_MM), blur_mm)
+    step_mm = np.maximum(spacing_mm, FINEST_MM)
+    while np.prod(voxels.shape * spacing_mm / step_mm) > MOST_VOXELS:
+        step_mm = np.maximum(step_mm, 1.1 * step_mm.min())
+    blur_mm = np.sqrt(step_mm**2 - spacing_mm**2) / 2
+    fine = regridded(Volume(voxels, scan.ijk_to_ras), step_mm, blur_mm)
     if not np.isfinite(fine.voxels).any():
         raise InputError(f"{name} is blank.")
     surroundings = LocalMean(fine, np.isfinite(fine.voxels), SHADING_MM)(np.nan_to_num(fine.voxels))
