@@ -64,6 +64,21 @@ class Volume:
     def to_ijk(self, ras: ArrayLike) -> Array:
         return transform_points(np.linalg.inv(self.ijk_to_ras), ras)
 
+    def sample(self, points_ras: ArrayLike, outside: float | None = None, nearest: bool = False) -> Array:
+        """The values at points whose last axis is R, A, S: interpolated linearly, or for labels those `nearest`.
+
+        Beyond the volume the value is `outside`, or with None that of the nearest voxel.
+        """
+        from scipy.ndimage import map_coordinates  # Slow to import, and Slicer imports this file as it starts.
+
+        kji = self.to_ijk(points_ras)[..., ::-1]
+        kind = self.voxels.dtype if nearest else np.result_type(self.voxels.dtype, np.float32)
+        values = map_coordinates(self.voxels, kji.reshape(-1, 3).T, kind, order=int(not nearest), mode="nearest")
+        values = values.reshape(kji.shape[:-1])
+        if outside is not None:
+            values[((kji < -0.5) | (kji > np.subtract(self.voxels.shape, 0.5))).any(-1)] = outside
+        return values
+
     def on_grid(self, voxels: Array, first_ijk: ArrayLike) -> "Volume":
         """Other voxels on this grid, the first of them at that index."""
         ijk_to_ras = self.ijk_to_ras.copy()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from needlekit.arrays import Array, transform_points
 from needlekit.errors import InputError
@@ -71,7 +70,7 @@ def void_radius_mm(volume: Volume, path_ras: Array) -> float:
     beside = Planes.along(slices_first(volume), path_ras[-1], path_ras[-1] - path_ras[0]).axes[0]
     distances_mm = np.arange(0, 14, 0.25)
     points = path_ras + np.multiply.outer(np.outer(distances_mm, [-1, 1]), beside)[:, :, None]
-    signal = ndimage.map_coordinates(volume.voxels, volume.to_ijk(points).T[::-1], float, order=1, mode="nearest")
+    signal = volume.sample(points).T
     profile = np.median(signal, axis=(0, 1))
     darkest = int(profile[distances_mm < 3].argmin())
     recovered = profile[darkest:] >= (profile[darkest] + profile[distances_mm > 10].mean()) / 2

@@ -21,8 +21,7 @@ def in_air(volume: Volume, curve: Curve, stations_mm: Array) -> Array:
     angles = np.arange(12) * np.pi / 6
     ring = RING_MM * np.column_stack([np.cos(angles), np.sin(angles)]) @ Planes.at_end(volume, curve).axes[:2]
     points = curve.at(stations_mm)[:, None] + ring
-    indices = np.moveaxis(volume.to_ijk(points)[..., ::-1], -1, 0)
-    dark = ndimage.map_coordinates(volume.voxels, indices, order=1, mode="nearest") < AIR_LEVEL
+    dark = volume.sample(points) < AIR_LEVEL
     scanned = inside(volume, points)
     return (dark & scanned).sum(1) > 0.7 * scanned.sum(1)
 

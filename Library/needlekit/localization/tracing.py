@@ -99,11 +99,7 @@ def trace(refiner: Network, volume: Volume, heat: Volume, curve: Curve) -> Trace
         -at_tip.tip_logit if tip_outside else at_tip.tip_logit,
         0 if tip_outside else special.logit(np.clip(at_tip.tip()[1], 0.05, 0.998)),
         max(at_entry.tip_logit, -3),
-        special.logit(
-            ndimage.map_coordinates(heat.voxels, heat.to_ijk(path).T[::-1], order=1, mode="nearest")
-            .mean()
-            .clip(0.01, 0.9)
-        ),
+        special.logit(heat.sample(path).mean().clip(0.01, 0.9)),
         np.log(min(curve.length_mm, 80) / 30),
         np.log(max(2000 * float(np.linalg.norm(curve.coefficients[2])), 1)),  # Zero for a radius over a metre.
         tip_outside,
