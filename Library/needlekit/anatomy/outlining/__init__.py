@@ -1,0 +1,1 @@
+"""Automatic outlines of the prostate and the organs around it, from one axial T2."""

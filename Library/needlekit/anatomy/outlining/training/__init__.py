@@ -1,0 +1,1 @@
+"""Making the outlining network again. Only `cases` and `drawings` work without torch."""
