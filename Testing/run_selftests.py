@@ -37,6 +37,7 @@ def run_in_slicer(code, modules=MODULES, **options):
         arguments += ["--additional-module-paths", *modules] if modules else []
         environment = {"NEEDLEKIT_WORKER_PYTHON": sys.executable, **os.environ}
         environment |= {"NEEDLEKIT_DATA": str(DATA), "XDG_CONFIG_HOME": folder}
+        environment = {"NEEDLEKIT_CASES": f"{folder}/cases", "NEEDLEKIT_DEVICES": f"{folder}/site"} | environment
         return subprocess.run([*screen, SLICER, *arguments], env=environment, timeout=LIMIT_S, **options)
 
 

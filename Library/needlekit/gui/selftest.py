@@ -10,11 +10,14 @@ import unittest
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 import qt
 import slicer
 
 from needlekit.gui.worker import worker_for
+from needlekit.procedure.case_folder import CASES_VARIABLE
+from needlekit.procedure.catalog import SITE_FOLDER_VARIABLE
 
 CONTROLS = ("QAbstractButton", "QComboBox", "QAbstractSpinBox", "QLineEdit", "QTableView", "qMRMLNodeComboBox")
 
@@ -29,8 +32,11 @@ class PanelTest(unittest.TestCase):
     panel_key: ClassVar[str]
 
     def setUp(self) -> None:
-        slicer.mrmlScene.Clear()
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        own_folders = {CASES_VARIABLE: str(self.folder / "cases"), SITE_FOLDER_VARIABLE: str(self.folder / "site")}
+        self.enterContext(patch.dict(os.environ, own_folders))
+        self.addCleanup(slicer.mrmlScene.Clear)
+        slicer.mrmlScene.Clear()
         # Qt and VTK print an exception in a callback and carry on.
         self.uncaught: list[str] = []
         self.addCleanup(setattr, sys, "excepthook", sys.excepthook)
