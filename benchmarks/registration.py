@@ -19,7 +19,7 @@ from registration_cases import Pair
 from needlekit.arrays import Array, transform_points
 from needlekit.errors import InputError
 from needlekit.registration.deformable import register
-from needlekit.registration.detail import points_ras
+from needlekit.registration.extent import points_ras
 from needlekit.registration.gland import GlandRegion, register_gland
 from needlekit.registration.warp import Warp
 

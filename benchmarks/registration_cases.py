@@ -9,9 +9,8 @@ import numpy as np
 
 from needlekit.arrays import Array, transform_points, unit
 from needlekit.held_out import TEST_PATIENTS
-from needlekit.registration.detail import corners_ras, points_ras
+from needlekit.registration.extent import contains, corners_ras, points_ras
 from needlekit.registration.pose import rigid
-from needlekit.registration.sampling import contains, sample
 from needlekit.registration.separable import centred_grid
 from needlekit.volume import Volume, read_volume
 
@@ -62,7 +61,7 @@ class Visit:
         grid = centred_grid(source, np.array([slice_mm, 0.8, 0.8]))
         grid = Volume(grid.voxels, rigid(np.zeros(3), self.table_mm) @ grid.ijk_to_ras)
         points, across = points_ras(grid), grid.ijk_to_ras[:3, 2]
-        layers = [sample(source, self.to_source(points + part * across)) for part in (-0.25, 0.25)]
+        layers = [source.sample(self.to_source(points + part * across), 0) for part in (-0.25, 0.25)]
         voxels = (np.mean(layers, axis=0) / np.percentile(source.voxels, 99)).clip(0) ** rng.uniform(0.7, 1.4)
         voxels *= np.exp(0.4 * np.sin(points @ rng.normal(size=3) / 60 + rng.uniform(0, 7)))
         if coil:  # A dark balloon 36 mm wide behind the gland, and a signal that falls steeply away from it.

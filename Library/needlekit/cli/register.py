@@ -20,8 +20,7 @@ from needlekit.intake.arrivals import Identity
 from needlekit.markups import write_markups
 from needlekit.planning.segmentation_files import read_anatomy, write_segmentation
 from needlekit.registration.deformable import register
-from needlekit.registration.detail import corners_ras
-from needlekit.registration.sampling import contains, nearest_inside
+from needlekit.registration.extent import contains, corners_ras, nearest_inside
 from needlekit.registration.warp import Warp
 from needlekit.registration.warp_files import write_transform, write_warp
 from needlekit.volume import Volume, read_volume, write_volume

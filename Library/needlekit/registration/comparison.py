@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from needlekit.arrays import Array, transform_points
-from needlekit.registration.detail import LocalMean, detail, points_ras, regridded
+from needlekit.registration.detail import LocalMean, detail, regridded
+from needlekit.registration.extent import points_ras
 from needlekit.registration.pose import rigid
-from needlekit.registration.sampling import sample
 from needlekit.volume import Volume
 
 VOXEL_BLUR = 0.35
@@ -41,7 +41,7 @@ class Comparison:
         self.points_ras = points_ras(self.grid)
 
     def at(self, pose: Array, displacement_mm: Array | float = 0.0, window_steps: float = WINDOW_STEPS) -> Agreement:
-        earlier = sample(self._earlier, transform_points(pose, self.points_ras + displacement_mm), outside=np.nan)
+        earlier = self._earlier.sample(transform_points(pose, self.points_ras + displacement_mm), outside=np.nan)
         known = np.isfinite(earlier) & np.isfinite(self.grid.voxels)
         mean = LocalMean(self.grid, known, window_steps * self.step_mm)
         return Agreement(detail(self.grid.voxels, known, mean), detail(earlier, known, mean), known, mean)

@@ -6,10 +6,10 @@ from needlekit.arrays import Array, Progress, no_progress, transform_points
 from needlekit.errors import InputError
 from needlekit.registration.assessment import assessed
 from needlekit.registration.comparison import Comparison
-from needlekit.registration.detail import box_around, centre_ras, corners_ras, without_shading
+from needlekit.registration.detail import box_around, centre_ras, without_shading
+from needlekit.registration.extent import contains, corners_ras
 from needlekit.registration.field import Field
 from needlekit.registration.pose import nearest_rigid
-from needlekit.registration.sampling import contains
 from needlekit.registration.search import centrality, rough_poses
 from needlekit.registration.warp import Warp
 from needlekit.volume import Volume

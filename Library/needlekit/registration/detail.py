@@ -3,13 +3,12 @@
 A voxel with no data is NaN.
 """
 
-from itertools import product
-
 import numpy as np
 from scipy import ndimage
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
+from needlekit.registration.extent import corners_ras
 from needlekit.registration.separable import along_axes, blur, centred_grid, cubic, positions_in
 from needlekit.volume import Volume
 
@@ -18,15 +17,6 @@ MOST_VOXELS = 2_500_000
 SHADING_MM = 10.0
 GREATEST_EXTENT_MM = 280.0
 LEAST_EXTENT_MM = 20.0
-
-
-def corners_ras(volume: Volume) -> Array:
-    return volume.to_ras(list(product(*((0, count - 1) for count in volume.voxels.shape[::-1]))))
-
-
-def points_ras(grid: Volume) -> Array:
-    """The centre of each voxel, as [k, j, i, 3]."""
-    return grid.to_ras(np.moveaxis(np.indices(grid.voxels.shape, np.float32)[::-1], 0, -1))
 
 
 def centre_ras(scan: Volume) -> Array:

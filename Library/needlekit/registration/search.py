@@ -6,9 +6,9 @@ import numpy as np
 from scipy import fft
 
 from needlekit.arrays import Array, transform_points
-from needlekit.registration.detail import LocalMean, centre_ras, corners_ras, detail, points_ras, regridded
+from needlekit.registration.detail import LocalMean, centre_ras, detail, regridded
+from needlekit.registration.extent import corners_ras, points_ras
 from needlekit.registration.pose import rigid
-from needlekit.registration.sampling import sample
 from needlekit.volume import Volume
 
 STEP_MM = 6.0
@@ -36,7 +36,7 @@ def rough_poses(earlier: Volume, today: Volume, count: int) -> list[Array]:
         pose = rigid(np.radians(turn), np.zeros(3))
         pose[:3, 3] = middle - pose[:3, :3] @ middle
         turned = transform_points(pose, pattern_ras)
-        patterns = np.stack([sample(moving, turned), sample(moving_weight, turned)]).astype(np.float32)
+        patterns = np.stack([moving.sample(turned, 0), moving_weight.sample(turned, 0)]).astype(np.float32)
         agreement, overlap = fft.irfftn(spectra * fft.rfftn(patterns, size).conj(), size)
         # Chance agreement grows as the root of the overlap.
         score = agreement / np.sqrt(np.maximum(overlap, 0.1 * overlap.max() + 1e-6))

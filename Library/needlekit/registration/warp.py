@@ -9,9 +9,8 @@ from scipy import ndimage
 from needlekit.arrays import Array, transform_points
 from needlekit.directions import in_words
 from needlekit.errors import InputError
-from needlekit.registration.detail import points_ras
+from needlekit.registration.extent import nearest_inside, points_ras
 from needlekit.registration.pose import turn_deg
-from needlekit.registration.sampling import nearest_inside, sample
 from needlekit.registration.separable import centred_grid
 from needlekit.volume import Volume, check_size
 
@@ -74,7 +73,7 @@ class Warp:
         """For points of the earlier scan: the distance from where they are carried that holds the truth in 95%."""
         carried = self.carry(points_ras)
         nearest = nearest_inside(self.errors, carried)
-        return sample(self.errors, nearest) + ERROR_PER_MM_UNSEEN * np.linalg.norm(carried - nearest, axis=-1)
+        return self.errors.sample(nearest) + ERROR_PER_MM_UNSEEN * np.linalg.norm(carried - nearest, axis=-1)
 
     def resample(self, volume: Volume, labels: bool = False, onto: Volume | None = None) -> Volume:
         """Anything in the earlier study's space, in today's. What it does not cover is 0.
@@ -90,8 +89,8 @@ class Warp:
         for first in range(0, len(voxels), slices):
             slab = onto.on_grid(voxels[first : first + slices], [0, 0, first])
             points = points_ras(slab)
-            points += np.stack([sample(move, points) for move in moves], axis=-1)
-            slab.voxels[:] = sample(volume, transform_points(self.pose, points), labels=labels)
+            points += np.stack([move.sample(points) for move in moves], axis=-1)
+            slab.voxels[:] = volume.sample(transform_points(self.pose, points), outside=0, nearest=labels)
         return Volume(voxels, onto.ijk_to_ras)
 
     def _displacements(self, covering: Volume) -> list[Volume]:

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from needlekit.errors import InputError
 from needlekit.files import MAX_BYTES, check_file_size, dump_versioned, load_versioned, replacing
-from needlekit.registration.detail import points_ras
+from needlekit.registration.extent import points_ras
 from needlekit.registration.pose import write_itk_transform
 from needlekit.registration.separable import centred_grid
 from needlekit.registration.warp import Warp
