@@ -1,37 +1,41 @@
 """Keeps what was derived from unchanged parts of a state."""
 
-from collections import deque
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_KEPT: list[deque[Any]] = []
+_KEPT: list[OrderedDict[Hashable, Any]] = []
+
+
+def _key(value: Any) -> Hashable:
+    if type(value) is tuple:
+        return tuple(map(_key, value))
+    return value if isinstance(value, str | bytes | int | float) else (id, id(value))
 
 
 def is_same(first: Any, second: Any) -> bool:
     """The very same object, an equal number or text, or tuples of such."""
-    if type(first) is tuple and type(second) is tuple:
-        return len(first) == len(second) and all(map(is_same, first, second))
-    return first is second or (isinstance(first, str | bytes | int | float) and first == second)
+    return _key(first) == _key(second)
 
 
 def reusing(count: int) -> Callable[[Function], Function]:
     """Like `lru_cache`, for arguments that hold arrays. They are never changed in place, so identity is enough."""
 
     def decorate(function: Function) -> Function:
-        kept: deque[tuple[tuple[Any, ...], Any]] = deque(maxlen=count)
+        kept: OrderedDict[Hashable, Any] = OrderedDict()
         _KEPT.append(kept)
 
         @wraps(function)
         def reuse(*arguments: Any) -> Any:
-            for index, (earlier, result) in enumerate(kept):
-                if is_same(earlier, arguments):
-                    del kept[index]
-                    kept.appendleft((earlier, result))
-                    return result
-            kept.appendleft((arguments, result := function(*arguments)))
-            return result
+            if (key := _key(arguments)) not in kept:
+                # The arguments are kept too, so that no other object is given their identities.
+                kept[key] = function(*arguments), arguments
+                if len(kept) > count:
+                    kept.popitem(last=False)
+            kept.move_to_end(key)
+            return kept[key][0]
 
         return cast(Function, reuse)
 

@@ -7,8 +7,8 @@ import pytest
 
 from needlekit.errors import InputError
 from needlekit.intake.practice_scanner import send_series
-from needlekit.procedure.record import Insertion, dump_insertions, load_insertions, write_report
 from needlekit.procedure.printing.worksheet import template_svg, write_worksheet
+from needlekit.procedure.record import Insertion, dump_insertions, load_insertions, write_report
 from needlekit.registration.pose import rigid, write_pose
 from needlekit.volume import Volume, write_volume
 from procedure.cases import PATIENT, POSE, TARGET, ball, labels, needle, rank

@@ -29,7 +29,9 @@ class Patient:
         return any(all(pair) and pair[0] != pair[1] for pair in (ids, dates)) or not (own <= others or others <= own)
 
     def completed_by(self, other: "Patient") -> "Patient":
-        return Patient(self.id or other.id, self.name or other.name, self.birth_date or other.birth_date)
+        """The fuller name is kept, or "Smith" would go on matching every Smith."""
+        name = max(self.name, other.name, key=lambda each: len(_words(each)))
+        return Patient(self.id or other.id, name, self.birth_date or other.birth_date)
 
 
 def _words(name: str) -> set[str]:

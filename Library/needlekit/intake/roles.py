@@ -17,14 +17,23 @@ class ScanRole(StrEnum):
     OTHER = "other"
 
 
-LOCALIZER = re.compile(r"locali[sz]er|scout|survey|\bloc\b|(3|three|tri) ?plane?\b")
+LOCALIZER = re.compile(r"locali[sz]er|scout|survey|\bloc\b|(3|three|tri) ?pl(ane?)?\b")
 # "sub-01" names a subject, not a subtraction, and "t1_mpr" is an acquisition.
-DERIVED = re.compile(r"\b(adc|mip|sub(?! ?\d)|tracew|cropped|resampled|reformat\w*|masked|label|registered|phase)\b")
+DERIVED = re.compile(
+    r"\b(adc|mip|sub(?! ?\d)|tracew|cropped|resampled|reformat\w*|masked|label|registered"
+    r"|(?<!in )(?<!of )(?<!opp )(?<!opposed )phase)\b"
+)
+# These are as a rule marked as original, but neither the plan nor the needle is read from them.
+FUNCTIONAL = re.compile(
+    r"\b(ep2d|diff\w*|[a-z]?dwi?|dti|resolve|[de]adc|calc bval|b ?\d{3,4}"
+    r"|dce|dyn\w*|twist|perf\w*|disco|grasp|(t1|t2|b0|b1) ?map\w*|asset|(cal|ref) ?scan)\b"
+)
+NO_NEEDLE = re.compile(r"\b(pre|no|before|without) ?needle")
 NAMED_ROLES = {
     ScanRole.FRAME: re.compile(r"z ?frame|cover ?template"),
     ScanRole.NEEDLE: re.compile(r"needle|guidance"),
-    ScanRole.PLANNING: re.compile(r"cover ?prostate|\bplan(ning)?\b"),
     ScanRole.EARLIER: re.compile(r"\b(pre ?op\w*|earlier|prior|diagnostic)\b"),
+    ScanRole.PLANNING: re.compile(r"cover ?prostate|\bplan(ning)?\b"),
 }
 FRAME_WORDS = re.compile(r"template|fiducial|\bframe\b")
 
@@ -41,8 +50,11 @@ def hinted_scan_role(series: Series) -> RoleHint:
     words = re.sub(r"[_\-.]", " ", series.description).lower()
     if reason := _reason_to_skip(series, words):
         return RoleHint(ScanRole.OTHER, reason)
-    named = (role for role, pattern in NAMED_ROLES.items() if pattern.search(words))
-    return RoleHint(next(named, ScanRole.FRAME if FRAME_WORDS.search(words) else None))
+    words = NO_NEEDLE.sub("", words)
+    role = next((role for role, pattern in NAMED_ROLES.items() if pattern.search(words)), None)
+    if role not in (ScanRole.NEEDLE, ScanRole.FRAME) and FUNCTIONAL.search(words):
+        return RoleHint(ScanRole.OTHER, "it is a diffusion, contrast or calibration series")
+    return RoleHint(role or (ScanRole.FRAME if FRAME_WORDS.search(words) else None))
 
 
 def _reason_to_skip(series: Series, words: str) -> str:

@@ -4,7 +4,9 @@ import base64
 import io
 import json
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,7 @@ from needlekit.procedure.record import Core, Insertion, Pathology
 from needlekit.procedure.targets import Target
 from needlekit.procedure.template import Template
 from needlekit.registration.warp import Warp
+from needlekit.reuse import reusing
 from needlekit.volume import Volume
 
 KIND, VERSION = "case", 1
@@ -48,24 +51,50 @@ class Entry:
     time: str
     actions: tuple[actions.Action, ...]
 
+    @cached_property
+    def line(self) -> str:
+        return dump_value(self) + "\n"
 
-STORED = {
-    kind.__name__: kind
-    for kind in (
-        *(Entry, *actions.Action.__subclasses__()),
-        *(state.Scan, state.Refusal, state.Link, state.Segment, state.Segmentation, state.DrawnTarget, state.Pose),
-        *(state.Equipment, state.AimSettings, state.Mark, state.Watch, Patient, ScanRole, RoleHint, FieldOfView),
-        *(Anatomy, LabelLayer, Volume, Role, Location, Target, Warp, Frame, Template, Gun, GuideLine),
-        *(PlanSettings, Mechanics, Needle, EntryError, Tissues, Tissue, Prior, Sharing, Accuracy),
-        *(Aim, SeenNeedle, Insertion, Core, Pathology),
-    )
-}
+    @property
+    def lasting_edits(self) -> set[str]:
+        """The segmentations that it sets for good, as it cannot be undone."""
+        edits = (each.segmentation.id for each in self.actions if isinstance(each, actions.SetSegmentation))
+        return set() if self.actions[0].undoing else set(edits)
+
+    def written_as(self, line: str) -> "Entry":
+        vars(self)["line"] = line
+        return self
+
+    def without_outlines(self, segmentation_ids: set[str]) -> "Entry":
+        """Those that a later edit replaced stay in its line alone, or a case's edits would fill the memory."""
+        kept = (
+            actions.SetSegmentation(replace(each.segmentation, layers=()))
+            if isinstance(each, actions.SetSegmentation) and each.segmentation.id in segmentation_ids
+            else each
+            for each in self.actions
+        )
+        return Entry(self.time, tuple(kept)).written_as(self.line)
+
+
+_CLASSES: tuple[type, ...] = (
+    *(Entry, *actions.Action.__subclasses__()),
+    *(state.Scan, state.Refusal, state.Link, state.Segment, state.Segmentation, state.DrawnTarget, state.Pose),
+    *(state.Equipment, state.AimSettings, state.Mark, state.Watch, Patient, ScanRole, RoleHint, FieldOfView),
+    *(Anatomy, LabelLayer, Volume, Role, Location, Target, Warp, Frame, Template, Gun, GuideLine),
+    *(PlanSettings, Mechanics, Needle, EntryError, Tissues, Tissue, Prior, Sharing, Accuracy),
+    *(Aim, SeenNeedle, Insertion, Core, Pathology),
+)
+STORED = {kind.__name__: kind for kind in _CLASSES}
 """Their names and fields are the format. A field may be added if it has a default."""
 
 
 def _keep(array: Array) -> Any:
-    if array.size <= READABLE_NUMBERS and array.dtype == float:
-        return array.tolist()
+    return array.tolist() if 0 < array.size <= READABLE_NUMBERS and array.dtype == float else _compressed(array)
+
+
+@reusing(32)
+def _compressed(array: Array) -> str:
+    """An edit leaves a segmentation's other layers as they were."""
     file = io.BytesIO()
     np.save(file, array, allow_pickle=False)
     return base64.b64encode(zlib.compress(file.getbuffer(), 1)).decode()
@@ -88,16 +117,49 @@ def header_line(case_id: str) -> str:
 
 
 def entry_line(entry: Entry) -> str:
-    return dump_value(entry) + "\n"
+    return entry.line
 
 
 def parse_journal(text: bytes, source: str) -> tuple[str, list[Entry]]:
     """The case's ID and its entries. A last line with no end was cut off by a crash, and was never shown as done."""
-    header, *lines = text.split(b"\n")
-    case_id, entries = str(load_versioned(header, KIND, VERSION, source).get("id")), []
-    for number, line in enumerate(lines[:-1], start=2):
+    header, _, lines = text.partition(b"\n")
+    if b"\n" not in lines:
+        raise InputError(f"{source} is cut off before its first entry, so it holds nothing of a case.")
+    return str(load_versioned(header, KIND, VERSION, source).get("id")), parse_entries(lines, source)
+
+
+def parse_entries(text: bytes, source: str, first_number: int = 2) -> list[Entry]:
+    """Read from the end, so that outlines which a later edit replaced are never unpacked."""
+    entries: list[Entry] = []
+    replaced: set[str] = set()
+    for number, line in reversed(list(enumerate(text.split(b"\n")[:-1], first_number))):
         try:
-            entries.append(load_value(line))
-        except (ValueError, KeyError, TypeError, zlib.error) as error:
+            entry = load_value(_without_outlines(line, replaced)).written_as(line.decode() + "\n")
+            replaced |= entry.lasting_edits
+        except (ValueError, LookupError, TypeError, AttributeError, EOFError, zlib.error) as error:
             raise InputError(f"{source} is damaged at line {number}, or was written by a newer NeedleKit.") from error
-    return case_id, entries
+        entries.append(entry)
+    return entries[::-1]
+
+
+def _without_outlines(line: bytes, segmentation_ids: set[str]) -> bytes:
+    if not segmentation_ids or b"SetSegmentation" not in line:
+        return line
+    entry = json.loads(line)
+    for action in entry["actions"]["value"]:
+        if action[codec.TAG] == "SetSegmentation" and action["segmentation"]["id"] in segmentation_ids:
+            action["segmentation"]["layers"]["value"] = []
+    return json.dumps(entry).encode()
+
+
+def undone_entries(journal: Iterable[Entry]) -> set[int]:
+    undos = (each for entry in journal for each in entry.actions if isinstance(each, actions.Undo))
+    return {number for undo in undos for number in undo.entries}
+
+
+def replayed(journal: list[Entry]) -> state.State:
+    reached, undone = state.State(), undone_entries(journal)
+    for number, entry in enumerate(journal):
+        for action in () if number in undone else entry.actions:
+            reached = action.apply(reached, entry.time)
+    return reached

@@ -12,18 +12,20 @@ from needlekit.procedure.targets import Target, lesion_target
 
 
 def follow_lesions(before: State, state: State) -> list[Action]:
-    if state.segmentations is before.segmentations:
+    if state.segmentations is before.segmentations and state.settings.tissues is before.settings.tissues:
         return []
     found = [(scan_id, target) for scan_id, layers in _lesion_layers(state).items() for target in _pieces(layers)]
     earlier = [each for each in state.targets if each.target.shape]
     if not found and not any(each.is_outlined for each in earlier):
         return []
-    moved = {each.scan_id for each in before.segmentations} - {each.scan_id for each in state.segmentations}
+    moved = {
+        (old.scan_id, new.scan_id) for old in before.segmentations for new in state.segmentations if old.id == new.id
+    }
     pairs = [
         (_shared_mm3(target, old.target), bool(state.cores_from(old.id)), old.is_outlined, index, old.id)
         for index, (scan_id, target) in enumerate(found)
         for old in earlier
-        if old.scan_id in (scan_id, NO_SCAN) or (old.is_outlined and old.scan_id in moved)
+        if old.scan_id in (scan_id, NO_SCAN) or (old.is_outlined and (old.scan_id, scan_id) in moved)
     ]
     ids: dict[int, str] = {}
     for shared_mm3, _has_cores, _is_outlined, index, old_id in sorted(pairs, reverse=True):

@@ -1,8 +1,10 @@
 """`Procedure`: the one owner of a patient's case."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +16,25 @@ from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole, hinted_scan_role
 from needlekit.planning.settings import PlanSettings
-from needlekit.procedure.actions import Action, MoveTarget, OpenCase, ScanArrived, ScanChanged, ScanRefused, Undo
+from needlekit.procedure.actions import (
+    Action,
+    MoveTarget,
+    OpenCase,
+    ScanArrived,
+    ScanChanged,
+    ScanRefused,
+    ScanRestored,
+    Undo,
+)
 from needlekit.procedure.case_folder import JOURNAL, CaseFolder
-from needlekit.procedure.journal import Entry, entry_line, header_line, parse_journal
+from needlekit.procedure.journal import Entry, entry_line, header_line, parse_journal, replayed, undone_entries
 from needlekit.procedure.lesion_targets import follow_lesions
 from needlekit.procedure.scan_roles import guess_roles
 from needlekit.procedure.state import AimSettings, Equipment, Refusal, Scan, State, new_id
+from needlekit.procedure.storage import Storage
 from needlekit.volume import Volume
+
+__all__ = ["Procedure", "now", "replayed", "seconds_between", "undone_entries"]
 
 ONE_DRAG_SECONDS = 1.0
 
@@ -33,23 +47,6 @@ def seconds_between(earlier: str, later: str) -> float:
     return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
 
 
-def _cause(error: Exception) -> str:
-    """NumPy reports a full disk with no error number."""
-    return "The disk is full." if isinstance(error, OSError) and not error.strerror else explain(error)[0]
-
-
-def undone_entries(journal: Iterable[Entry]) -> set[int]:
-    return {number for entry in journal for each in entry.actions if isinstance(each, Undo) for number in each.entries}
-
-
-def replayed(journal: list[Entry]) -> State:
-    state, undone = State(), undone_entries(journal)
-    for number, entry in enumerate(journal):
-        for action in () if number in undone else entry.actions:
-            state = action.apply(state, entry.time)
-    return state
-
-
 class Procedure:
     """It changes only by `do`. With a folder, each change is on disk before anything can show it."""
 
@@ -58,12 +55,12 @@ class Procedure:
         self.state = replayed(journal)
         self.unsaved = ""
         """Why the latest changes are not on disk. The case goes on, and each action tries again."""
+        self.notice = ""
+        """That the case has gone on in another folder, and why."""
         self.observers: list[Callable[[], None]] = []
-        self._folder: CaseFolder | None = None
-        self._saved_entries: int | None = None
-        """None before the journal's first line."""
-        self._held_voxels: dict[str, Array] = {}
-        """Those that are not in the folder."""
+        self._storage = Storage(case_id)
+        self._is_changing = False
+        self._tidied_scans: tuple[Scan, ...] | None = None
 
     @classmethod
     def new(
@@ -76,12 +73,12 @@ class Procedure:
     def open(cls, path: Path, clock: Callable[[], str] = now) -> "Procedure":
         folder = CaseFolder(Path(path))
         procedure = cls(*parse_journal(folder.read_journal(), f"{folder.path.name}/{JOURNAL}"), clock)
-        procedure._folder, procedure._saved_entries = folder, len(procedure.journal)
+        procedure._storage = Storage(procedure.id, folder, len(procedure.journal))
         return procedure
 
     @property
     def path(self) -> Path | None:
-        return self._folder.path if self._folder else None
+        return self._storage.folder.path if self._storage.folder else None
 
     @property
     def text(self) -> str:
@@ -92,9 +89,7 @@ class Procedure:
         """From now on the case saves itself in this folder, which must not hold another."""
         if (Path(path) / JOURNAL).exists():
             raise InputError(f"{path} holds a case already. Choose another folder.")
-        held = ((scan.voxels_key, self._voxels(scan)) for scan in self.state.scans)
-        self._held_voxels = {key: voxels for key, voxels in held if voxels is not None}
-        self._folder, self._saved_entries = CaseFolder(Path(path)), None
+        self._move_to(Path(path))
         self.save()
         self._tell_observers()
 
@@ -102,68 +97,67 @@ class Procedure:
         """All of them happen, or none: one that is not possible raises an `InputError`."""
         if not actions:
             return
-        if self.state.closed and not all(action.follows_closing for action in actions):
-            raise InputError("This case is closed. Reopen it in the Report step, or start a new case.")
-        time, state, happened = self.clock(), self.state, list(actions)
-        for action in actions:
-            state = action.apply(state, time)
-        # What follows from them is journalled too, so that a replay computes nothing and always gives the same state.
-        for consequences in (guess_roles, follow_lesions):
-            for action in consequences(self.state, state):
+        with self._changing():
+            if self.state.closed and not all(action.follows_closing for action in actions):
+                raise InputError("This case is closed. Reopen it in the Report step, or start a new case.")
+            time, state, happened = self.clock(), self.state, list(actions)
+            for action in actions:
                 state = action.apply(state, time)
-                happened.append(action)
-        self._record(Entry(time, tuple(happened)), state)
+            # What follows from them is journalled too, so a replay computes nothing and always gives the same state.
+            for consequences in (guess_roles, follow_lesions):
+                for action in consequences(self.state, state):
+                    state = action.apply(state, time)
+                    happened.append(action)
+            self._record(Entry(time, tuple(happened)), state)
+
+    def refresh(self) -> None:
+        """Take in what another program has added to the folder. Each change does so first."""
+        with self._changing():
+            pass
 
     def receive(self, series: Series, scan: Volume | None, problem: str = "") -> Scan | None:
         """A series and its voxels, or why it could not be read. None is returned for a scan that is refused."""
-        state, extent = self.state, FieldOfView.of(scan) if scan else None
-        patient = Patient(series.patient_id, series.patient_name, series.birth_date)
-        name = ": ".join(filter(None, [series.number, series.description])) or "Scan"
-        known = next((each for each in state.scans if series.key and each.key == series.key), None)
-        # Cores that were taken from a patient with no name are not given the name of whoever comes next.
-        may_be_next = patient.is_known and not state.patient.is_known and bool(state.insertions or state.cores)
-        if patient.differs_from(state.patient) or may_be_next or (state.closed and not known):
-            if not any(series.key and each.key == series.key for each in state.refusals):
-                self.do(ScanRefused(Refusal(name, series.key)))
-            return None
-        if known:
-            if not state.closed and (scan or not known.extent):
-                self.replace_scan(known.id, scan, problem)
-            return self.state.scan(known.id)
-        hint = hinted_scan_role(series)
-        new = Scan(
-            new_id(),
-            name,
-            ScanRole.OTHER,
-            extent,
-            problem,
-            hint,
-            number=series.number,
-            key=series.key,
-            acquired=series.acquired or series.study_date,
-            frame_of_reference=series.frame_of_reference_uid,
-        )
-        self._do_with_voxels(new.voxels_key, scan, ScanArrived(new, patient))
-        return self.state.scan(new.id)
+        with self._changing():
+            state, new = self.state, _scan_of(series, scan, problem)
+            patient = Patient(series.patient_id, series.patient_name, series.birth_date)
+            known = next((each for each in state.scans if series.key and each.key == series.key), None)
+            # Cores that were taken from a patient with no name are not given the name of whoever comes next.
+            may_be_next = patient.is_known and not state.patient.is_known and bool(state.insertions or state.cores)
+            is_stranger = patient.differs_from(state.patient) or may_be_next
+            if is_stranger or (state.closed and not known):
+                if not any(series.key and each.key == series.key for each in state.refusals):
+                    self.do(ScanRefused(Refusal(new.name, series.key, is_late=not is_stranger)))
+                return None
+            if known is None:
+                self._do_with_voxels(new.voxels_key, scan, ScanArrived(new, patient))
+            # A series that is being sent again does not take the place of the whole one.
+            elif _voxel_count(new) >= _voxel_count(known):
+                with suppress(InputError):  # A closed case takes back missing voxels, and no others.
+                    self.replace_scan(known.id, scan, problem)
+            return self.state.scan((known or new).id)
 
     def replace_scan(self, scan_id: str, scan: Volume | None, problem: str = "", is_moved: bool = False) -> None:
         """Nothing happens if it is the same as before, as when a series is sent twice."""
-        old = self.state.scan(scan_id)
-        if scan and old.extent and np.allclose(scan.ijk_to_ras, old.extent.ijk_to_ras, atol=1e-4):
-            if (voxels := self._voxels(old)) is None and scan.voxels.shape[::-1] == old.extent.size:
-                self.hold_voxels(old.id, scan.voxels)
+        with self._changing():
+            old = self.state.scan(scan_id)
+            if scan is None and old.extent is None and problem == old.problem:
                 return
-            if voxels is not None and np.array_equal(voxels, scan.voxels):
-                return
-            is_moved = False
-        change = ScanChanged(scan_id, FieldOfView.of(scan) if scan else None, problem, is_moved)
-        self._do_with_voxels(f"{old.id}-{old.revision + 1}", scan, change)
-        self._held_voxels.pop(old.voxels_key, None)
+            if scan and old.extent and np.allclose(scan.ijk_to_ras, old.extent.ijk_to_ras, atol=1e-4):
+                if (voxels := self._voxels(old)) is None and scan.voxels.shape[::-1] == old.extent.size:
+                    self.hold_voxels(old.id, scan.voxels)
+                    return
+                if voxels is not None and np.array_equal(voxels, scan.voxels):
+                    return
+                is_moved = False
+            change = ScanChanged(scan_id, FieldOfView.of(scan) if scan else None, problem, is_moved)
+            self._do_with_voxels(replace(old, revision=old.revision + 1).voxels_key, scan, change)
 
     def hold_voxels(self, scan_id: str, voxels: Array) -> None:
         """For a scan whose voxels the folder lacks, as when a case comes from a saved scene."""
-        self._held_voxels[self.state.scan(scan_id).voxels_key] = voxels
-        self.save()
+        with self._changing():
+            self._hold(self.state.scan(scan_id).voxels_key, voxels)
+            if not self.state.closed and ScanRestored(scan_id).is_needed(self.state):
+                self.do(ScanRestored(scan_id))
 
     def has_voxels(self, scan_id: str) -> bool:
         return self._voxels(self.state.scan(scan_id)) is not None
@@ -171,80 +165,145 @@ class Procedure:
     def volume(self, scan_id: str) -> Volume:
         scan = self.state.scan(scan_id)
         if scan.extent is None or (voxels := self._voxels(scan)) is None:
-            raise InputError(scan.problem or f"The images of {scan.name} were not saved. Load that scan again.")
+            raise InputError(scan.problem or scan.lack_of_voxels)
         return Volume(voxels, scan.extent.ijk_to_ras)
 
     @property
     def undoing(self) -> str:
         """What `undo` would take back, such as "the core", or nothing."""
-        numbers = self._undoable()
-        return self.journal[numbers[0]].actions[0].undoing if numbers else ""
+        return next((self.journal[number].actions[0].undoing for number in self._undoable()), "")
 
     def undo(self) -> None:
-        if not (numbers := self._undoable()):
-            raise InputError("There is nothing to undo.")
-        entry = Entry(self.clock(), (Undo(tuple(numbers)),))
-        try:
-            state = replayed([*self.journal, entry])
-        except InputError as error:
-            raise InputError(f"Cannot undo {self.undoing}: later steps rest on it.") from error
-        self._record(entry, state)
+        length = len(self.journal)
+        with self._changing():
+            if len(self.journal) != length:
+                raise InputError("Another program has just added to this case. Look at it again before you undo.")
+            if not (numbers := tuple(self._undoable())):
+                raise InputError("There is nothing to undo.")
+            entry = Entry(self.clock(), (Undo(numbers),))
+            try:
+                state = replayed([*self.journal, entry])
+            except InputError as error:
+                raise InputError(f"Cannot undo {self.undoing}: later steps rest on it.") from error
+            self._record(entry, state)
 
     def save(self) -> None:
-        """The journal goes first, so that on a full disk the record is kept even where a scan cannot be."""
-        if self._folder is None:
-            return
-        problems: list[Exception] = []
-        entries = self.journal[self._saved_entries or 0 :]
-        try:
-            if entries:
-                header = header_line(self.id) if self._saved_entries is None else ""
-                is_record = not all(isinstance(action, MoveTarget) for entry in entries for action in entry.actions)
-                self._folder.append(header + "".join(map(entry_line, entries)), is_record)
-                self._saved_entries = len(self.journal)
-        except (OSError, InputError) as error:
-            problems.append(error)
-        for key, voxels in list(self._held_voxels.items()):
-            try:
-                self._folder.write_voxels(key, voxels)
-                del self._held_voxels[key]
-            except OSError as error:
-                problems.append(error)
-                break
-        self.unsaved = next((_cause(error) for error in problems), "")
+        """Try again to write what is not on disk."""
+        with self._changing():
+            self.unsaved = self._storage.save(self.journal)
 
-    def _undoable(self) -> list[int]:
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """One program at a time changes a folder, starting from all that is in it. Observers are told afterwards."""
+        if self._is_changing:
+            yield
+            return
+        self._is_changing, length = True, len(self.journal)
+        try:
+            with ExitStack() as locks:
+                if folder := self._storage.folder:
+                    locks.enter_context(folder.locked())
+                    self._catch_up(folder)
+                try:
+                    yield
+                finally:
+                    self._tidy()
+        finally:
+            self._is_changing = False
+            if len(self.journal) != length:
+                self._tell_observers()
+
+    def _catch_up(self, folder: CaseFolder) -> None:
+        """Two records that cannot be joined are both kept: this one goes on in a folder of its own."""
+        try:
+            if entries := self._storage.entries_of_others(folder, self.journal):
+                self.state = replayed([*self.journal, *entries])
+                self.journal += entries
+        except InputError as error:
+            self._move_to(self._storage.spare_path(folder))
+            self.notice = f"{error} This record goes on in {self.path}."
+            self.unsaved = self._storage.save(self.journal)
+        except OSError as error:
+            self.unsaved = explain(error)[0]
+
+    def _move_to(self, path: Path) -> None:
+        self._storage.move_to(path, [scan.voxels_key for scan in self.state.scans])
+        self._tidied_scans = None
+
+    def _tidy(self) -> None:
+        keys, storage = {scan.voxels_key for scan in self.state.scans}, self._storage
+        storage.held = {key: voxels for key, voxels in storage.held.items() if key in keys}
+        if storage.folder and not self.unsaved and self._tidied_scans is not self.state.scans:
+            storage.folder.tidy(keys)
+            self._tidied_scans = self.state.scans
+
+    def _undoable(self) -> Iterator[int]:
         """The latest entry that can be undone. A drag is many moves, which count as one."""
-        undone = undone_entries(self.journal)
-        live = [(n, e) for n, e in enumerate(self.journal) if n not in undone and e.actions[0].undoing][::-1]
-        if not live or (self.state.closed and not live[0][1].actions[0].follows_closing):
-            return []
-        numbers = [live[0][0]]
-        for (_, later), (number, entry) in pairwise(live):
-            moves = [each.target_id for each in (later.actions[0], entry.actions[0]) if isinstance(each, MoveTarget)]
-            if len(moves) < 2 or moves[0] != moves[1] or seconds_between(entry.time, later.time) > ONE_DRAG_SECONDS:
-                break
-            numbers.append(number)
-        return numbers
+        undone: set[int] = set()
+        later: Entry | None = None
+        for number in reversed(range(len(self.journal))):
+            entry = self.journal[number]
+            undone |= undone_entries([entry])
+            if number in undone or not entry.actions[0].undoing:
+                continue
+            if (self.state.closed and not entry.actions[0].follows_closing) or (later and not _is_drag(entry, later)):
+                return
+            later = entry
+            yield number
 
     def _voxels(self, scan: Scan) -> Array | None:
-        if (held := self._held_voxels.get(scan.voxels_key)) is not None:
-            return held
-        return self._folder.voxels(scan.voxels_key) if self._folder else None
+        return self._storage.voxels(scan.voxels_key)
+
+    def _hold(self, key: str, voxels: Array) -> None:
+        self._storage.held[key] = voxels
+        self.save()
+        if key in self._storage.held:
+            self._storage.held[key] = np.array(voxels)  # The scene may change its own in place.
 
     def _do_with_voxels(self, key: str, scan: Volume | None, action: Action) -> None:
         """The voxels go to disk first, so that a crash leaves no scan in the journal without them."""
-        if scan:
-            self._held_voxels[key] = scan.voxels
-            self.save()
+        if scan and not self.state.closed:
+            self._hold(key, scan.voxels)
         self.do(action)
 
     def _record(self, entry: Entry, state: State) -> None:
+        entry_line(entry)  # What cannot be stored fails here, before it could spoil every later save.
+        if edited := entry.lasting_edits:
+            for number in reversed(range(len(self.journal))):
+                if edited & self.journal[number].lasting_edits:
+                    self.journal[number] = self.journal[number].without_outlines(edited)
+                    break
         self.journal.append(entry)
         self.save()
         self.state = state
-        self._tell_observers()
 
     def _tell_observers(self) -> None:
         for observer in list(self.observers):
             observer()
+
+
+def _is_drag(entry: Entry, later: Entry) -> bool:
+    first, second = entry.actions[0], later.actions[0]
+    is_same_target = (
+        isinstance(first, MoveTarget) and isinstance(second, MoveTarget) and first.target_id == second.target_id
+    )
+    return is_same_target and seconds_between(entry.time, later.time) <= ONE_DRAG_SECONDS
+
+
+def _scan_of(series: Series, scan: Volume | None, problem: str) -> Scan:
+    return Scan(
+        new_id(),
+        ": ".join(filter(None, [series.number, series.description])) or "Scan",
+        ScanRole.OTHER,
+        FieldOfView.of(scan) if scan else None,
+        problem,
+        hinted_scan_role(series),
+        number=series.number,
+        key=series.key,
+        acquired=series.acquired or series.study_date,
+        frame_of_reference=series.frame_of_reference_uid,
+    )
+
+
+def _voxel_count(scan: Scan) -> int:
+    return math.prod(scan.extent.size) if scan.extent else 0

@@ -14,7 +14,7 @@ from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import case_of, doubt_on_aims, guide_of, outside_its_scan, today, today_scan
+from needlekit.procedure.view import case_of, doubt_on_aims, guide_of, outside_its_scan, pose_of, today, today_scan
 from needlekit.reuse import is_same
 
 TARGETS_AT_ONCE = 4
@@ -32,8 +32,11 @@ class Request:
 
 
 def selected_target(state: State) -> Target | None:
+    """None also if the user's choice is not placed on today's scan: no other target stands in for it."""
     view = today(state)
-    return view.target(state.selected) or next(iter(view.targets), None)
+    if any(each.id == state.selected and each.is_active for each in state.targets):
+        return view.target(state.selected)
+    return next(iter(view.targets), None)
 
 
 def needle_in_place(state: State) -> Insertion | None:
@@ -97,6 +100,10 @@ class Rankings:
             return Advice(withheld)
         if not ((guide_ := guide_of(state)) and guide_.offers(row.line)):
             return Advice("the template has moved since this needle was accepted")
+        if not ((pose := pose_of(state)) and pose.is_checked):
+            return Advice("the frame's registration is not checked")
+        if state.closed:
+            return Advice("the case is closed")
         guidance = self._guidance(row.target_id)
         return guidance.advice if guidance else None
 

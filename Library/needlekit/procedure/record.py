@@ -49,8 +49,9 @@ class Insertion:
 
     @property
     def target_ahead_mm(self) -> float | None:
-        is_known = self.target_ras is not None and not self.needle.tip_outside
-        return miss_mm(self.needle.path_ras, self.target_ras)[1] if is_known else None  # type: ignore[arg-type]
+        if self.target_ras is None or self.needle.tip_outside:
+            return None
+        return miss_mm(self.needle.path_ras, self.target_ras)[1]
 
     def notch_ras(self, overshoot_mm: float) -> Array | None:
         """Its near and far ends once fired. None if the tip or the gun is not known."""

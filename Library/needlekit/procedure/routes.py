@@ -40,6 +40,13 @@ def _matrix(link: Link, is_forward: bool) -> Array:
     return matrix if is_forward else np.linalg.inv(matrix)
 
 
+def rigid_motion(route: Route) -> Array:
+    motion = np.eye(4)
+    for link, is_forward in route:
+        motion = _matrix(link, is_forward) @ motion
+    return motion
+
+
 def carry_points(route: Route, points_ras: Array) -> Array:
     for link, is_forward in route:
         if isinstance(link.motion, Warp):

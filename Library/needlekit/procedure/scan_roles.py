@@ -20,7 +20,8 @@ def guess_roles(before: State, state: State) -> list[Action]:
     frames = [scan for scan in in_use if roles[scan.id] is FRAME]
     today = next(reversed(frames or in_use), None)
     planning: Scan | None = None
-    earlier: list[Scan] = []
+    earlier = [scan for scan in state.scans if roles[scan.id] is EARLIER and _is_free(state, scan)]
+    roles |= {scan.id: OTHER for scan in earlier}
     for scan in in_use:
         is_free = _is_free(state, scan) and roles[scan.id] is not FRAME
         if is_free and today and scan.is_elsewhere_than(today) and _is_before(state, scan, today):
@@ -41,10 +42,11 @@ def guess_roles(before: State, state: State) -> list[Action]:
             ):
                 roles[planning.id] = OTHER
             planning = scan
-    if earlier:
-        # Of an earlier study's series, one is registered. What is drawn on the others goes with it.
-        for scan in earlier:
-            study = [each for each in earlier if each is scan or each.shares_frame_with(scan)]
+    # Of an earlier study's series, one is registered. What is drawn on the others goes with it.
+    chosen = [scan for scan in state.scans_for(EARLIER) if not scan.role_is_guessed]
+    for scan in earlier:
+        study = [each for each in earlier if each is scan or each.shares_frame_with(scan)]
+        if not any(scan.shares_frame_with(each) for each in chosen):
             roles[max(study, key=lambda each: _likeness_to_planning(state, each)).id] = EARLIER
     return [SetRole(scan.id, roles[scan.id] or OTHER, True) for scan in state.scans if roles[scan.id] is not scan.role]
 
@@ -72,7 +74,11 @@ def _is_drawn_on(state: State, scan: Scan) -> bool:
 def _plain_role(state: State, scan: Scan) -> ScanRole | None:
     if not _is_free(state, scan):
         return scan.role
-    return FRAME if isinstance(state.fits.get(scan.id), Pose) else scan.hint.role
+    if isinstance(state.fits.get(scan.id), Pose):
+        return FRAME
+    # A protocol may call today's scan "diagnostic".
+    frame = state.latest(FRAME)
+    return None if scan.hint.role is EARLIER and frame and scan.shares_frame_with(frame) else scan.hint.role
 
 
 def _role_by_place(state: State, scan: Scan, planning: Scan | None, frames: list[Scan], is_new: bool) -> ScanRole:
@@ -95,7 +101,7 @@ def _likeness_to_planning(state: State, scan: Scan) -> tuple[bool, ...]:
     edges_mm = scan.extent.ijk_to_ras[:3, :3].T
     is_axial = np.argmax(np.abs(edges_mm[np.argmax(np.linalg.norm(edges_mm, axis=1))])) == 2
     return (
-        scan.role is EARLIER,
+        any(link.is_approved and link.source == scan.id for link in state.links),
         bool(re.search("t2", scan.name.lower())) and bool(is_axial),
         _is_drawn_on(state, scan),
         bool(is_axial),

@@ -61,6 +61,18 @@ class Scan:
     def voxels_key(self) -> str:
         return f"{self.id}-{self.revision}"
 
+    @property
+    def lack_of_voxels(self) -> str:
+        return f"The images of {self.name} were not saved. Load that scan again."
+
+    def was_acquired_after(self, other: "Scan") -> bool:
+        """Whether the tags show it. Where one has only a date, or the times are equal, a study's numbers tell."""
+        digits = min(len(self.acquired), len(other.acquired))
+        if self.acquired[:digits] != other.acquired[:digits]:
+            return self.acquired[:digits] > other.acquired[:digits]
+        is_numbered = self.number.isdecimal() and other.number.isdecimal() and self.shares_frame_with(other)
+        return is_numbered and int(self.number) > int(other.number)
+
     def shares_frame_with(self, other: "Scan") -> bool:
         """Whether the tags show that positions in the two can be compared."""
         return (
@@ -92,6 +104,8 @@ class Refusal:
     name: str
     key: str
     is_dismissed: bool = False
+    is_late: bool = False
+    """It may be this patient's, but came when his case was closed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,6 +232,8 @@ class Mark:
     """Why the search failed."""
     other_path_ras: Array | None = None
     """The same needle with its other plausible tip."""
+    is_provisional: bool = False
+    """The search was unsure, and had no plan to go by. It is repeated once there is one."""
 
 
 @dataclass(frozen=True)
@@ -286,6 +302,13 @@ class State:
 
     def core(self, core_id: str) -> Core:
         return _find(self.cores, core_id, "core")
+
+    def scans_before(self, scan_id: str, *roles: ScanRole) -> list[Scan]:
+        return [scan for scan in self.scans[: self.scans.index(self.scan(scan_id))] if scan.role in roles]
+
+    def check_drawn_on(self, scan_id: str) -> None:
+        if scan_id != NO_SCAN:
+            self.scan(scan_id)
 
     def scans_for(self, *roles: ScanRole) -> list[Scan]:
         return [scan for scan in self.scans if scan.role in roles]

@@ -1,13 +1,15 @@
 """The case as it lies in one scan, and what the engines need to aim in it."""
 
-from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from needlekit.anatomy.gland import Gland
 from needlekit.anatomy.roles import Role
 from needlekit.anatomy.sectors import Location, locate
-from needlekit.anatomy.segments import Anatomy
+from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
@@ -21,10 +23,12 @@ from needlekit.procedure.routes import Route, carry_anatomy, carry_target, find_
 from needlekit.procedure.scan_roles import is_same_session
 from needlekit.procedure.state import NO_SCAN, AimSettings, DrawnTarget, Pose, Scan, Segmentation, State
 from needlekit.procedure.targets import Target
-from needlekit.procedure.template import PlacedTemplate, Template
+from needlekit.procedure.template import GLAND_DEPTH_MM, PlacedTemplate, Template
 from needlekit.reuse import reusing
 
 UNKNOWN_GUN = Gun()
+MOVED_FRAME_MM = 3.0
+"""Where two scans of the frame put a hole's line this far apart at the gland, the patient may have moved too."""
 
 
 class View:
@@ -64,7 +68,8 @@ class View:
         names, placed = target_names(self.state), []
         for drawn in (each for each in self.state.targets if each.is_active):
             if (route := self.route_from(drawn.scan_id)) is not None:
-                placed.append(_named(carry_target(route, drawn.target), names[drawn.id]))
+                with suppress(InputError):  # A warp may be too distorted to carry it.
+                    placed.append(_named(carry_target(route, drawn.target), names[drawn.id]))
         return placed
 
     def target(self, target_id: str) -> Target | None:
@@ -72,8 +77,9 @@ class View:
 
     @property
     def unplaced(self) -> list[DrawnTarget | Segmentation]:
-        used = [*(e for e in self.state.segmentations if e.is_used), *(e for e in self.state.targets if e.is_active)]
-        return [each for each in used if self.route_from(each.scan_id) is None]  # type: ignore[attr-defined, misc]
+        outlines = [e for e in self.state.segmentations if e.is_used and self.route_from(e.scan_id) is None]
+        placed = {each.id for each in self.targets}
+        return [*outlines, *(each for each in self.state.targets if each.is_active and each.id not in placed)]
 
 
 @reusing(8)
@@ -93,8 +99,7 @@ def today(state: State) -> View:
 
 def planning_before(state: State, scan_id: str) -> str:
     """The scan from which the gland's motion to this one is measured."""
-    before = state.scans[: state.scans.index(state.scan(scan_id))]
-    return next((scan.id for scan in reversed(before) if scan.role is ScanRole.PLANNING), NO_SCAN)
+    return next((scan.id for scan in reversed(state.scans_before(scan_id, ScanRole.PLANNING))), NO_SCAN)
 
 
 def last_known(state: State, scan_id: str) -> View:
@@ -115,22 +120,23 @@ def is_at_desk(state: State) -> bool:
 
 
 def home_of(state: State, scan_id: str) -> str:
-    """What is drawn on another series of a study, such as the ADC, belongs to that study's main scan."""
+    """What is drawn on another series of a study, such as the ADC, belongs to the main scan before it."""
     if scan_id == NO_SCAN or (scan := state.scan(scan_id)).role not in (ScanRole.OTHER, ScanRole.FRAME):
         return scan_id
     mains = state.scans_for(ScanRole.EARLIER, ScanRole.PLANNING)
-    before = [main for main in mains if state.scans.index(main) < state.scans.index(scan)]
+    before = state.scans_before(scan_id, ScanRole.EARLIER, ScanRole.PLANNING, ScanRole.NEEDLE)
     return next((main.id for main in [*reversed(before), *mains] if main.shares_frame_with(scan)), scan_id)
 
 
 def target_names(state: State) -> dict[str, str]:
     """By ID, also of targets that are gone but have cores. Two of one name are told apart by a number."""
     recorded = {core.target_id for core in state.cores} | {each.target_id for each in state.insertions}
-    seen: Counter[str] = Counter()
-    names = {}
+    names: dict[str, str] = {}
     for drawn in (each for each in state.targets if each.is_active or each.id in recorded):
-        seen[name := drawn.target.name] += 1
-        names[drawn.id] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        name, count = drawn.target.name, 1
+        while name in names.values():
+            name = f"{drawn.target.name} ({(count := count + 1)})"
+        names[drawn.id] = name
     return names
 
 
@@ -146,29 +152,51 @@ def guide_of(state: State) -> Guide | None:
     return _guide(state.equipment.template, pose.frame_to_ras, pose.error95_mm) if pose else None
 
 
+def guide_in(state: State, scan_id: str) -> Guide | None:
+    """As it lay when that scan was taken, though the frame may have been scanned again since."""
+    frames = state.scans_before(scan_id, ScanRole.FRAME)
+    if state.given_pose or not frames or not isinstance(pose := state.fits.get(frames[-1].id), Pose):
+        return guide_of(state)
+    return _guide(state.equipment.template, pose.frame_to_ras, pose.error95_mm)
+
+
+def frame_moved_since(state: State, scan_id: str) -> bool:
+    then, now = guide_in(state, scan_id), guide_of(state)
+    if then is None or now is None or then is now:
+        return False
+    ends = [each.placed.exits_ras + GLAND_DEPTH_MM * each.placed.axes_ras[:, 2] for each in (then, now)]
+    return bool(np.linalg.norm(ends[0] - ends[1], axis=1).max() > MOVED_FRAME_MM)
+
+
 def unconfirmed_planning(state: State) -> Scan | None:
-    """The planning scan, if nothing shows that it is of this patient as he lies now."""
+    """The planning scan, if nothing shows that it is of this patient as he lies now.
+
+    Or else the latest scan of him, if the frame has moved since.
+    """
     planning, frame = state.latest(ScanRole.PLANNING), None if state.given_pose else state.latest(ScanRole.FRAME)
-    return planning if planning and not is_at_desk(state) and not is_same_session(planning, frame) else None
+    if planning and not is_at_desk(state) and not is_same_session(planning, frame):
+        return planning
+    scan = today_scan(state)
+    return scan if scan and not scan.is_confirmed and frame_moved_since(state, scan.id) else None
 
 
 def doubt_on_aims(state: State) -> str:
     """Why no hole may be given at all, or nothing."""
     scan, frame = today_scan(state), None if state.given_pose else state.latest(ScanRole.FRAME)
     if any(not each.is_dismissed for each in state.refusals):
-        return "a scan of another patient has arrived"
+        return "a scan has arrived that may be another patient's"
     if guide_of(state) is None:
         return "the template is not placed"
     if scan and frame and scan.is_elsewhere_than(frame):
         return f"{scan.name} was not scanned in the same position as the Z-frame"
     if planning := unconfirmed_planning(state):
-        return f"it is not confirmed that {planning.name} is today's scan of this patient"
+        return f"it is not confirmed that {planning.name} shows this patient as he lies now"
     return f"{scan.name} could not be read" if scan and scan.extent is None else ""
 
 
-def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None) -> Case:
+def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None, guide: Guide | None = None) -> Case:
     """By default with every needle that went through the guide as it lies now."""
-    state, guide = view.state, guide_of(view.state)
+    state, guide = view.state, guide or guide_of(view.state)
     if guide is None:
         raise InputError("The template is not placed.")
     if needles is None:
@@ -205,7 +233,7 @@ def _case(
     )
 
 
-@reusing(2)
+@reusing(8)
 def _guide(template: Template, frame_to_ras: Array, error95_mm: float) -> Guide:
     return TemplateGuide(PlacedTemplate(template, frame_to_ras, error95_mm))
 
@@ -251,7 +279,7 @@ def _anatomy(segmentations: tuple[Segmentation, ...], routes: tuple[Route | None
         for e in layers
         for n in e.names.values()
     }
-    layers = []
+    layers: list[LabelLayer] = []
     for _, drawn, route in own:
         if is_from_earlier_visit(route):
             # An organ that is outlined on this visit's scan is not brought from the earlier one too.

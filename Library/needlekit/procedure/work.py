@@ -11,13 +11,22 @@ from needlekit import codec
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.arrays import Array, Progress, no_progress, transform_points
 from needlekit.errors import InputError
+from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
 from needlekit.localization.results import Hint, Needle
-from needlekit.procedure.actions import Action, FrameFitted, LinkFound, NeedleSearched, OutliningTried, SetSegmentation
+from needlekit.procedure.actions import (
+    Action,
+    FrameFitted,
+    LinkFound,
+    NeedleSearched,
+    OutliningTried,
+    RemoveSegmentation,
+    SetSegmentation,
+)
 from needlekit.procedure.case_anatomy import named_segments
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import Link, Mark, Pose, Scan, Segment, Segmentation, State, new_id
-from needlekit.procedure.view import guide_of, home_of, is_at_desk, last_known, planning_before, view_of
+from needlekit.procedure.view import guide_in, home_of, is_at_desk, last_known, planning_before, view_of
 from needlekit.registration.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
 from needlekit.volume import Volume
 
@@ -29,7 +38,7 @@ WORTH_ASKING_MM = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Work:
-    key: Hashable
+    key: tuple[Hashable, ...]
     """It differs once the inputs do, and then the result is no longer wanted."""
     function: str
     arguments: Callable[[], dict[str, Any]]
@@ -82,12 +91,19 @@ def _fit(procedure: Procedure, scan: Scan) -> Work:
 def _needles(procedure: Procedure) -> Iterator[Work]:
     state = procedure.state
     for scan in reversed(state.scans_for(ScanRole.NEEDLE)):
-        if scan.id not in state.marks:
+        mark = state.marks.get(scan.id)
+        if mark is None or (mark.is_provisional and not state.insertion_in(scan.id) and _has_plan(state, scan)):
             yield _search(procedure, scan)
         yield from _gland_motion(procedure, scan)
 
 
+def _has_plan(state: State, scan: Scan) -> bool:
+    return bool(guide_in(state, scan.id) and last_known(state, scan.id).targets)
+
+
 def _search(procedure: Procedure, scan: Scan) -> Work:
+    has_plan = _has_plan(procedure.state, scan)
+
     def arguments() -> dict[str, Any]:
         state = procedure.state
         finder = Path(state.equipment.finder) if state.equipment.finder else None
@@ -95,10 +111,12 @@ def _search(procedure: Procedure, scan: Scan) -> Work:
 
     def done(needles: list[Needle]) -> list[Action]:
         marks = (Mark(each.path_ras, len(needles), each.sure, each.tip_outside) for each in needles)
-        return [NeedleSearched(scan.id, next(marks, Mark()))]
+        mark = next(marks, Mark())
+        is_clear = mark.found == 1 and mark.is_sure
+        return [NeedleSearched(scan.id, replace(mark, is_provisional=not (has_plan or is_clear)))]
 
     return Work(
-        ("needle", scan.voxels_key, procedure.state.equipment.finder),
+        ("needle", scan.voxels_key, procedure.state.equipment.finder, has_plan),
         "needlekit.procedure.work:find_needles",
         arguments,
         done,
@@ -109,7 +127,7 @@ def _search(procedure: Procedure, scan: Scan) -> Work:
 
 def _hint(state: State, scan: Scan) -> Hint | None:
     """Round the paths to all targets, as the needle may be for another than the one in hand."""
-    guide, targets = guide_of(state), last_known(state, scan.id).targets
+    guide, targets = guide_in(state, scan.id), last_known(state, scan.id).targets
     if guide is None or not targets:
         return None
     centres_ras = np.array([target.centre_ras for target in targets])
@@ -141,11 +159,12 @@ def _gland_motion(procedure: Procedure, scan: Scan) -> Iterator[Work]:
             raise InputError("There is no planning scan to compare it with.")
         if scan.is_elsewhere_than(state.scan(source)):
             raise InputError("It has another frame of reference than the planning scan.")
-        centres_ras = [target.centre_ras for target in planned.targets] or [state.scan(source).extent.centre_ras]  # type: ignore[union-attr]
+        planning = procedure.volume(source)
+        centres_ras = [target.centre_ras for target in planned.targets] or [FieldOfView.of(planning).centre_ras]
         region = GlandRegion(np.median(centres_ras, axis=0), USUAL_RADII_MM)
         region = GlandRegion.around(planned.gland.points_ras) if planned.gland else region
         return {
-            "planning": region.part_of(procedure.volume(source)),
+            "planning": region.part_of(planning),
             "scan": procedure.volume(scan.id),
             "region": region,
         }
@@ -180,8 +199,10 @@ def _planning(procedure: Procedure) -> Iterator[Work]:
     is_wanted = planning.id not in state.outlining and not is_at_desk(state) and not has_own_gland(state)
     if is_wanted or state.outlining.get(planning.id, "") is None:
         yield _outline(procedure, planning)
+    # What has reached an earlier planning scan goes on from there, with the gland.
+    reached = [view_of(state, scan.id) for scan in state.scans_for(ScanRole.PLANNING)]
     for earlier in state.scans_for(ScanRole.EARLIER):
-        if view_of(state, planning.id).route_from(earlier.id) is None and not state.link(earlier.id, planning.id):
+        if all(view.route_from(earlier.id) is None for view in reached) and not state.link(earlier.id, planning.id):
             yield _register(procedure, earlier, planning)
 
 
@@ -200,7 +221,12 @@ def _outline(procedure: Procedure, scan: Scan) -> Work:
         )
         layer = LabelLayer.of(outlines.labels, {each.label: each.role.value for each in outlines.segments})
         found = Segmentation(new_id(), "Automatic outlines", scan.id, segments, (layer,), is_estimate=True)
-        return [SetSegmentation(found), OutliningTried(scan.id, " ".join(outlines.warnings))]
+        outdated = (each for each in procedure.state.segmentations if each.is_estimate and each.scan_id == scan.id)
+        return [
+            *(RemoveSegmentation(each.id) for each in outdated),
+            SetSegmentation(found),
+            OutliningTried(scan.id, " ".join(outlines.warnings)),
+        ]
 
     return Work(
         ("outlines", scan.voxels_key),

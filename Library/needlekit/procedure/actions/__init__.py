@@ -32,6 +32,7 @@ from needlekit.procedure.actions.scans import (
     ScanArrived,
     ScanChanged,
     ScanRefused,
+    ScanRestored,
     SetLandmarks,
     SetRole,
 )
@@ -83,6 +84,7 @@ __all__ = [
     "ScanArrived",
     "ScanChanged",
     "ScanRefused",
+    "ScanRestored",
     "SearchAgain",
     "SelectTarget",
     "SetEquipment",

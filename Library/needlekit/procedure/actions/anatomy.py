@@ -18,6 +18,7 @@ class SetSegmentation(Action):
     segmentation: Segmentation
 
     def apply(self, state: State, time: str) -> State:
+        state.check_drawn_on(self.segmentation.scan_id)
         old = {s.id: s for each in state.segmentations if each.id == self.segmentation.id for s in each.segments}
         segments = tuple(
             replace(each, tissue=each.tissue or old[each.id].tissue, error_mm=old[each.id].error_mm)

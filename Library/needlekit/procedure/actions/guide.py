@@ -1,30 +1,37 @@
 """The frame, the template and the gun."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions.base import Action
-from needlekit.procedure.state import Equipment, Pose, State
+from needlekit.procedure.state import Pose, State
+from needlekit.procedure.template import Template
 from needlekit.registration.pose import check_rigid
+
+
+def _is_same_grid(first: Template, second: Template) -> bool:
+    return all(np.array_equal(getattr(first, each.name), getattr(second, each.name)) for each in fields(Template))
 
 
 @dataclass(frozen=True, eq=False)
 class SetEquipment(Action):
     """A dictionary of the `Equipment` fields that change."""
 
-    changes: dict[str, object]
+    changes: Mapping[str, Any]
 
     def apply(self, state: State, time: str) -> State:
-        old: Equipment = state.equipment
-        state = replace(state, equipment=replace(old, **self.changes))  # type: ignore[arg-type]
+        old = state.equipment
+        state = replace(state, equipment=replace(old, **self.changes))
         if not np.array_equal(state.equipment.frame.rods_mm, old.frame.rods_mm):
             state = replace(state, fits={})
-        if "template" in self.changes:
+        if not _is_same_grid(state.equipment.template, old.template):
             targets = tuple(replace(each, target=replace(each.target, hole=None)) for each in state.targets)
-            state = replace(state, targets=targets, aims={})
+            state = replace(state, targets=targets, aims={}, aims_before={})
         return state
 
 

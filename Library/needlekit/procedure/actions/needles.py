@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from needlekit.anatomy.sectors import Location
 from needlekit.errors import InputError, check_range
+from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions.base import Action
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import MAX_NEEDLES
@@ -28,7 +29,10 @@ class NeedleSearched(Action):
     mark: Mark
 
     def apply(self, state: State, time: str) -> State:
-        return replace(state, marks={state.scan(self.scan_id).id: self.mark, **state.marks})
+        old = state.marks.get(state.scan(self.scan_id).id)
+        if old and (not old.is_provisional or state.insertion_in(self.scan_id)):
+            return state
+        return replace(state, marks={**state.marks, self.scan_id: self.mark})
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +58,9 @@ class SearchAgain(Action):
 
 def _with_row(state: State, insertion: Insertion, time: str) -> State:
     """A scan has one row. A correction keeps its place, its time and its cores, which follow it to its target."""
-    old, drawn = state.insertion_in(state.scan(insertion.scan_id).id), state.target(insertion.target_id)
+    if (scan := state.scan(insertion.scan_id)).role is not ScanRole.NEEDLE:
+        raise InputError(f"{scan.name} is not a needle scan. Change its role first.")
+    old, drawn = state.insertion_in(scan.id), state.target(insertion.target_id)
     insertion = replace(insertion, id=old.id, time=old.time) if old else replace(insertion, time=time)
     order = [scan.id for scan in state.scans]
     insertions = tuple(sorted(having(state.insertions, insertion), key=lambda each: order.index(each.scan_id)))

@@ -8,6 +8,7 @@ from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions.base import Action
+from needlekit.procedure.routes import find_route
 from needlekit.procedure.state import Link, Refusal, Scan, State, having
 
 
@@ -20,13 +21,14 @@ class ScanArrived(Action):
         if self.patient.differs_from(state.patient):
             raise InputError(f"{self.scan.name} is of another patient.")
         # A series that was held up on its way goes before those that were acquired after it.
-        later = (i for i, scan in enumerate(state.scans) if self.scan.acquired and scan.acquired > self.scan.acquired)
+        later = (i for i, scan in enumerate(state.scans) if scan.was_acquired_after(self.scan))
         place = next(later, len(state.scans))
         return replace(
             state,
             patient=state.patient.completed_by(self.patient),
             patient_is_tagged=state.patient_is_tagged or self.patient.is_known,
             scans=(*state.scans[:place], self.scan, *state.scans[place:]),
+            refusals=tuple(each for each in state.refusals if not each.key or each.key != self.scan.key),
             aims_before={**state.aims_before, self.scan.id: state.aims},
         )
 
@@ -51,7 +53,34 @@ class ScanChanged(Action):
         ]
         marks = {key: e for key, e in state.marks.items() if key != scan.id or (e.is_by_hand and not self.is_moved)}
         fits = {key: fit for key, fit in state.fits.items() if key != scan.id}
-        return replace(state, scans=having(state.scans, scan), links=tuple(links), marks=marks, fits=fits)
+        outlines = tuple(each for each in state.segmentations if not (each.is_estimate and each.scan_id == scan.id))
+        if len(outlines) < len(state.segmentations):
+            state = replace(state, segmentations=outlines)
+        outlining = {key: remark for key, remark in state.outlining.items() if key != scan.id or remark is None}
+        scans = having(state.scans, scan)
+        return replace(state, scans=scans, links=tuple(links), marks=marks, fits=fits, outlining=outlining)
+
+
+@dataclass(frozen=True, eq=False)
+class ScanRestored(Action):
+    """Its voxels were missing, and have come again. What failed for lack of them is tried again."""
+
+    scan_id: str
+
+    def is_needed(self, state: State) -> bool:
+        problems = [*state.fits.values(), *state.outlining.values()]
+        problems += [*(mark.problem for mark in state.marks.values()), *(link.sentence for link in state.links)]
+        return state.scan(self.scan_id).lack_of_voxels in problems
+
+    def apply(self, state: State, time: str) -> State:
+        lack = state.scan(self.scan_id).lack_of_voxels
+        return replace(
+            state,
+            fits={key: fit for key, fit in state.fits.items() if fit != lack},
+            outlining={key: remark for key, remark in state.outlining.items() if remark != lack},
+            marks={key: mark for key, mark in state.marks.items() if mark.problem != lack},
+            links=tuple(link for link in state.links if link.sentence != lack),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +118,25 @@ class SetRole(Action):
             scans = tuple(replace(each, is_confirmed=False) for each in state.scans)
             state = replace(state, scans=scans, given_pose=None)
         links = tuple(each for each in state.links if each.is_approved or old.id not in (each.source, each.destination))
-        return replace(state, scans=having(state.scans, scan), links=links)
+        return _planning_first(replace(state, scans=having(state.scans, scan), links=links), scan)
+
+
+def _planning_first(state: State, scan: Scan) -> State:
+    """Files with no times come in any order, and the first planning scan was taken before any needle's."""
+    if scan.role is not ScanRole.PLANNING or state.scans_before(scan.id, ScanRole.PLANNING):
+        return state
+    needle_scans = state.scans_before(scan.id, ScanRole.NEEDLE)
+    if not needle_scans or any(scan.was_acquired_after(each) or state.insertion_in(each.id) for each in needle_scans):
+        return state
+    others, place = [each for each in state.scans if each is not scan], state.scans.index(needle_scans[0])
+    return replace(state, scans=(*others[:place], scan, *others[place:]))
+
+
+def _with_link(state: State, link: Link) -> State:
+    """Two scans have one route, so an approved link takes the place of the last step of any other."""
+    if link.is_approved and (route := find_route(state.links, link.source, link.destination)):
+        state = replace(state, links=tuple(each for each in state.links if each is not route[-1][0]))
+    return state.with_link(link)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +154,7 @@ class LinkFound(Action):
 
     def apply(self, state: State, time: str) -> State:
         earlier = state.link(self.link.source, self.link.destination)
-        return state if earlier and earlier.is_approved else state.with_link(replace(self.link, time=time))
+        return state if earlier and earlier.is_approved else _with_link(state, replace(self.link, time=time))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +167,7 @@ class ApproveLink(Action):
         link = state.link(self.source, self.destination)
         if link is None or link.motion is None:
             raise InputError("There is no registration to approve.")
-        return state.with_link(replace(link, is_approved=True, time=time))
+        return _with_link(state, replace(link, is_approved=True, time=time))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +178,7 @@ class LinkByHand(Action):
     undoing = "the placing of the target"
 
     def apply(self, state: State, time: str) -> State:
-        return state.with_link(replace(self.link, is_approved=True, time=time))
+        return _with_link(state, replace(self.link, is_approved=True, time=time))
 
 
 @dataclass(frozen=True, eq=False)

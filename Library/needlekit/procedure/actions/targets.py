@@ -21,6 +21,7 @@ class AddTarget(Action):
     drawn: DrawnTarget
 
     def apply(self, state: State, time: str) -> State:
+        state.check_drawn_on(self.drawn.scan_id)
         check_range("The number of targets", sum(each.is_active for each in state.targets) + 1, 0, MAX_TARGETS)
         return _with(state, self.drawn)
 
@@ -34,6 +35,7 @@ class MoveTarget(Action):
 
     def apply(self, state: State, time: str) -> State:
         old = state.target(self.target_id)
+        state.check_drawn_on(self.scan_id)
         if old.target.shape:
             raise InputError(f"{old.target.name} is a segment. Edit the segment to change it.")
         return _with(state, replace(old, scan_id=self.scan_id, target=replace(old.target, centre_ras=self.centre_ras)))
@@ -81,7 +83,8 @@ class SelectTarget(Action):
     follows_closing = True
 
     def apply(self, state: State, time: str) -> State:
-        return replace(state, selected=state.target(self.target_id).id)
+        # The planning of a systematic core can be undone after it was selected.
+        return replace(state, selected=self.target_id) if any(e.id == self.target_id for e in state.targets) else state
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +129,7 @@ class SetSystematicCores(Action):
         used = {core.target_id for core in state.cores} | {each.target_id for each in state.insertions}
         kept = tuple(each for each in state.targets if not each.target.is_systematic or each.id in used)
         taken = {each.target.name for each in kept if each.target.is_systematic}
+        state = state if any(each.id == state.selected for each in kept) else replace(state, selected="")
         state = _with(replace(state, targets=kept), *(each for each in self.planned if each.target.name not in taken))
         check_range("The number of targets", sum(each.is_active for each in state.targets), 0, MAX_TARGETS)
         return state

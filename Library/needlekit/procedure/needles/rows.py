@@ -1,0 +1,88 @@
+"""A needle's row in the record, computed from one state."""
+
+from dataclasses import replace
+
+from needlekit.anatomy.sectors import Location
+from needlekit.errors import InputError
+from needlekit.procedure.actions import AcceptNeedle
+from needlekit.procedure.advice import Advice, advise, tip_leaves
+from needlekit.procedure.case import SeenNeedle
+from needlekit.procedure.guides import GuideLine
+from needlekit.procedure.needles.placement import (
+    Placement,
+    followed_aim,
+    path_and_guide,
+    previous_row,
+    propose,
+)
+from needlekit.procedure.record import Insertion
+from needlekit.procedure.state import State, new_id
+from needlekit.procedure.view import (
+    View,
+    case_of,
+    doubt_on_aims,
+    frame_moved_since,
+    guide_in,
+    view_of,
+)
+
+
+def withheld_from(state: State, scan_id: str, target_id: str) -> str:
+    """Why the case, as against the needle or the gun, allows no advice on firing."""
+    if doubt := doubt_on_aims(state):
+        return doubt
+    if frame_moved_since(state, scan_id):
+        return "the template has moved since this scan"
+    if not state.target(target_id).is_active:
+        return "its target has been removed"
+    return "" if view_of(state, scan_id).target(target_id) else "the target's place in this scan is not confirmed"
+
+
+def computed_row(state: State, scan_id: str, needle: SeenNeedle, line: GuideLine, placement: Placement) -> Insertion:
+    view, planned = view_of(state, scan_id), followed_aim(state, scan_id, placement)
+    target, guide = view.target(placement.target_id), guide_in(state, scan_id)
+    case = case_of(view, (needle,), guide)
+    withheld = withheld_from(state, scan_id, placement.target_id)
+    advice = Advice(withheld) if withheld or target is None else advise(case, needle, target)
+    planned_tip_ras = None
+    if planned and target and guide and planned.hole in guide.labels:
+        plan = guide.line(planned.hole)
+        planned_tip_ras = target.centre_ras - (plan.depth_mm(target.centre_ras) - planned.depth_mm) * plan.direction_ras
+    return Insertion(
+        new_id(),
+        scan_id,
+        needle,
+        line,
+        placement.target_id,
+        target.centre_ras if target else None,
+        state.equipment.gun,
+        planned,
+        planned_tip_ras,
+        None if target and target.is_systematic else advice.chance,
+        advice.risks,
+        advice.withheld,
+    )
+
+
+def notch_location(view: View, row: Insertion) -> Location | None:
+    notch_ras = row.notch_ras(view.state.aiming.accuracy.artefact_overshoot_mm)
+    return None if notch_ras is None else view.location(notch_ras.mean(axis=0))
+
+
+def accept(state: State, scan_id: str, placement: Placement | None = None) -> AcceptNeedle:
+    (path_ras, guide), placement = path_and_guide(state, scan_id), placement or propose(state, scan_id)
+    mark, extent, last = state.marks[scan_id], state.scan(scan_id).extent, previous_row(state, scan_id)
+    line = guide.line(placement.hole)
+    needle = SeenNeedle(line.label, placement.bevel_deg, path_ras)
+    if placement.stylet_out and not (state.equipment.gun and state.equipment.gun.kind == "semi-automatic"):
+        raise InputError("Only a semi-automatic gun is scanned with its stylet out.")
+    needle = replace(
+        needle,
+        voxel_ras=extent.ijk_to_ras[:3, :3] if extent else needle.voxel_ras,
+        tip_outside=mark.tip_outside or (extent is not None and tip_leaves(extent, path_ras)),
+        one_of_several=mark.found > 1,
+        same_insertion=placement.same_insertion and last is not None and last.line.is_same(line),
+        stylet_out=placement.stylet_out,
+    )
+    row = computed_row(state, scan_id, needle, line, placement)
+    return AcceptNeedle(row, notch_location(view_of(state, scan_id), row))

@@ -1,0 +1,56 @@
+"""Taking cores, with a needle's scan or without."""
+
+from needlekit.errors import InputError
+from needlekit.intake.roles import ScanRole
+from needlekit.procedure.actions import SelectTarget, TakeCore
+from needlekit.procedure.needles.marks import Stage, stage_of
+from needlekit.procedure.needles.placement import placement_of
+from needlekit.procedure.needles.rows import computed_row, notch_location
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.record import Core
+from needlekit.procedure.state import new_id
+from needlekit.procedure.view import (
+    guide_in,
+    target_names,
+    view_of,
+)
+
+
+def _jar(procedure: Procedure, target_id: str) -> str:
+    """A number is never used twice, even after its core was struck: its jar may have been labelled."""
+    number = sum(isinstance(action, TakeCore) for entry in procedure.journal for action in entry.actions) + 1
+    return f"{number} {target_names(procedure.state)[target_id]}"
+
+
+def core_from_needle(procedure: Procedure, scan_id: str) -> TakeCore:
+    procedure.refresh()
+    state, guide = procedure.state, guide_in(procedure.state, scan_id)
+    if (row := state.insertion_in(scan_id)) is None or stage_of(state, scan_id) is Stage.PENDING:
+        raise InputError("Accept the needle first.")
+    view, renewed = view_of(state, scan_id), None
+    if not state.cores_of(row) and guide and guide.offers(row.line) and view.target(row.target_id):
+        renewed = computed_row(state, scan_id, row.needle, row.line, placement_of(row))
+    core = Core(new_id(), row.target_id, row.id, _jar(procedure, row.target_id), notch_location(view, renewed or row))
+    return TakeCore(core, renewed)
+
+
+def record_core(procedure: Procedure, core: TakeCore) -> None:
+    """The next target that has no core is then the one in hand."""
+    state = procedure.state
+    ids = [each.id for each in state.targets if each.is_active]
+    first = ids.index(core.core.target_id) + 1 if core.core.target_id in ids else 0
+    waiting = [
+        each for each in [*ids[first:], *ids[:first]] if each != core.core.target_id and not state.cores_from(each)
+    ]
+    procedure.do(core, *map(SelectTarget, waiting[:1]))
+
+
+def core_without_scan(procedure: Procedure, target_id: str) -> TakeCore:
+    procedure.refresh()
+    state, drawn = procedure.state, procedure.state.target(target_id)
+    if not drawn.is_active:
+        raise InputError(f"{drawn.target.name} is no longer a target.")
+    planning = state.latest(ScanRole.PLANNING)
+    view = view_of(state, planning.id if planning else drawn.scan_id)
+    location = view.location(target.centre_ras) if (target := view.target(target_id)) else None
+    return TakeCore(Core(new_id(), target_id, "", _jar(procedure, target_id), location))
