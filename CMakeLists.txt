@@ -26,6 +26,7 @@ endfunction()
 
 add_subdirectory(Library)
 add_subdirectory(NeedlePlanning)
+add_subdirectory(NeedleGuidance)
 add_subdirectory(NeedleLocalization)
 add_subdirectory(ProbingAnalysis)
 

@@ -23,6 +23,11 @@ class FieldOfView:
     def centre_ras(self) -> Array:
         return transform_points(self.ijk_to_ras, (np.array(self.size) - 1) / 2)
 
+    def nearest_slice_ras(self, point_ras: ArrayLike) -> Array:
+        """The nearest voxel of the box's middle half, so that a view there shows the scan."""
+        ijk, size = transform_points(np.linalg.inv(self.ijk_to_ras), point_ras), np.array(self.size) - 1
+        return transform_points(self.ijk_to_ras, np.clip(ijk, size / 4, 3 * size / 4).round())
+
     def moved(self, motion: Array) -> "FieldOfView":
         return FieldOfView(motion @ self.ijk_to_ras, self.size)
 

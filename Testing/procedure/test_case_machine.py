@@ -15,11 +15,12 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from needlekit.case_folders import JOURNAL
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun
 from needlekit.procedure import actions, needles, steps
-from needlekit.procedure.case_folder import JOURNAL, CaseFolder
+from needlekit.procedure.case_folder import CaseFolder
 from needlekit.procedure.journal import parse_journal
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings

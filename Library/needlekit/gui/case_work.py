@@ -38,6 +38,11 @@ class CaseWork:
     def is_busy(self) -> bool:
         return bool(self._running) or self._soon.isActive() or self._is_starting
 
+    @property
+    def is_matching(self) -> bool:
+        """Whether a needle or the gland is still being looked for."""
+        return any(not work.is_long for work in pending_work(self._session.procedure))
+
     def stop(self) -> None:
         self._soon.stop()
         for lane in list(self._running):

@@ -3,17 +3,11 @@
 from pathlib import Path
 
 from slicer.i18n import tr as _
-from slicer.parameterNodeWrapper import parameterNodeWrapper
 
 from needlekit import readiness
 from needlekit.gui import packages
-from needlekit.gui.panel import Panel
+from needlekit.gui.panel import NoParameters, Panel
 from needlekit.gui.widgets import choose_folder, scroll_to, set_text
-
-
-@parameterNodeWrapper
-class NoParameters:
-    """The state of one computer does not belong in a scene, which may be opened on another."""
 
 
 class ComputerPanel(Panel):

@@ -148,6 +148,17 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def enter(self) -> None:
         self._tab_shown()
 
+    def exit(self) -> None:
+        self._nodes_changed()
+
+    def lead_to(self, index: int) -> None:
+        """Bring a tab to the front unasked. It takes no click for a moment, which may be meant for the last one."""
+        if index != self.tabs.currentIndex:
+            page = self.tabs.widget(index)
+            page.enabled = False
+            qt.QTimer.singleShot(qt.QApplication.doubleClickInterval(), lambda: page and page.setEnabled(True))
+            self.tabs.currentIndex = index
+
     def show(self, key: str) -> Any:
         """Bring a panel to the front, and return it."""
         slicer.util.selectModule(self.moduleName)

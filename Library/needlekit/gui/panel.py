@@ -10,6 +10,7 @@ import qt
 import slicer
 import vtk
 from slicer.i18n import tr as _
+from slicer.parameterNodeWrapper import parameterNodeWrapper
 from slicer.util import VTKObservationMixin
 
 from needlekit import jobs
@@ -22,6 +23,11 @@ from needlekit.scene.changes import change_events, stamp
 from needlekit.scene.outputs import Outputs, parameter_node
 
 VERSION_ATTRIBUTE = "NeedleKit.FormatVersion"
+
+
+@parameterNodeWrapper
+class NoParameters:
+    """For a panel that keeps nothing of its own in the scene."""
 
 
 class Panel(VTKObservationMixin):

@@ -15,8 +15,8 @@ from unittest.mock import patch
 import qt
 import slicer
 
+from needlekit.case_folders import CASES_VARIABLE
 from needlekit.gui.worker import worker_for
-from needlekit.procedure.case_folder import CASES_VARIABLE
 from needlekit.procedure.catalog import SITE_FOLDER_VARIABLE
 
 CONTROLS = ("QAbstractButton", "QComboBox", "QAbstractSpinBox", "QLineEdit", "QTableView", "qMRMLNodeComboBox")

@@ -13,12 +13,12 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.util import VTKObservationMixin
 
+from needlekit.case_folders import new_case_path, note_open_case
 from needlekit.errors import InputError, explain
 from needlekit.gui.case_inbox import Inbox
 from needlekit.gui.case_work import CaseWork
 from needlekit.gui.widgets import drawn_afterwards
 from needlekit.procedure.actions import Action, WatchFolder
-from needlekit.procedure.case_folder import new_case_path, note_open_case
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.state import State, Watch

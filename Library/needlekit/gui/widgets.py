@@ -1,16 +1,26 @@
 """Small things that every panel does with Qt's and Slicer's widgets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import qt
 import slicer
 
+READ_ONLY = qt.Qt.ItemIsEnabled | qt.Qt.ItemIsSelectable
 
-def fill_table(table: Any, header: Sequence[str], rows: Sequence[Sequence[object]], most_rows_shown: int = 12) -> None:
-    """Read-only text in a QTableWidget, which is made just tall enough."""
+
+def fill_table(
+    table: Any,
+    header: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    most_rows_shown: int = 12,
+    widest: int = 0,
+    editable: Collection[int] = (),
+) -> None:
+    """Text in a QTableWidget, which is made just tall enough. A cell wider than `widest` pixels shows as a tooltip."""
     table.setColumnCount(len(header))
     table.setHorizontalHeaderLabels(list(header))
     table.setRowCount(len(rows))
@@ -19,14 +29,64 @@ def fill_table(table: Any, header: Sequence[str], rows: Sequence[Sequence[object
             if not table.item(row, column):
                 table.setItem(row, column, qt.QTableWidgetItem())
             table.item(row, column).setText(str(cell))
-    table.editTriggers = qt.QAbstractItemView.NoEditTriggers
+            if widest:
+                table.item(row, column).setToolTip(f"<p>{escape(str(cell))}</p>" if cell else "")
+            if editable:
+                table.item(row, column).setFlags(READ_ONLY | qt.Qt.ItemIsEditable if column in editable else READ_ONLY)
+    table.editTriggers = qt.QAbstractItemView.DoubleClicked if editable else qt.QAbstractItemView.NoEditTriggers
     table.verticalHeader().hide()
     table.verticalHeader().defaultSectionSize = table.fontMetrics().height() + 8
     table.horizontalHeader().stretchLastSection = False
     table.resizeColumnsToContents()
+    for column in range(len(header) - 1 if widest else 0):
+        table.setColumnWidth(column, min(table.columnWidth(column), widest))
     table.horizontalHeader().stretchLastSection = True
     rows_height = min(len(rows), most_rows_shown) * table.verticalHeader().defaultSectionSize
     table.setFixedHeight(table.horizontalHeader().sizeHint.height() + rows_height + 2 * table.frameWidth)
+
+
+def cell_box(table: Any, row: int, column: int, items: Sequence[str], tip: str, chosen: Callable[[int], None]) -> Any:
+    """The list in a table's cell, which is made when it is first asked for."""
+    if not (box := table.cellWidget(row, column)):
+        box = qt.QComboBox()
+        box.addItems(list(items))
+        box.toolTip, box.focusPolicy = tip, qt.Qt.StrongFocus
+        box.connect("activated(int)", chosen)
+        table.setCellWidget(row, column, box)
+    table.setColumnWidth(column, max(table.columnWidth(column), box.sizeHint.width()))
+    return box
+
+
+def fill_box(box: Any, items: Sequence[str], current: str) -> None:
+    """A list that is open stays open if its items are the same."""
+    if [box.itemText(row) for row in range(box.count)] != list(items):
+        box.clear()
+        box.addItems(list(items))
+    box.currentIndex = list(items).index(current) if current in items else -1
+
+
+def set_line(edit: Any, text: str) -> None:
+    """Not while the user is typing in it."""
+    if not (edit.hasFocus() and edit.modified):
+        edit.text = text
+
+
+def show_svg(label: Any, svg: str) -> None:
+    picture = qt.QPixmap()
+    picture.loadFromData(qt.QByteArray(svg.encode()), "SVG")
+    label.setPixmap(picture)
+
+
+def ask(question: str) -> bool:
+    """The answer is no unless the user says yes. Unlike Slicer's own dialogs, it logs nothing."""
+    box = qt.QMessageBox(
+        qt.QMessageBox.Question, "NeedleKit", question, qt.QMessageBox.Yes | qt.QMessageBox.No, slicer.util.mainWindow()
+    )
+    box.textFormat = qt.Qt.PlainText
+    box.setDefaultButton(qt.QMessageBox.No)
+    answer = box.exec_()
+    box.deleteLater()
+    return answer == qt.QMessageBox.Yes
 
 
 def set_text(label: Any, text: str) -> None:
@@ -92,8 +152,8 @@ def choose_file(title: str, file_filter: str, save_as: str = "") -> Path | None:
     return Path(chosen) if chosen else None
 
 
-def choose_folder(title: str) -> Path | None:
-    chosen = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
+def choose_folder(title: str, start: str = "") -> Path | None:
+    chosen = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title, start)
     return Path(chosen) if chosen else None
 
 

@@ -11,6 +11,9 @@ from needlekit.volume import Volume
 GLAND: tuple[str, Colour] = ("Prostate (sketch)", (0.45, 0.72, 0.50))
 LESION: tuple[str, Colour] = ("Lesion (sketch)", (0.90, 0.15, 0.15))
 SPACING_MM = 0.5
+URETHRA_RADIUS_MM, RECTUM_RADIUS_MM = 3.0, 13.0
+BEYOND_CLICKS_MM = 12.0
+"""An organ that is drawn through some points goes on past the first and the last."""
 
 
 def ellipsoid(centre_ras: ArrayLike, diameters_mm: ArrayLike, axes_ras: Array | None = None) -> Volume:
@@ -32,6 +35,33 @@ def ellipsoid(centre_ras: ArrayLike, diameters_mm: ArrayLike, axes_ras: Array | 
     rows = np.linalg.inv(semi_axes).tolist()
     squared = sum((x * r + y * a[:, None] + z * s[:, None, None]) ** 2 for x, y, z in rows)
     return Volume(np.less_equal(squared, 1), ijk_to_ras)
+
+
+def tube(points_ras: Array, radius_mm: float) -> Volume:
+    """Through the points, in order from the feet up."""
+    points_ras = points_ras[np.argsort(points_ras[:, 2])]
+    check_range("The height between the clicks", float(np.ptp(points_ras[:, 2])), 5, 120, "mm")
+    heights_mm = np.arange(points_ras[0, 2] - BEYOND_CLICKS_MM, points_ras[-1, 2] + BEYOND_CLICKS_MM, 2 * SPACING_MM)
+    centres_mm = np.column_stack([np.interp(heights_mm, points_ras[:, 2], points_ras[:, axis]) for axis in (0, 1)])
+    first_mm, last_mm = centres_mm.min(axis=0) - radius_mm, centres_mm.max(axis=0) + radius_mm
+    check_range("The width between the clicks", float((last_mm - first_mm).max()), 0, 120, "mm")
+    r, a = (np.arange(first, last + SPACING_MM, SPACING_MM) for first, last in zip(first_mm, last_mm, strict=True))
+    squared = (r - centres_mm[:, :1, None]) ** 2 + (a[:, None] - centres_mm[:, 1:, None]) ** 2
+    ijk_to_ras = np.diag([SPACING_MM, SPACING_MM, 2 * SPACING_MM, 1.0])
+    ijk_to_ras[:3, 3] = *first_mm, heights_mm[0]
+    return Volume(squared <= radius_mm**2, ijk_to_ras)
+
+
+def lesion_between(edges_ras: Array) -> tuple[str, Colour, Volume]:
+    return "Lesion", LESION[1], ellipsoid(edges_ras.mean(axis=0), np.linalg.norm(edges_ras[1] - edges_ras[0]))
+
+
+def urethra_through(centres_ras: Array) -> tuple[str, Colour, Volume]:
+    return "Urethra", (1.0, 0.85, 0.1), tube(centres_ras, URETHRA_RADIUS_MM)
+
+
+def rectum_behind(front_wall_ras: Array) -> tuple[str, Colour, Volume]:
+    return "Rectum", (0.65, 0.45, 0.6), tube(front_wall_ras - [0, RECTUM_RADIUS_MM, 0], RECTUM_RADIUS_MM)
 
 
 def overlay(masks: list[Volume]) -> Volume:

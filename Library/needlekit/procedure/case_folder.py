@@ -4,48 +4,16 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from needlekit.arrays import Array
+from needlekit.case_folders import JOURNAL
 from needlekit.errors import InputError
-from needlekit.files import write_text
 
-JOURNAL, LOCK, PARTIAL = "journal.jsonl", ".lock", ".partial"
-OPEN_CASE = "open-case.txt"
-CASES_VARIABLE = "NEEDLEKIT_CASES"
-
-
-def cases_folder() -> Path:
-    return Path(os.environ.get(CASES_VARIABLE) or Path.home() / "NeedleKit cases")
-
-
-def new_case_path(case_id: str) -> Path:
-    """It does not name the patient."""
-    return cases_folder() / f"{datetime.now():%Y-%m-%d %H%M%S} {case_id}"
-
-
-def stored_cases() -> list[Path]:
-    """The one last worked on comes first."""
-    journals = sorted(cases_folder().glob(f"*/{JOURNAL}"), key=lambda path: -path.stat().st_mtime_ns)
-    return [path.parent for path in journals]
-
-
-def note_open_case(path: Path | None) -> None:
-    """The note outlives a crash, after which the case is offered again."""
-    if path:
-        write_text(cases_folder() / OPEN_CASE, str(path))
-    else:
-        (cases_folder() / OPEN_CASE).unlink(missing_ok=True)
-
-
-def interrupted_case() -> Path | None:
-    note = cases_folder() / OPEN_CASE
-    path = Path(note.read_text(encoding="utf-8")) if note.is_file() else None
-    return path if path and (path / JOURNAL).is_file() else None
+LOCK, PARTIAL = ".lock", ".partial"
 
 
 def _private(path: str, flags: int) -> int:

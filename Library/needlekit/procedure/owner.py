@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from needlekit.arrays import Array
+from needlekit.case_folders import JOURNAL
 from needlekit.dicom import Series
 from needlekit.errors import InputError, explain
 from needlekit.field_of_view import FieldOfView
@@ -26,7 +27,7 @@ from needlekit.procedure.actions import (
     ScanRestored,
     Undo,
 )
-from needlekit.procedure.case_folder import JOURNAL, CaseFolder
+from needlekit.procedure.case_folder import CaseFolder
 from needlekit.procedure.journal import Entry, entry_line, header_line, parse_journal, replayed, undone_entries
 from needlekit.procedure.lesion_targets import follow_lesions
 from needlekit.procedure.scan_roles import guess_roles

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from needlekit.arrays import Array
+from needlekit.case_folders import JOURNAL
 from needlekit.errors import InputError, explain
 from needlekit.procedure.actions import MoveTarget
-from needlekit.procedure.case_folder import JOURNAL, CaseFolder
+from needlekit.procedure.case_folder import CaseFolder
 from needlekit.procedure.journal import Entry, header_line, parse_entries
 from needlekit.procedure.state import new_id
 

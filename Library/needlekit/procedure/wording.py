@@ -63,6 +63,14 @@ def aim_table(aims: list[Aim]) -> tuple[list[str], list[list[str]]]:
     return [*AIM_HEADER, *aims[0].risks], [[*aim_cells(aim), *map(percent, aim.risks.values())] for aim in aims]
 
 
+def short_aim(ranking: Ranking) -> str:
+    """For a table's cell."""
+    if (aim := ranking.chosen) is None:
+        return ranking.problem
+    chance = " ?" if ranking.doubt else "" if ranking.target.is_systematic else f", {percent(aim.chance)}"
+    return f"{'⚠ ' * bool(dangers(aim.risks))}{aim.hole} at {aim.depth_mm:.0f} mm{chance}"
+
+
 def target_row(ranking: Ranking) -> list[str]:
     if ranking.chosen is None or ranking.straight is None:
         return [ranking.target.name, ranking.problem, "", "", "", ""]

@@ -87,6 +87,10 @@ def show_other_targets(outputs: Outputs, targets: Sequence[Target]) -> None:
     _labelled_points(outputs, "Cores", "Systematic cores", cores, CORE_COLOUR)
 
 
+def show_skin(outputs: Outputs, landmark_ras: Array | None) -> None:
+    _labelled_points(outputs, "Skin", "Skin", {} if landmark_ras is None else {"skin": landmark_ras}, (0.8, 0.6, 0.5))
+
+
 def show_firing(outputs: Outputs, path_ras: Array, gun: Gun, overshoot_mm: float) -> None:
     """Where the stylet and its notch would lie if the gun were fired. They show from any slice."""
     direction = heading(path_ras)[0]

@@ -47,6 +47,11 @@ class TargetList:
             self._bind(add_point_list(self.scene, "Target"))
         return self.node
 
+    def was_just_added(self, target_id: str) -> bool:
+        return any(
+            isinstance(each, AddTarget) and each.drawn.id == target_id for each in self.procedure.journal[-1].actions
+        )
+
     def use(self, node: Any) -> None:
         """Its points take the place of the present ones, whose cores stay in the record."""
         if node == self.node:

@@ -4,8 +4,8 @@ import base64
 import zlib
 from typing import Any
 
+from needlekit.case_folders import stored_cases
 from needlekit.errors import InputError
-from needlekit.procedure.case_folder import stored_cases
 from needlekit.procedure.journal import parse_journal
 from needlekit.procedure.owner import Procedure
 from needlekit.scene.case_binding import KEY

@@ -5,13 +5,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from needlekit.arrays import frame_along, unit
+from needlekit.arrays import Array, frame_along, unit
+
+VIEWS = (("Red", "Axial", 2), ("Green", "Coronal", 1), ("Yellow", "Sagittal", 0))
+"""Each one's name, usual orientation, and the axis across it."""
+FIRING_LENGTH_MM, FIRING_BEYOND_MM = 55.0, 12.0
+LEAST_MISS_MM = 1.0
 
 
-def align_slices(scene: Any, entry_ras: ArrayLike, tip_ras: ArrayLike) -> None:
-    """One view looks down the needle at its tip, and two hold its length. Each turns as little as it can."""
+def align_slices(scene: Any, entry_ras: ArrayLike, tip_ras: ArrayLike, toward_ras: Array | None = None) -> None:
+    """One view looks down the needle at its tip, and two hold its length. Each turns as little as it can.
+
+    One of those two also holds the direction `toward_ras`, which is across the needle.
+    """
     entry_ras, tip_ras = np.asarray(entry_ras, float), np.asarray(tip_ras, float)
     frame = frame_along(tip_ras - entry_ras)
+    if toward_ras is not None:
+        frame[:2] = unit(toward_ras), np.cross(frame[2], unit(toward_ras))
     length_mm = float(np.linalg.norm(tip_ras - entry_ras))
     # The needle's axes, put in the order and sense of R, A and S.
     along = int(np.argmax(np.abs(frame[2])))
@@ -21,7 +31,7 @@ def align_slices(scene: Any, entry_ras: ArrayLike, tip_ras: ArrayLike) -> None:
     turn[:, [first, sum(others) - first, along]] = frame.T
     turn *= np.where(np.diag(turn) < 0, -1, 1)
 
-    for name, orientation, normal in (("Red", "Axial", 2), ("Green", "Coronal", 1), ("Yellow", "Sagittal", 0)):
+    for name, orientation, normal in VIEWS:
         view = scene.GetNodeByID(f"vtkMRMLSliceNode{name}")
         if view is None:
             continue
@@ -36,6 +46,23 @@ def align_slices(scene: Any, entry_ras: ArrayLike, tip_ras: ArrayLike) -> None:
         view.SetXYZOrigin(0, 0, 0)
         view.SetFieldOfView(width * scale, height * scale, thickness)
         view.UpdateMatrices()
+
+
+def slice_through_needle(scene: Any, level_ras: Array, direction: Array, target_ras: Array) -> None:
+    """`level_ras` is the point of the needle's line nearest to the target. Every view holds it, and two the target."""
+    toward_ras = target_ras - level_ras if np.linalg.norm(target_ras - level_ras) > LEAST_MISS_MM else None
+    end_ras = level_ras + FIRING_BEYOND_MM * direction
+    align_slices(scene, end_ras - FIRING_LENGTH_MM * direction, end_ras, toward_ras)
+    for view in filter(None, (scene.GetNodeByID(f"vtkMRMLSliceNode{name}") for name, _, _ in VIEWS)):
+        view.JumpSliceByOffsetting(*level_ras)
+        view.SetOrientationMarkerType(view.OrientationMarkerTypeAxes)
+        view.SetOrientationMarkerSize(view.OrientationMarkerSizeLarge)
+
+
+def reset_slices(scene: Any) -> None:
+    for name, orientation, _normal in VIEWS:
+        if view := scene.GetNodeByID(f"vtkMRMLSliceNode{name}"):
+            view.SetOrientation(orientation)
 
 
 def frame_in_3d(scene: Any, entry_ras: ArrayLike, tip_ras: ArrayLike) -> None:

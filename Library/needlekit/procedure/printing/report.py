@@ -12,7 +12,8 @@ from needlekit.intake.roles import ScanRole
 from needlekit.planning.risks import NOTABLE_RISK, dangers, listed, not_assessed, percent
 from needlekit.procedure import wording
 from needlekit.procedure.actions import LinkByHand
-from needlekit.procedure.owner import Procedure
+from needlekit.procedure.journal import parse_journal
+from needlekit.procedure.owner import Procedure, replayed
 from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day, written_time
 from needlekit.procedure.printing.needle_picture import needle_figure
@@ -27,9 +28,13 @@ from needlekit.report import Report
 PICTURE_DPI = 150
 
 
-def write_case_report(case: Path, out: Path) -> Path:
-    """Of the case in that folder. The HTML's path is returned."""
-    return write_report(Procedure.open(case), out)
+def write_case_report(case: Path, out: Path, journal: str | None = None) -> Path:
+    """Of the case in that folder. A `journal` is used in place of the folder's, which a full disk leaves behind."""
+    procedure = Procedure.open(case)
+    if journal:
+        procedure.journal = parse_journal(journal.encode(), "The case")[1]
+        procedure.state = replayed(procedure.journal)
+    return write_report(procedure, out)
 
 
 def write_report(procedure: Procedure, out: Path) -> Path:

@@ -1,0 +1,1 @@
+needlekit_module(NeedleGuidance)

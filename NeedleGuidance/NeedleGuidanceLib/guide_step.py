@@ -1,0 +1,157 @@
+"""The frame to check by eye, the skin, the needle and the gun."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+from slicer.i18n import tr as _
+
+from NeedleGuidanceLib.step import StepPanel
+from needlekit.arrays import transform_points
+from needlekit.deflection.needle import NEEDLES
+from needlekit.gui.widgets import choose_file, fill_box, show_svg
+from needlekit.intake.roles import ScanRole
+from needlekit.planning.gun import Gun, GunKind
+from needlekit.planning.gun_diagram import gun_svg
+from needlekit.procedure.actions import CheckFrame, Configure, SetEquipment
+from needlekit.procedure.brigham_file import is_brigham_file
+from needlekit.procedure.case import skin_distance_mm
+from needlekit.procedure.catalog import device_file, device_files
+from needlekit.procedure.frame import load_frame
+from needlekit.procedure.steps import Prompt, Step, guide_prompt
+from needlekit.procedure.template import load_template
+from needlekit.procedure.view import guide_of, pose_of
+from needlekit.scene.case_drawing import show_holes, show_rods, show_skin
+
+KINDS = get_args(GunKind)
+
+
+class GuideStep(StepPanel):
+    key, step = "Guide", Step.GUIDE
+
+    def setup(self) -> None:
+        ui = self.ui
+        self.on_click(ui.checkButton, lambda: self.do(CheckFrame()))
+        self.on_click(ui.confirmButton, lambda: self._set_gun(confirmed=True))
+        self.on(ui.kindBox, "activated(int)", lambda _row: self._set_gun())
+        for box in (ui.throwBox, ui.notchBox, ui.deadTipBox):
+            self.on(box, "valueChanged(double)", lambda _mm: self._set_gun())
+        self.on(ui.styletBox, "toggled(bool)", lambda is_out: self.do(SetEquipment({"scans_stylet_out": is_out})))
+        self.on(ui.skinKnownBox, "toggled(bool)", lambda _is_known: self._type_skin())
+        self.on(ui.skinBox, "valueChanged(double)", lambda _mm: self._type_skin())
+        self.on_click(ui.skinButton, lambda: self.picker.pick(_("Click on the skin."), 1, self._place_skin))
+        self.on(ui.needleBox, "activated(int)", self._use_needle)
+        self.on(ui.templateBox, "activated(int)", lambda row: row and self._use_template(ui.templateBox.itemText(row)))
+        self.on(ui.frameBox, "activated(int)", lambda row: row and self._use_frame(ui.frameBox.itemText(row)))
+        self.on_click(
+            ui.templateFileButton, lambda: self._use_template(choose_file(_("Template"), "*.json *.csv *.txt"))
+        )
+        self.on_click(ui.frameFileButton, lambda: self._use_frame(choose_file(_("Frame"), "*.json *.txt")))
+        self.on(ui.plateBox, "valueChanged(double)", self._set_plate)
+        self.on(ui.poseSelector, "currentNodeChanged(vtkMRMLNode*)", lambda node: self.session.binding.use_pose(node))
+
+    def _set_gun(self, confirmed: bool = False) -> None:
+        """Any change takes the confirmation back, also one that makes no sense."""
+        ui, old = self.ui, self.state.equipment.gun
+        if old and old.confirmed and not confirmed:
+            self.do(SetEquipment({"gun": replace(old, confirmed=False)}))
+        if ui.kindBox.currentIndex:
+            gun = Gun(
+                ui.throwBox.value, ui.deadTipBox.value, ui.notchBox.value, confirmed, KINDS[ui.kindBox.currentIndex - 1]
+            )
+            self.do(SetEquipment({"gun": gun}))
+
+    def _type_skin(self) -> None:
+        skin_mm = self.ui.skinBox.value if self.ui.skinKnownBox.checked else None
+        self.do(Configure(aiming=replace(self.state.aiming, skin_mm=skin_mm, skin_ras=None)))
+
+    def _place_skin(self, points_ras: Any) -> None:
+        if guide := guide_of(self.state):
+            skin_distance_mm(guide.placed, points_ras[0])  # Refuses one that is behind the template.
+        self.do(Configure(aiming=replace(self.state.aiming, skin_ras=points_ras[0])))
+
+    def _use_needle(self, row: int) -> None:
+        settings = self.state.settings
+        if needle := NEEDLES.get(self.ui.needleBox.itemText(row)):
+            self.do(Configure(replace(settings, mechanics=replace(settings.mechanics, needle=needle))))
+
+    def _use_template(self, name_or_path: str | Path | None) -> None:
+        if name_or_path:
+            self._use(device_file("templates", name_or_path), {"template": load_template(name_or_path)})
+
+    def _use_frame(self, name_or_path: str | Path | None) -> None:
+        if name_or_path:
+            self._use(device_file("frames", name_or_path), {"frame": load_frame(name_or_path)})
+
+    def _use(self, path: Path, changes: dict[str, object]) -> None:
+        """A Brigham file's grid is placed in its own frame, and is wrong in any other."""
+        both = {"frame": load_frame(path), "template": load_template(path)} if is_brigham_file(path) else {}
+        self.do(SetEquipment(changes | both))
+
+    def _set_plate(self, thickness_mm: float) -> None:
+        self.do(SetEquipment({"template": self.state.equipment.template.with_plate(thickness_mm)}))
+
+    def own_prompt(self) -> Prompt:
+        return guide_prompt(self.state)
+
+    def fill(self) -> None:
+        ui, state, pose = self.ui, self.state, pose_of(self.state)
+        equipment, aiming, gun, guide = state.equipment, state.aiming, state.equipment.gun, guide_of(state)
+        self.offer(
+            ui.checkButton,
+            _("The rods match"),
+            _("No frame yet") if pose is None else _("Rods checked") * pose.is_checked,
+        )
+        self.offer(
+            ui.confirmButton,
+            _("Confirm the gun"),
+            _("Choose the gun's kind") if gun is None else _("Gun confirmed") * gun.confirmed,
+        )
+        # Lengths that make no gun yet stay as typed, since the next one may mend them.
+        if self.has_changed("gun", gun) and not self.error:
+            shown = gun or Gun()
+            ui.kindBox.currentIndex = KINDS.index(gun.kind) + 1 if gun else 0
+            ui.throwBox.value, ui.notchBox.value, ui.deadTipBox.value = (
+                shown.throw_mm,
+                shown.notch_mm,
+                shown.dead_tip_mm,
+            )
+            show_svg(ui.diagramLabel, gun_svg(shown))
+        ui.styletBox.enabled, ui.styletBox.checked = (
+            bool(gun and gun.kind == "semi-automatic"),
+            equipment.scans_stylet_out,
+        )
+        skin_mm = aiming.skin_mm
+        if aiming.skin_ras is not None and guide:
+            skin_mm = max(
+                float(guide.placed.seen_from_holes(aiming.skin_ras)[guide.placed.nearest_hole(aiming.skin_ras), 2]), 0
+            )
+        ui.skinKnownBox.checked = ui.skinBox.enabled = skin_mm is not None
+        ui.skinBox.value = 10 if skin_mm is None else skin_mm
+        own = next((name for name, needle in NEEDLES.items() if needle == state.settings.mechanics.needle), _("Custom"))
+        fill_box(ui.needleBox, list(dict.fromkeys([*NEEDLES, own])), own)
+        if self.has_changed("devices", equipment):
+            fill_box(ui.templateBox, [equipment.template.name, *device_files("templates")], equipment.template.name)
+            fill_box(ui.frameBox, [equipment.frame.name, *device_files("frames")], equipment.frame.name)
+        ui.templateBox.currentIndex = ui.frameBox.currentIndex = 0
+        ui.plateBox.value = float(equipment.template.lengths_mm.mean())
+        ui.poseSelector.setCurrentNode(self.session.binding.pose_node if state.given_pose else None)
+
+    def draw(self) -> str:
+        state, pose, guide = self.state, pose_of(self.state), guide_of(self.state)
+        scan, frame = None if state.given_pose else state.latest(ScanRole.FRAME), state.equipment.frame
+        if self.has_changed("guide", guide, frame, scan and scan.voxels_key):
+            self.outputs.clear(["Rods", "Holes"])
+            centre_ras = None
+            if pose and guide:
+                show_holes(self.outputs, guide.placed)
+                if scan and scan.extent:
+                    show_rods(self.outputs, frame, pose.frame_to_ras)
+                    centre_ras = scan.extent.nearest_slice_ras(
+                        transform_points(pose.frame_to_ras, frame.rods_mm.mean(axis=(0, 1)))
+                    )
+            self.show_scan(scan, centre_ras)
+        if self.has_changed("skin", state.aiming.skin_ras):
+            show_skin(self.outputs, state.aiming.skin_ras)
+        depth = _("Depth is counted from the template's face on the operator's side, and the skin from its other face.")
+        return _("Yellow: the frame's rods as registered. ") * bool(pose and scan) + depth

@@ -1,0 +1,108 @@
+"""The cores and their pathology, the report and the labels."""
+
+from pathlib import Path
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from NeedleGuidanceLib.step import StepPanel
+from needlekit.gui.widgets import ask, choose_folder, fill_table, open_in_browser
+from needlekit.procedure.actions import CloseCase, EnterPathology, LabelJar, ReopenCase, StrikeCore
+from needlekit.procedure.printing.labels import write_labels
+from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
+from needlekit.procedure.steps import Prompt, Step, report_prompt
+
+PATTERNS = (None, *GLEASON_PATTERNS)
+JAR = 0
+
+
+class ReportStep(StepPanel):
+    key, step = "Report", Step.REPORT
+
+    def setup(self) -> None:
+        ui = self.ui
+        self._row = 0
+        self.on_click(ui.reportButton, lambda: self._write_report(self.case_folder() / "report"))
+        self.on_click(ui.copyButton, self._save_report)
+        self.on_click(ui.labelsButton, self._open_labels)
+        self.on_click(ui.closeButton, self._close)
+        self.on_click(ui.saveButton, self._save_pathology)
+        self.on_click(ui.clearButton, lambda: self.do(EnterPathology(self._core().id, None)))
+        self.on_click(ui.strikeButton, self._strike)
+        self.on(
+            ui.coresTable,
+            "currentCellChanged(int,int,int,int)",
+            lambda row, *_others: setattr(self, "_row", max(row, 0)),
+        )
+        self.on(ui.coresTable, "itemChanged(QTableWidgetItem*)", self._relabel)
+
+    def _core(self) -> Core:
+        return self.state.cores[min(self._row, len(self.state.cores) - 1)]
+
+    def _write_report(self, out: Path) -> None:
+        self.case_folder()
+        procedure = self.session.procedure
+        # The journal goes with the job, so that the report is whole even if the disk has been full.
+        arguments = {"journal": procedure.text, "case": procedure.path, "out": out}
+        self.run("needlekit.procedure.printing.report:write_case_report", arguments, open_in_browser, ["report"])
+
+    def _save_report(self) -> None:
+        if folder := choose_folder(_("Where to save the report")):
+            self._write_report(folder / f"NeedleKit report {self.case_folder().name}")
+
+    def _open_labels(self) -> None:
+        write_labels(path := self.case_folder() / "labels.html", self.state)
+        open_in_browser(path)
+
+    def _close(self) -> None:
+        if self.state.closed:
+            self.do(ReopenCase())
+        elif not (unsampled := report_prompt(self.state).detail) or ask(
+            _("{unsampled} Close the case?").format(unsampled=unsampled)
+        ):
+            self.do(CloseCase())
+
+    def _save_pathology(self) -> None:
+        ui = self.ui
+        patterns = PATTERNS[ui.primaryBox.currentIndex], PATTERNS[ui.secondaryBox.currentIndex]
+        self.do(EnterPathology(self._core().id, Pathology(ui.lengthBox.value, ui.cancerBox.value, *patterns)))
+        self._row = min(self._row + 1, len(self.state.cores) - 1)
+
+    def _strike(self) -> None:
+        if ask(_("Strike core {jar} from the record?").format(jar=self._core().jar)):
+            self.do(StrikeCore(self._core().id))
+
+    def _relabel(self, item: Any) -> None:
+        if item.column() == JAR:
+            self.do(LabelJar(self.state.cores[item.row()].id, item.text()))
+
+    def own_prompt(self) -> Prompt:
+        return report_prompt(self.state)
+
+    def fill(self) -> None:
+        ui, state, table = self.ui, self.state, self.ui.coresTable
+        self.offer(ui.reportButton, _("Report"))
+        self.offer(ui.labelsButton, _("Jar labels"), "" if state.cores else _("No cores to label"))
+        ui.closeButton.text = _("Reopen the case") if state.closed else _("Close the case")
+        rows = [
+            (
+                core.jar,
+                core.time[11:16],
+                core.location.sector if core.location else "",
+                core.pathology.words if core.pathology else "",
+            )
+            for core in state.cores
+        ]
+        if table.state() != qt.QAbstractItemView.EditingState:
+            fill_table(table, [_("Jar"), _("Time"), _("Where"), _("Pathology")], rows, 7, widest=130, editable=[JAR])
+        core = self._core() if state.cores else None
+        for control in (ui.lengthBox, ui.cancerBox, ui.primaryBox, ui.secondaryBox, ui.saveButton, ui.strikeButton):
+            control.enabled = core is not None
+        ui.clearButton.enabled = bool(core and core.pathology)
+        if core and self.has_changed("core", core):
+            table.selectRow(state.cores.index(core))
+            result = core.pathology
+            ui.lengthBox.value, ui.cancerBox.value = (result.length_mm, result.cancer_mm) if result else (0, 0)
+            ui.primaryBox.currentIndex = PATTERNS.index(result.primary if result else None)
+            ui.secondaryBox.currentIndex = PATTERNS.index(result.secondary if result else None)

@@ -1,0 +1,20 @@
+"""After a crash, the case that was open is offered again. This runs at start-up, so it imports little."""
+
+import slicer
+from slicer.i18n import tr as _
+
+from needlekit.case_folders import interrupted_case, note_open_case
+from needlekit.gui.widgets import ask
+
+
+def offer_interrupted_case() -> None:
+    if (path := interrupted_case()) is None:
+        return
+    if ask(_("Slicer stopped in the middle of a needle procedure. Resume that case?")):
+        from needlekit.gui.session import session
+
+        slicer.util.selectModule("NeedleGuidance")
+        with session().reporting():
+            session().resume(path)
+    else:
+        note_open_case(None)
