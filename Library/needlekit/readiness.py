@@ -28,6 +28,7 @@ def _bend(**options: str) -> None:
 
 def _draw() -> None:
     require("matplotlib.figure", "report").Figure().savefig(io.BytesIO())
+    require("reportlab.platypus", "report")
 
 
 def _localize() -> None:

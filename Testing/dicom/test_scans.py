@@ -11,8 +11,9 @@ from dicom.writers import IJK_TO_RAS, SAGITTAL, VOXELS, classic, enhanced, frame
 from needlekit import codec
 from needlekit.dicom import choose_series, find_series, read_scan, read_series
 from needlekit.errors import InputError
-from needlekit.intake.arrivals import FolderWatch, reason_to_skip_series
+from needlekit.intake.arrivals import FolderWatch
 from needlekit.intake.practice_scanner import send_multiframe, send_series
+from needlekit.intake.roles import hinted_scan_role
 from needlekit.volume import Volume, read_volume
 
 PHASE = ["ORIGINAL", "PRIMARY", "P"]
@@ -166,7 +167,7 @@ def test_of_a_dixon_series_the_water_image_is_read(tmp_path, write):
         write(tmp_path, frames(voxels=VOXELS + offset, ImageType=["DERIVED", "PRIMARY", "DIXON", word]))
     assert_is_the_scan(read_scan(tmp_path))
     assert_is_the_scan(read_scan(tmp_path, image_type="in_phase"), VOXELS + 2)
-    assert [stack.image_type[-1] for stack in find_series(tmp_path) if not reason_to_skip_series(stack)] == ["WATER"]
+    assert [stack.image_type[-1] for stack in find_series(tmp_path) if not hinted_scan_role(stack).reason] == ["WATER"]
 
 
 def test_each_frame_is_rescaled_by_its_own_tags(tmp_path, write):
@@ -259,7 +260,7 @@ def test_a_watch_gives_each_stack_and_says_which_to_skip(tmp_path, write):
     write(tmp_path, frames(EchoTime=4) + frames(EchoTime=2, ImageType=PHASE) + frames(EchoTime=2))
     write(tmp_path, frames(), Modality="CT", SeriesNumber=8)
     stacks = watch.poll(0.0) + watch.poll(2.0)
-    assert [reason_to_skip_series(stack) for stack in stacks] == [
+    assert [hinted_scan_role(stack).reason for stack in stacks] == [
         "",
         "it is not a magnitude image",
         "it is echo 2, and only the first is searched",

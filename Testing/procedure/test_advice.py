@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from needlekit.field_of_view import FieldOfView
 from needlekit.planning.gun import Gun
 from needlekit.procedure import wording
 from needlekit.procedure.advice import advise, miss_mm, tip_leaves
@@ -77,4 +78,4 @@ def test_no_advice_is_given_on_a_doubtful_needle_or_gun(details, gun, cause):
 @pytest.mark.parametrize(("tip_slice", "leaves"), [(3, False), (4, True), (math.pi * 2, True), (-1, True)])
 def test_a_tip_in_the_last_slice_may_go_on_unseen(tip_slice, leaves):
     scan = Volume(np.zeros((5, 9, 9)), np.diag([1, 1, 3.0, 1]))
-    assert tip_leaves(scan, np.array([[4, 4, -20], [4, 4, 3 * tip_slice]])) == leaves
+    assert tip_leaves(FieldOfView.of(scan), np.array([[4, 4, -20], [4, 4, 3 * tip_slice]])) == leaves

@@ -1,19 +1,12 @@
 import csv
-import threading
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from needlekit.errors import InputError
 from needlekit.intake.practice_scanner import send_series
-from needlekit.procedure.printing.worksheet import template_svg, write_worksheet
-from needlekit.procedure.record import Insertion, dump_insertions, load_insertions, write_report
 from needlekit.registration.pose import rigid, write_pose
 from needlekit.volume import Volume, write_volume
-from procedure.cases import PATIENT, POSE, TARGET, ball, labels, needle, rank
-
-TYPED = '=HYPERLINK("x")<script>alert(1)</script>'
+from procedure.cases import POSE, ball, labels
 
 
 @pytest.fixture(scope="module")
@@ -78,29 +71,6 @@ def test_a_template_option_is_not_ignored_in_a_freehand_plan(command, plan):
     assert "needs --template" in command.refusal(*plan[:2], "--entry", 0, 0, 30, "--target", 0, 0, 99, "--safer")
 
 
-def test_typed_names_stay_text_on_every_page(tmp_path):
-    ranking = rank(PATIENT, replace(TARGET, name=TYPED))
-    insertion = Insertion.of(PATIENT, needle("E,-2", (3, 4), 100), ranking.target, ranking.chosen, TYPED)
-    (stored,) = load_insertions(dump_insertions([insertion]))
-    write_worksheet(tmp_path / "sheet.html", PATIENT, [ranking])
-    write_report(tmp_path / "report.html", PATIENT.gun, [stored])
-    for page in ("sheet.html", "report.html"):
-        assert "<script>" not in (tmp_path / page).read_text()
-        assert "&lt;script&gt;" in (tmp_path / page).read_text()
-    (row,) = csv.DictReader((tmp_path / "report.csv").read_text("utf-8-sig").splitlines())
-    assert (row["target"], float(row["miss_mm"])) == (f"'{TYPED}", 5)
-
-
-def test_the_report_replaces_no_table_but_its_own(tmp_path):
-    (tmp_path / "case.csv").write_text("the user's own")
-    for name in ("case.html", "case.csv"):
-        with pytest.raises(InputError, match=r"already there|ending in \.html"):
-            write_report(tmp_path / name, PATIENT.gun, [])
-    assert (tmp_path / "case.csv").read_text() == "the user's own"
-    write_report(tmp_path / "new.html", PATIENT.gun, [])
-    write_report(tmp_path / "new.html", PATIENT.gun, [])
-
-
 def test_plan_offers_the_safer_aim_and_takes_it_when_asked(command, plan, tmp_path):
     write_volume(tmp_path / "labels.nrrd", labels(urethra=lambda x, y, z: x <= 3)[0])
     arguments = "plan", tmp_path / "labels.nrrd", "--names", "1=Urethra", *plan[4:], "--target", 10, 5, 130
@@ -116,19 +86,35 @@ def test_gland_refuses_another_patients_scan(command, tmp_path):
     assert "another patient" in command.refusal("gland", tmp_path / "a", tmp_path / "b", "--centre", 0, 0, 0)
 
 
-def test_the_picture_is_as_the_operator_sees_the_template():
-    picture = template_svg(PATIENT.placed.template, {"A,-7": [1]}, 100)
-    assert '<circle cx="-35.00" cy="-25.00" r="2.40" fill="black"/>' in picture
-
-
-def test_follow_skips_a_localizer_and_refuses_another_patient(command, tmp_path):
+def test_gland_refuses_another_frame_of_reference(command, tmp_path):
     scan = Volume(np.ones((3, 8, 8)), np.eye(4))
-    send_series(tmp_path / "planning", scan, 1)
-    send_series(tmp_path / "ready", scan, 2, SeriesDescription="localizer")
-    send_series(tmp_path / "ready", scan, 3, PatientID="SOMEONE ELSE")
-    (tmp_path / "in").mkdir()
-    sender = threading.Timer(1.5, (tmp_path / "ready").rename, [tmp_path / "in/new"])
-    sender.start()
-    where = tmp_path / "in", "--planning", tmp_path / "planning"
-    answer = command.json("follow", *where, "--target", 0, 0, 0, "--scans", 2, "--wait", 20)
-    assert [(each["series"], each["status"]) for each in answer] == [("2", "skipped"), ("3", "refused")]
+    send_series(tmp_path / "a", scan, 1)
+    send_series(tmp_path / "b", scan, 2, FrameOfReferenceUID="2.25.9")
+    assert "frames of reference" in command.refusal("gland", tmp_path / "a", tmp_path / "b", "--centre", 0, 0, 0)
+
+
+def test_only_what_is_asked_for_is_a_target(command, plan):
+    assert [each["target"] for each in command.json(*plan, "--target", 0, 0, 130)["targets"]] == ["Target 1"]
+    unnamed = *plan[:2], *plan[4:], "--lesion", "Label 1", "--target", 0, 0, 130
+    assert [each["target"] for each in command.json(*unnamed)["targets"]] == ["Target 1", "Label 1"]
+
+
+def test_the_record_has_the_plan_and_the_target_as_they_stood_after_the_glands_motion(command, plan, tmp_path):
+    write_pose(tmp_path / "motion.tfm", rigid(np.zeros(3), np.array([5, 0, 6.0])))
+    moved = *plan, "--target", 10, 5, 130, "--gland-motion", tmp_path / "motion.tfm", "--any-bevel", "--throw", 22
+    first = command.json(*moved)["chosen"]
+    seen = "--seen", "E,-3", "any", 18, 9, 80, 18, 9, 125
+    command.json(*moved, *seen, *seen, "--out", tmp_path)
+    row, _ = csv.DictReader((tmp_path / "procedure.csv").read_text("utf-8-sig").splitlines())
+    assert (row["planned_hole"], float(row["planned_depth_mm"])) == (first["label"], first["depth_mm"])
+    assert [float(row[name]) for name in ("target_r_mm", "target_s_mm", "miss_mm")] == [15, 136, 5]
+    assert "Needles accepted: 2" in (tmp_path / "procedure.html").read_text("utf-8")
+
+
+def test_a_plate_can_be_given_only_to_a_template_that_states_none(command, plan, tmp_path):
+    (tmp_path / "site.csv").write_text("Site\nA,1,1,1,30,1,1,200,170\nA,2,6,1,30,6,1,200,170\n")
+    site = "plan", "--template", tmp_path / "site.csv", *plan[6:], "--target", 1, 1
+    assert command.json(*site, 25)["holes"]
+    assert "inside the template's plate" in command.refusal(*site, 25, "--plate", 20)
+    assert command.json(*site, 130, "--plate", 20)["straight"]["depth_mm"] == pytest.approx(111.5, abs=1.5)
+    assert "plate of 20 mm" in command.refusal(*plan, "--lesion", "lesion", "--plate", 10)

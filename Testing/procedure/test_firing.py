@@ -144,4 +144,5 @@ def test_the_command_plans_two_targets_with_no_segmentation_and_questions_one_ou
         "plan", "--template", "brigham", "--pose", tmp_path / "pose.tfm", *targets, "--volume", tmp_path / "t2.nrrd"
     )
     assert [each["straight"]["label"] for each in answer["targets"]] == ["E,-2", "F,0"]
-    assert [each["doubt"] for each in answer["targets"]] == ["", "outside the planning scan"]
+    assert [each["doubt"] for each in answer["targets"]] == ["", "outside the scan"]
+    assert answer["warnings"][0] == "Target 2 lies outside the scan. Check its place."

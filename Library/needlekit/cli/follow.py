@@ -9,16 +9,23 @@ from typing import Any
 import numpy as np
 
 from needlekit.cli.output import Output
-from needlekit.dicom import Series, find_series, read_series
+from needlekit.dicom import Series, find_series
 from needlekit.dicom.series import series_identity
 from needlekit.errors import InputError, check_range
-from needlekit.intake.arrivals import FolderWatch, Identity, check_identity, reason_to_skip_series
+from needlekit.intake.arrivals import FolderWatch, read_arrival
+from needlekit.intake.patients import Patient
+from needlekit.intake.roles import ScanRole, hinted_scan_role
 from needlekit.procedure import wording
+from needlekit.procedure.actions import AddTarget, GivePose, SetRole
 from needlekit.procedure.advice import miss_mm
-from needlekit.procedure.follow import examine_scan
-from needlekit.procedure.template import PlacedTemplate, load_template
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.state import DrawnTarget, Equipment, Pose, Scan, new_id
+from needlekit.procedure.targets import Target
+from needlekit.procedure.template import load_template
+from needlekit.procedure.work import needle_search
 from needlekit.registration.pose import read_pose
 
+UNCHECKED = "Check that the scan is this patient's: it or the plan has no DICOM tags to compare."
 POLL_SECONDS = 0.2
 
 
@@ -42,33 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     check_range("The wait", args.wait, 0, unit="s")
-    identities = {Identity.of(series) for series in find_series(args.planning)}
-    if len(identities) != 1:
-        raise InputError(f"{args.planning} must hold DICOM images of one patient and one frame of reference.")
-    (identity,), target_ras, path_ras = identities, np.array(args.target), None
-    if args.pose:
-        placed = PlacedTemplate(load_template(args.template), read_pose(args.pose))
-        path_ras = np.array([placed.exits_ras[placed.nearest_hole(target_ras)], target_ras])
-
-    def examine(series: Series) -> dict[str, Any]:
-        if reason := reason_to_skip_series(series):
-            return {"status": "skipped", "message": f"Skipped: {reason}."}
-        try:
-            unchecked = check_identity(Identity.of(series), identity)
-            findings = examine_scan(read_series(series), path_ras, model=args.model)
-        except InputError as error:
-            return {"status": "refused", "message": str(error)}
-        if findings.search_problem:
-            return {"status": "refused", "message": findings.search_problem}
-        needles = [
-            {name: getattr(needle, name) for name in ("tip_ras", "entry_ras", "confidence", "tip_outside")}
-            | {"miss_mm": miss_mm(needle.path_ras, target_ras)[0]}
-            for needle in findings.needles
-        ]
-        distances = [wording.distance(each.path_ras, target_ras, each.tip_outside) for each in findings.needles]
-        message = " ".join([f"Needles found: {len(needles)}.", *distances, unchecked]).strip()
-        return {"status": "searched", "message": message, "needles": needles}
-
+    procedure, planning = _planned(args)
     watch, last_arrival = FolderWatch(args.folder), time.monotonic()
     results: list[dict[str, Any]] = []
     arrived = 0
@@ -78,9 +59,54 @@ def run(args: argparse.Namespace) -> Output:
             stacks = watch.poll(time.monotonic())
             arrived += len({series_identity(series) for series in stacks})
             for series in stacks:
-                results.append({"series": series.number, "echo": series.echo, "plane": series.plane, **examine(series)})
-                print(f"Series {series.number}: {results[-1]['message']}", file=sys.stderr, flush=True)
+                try:
+                    found = _examine(procedure, planning, series)
+                except InputError as error:
+                    found = {"status": "refused", "message": str(error)}
+                name = series.number or series.description
+                results.append({"series": name, "echo": series.echo, "plane": series.plane, **found})
+                print(f"Series {name}: {found['message']}", file=sys.stderr, flush=True)
                 last_arrival = time.monotonic()
     except KeyboardInterrupt:
         pass
     return Output(results, f"Series seen: {arrived}.")
+
+
+def _planned(args: argparse.Namespace) -> tuple[Procedure, Scan]:
+    """Only the planning scan's tags are needed."""
+    procedure = Procedure.new(Equipment(template=load_template(args.template), finder=str(args.model or "")))
+    received = [procedure.receive(series, None) for series in find_series(args.planning)]
+    scans = [scan for scan in received if scan]
+    if not scans or not all(received) or len({scan.frame_of_reference for scan in scans}) > 1:
+        raise InputError(f"{args.planning} must hold DICOM images of one patient and one frame of reference.")
+    target = DrawnTarget(Target("Target", np.array(args.target), id=new_id()), scans[-1].id)
+    procedure.do(SetRole(scans[-1].id, ScanRole.PLANNING), AddTarget(target))
+    if args.pose:
+        procedure.do(GivePose(Pose(read_pose(args.pose))))
+    return procedure, scans[-1]
+
+
+def _examine(procedure: Procedure, planning: Scan, series: Series) -> dict[str, Any]:
+    hint = hinted_scan_role(series)
+    if hint.role in (ScanRole.OTHER, ScanRole.FRAME):
+        return {"status": "skipped", "message": f"Skipped: {hint.reason or 'it is named as a scan of the frame'}."}
+    is_named = procedure.state.patient.is_known and Patient.of(series).is_known
+    if (scan := procedure.receive(series, read_arrival(series))) is None:
+        raise InputError("This scan is of another patient than the plan.")
+    if scan.is_elsewhere_than(planning):
+        raise InputError(
+            "This scan has another frame of reference or date than the plan, so their positions cannot be compared."
+        )
+    if scan.id != planning.id:
+        procedure.do(SetRole(scan.id, ScanRole.NEEDLE))
+    found = needle_search(procedure, procedure.state.scan(scan.id)).result()
+    target_ras = procedure.state.targets[0].target.centre_ras
+    needles = [
+        {name: getattr(needle, name) for name in ("tip_ras", "entry_ras", "confidence", "tip_outside")}
+        | {"miss_mm": miss_mm(needle.path_ras, target_ras)[0]}
+        for needle in found
+    ]
+    distances = [wording.distance(each.path_ras, target_ras, each.tip_outside) for each in found]
+    unchecked = "" if is_named and scan.shares_frame_with(planning) else UNCHECKED
+    message = " ".join([f"Needles found: {len(needles)}.", *distances, unchecked]).strip()
+    return {"status": "searched", "message": message, "needles": needles}

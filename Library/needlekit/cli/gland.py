@@ -8,7 +8,8 @@ import numpy as np
 
 from needlekit.cli.output import Output
 from needlekit.dicom import choose_series, holds_dicom, read_scan, read_series
-from needlekit.intake.arrivals import Identity, check_identity
+from needlekit.errors import InputError
+from needlekit.intake.patients import Patient
 from needlekit.registration.gland import USUAL_RADII_MM, GlandRegion, register_gland
 from needlekit.registration.pose import check_pose_path, turn_deg, write_pose
 
@@ -41,7 +42,10 @@ def run(args: argparse.Namespace) -> Output:
     region = GlandRegion(np.array(args.centre), np.array(args.radii, dtype=float))
     if holds_dicom(args.planning) and holds_dicom(args.scan):
         earlier, later = choose_series(args.planning), choose_series(args.scan)
-        check_identity(Identity.of(later), Identity.of(earlier))
+        if Patient.of(later).differs_from(Patient.of(earlier)):
+            raise InputError("This scan is of another patient than the plan.")
+        if len({earlier.frame_of_reference_uid, later.frame_of_reference_uid} - {""}) > 1:
+            raise InputError("The scans have different frames of reference, so their positions cannot be compared.")
         planning, scan = read_series(earlier), read_series(later)
     else:
         planning, scan = read_scan(args.planning), read_scan(args.scan)

@@ -32,6 +32,8 @@ COMMANDS = {
     "gland": "measure how far the gland has moved since the planning scan",
     "register": "carry points, segments and images from an earlier scan to today's",
     "follow": "watch a DICOM folder, and find the needle in each new scan",
+    "replay": "run a past procedure's DICOM folder through a new case",
+    "case": "show a case, correct it, enter its pathology, and write its report",
     "localize": "find the needles in MR scans",
     "save-case": "save a scan and its needles as a training case",
     "train": "fine-tune the needle finder on a site's own cases",

@@ -44,7 +44,9 @@ def run(args: argparse.Namespace) -> Output:
     scan = read_scan(args.volume) if args.volume else None
     scans = [FieldOfView.of(scan)] if scan else []
     if args.template is not None:
-        return plan_template.run(args, anatomy, settings, scans[0] if scan else None)
+        from needlekit.cli import plan_holes  # A freehand plan does not wait for these imports.
+
+        return plan_holes.run(args, anatomy, settings, scans[0] if scan else None)
     plan_template.check_unused(args)
     if args.entry is None or not args.target:
         raise InputError("Give --entry R A S and --target R A S.")

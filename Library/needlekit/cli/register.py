@@ -4,6 +4,7 @@ import argparse
 import colorsys
 import time
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,10 @@ from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.arrays import Array
 from needlekit.cli.output import Output, columns, show_progress
-from needlekit.dicom import choose_series, holds_dicom, read_series
+from needlekit.dicom import Series, choose_series, holds_dicom, read_series
 from needlekit.errors import InputError
 from needlekit.files import replacing_files
-from needlekit.intake.arrivals import Identity
+from needlekit.intake.patients import Patient
 from needlekit.markups import write_markups
 from needlekit.planning.segmentation_files import read_anatomy, write_segmentation
 from needlekit.registration.deformable import register
@@ -95,16 +96,16 @@ def _check_out(args: argparse.Namespace) -> None:
 
 def _read_one_patient(sources: Sequence[tuple[Path, str | None]]) -> list[Volume]:
     """The earlier scan, today's, and then the earlier study's other images."""
-    volumes, identities = [], []
+    volumes, tags = [], []
     for path, number in sources:
         series = choose_series(path, number) if holds_dicom(path) else None
         if number and not series:
             raise InputError(f"{path.name} is not DICOM, so it has no series {number}.")
-        identities.append(Identity.of(series) if series else Identity())
+        tags.append(series or Series())
         volumes.append(read_series(series) if series else read_volume(path))
-    if len({identity.patient_id for identity in identities} - {""}) > 1:
+    if any(first.differs_from(second) for first, second in combinations(map(Patient.of, tags), 2)):
         raise InputError("The scans are not all of one patient: their DICOM tags differ.")
-    if len({identity.frame_of_reference_uid for identity in (identities[0], *identities[2:])} - {""}) > 1:
+    if len({each.frame_of_reference_uid for each in (tags[0], *tags[2:])} - {""}) > 1:
         raise InputError("An image to carry has another frame of reference than the earlier scan.")
     return volumes
 

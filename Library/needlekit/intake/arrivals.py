@@ -1,18 +1,17 @@
-"""New scans during a procedure: which are complete, which are worth searching, and whose they are."""
+"""New scans during a procedure: which have come to a folder, and are complete."""
 
 import hashlib
 import os
 import re
 from collections import defaultdict
 from collections.abc import Container
-from dataclasses import dataclass
 from pathlib import Path
 
 from needlekit.dicom.files import TagReader
 from needlekit.dicom.series import MAX_FILES, Series, into_stacks, read_part, series_identity
 from needlekit.dicom.volumes import read_series
 from needlekit.errors import InputError
-from needlekit.volume import MR_MODALITIES, Volume, read_volume
+from needlekit.volume import Volume, read_volume
 
 SETTLE_SECONDS = 1.0
 """A series that does not state its size is complete once none of its files has changed for this long."""
@@ -20,57 +19,6 @@ STALLED_SECONDS = 10.0
 """One that has fewer images or bytes than it states is given this long."""
 FILES_A_POLL = 100
 """Reading more headers at once would hold up the window."""
-LOCALIZER = re.compile(r"locali[sz]er|scout|survey|\bloc\b|(3|three|tri) ?plane?\b", re.IGNORECASE)
-# "sub-01" names a subject, not a subtraction.
-DERIVED = re.compile(
-    r"\b(adc|mip|mpr|sub(?! ?\d)|tracew|cropped|resampled|reformat\w*|masked|label|registered)\b", re.IGNORECASE
-)
-FRAME = re.compile(r"z[ _-]?frame|template|fiducial", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Identity:
-    """Empty where it is not known, as in an NRRD file."""
-
-    patient_id: str = ""
-    frame_of_reference_uid: str = ""
-
-    @classmethod
-    def of(cls, series: Series) -> "Identity":
-        return cls(series.patient_id or series.patient_name, series.frame_of_reference_uid)
-
-
-def check_identity(scan: Identity, case: Identity, name: str = "This scan") -> str:
-    """Refuse a scan that is known to be another's. Returns what could not be checked, or nothing."""
-    if scan.patient_id and case.patient_id and scan.patient_id != case.patient_id:
-        raise InputError(f"{name} is of another patient than the plan.")
-    if len({scan.frame_of_reference_uid, case.frame_of_reference_uid} - {""}) > 1:
-        raise InputError(f"{name} has another frame of reference than the plan, so their positions cannot be compared.")
-    known = all((scan.patient_id, case.patient_id, scan.frame_of_reference_uid, case.frame_of_reference_uid))
-    return "" if known else "Check that the scan is this patient's: it or the plan has no DICOM tags to compare."
-
-
-def reason_to_skip(description: str, image_type: tuple[str, ...] = ()) -> str:
-    words = re.sub(r"[_\-.]", " ", description)
-    if "LOCALIZER" in image_type or LOCALIZER.search(words):
-        return "it is a localizer"
-    if "DERIVED" in image_type or DERIVED.search(words):
-        return "it is derived from another scan"
-    return "it is named as a scan of the frame" if FRAME.search(description) else ""
-
-
-def reason_to_skip_series(series: Series) -> str:
-    if series.modality not in MR_MODALITIES:
-        return f"it is {series.modality}, not an MR scan"
-    if not series.is_magnitude:
-        return "it is not a magnitude image"
-    if series.echo > 1 and not series.is_dixon_water:
-        return f"it is echo {series.echo}, and only the first is searched"
-    # A Dixon water image is marked as derived, but is the scan that the sequence is run for.
-    image_type = tuple(word for word in series.image_type if word != "DERIVED" or not series.is_dixon_water)
-    return reason_to_skip(series.description, image_type)
-
-
 IMAGE_ENDING = re.compile(r"\.(nrrd|nhdr|nii|nii\.gz|mha|mhd)$", re.IGNORECASE)
 DETACHED_VOXELS = re.compile(r"\.(z?raw|raw\.gz)$", re.IGNORECASE)
 
@@ -81,7 +29,7 @@ Stamp = tuple[int, int, int]
 def image_series(path: Path) -> Series:
     """An image file as an arrival. It has no tags, so nothing says whose it is."""
     key = hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:32]
-    return Series((path,), description=IMAGE_ENDING.sub("", path.name), key=key)
+    return Series((path,), description=IMAGE_ENDING.sub("", path.name), uid=key, key=key)
 
 
 def read_arrival(series: Series) -> Volume:

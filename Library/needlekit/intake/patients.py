@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from needlekit.dicom import Series
+
 
 @dataclass(frozen=True)
 class Patient:
@@ -11,6 +13,10 @@ class Patient:
     id: str = ""
     name: str = ""
     birth_date: str = ""
+
+    @classmethod
+    def of(cls, series: Series) -> "Patient":
+        return cls(series.patient_id, series.patient_name, series.birth_date)
 
     @property
     def is_known(self) -> bool:

@@ -120,7 +120,7 @@ class Procedure:
         """A series and its voxels, or why it could not be read. None is returned for a scan that is refused."""
         with self._changing():
             state, new = self.state, _scan_of(series, scan, problem)
-            patient = Patient(series.patient_id, series.patient_name, series.birth_date)
+            patient = Patient.of(series)
             known = next((each for each in state.scans if series.key and each.key == series.key), None)
             # Cores that were taken from a patient with no name are not given the name of whoever comes next.
             may_be_next = patient.is_known and not state.patient.is_known and bool(state.insertions or state.cores)

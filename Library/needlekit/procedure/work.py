@@ -48,6 +48,9 @@ class Work:
     is_long: bool = False
     """It must not hold up the ranking or a needle's scan."""
 
+    def result(self, progress: Progress = no_progress) -> Any:
+        return codec.own(self.function)(**self.arguments(), progress=progress)
+
 
 def pending_work(procedure: Procedure) -> list[Work]:
     """The most urgent first."""
@@ -57,11 +60,11 @@ def pending_work(procedure: Procedure) -> list[Work]:
     return [*_frames(procedure), *_needles(procedure), *_planning(procedure)]
 
 
-def finish_work(procedure: Procedure, progress: Progress = no_progress) -> None:
-    while pending := pending_work(procedure):
+def finish_work(procedure: Procedure, progress: Progress = no_progress, with_long: bool = True) -> None:
+    while pending := [work for work in pending_work(procedure) if with_long or not work.is_long]:
         work = pending[0]
         try:
-            actions = work.done(codec.own(work.function)(**work.arguments(), progress=progress))
+            actions = work.done(work.result(progress))
         except InputError as error:
             actions = [work.failed(str(error))]
         procedure.do(*actions)
@@ -93,7 +96,7 @@ def _needles(procedure: Procedure) -> Iterator[Work]:
     for scan in reversed(state.scans_for(ScanRole.NEEDLE)):
         mark = state.marks.get(scan.id)
         if mark is None or (mark.is_provisional and not state.insertion_in(scan.id) and _has_plan(state, scan)):
-            yield _search(procedure, scan)
+            yield needle_search(procedure, scan)
         yield from _gland_motion(procedure, scan)
 
 
@@ -101,7 +104,7 @@ def _has_plan(state: State, scan: Scan) -> bool:
     return bool(guide_in(state, scan.id) and last_known(state, scan.id).targets)
 
 
-def _search(procedure: Procedure, scan: Scan) -> Work:
+def needle_search(procedure: Procedure, scan: Scan) -> Work:
     has_plan = _has_plan(procedure.state, scan)
 
     def arguments() -> dict[str, Any]:

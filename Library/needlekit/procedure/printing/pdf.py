@@ -1,6 +1,8 @@
 """A `Report` as a PDF."""
 
 import io
+import unicodedata
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -19,12 +21,14 @@ PAGE = (210 * mm, 279 * mm)
 """A4's width and Letter's height, so that it prints unscaled on either."""
 MARGIN = 15 * mm
 WIDTH = PAGE[0] - 2 * MARGIN
-PADDING = 3
+PADDING = 6
 REGULAR, BOLD = "DejaVuSans", "DejaVuSans-Bold"
 """matplotlib ships them, and they have far more alphabets than the fonts that are built into PDF."""
 
 for _font in (REGULAR, BOLD):
     pdfmetrics.registerFont(TTFont(_font, Path(matplotlib.get_data_path(), "fonts", "ttf", f"{_font}.ttf")))
+LETTERS = pdfmetrics.getFont(REGULAR).face.charToGlyph.keys() & pdfmetrics.getFont(BOLD).face.charToGlyph.keys()
+LOST = "\N{REPLACEMENT CHARACTER}"
 
 
 def _style(size: float, font: str = REGULAR, **more: Any) -> ParagraphStyle:
@@ -52,11 +56,32 @@ def write_pdf(path: Path, report: Report) -> None:
     about = {"title": report.title, "author": "", "subject": "", "creator": f"NeedleKit {__version__}"}
     with path.open("wb") as file:
         document = platypus.BaseDocTemplate(file, pagesize=PAGE, pageTemplates=pages, initialFontName=REGULAR, **about)
-        document.build([each for block in report.blocks for each in _flowables(block)])
+        document.build([each for block in _with_note_on_letters(report) for each in _flowables(block)])
+
+
+def printable(text: str) -> str:
+    """A letter that the font lacks, or that runs from right to left and would come out reversed, is marked as lost."""
+    return "".join(
+        each
+        if each.isspace() or (ord(each) in LETTERS and unicodedata.bidirectional(each) not in ("R", "AL"))
+        else LOST
+        for each in unicodedata.normalize("NFC", text)
+    )
+
+
+def _with_note_on_letters(report: Report) -> list[Block]:
+    texts = [report.footer]
+    for block in report.blocks:
+        if isinstance(block, Table):
+            texts += chain(*block.rows)
+        else:
+            texts.append(block.words if isinstance(block, Text) else block.caption)
+    note = Text("warning", f"{LOST} stands for a letter that this PDF cannot show. The HTML report has every letter.")
+    return [report.blocks[0], *[note] * (LOST in printable("".join(texts))), *report.blocks[1:]]
 
 
 def _paragraph(text: str, style: ParagraphStyle) -> platypus.Paragraph:
-    return platypus.Paragraph(escape(text).replace("\n", "<br/>"), style)
+    return platypus.Paragraph(escape(printable(text)).replace("\n", "<br/>"), style)
 
 
 def _flowables(block: Block) -> list[platypus.Flowable]:
@@ -90,7 +115,8 @@ def _column_widths(columns: list[tuple[tuple[str, ParagraphStyle], ...]]) -> lis
 
     def widest(separator: str | None) -> list[float]:
         return [
-            2 * PADDING
+            PADDING
+            + 1
             + max(
                 pdfmetrics.stringWidth(part, style.fontName, style.fontSize)
                 for text, style in column

@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from needlekit import __version__
-from needlekit.directions import in_words
-from needlekit.errors import InputError
+from needlekit.errors import InputError, require
 from needlekit.intake.roles import ScanRole
-from needlekit.planning.risks import NOTABLE_RISK, dangers, listed, not_assessed, percent
+from needlekit.planning.risks import NOTABLE_RISK, dangers, listed, not_assessed
 from needlekit.procedure import wording
 from needlekit.procedure.actions import LinkByHand
 from needlekit.procedure.journal import parse_journal
@@ -18,6 +15,7 @@ from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day, written_time
 from needlekit.procedure.printing.needle_picture import needle_figure
 from needlekit.procedure.printing.private import private_files
+from needlekit.procedure.printing.rows import CORE_HEADER, NEEDLE_HEADER, core_lines, needle_lines
 from needlekit.procedure.printing.sector_map import sector_figure
 from needlekit.procedure.printing.tables import core_numbers, write_tables
 from needlekit.procedure.record import Core, Insertion
@@ -39,6 +37,7 @@ def write_case_report(case: Path, out: Path, journal: str | None = None) -> Path
 
 def write_report(procedure: Procedure, out: Path) -> Path:
     """The page as HTML and PDF, and the CSV files, in the folder `out`. The HTML's path is returned."""
+    require("reportlab", "report")
     from needlekit.procedure.printing.pdf import write_pdf  # The HTML alone needs no PDF library.
 
     report, out = case_report(procedure), Path(out)
@@ -89,9 +88,10 @@ def _highest(cores: list[Core]) -> str:
     if not (positive := [each for each in results if each.grade_group]):
         return f"No cancer in {_count(len(results), 'core')}.{waiting}"
     worst = max(positive, key=lambda each: (each.grade_group, each.primary, each.secondary))
+    longest_mm = max(each.cancer_mm for each in positive)
     return (
-        f"Cancer in {len(positive)} of {_count(len(results), 'core')}, at most Gleason {worst.primary}+{worst.secondary}"
-        f" (grade group {worst.grade_group}) and {max(each.cancer_mm for each in positive):g} mm long.{waiting}"
+        f"Cancer in {len(positive)} of {_count(len(results), 'core')}. Highest grade: Gleason {worst.primary}+"
+        f"{worst.secondary} (grade group {worst.grade_group}). Longest cancer: {longest_mm:g} mm.{waiting}"
     )
 
 
@@ -133,7 +133,7 @@ def _add_cores(report: Report, procedure: Procedure) -> None:
     state, numbers = procedure.state, core_numbers(procedure)
     if not state.cores:
         return
-    names, cores = target_names(state), {numbers[core.id]: core for core in state.cores}
+    cores = {numbers[core.id]: core for core in state.cores}
     report.heading("Cores")
     unplaced = ", ".join(str(number) for number, core in cores.items() if core.location is None)
     if any(core.location for core in state.cores):
@@ -144,60 +144,27 @@ def _add_cores(report: Report, procedure: Procedure) -> None:
         report.figure(sector_figure(cores), caption + (unplaced and f" Site not known: {unplaced}."), PICTURE_DPI)
     else:
         report.paragraph("There is no sector map, since no core's site in the gland is known.")
-    needles = {row.id: number for number, row in enumerate(state.insertions, start=1)}
-    rows = [
-        [
-            *(number, core.jar, written_time(state, core.time), names[core.target_id]),
-            core.location.words if core.location else "not known",
-            needles.get(core.insertion_id, "no scan"),
-            core.pathology.words if core.pathology else "",
-        ]
-        for number, core in cores.items()
-    ]
-    report.table(("Core", "Jar", "Time", "Target", "Site", "Needle", "Pathology"), rows)
+    report.table(CORE_HEADER, core_lines(procedure))
 
 
 def _add_needles(report: Report, procedure: Procedure) -> None:
     state = procedure.state
     if not state.insertions:
         return
-    numbered, numbers = list(enumerate(state.insertions, start=1)), core_numbers(procedure)
     report.heading("Needles")
-    rows = [
-        [number, *_needle_cells(state, row), ", ".join(str(numbers[core.id]) for core in state.cores_of(row)) or "none"]
-        for number, row in numbered
-    ]
-    report.table(("Needle", "Time", "Target", "Plan", "Used", "Miss", "Chance if fired", "Cores"), rows)
+    report.table(NEEDLE_HEADER, needle_lines(state))
     report.paragraph(
         "Depths are from the template's face on the operator's side. The depth used is that of the artefact's tip in"
         " the scan. The miss is from the target's centre to the needle's line. The chance is the model's, that the"
         " notch samples the target."
     )
-    for number, row in numbered:
+    for number, row in enumerate(state.insertions, start=1):
         try:
             scan = procedure.volume(row.scan_id)
         except InputError:
             scan = None
         caption = f"Needle {number}. {_caption(state, row)}" + " The scan's images are not in the case." * (not scan)
         report.figure(needle_figure(state, row, scan), caption, PICTURE_DPI)
-
-
-def _needle_cells(state: State, row: Insertion) -> list[str]:
-    plan, miss_ras, miss = row.planned, row.miss_ras, "not known"
-    depth = "tip outside the scan" if row.depth_mm is None else f"{row.depth_mm:.0f} mm"
-    if miss_ras is not None:
-        miss = f"{(miss_mm := np.linalg.norm(miss_ras)):.1f} mm" + f" ({in_words(miss_ras)})" * bool(miss_mm >= 1)
-    chance = "withheld" if row.chance_if_fired is None else percent(row.chance_if_fired)
-    return [
-        written_time(state, row.time),
-        target_names(state)[row.target_id],
-        f"{plan.hole} at {plan.depth_mm:.0f} mm" if plan else "none",
-        f"{row.line.label}{',' if row.depth_mm is None else ' at'} {depth}"
-        + ", stylet out" * row.needle.stylet_out
-        + ", same insertion" * row.needle.same_insertion,
-        miss,
-        "systematic" if state.target(row.target_id).target.is_systematic else chance,
-    ]
 
 
 def _caption(state: State, row: Insertion) -> str:

@@ -27,7 +27,7 @@ RESULTS = {
 
 def mark_places(locations: list[Location]) -> list[Array]:
     """The patient's right is on the left. A mark that would hide another moves aside, within its own quarter."""
-    steps = np.arange(-1.3, 1.31, 0.025)
+    steps = np.arange(-1.1, 1.11, 0.025)
     spots = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     places: list[Array] = []
     for location in locations:
@@ -35,6 +35,7 @@ def mark_places(locations: list[Location]) -> list[Array]:
         quarter = np.array([-1 if location.side == "right" else 1, 1 if location.is_anterior else -1])
         cost = np.linalg.norm(spots - own, axis=1) + 100 * (spots * quarter < 0.03).any(axis=1)
         cost += 100 * (np.abs(spots[:, 1]) > FURTHEST * HEIGHT + 0.1)
+        cost += 0.3 * ((np.abs(spots[:, 0]) > LATERAL_FROM) != location.is_lateral) * (not location.is_anterior)
         for other in places:
             cost += 10 * (np.abs(spots - other).max(axis=1) < APART)
         places.append(spots[np.argmin(cost)])

@@ -14,7 +14,7 @@ from needlekit.procedure.printing.template_picture import template_svg
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.state import State
 from needlekit.procedure.steps import estimates
-from needlekit.procedure.view import UNKNOWN_GUN, target_names
+from needlekit.procedure.view import UNKNOWN_GUN, doubt_on_aims, target_names
 from needlekit.report import Report
 
 HEADER = ("No.", "Target", "Hole", "Depth (mm)", "Point toward", "Chance", "Risks", "Cores")
@@ -32,6 +32,7 @@ td { padding-block: 0; }
 
 def write_worksheet(path: Path, state: State, rankings: Sequence[Ranking]) -> None:
     template, gun = state.equipment.template, state.equipment.gun or UNKNOWN_GUN
+    rankings = [] if doubt_on_aims(state) else rankings
     report = Report(f"Worksheet, {written_day(day_of(state))}", footer(state), STYLE)
     report.answer(patient_line(state) or f"Patient: {'_' * 40}")
     for warning in _warnings(state, rankings):
@@ -56,12 +57,15 @@ def write_worksheet(path: Path, state: State, rankings: Sequence[Ranking]) -> No
 
 def _warnings(state: State, rankings: Sequence[Ranking]) -> Iterator[str]:
     """The dangers come first."""
+    if doubt := doubt_on_aims(state):
+        yield f"No holes are given: {doubt}."
+        return
     dangerous = [each for each in rankings if each.chosen and dangers(each.chosen.risks)]
     doubtful = [each for each in rankings if (each.problem or each.doubt) and each not in dangerous]
     yield from map(wording.headline, [*dangerous, *doubtful])
     ranked, names = {each.target.id for each in rankings}, target_names(state)
     if left_out := [names[each.id] for each in state.targets if each.is_active and each.id not in ranked]:
-        yield f"Not on today's scan, so not aimed at: {', '.join(left_out)}."
+        yield f"Not aimed at, since their place today is not known: {', '.join(left_out)}."
     if not (state.equipment.gun and state.equipment.gun.confirmed):
         yield "The depths depend on the gun, which is not confirmed."
     if estimates(state):

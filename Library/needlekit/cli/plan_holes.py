@@ -1,0 +1,116 @@
+"""`needlekit plan --template`: the best hole for each target, given the needles seen so far."""
+
+import argparse
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from needlekit.anatomy.segments import Anatomy
+from needlekit.cli import options
+from needlekit.cli.output import Output, columns, show_progress
+from needlekit.cli.plan_procedure import procedure_of
+from needlekit.errors import InputError
+from needlekit.field_of_view import FieldOfView
+from needlekit.files import replacing_files
+from needlekit.planning.settings import PlanSettings
+from needlekit.procedure import wording
+from needlekit.procedure.aiming import Aim
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.ranking import Ranking
+from needlekit.procedure.rankings import Rankings
+from needlekit.procedure.view import case_of, today
+
+HOLES_SHOWN = 8
+
+
+def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scanned: FieldOfView | None) -> Output:
+    procedure = procedure_of(args, anatomy, settings, scanned)
+    rankings, started = Rankings(procedure), time.perf_counter()
+    rankings.finish(show_progress)
+    seconds = time.perf_counter() - started
+    if (ranked := rankings.all()) is None:
+        raise InputError(rankings.problem)
+    if not any(ranking.aims for ranking in ranked):
+        raise InputError(" ".join(map(wording.headline, ranked)))
+    if args.out:
+        _write(args.out, procedure, ranked)
+    advice, warnings = rankings.advice(), [*anatomy.remarks, *rankings.warnings()]
+    described = [_ranking_data(ranking) for ranking in ranked]
+    data = described[0] | {
+        "seconds": seconds,
+        "targets": described,
+        "advice": asdict(advice) if advice else None,
+        "warnings": [f"{each.target.name} lies {each.doubt}. Check its place." for each in ranked if each.doubt]
+        + warnings,
+    }
+    notes = "\n".join([wording.depth_note(options.gun(args)), wording.gun(options.gun(args)), *warnings])
+    return Output(data, "\n\n".join(filter(None, [advice and wording.advice(advice), *map(_text, ranked), notes])))
+
+
+def _write(folder: Path, procedure: Procedure, rankings: list[Ranking]) -> None:
+    # Drawing takes longer to import than a plan takes to make.
+    from needlekit.markups import write_markups
+    from needlekit.planning.display import band_surface
+    from needlekit.planning.surfaces import dots, write_model
+    from needlekit.procedure.printing.tables import write_needles
+    from needlekit.procedure.printing.worksheet import write_worksheet
+
+    state, targets = procedure.state, [ranking.target for ranking in rankings]
+    with replacing_files(folder, outdated=["target-*-band-*.vtp"]) as scratch:
+        write_worksheet(scratch / "worksheet.html", state, rankings)
+        if state.insertions:
+            from needlekit.procedure.printing.report import case_report
+
+            case_report(procedure).write(scratch / "procedure.html")
+            write_needles(scratch / "procedure.csv", state)
+        centres_ras, names = [each.centre_ras for each in targets], [each.name for each in targets]
+        write_markups(scratch / "targets.mrk.json", "Fiducial", centres_ras, names)
+        write_model(scratch / "holes.vtp", dots(case_of(today(state)).placed.exits_ras, 1.0))
+        for number, ranking in enumerate(rankings, start=1):
+            for band in ranking.bands:
+                write_model(scratch / f"target-{number}-band-{band.share * 100:.0f}.vtp", band_surface(band))
+
+
+def _aim_data(aim: Aim) -> dict[str, Any]:
+    return {
+        "label": aim.hole,
+        "depth_mm": aim.depth_mm,
+        "hit_probability": aim.chance,
+        "bevel_direction_deg": aim.bevel_deg,
+        "touch_probability": aim.risks,
+    }
+
+
+def _ranking_data(ranking: Ranking) -> dict[str, Any]:
+    data: dict[str, Any] = {
+        "target": ranking.target.name,
+        "holes": list(map(_aim_data, ranking.aims)),
+        "problem": ranking.problem,
+        "doubt": ranking.doubt,
+    }
+    if ranking.chosen and ranking.straight and ranking.cores:
+        data |= {
+            "chosen": _aim_data(ranking.chosen),
+            "safer": ranking.safer and _aim_data(ranking.safer),
+            "straight": _aim_data(ranking.straight),
+            "spread95_mm": ranking.spread95_mm,
+            "cores": {
+                "holes": list(map(_aim_data, ranking.cores.aims)),
+                "touch_probability": ranking.cores.risks,
+                "hit_probability": ranking.cores.chance,
+                "reached": ranking.cores.reached,
+            },
+        }
+    return data
+
+
+def _text(ranking: Ranking) -> str:
+    lines = [wording.headline(ranking), wording.alternative(ranking)]
+    if ranking.straight:
+        lines += [
+            columns(*wording.aim_table(ranking.aims[:HOLES_SHOWN])),
+            wording.offer("Nearest straight:", ranking.straight),
+            wording.cores(ranking),
+        ]
+    return "\n".join(filter(None, lines))

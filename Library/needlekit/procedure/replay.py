@@ -1,0 +1,167 @@
+"""Runs a past procedure's series through a case, accepting what is found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from needlekit.anatomy.segments import Anatomy
+from needlekit.arrays import Array, Progress, no_progress
+from needlekit.dicom import Series
+from needlekit.dicom.series import grouped, series_identity
+from needlekit.errors import InputError
+from needlekit.intake.arrivals import read_arrival
+from needlekit.intake.patients import Patient
+from needlekit.intake.roles import ScanRole, hinted_scan_role
+from needlekit.procedure import needles
+from needlekit.procedure.actions import (
+    AddTarget,
+    ApproveLink,
+    ConfirmScan,
+    Describe,
+    KeepPatient,
+    SetRole,
+    SetSegmentation,
+)
+from needlekit.procedure.case_anatomy import segmentation_of
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.state import DrawnTarget, Scan, new_id
+from needlekit.procedure.steps import gland_link
+from needlekit.procedure.targets import Target
+from needlekit.procedure.view import guide_of, outside_its_scan, unconfirmed_planning
+from needlekit.procedure.work import finish_work
+
+SERIES_OF_A_PROCEDURE = 3
+"""The frame's, the planning scan and a needle's."""
+
+
+def patient_of(stacks: Sequence[Series], patient_id: str | None = None) -> Patient:
+    """Whose procedure it is. Another patient's stray series do not put that in doubt, but a second procedure does."""
+    tagged = [Patient.of(same[0]) for same in grouped(stacks, series_identity)]
+    if patient_id is not None:
+        tagged = [each for each in tagged if each.id and not each.differs_from(Patient(patient_id))]
+        if not tagged:
+            raise InputError("No series has the patient ID that --patient gives.")
+    if not (named := [each for each in tagged if each.is_known]):
+        return Patient()
+    counts = {patient: sum(not patient.differs_from(each) for each in named) for patient in named}
+    likeliest = max(counts, key=counts.__getitem__)
+    enough = min(counts[likeliest], SERIES_OF_A_PROCEDURE)
+    if any(count >= enough for each, count in counts.items() if each.differs_from(likeliest)):
+        raise InputError("The folder holds the scans of several patients. Say whose to replay with --patient ID.")
+    return likeliest
+
+
+@dataclass
+class Replay:
+    """The targets and the anatomy lie on the planning scan.
+
+    No hole is ranked: the operator never saw that advice, so each needle's hole is read from the needle alone.
+    """
+
+    procedure: Procedure
+    targets_ras: Sequence[Array]
+    anatomy: Anatomy | None = None
+    roles: Mapping[str, ScanRole] = field(default_factory=dict)
+    """By series number, in place of the guess."""
+    warnings: list[str] = field(default_factory=list)
+    _is_drawn: bool = False
+
+    def run(self, stacks: Sequence[Series], patient: Patient, progress: Progress = no_progress) -> None:
+        """`stacks` is in order of time."""
+        self.procedure.do(Describe(patient))
+        for index, series in enumerate(stacks):
+            progress(index / len(stacks), series.name)
+            if Patient.of(series).differs_from(self.procedure.state.patient):
+                self.procedure.receive(series, None)
+                self.procedure.do(KeepPatient())
+                self.warnings.append(f"{series.name} is of another patient, and was refused.")
+                continue
+            if not self._is_drawn and self._planning_is_over(stacks, index):
+                self._draw()
+            self._receive(series)
+        if guide_of(state := self.procedure.state) is None:
+            frame = state.latest(ScanRole.FRAME)
+            raise InputError(
+                f"{frame.name}: {state.fits[frame.id]}"
+                if frame
+                else f"No series shows the {state.equipment.frame.name}. Choose another --frame, or give --pose."
+            )
+        if not self._is_drawn:
+            self._draw()
+        finish_work(self.procedure)
+        self.warnings = list(dict.fromkeys(self.warnings))
+        progress(1.0, "Replayed")
+
+    def _stated_role(self, series: Series) -> ScanRole | None:
+        hint = hinted_scan_role(series)
+        # A series' later echoes and phase images stay out, whatever its role.
+        is_extra = series.echo > 1 or not series.is_magnitude
+        return hint.role if is_extra else self.roles.get(series.number, hint.role)
+
+    def _planning_is_over(self, stacks: Sequence[Series], index: int) -> bool:
+        """Whether this stack may be the first with a needle. The targets were placed just before that."""
+        state, role = self.procedure.state, self._stated_role(stacks[index])
+        if (planning := state.latest(ScanRole.PLANNING)) is None or role is not None:
+            return planning is not None and role is ScanRole.NEEDLE
+        later = [each for each in stacks[index:] if not Patient.of(each).differs_from(state.patient)]
+        if guide_of(state) is None or ScanRole.PLANNING in map(self._stated_role, later):
+            return False
+        plane = next(each.plane for each in stacks if each.key == planning.key)
+        is_axial_to_come = plane != "axial" and any(each.plane == "axial" for each in later[:-1])
+        is_named = planning.hint.role is not None or not planning.role_is_guessed
+        return ScanRole.NEEDLE not in map(self._stated_role, later) and (is_named or not is_axial_to_come)
+
+    def _draw(self) -> None:
+        procedure, self._is_drawn = self.procedure, True
+        if (planning := procedure.state.latest(ScanRole.PLANNING)) is None:
+            raise InputError("No series can be the planning scan. Name it with --role NUMBER=planning.")
+        if self.anatomy and self.anatomy.names:
+            procedure.do(SetSegmentation(segmentation_of(self.anatomy, "Segmentation", planning.id)))
+        for number, centre_ras in enumerate(self.targets_ras, start=1):
+            target = Target(f"Target {number}", centre_ras, id=new_id())
+            procedure.do(AddTarget(DrawnTarget(target, planning.id)))
+            if outside_its_scan(procedure.state, target.id):
+                self.warnings.append(f"{target.name} lies outside the planning scan, {planning.name}. Check its place.")
+        if not procedure.state.targets:
+            raise InputError("Give --target R A S, or a --segmentation that has a lesion.")
+
+    def _receive(self, series: Series) -> None:
+        procedure, volume, problem = self.procedure, None, ""
+        try:
+            volume = read_arrival(series)
+        except InputError as error:
+            problem = str(error)
+            if self._stated_role(series) is not ScanRole.OTHER:
+                self.warnings.append(f"{series.name} could not be read. {problem}")
+        if (scan := procedure.receive(series, volume, problem)) is None:
+            procedure.do(KeepPatient())
+            self.warnings.append(f"{series.name} is of another patient, and was refused.")
+            return
+        if series.number in self.roles and (role := self._stated_role(series)):
+            procedure.do(SetRole(scan.id, role))
+        # Outlining waits until the planning scan is settled, and is not needed if outlines are given.
+        finish_work(procedure, with_long=self._is_drawn)
+        if self._is_drawn and (planning := unconfirmed_planning(procedure.state)):
+            procedure.do(ConfirmScan(planning.id))
+        scan = procedure.state.scan(scan.id)
+        if (link := gland_link(procedure.state, scan)) and not link.is_warp and not link.is_approved:
+            if link.motion is None:
+                self.warnings.append(f"The gland's position in {scan.name} is not known. {link.sentence}")
+            else:
+                procedure.do(ApproveLink(link.source, link.destination))
+        if scan.role is ScanRole.NEEDLE and volume:
+            self._accept(scan)
+
+    def _accept(self, scan: Scan) -> None:
+        state = self.procedure.state
+        mark, frame = state.marks[scan.id], None if state.given_pose else state.latest(ScanRole.FRAME)
+        try:
+            if mark.path_ras is None:
+                raise InputError(mark.problem or "None was found.")
+            if frame and scan.is_elsewhere_than(frame):
+                raise InputError("It was not scanned in the same position as the Z-frame.")
+            self.procedure.do(needles.accept(state, scan.id))
+        except InputError as error:
+            self.warnings.append(f"No needle was accepted in {scan.name}. {error}")
+            return
+        if mark.found > 1 or not mark.is_sure or mark.other_path_ras is not None:
+            self.warnings.append(f"The finder is not sure of the needle in {scan.name}. Check it by eye.")

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from needlekit.intake.practice_scanner import send_multiframe, send_series
+from needlekit.procedure.owner import Procedure
+from needlekit.volume import Volume, read_volume
+from procedure.patients import generated, needle_scan, shifted
+
+BRIGHAM = ("COVER TEMPLATE", "COVER PROSTATE", "GUIDANCE")
+BLANK = Volume(np.ones((3, 8, 8)), np.eye(4))
+
+
+def archive(folder, scans, names, send=send_series, **tags):
+    """The series' numbers run against their times."""
+    for index, (scan, name) in enumerate(zip(scans, names, strict=True)):
+        send(folder, scan, 9 - index, SeriesDescription=name, SeriesDate="20190305", SeriesTime=f"09{index}000", **tags)
+    return folder
+
+
+def lesion_ras():
+    return generated()[0].anatomy().voxel_centres_ras("Lesion").mean(axis=0)
+
+
+@pytest.mark.parametrize(("names", "send"), [(BRIGHAM, send_series), (("a", "b", "c"), send_multiframe)])
+def test_the_real_case_is_replayed_with_or_without_its_names(command, real_data, tmp_path, names, send):
+    scans = map(read_volume, sorted((real_data / "transperineal-case").glob("*.nrrd")))
+    answer = command.json("replay", archive(tmp_path, scans, names, send), "--target", 12, 2, 38)
+    assert [each["role"] for each in answer["series"]] == ["frame", "planning", "needle"]
+    (needle,) = answer["needles"]
+    assert (needle["series"], needle["hole"][:2], needle["depth_mm"]) == (7, "J,", pytest.approx(123, abs=4))
+
+
+def test_the_target_moves_with_the_gland_and_a_stranger_is_refused(command, tmp_path):
+    pelvis, frame_scan = generated()
+    scans = frame_scan, pelvis.scan, shifted(needle_scan(), [5, 0, 0]), BLANK
+    folder = archive(tmp_path / "dicom", scans, (*BRIGHAM, "localizer"))
+    send_series(folder, BLANK, 1, PatientID="OTHER", PatientName="Stranger", SeriesDescription="COVER PROSTATE")
+    arguments = "replay", folder, "--target", *lesion_ras(), "--out", tmp_path / "case"
+    answer = command.json(*arguments)
+    assert [(each["number"], each["role"], each["refused"]) for each in answer["series"]] == [
+        (1, "other", True),
+        (9, "frame", False),
+        (8, "planning", False),
+        (7, "needle", False),
+        (6, "other", False),
+    ]
+    assert "Series 1 is of another patient, and was refused." in answer["warnings"]
+    (needle,) = answer["needles"]
+    assert needle["target_ras"] == pytest.approx(np.add(lesion_ras(), [5, 0, 0]), abs=1)
+    assert needle["miss_mm"] < 2
+    case = Procedure.open(tmp_path / "case")
+    assert "Stranger" not in case.text
+    assert all(case.has_voxels(scan.id) for scan in case.state.scans)
+    assert command.json("case", tmp_path / "case")["step"] == "needles"
+    assert "holds a case already" in command.refusal(*arguments)
+
+
+def test_the_targets_lie_on_the_last_planning_scan_before_a_needle(command, tmp_path):
+    pelvis, frame_scan = generated()
+    scans = frame_scan, shifted(pelvis.scan, [0, 8, 0]), pelvis.scan, needle_scan()
+    archive(tmp_path, scans, (*BRIGHAM[:2], *BRIGHAM[1:]))
+    (needle,) = command.json("replay", tmp_path, "--target", *lesion_ras())["needles"]
+    assert needle["miss_mm"] < 2
+
+
+def test_bad_input_is_refused_by_its_cause_and_leaves_no_case(command, tmp_path):
+    folder, target = archive(tmp_path / "dicom", [BLANK], ["t2"]), ("--target", 0, 0, 0)
+    for arguments, cause in (
+        ((folder, *target), "No series shows the"),
+        ((folder,), "--target"),
+        ((folder, *target, 1), "three finite"),
+        ((folder, *target, "--role", "9=liver"), "--role"),
+        ((folder, *target, "--patient", "nobody"), "No series has"),
+        ((tmp_path / "nowhere", *target), "no folder"),
+    ):
+        assert cause in command.refusal("replay", *arguments, "--out", tmp_path / "case")
+    send_series(folder, BLANK, 1, PatientID="OTHER")
+    assert "several patients" in command.refusal("replay", folder, *target)
+    assert not (tmp_path / "case").exists()
