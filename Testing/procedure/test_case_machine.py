@@ -103,9 +103,9 @@ class Cases(RuleBasedStateMachine):
             sent = replace(sent, acquired=f"2026120409{self.number:02}00", frame_of_reference_uid="2.25.1")
         sent = sent if patient else replace(sent, **tiny.UNTAGGED)
         self.sent.append(sent)
-        self.receive(sent, 4 * is_readable)
+        self.receive(sent, 16 * is_readable)
 
-    @rule(number=picks, slices=st.sampled_from([0, 3, 4, 5]))
+    @rule(number=picks, slices=st.sampled_from([0, 12, 16, 18]))
     def series_comes_again(self, number, slices):
         with suppress(InputError):
             sent = pick(self.sent, number)

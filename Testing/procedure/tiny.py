@@ -28,9 +28,9 @@ def shift(*shift_ras):
     return rigid(np.zeros(3), np.array(shift_ras, float))
 
 
-def scan(value=1, slices=4):
-    """It covers the template and the targets, with the frame at the origin."""
-    return Volume(np.full((slices, 4, 4), value, np.int16), shift(-60, -60, 40) @ np.diag([40.0, 40, 50, 1]))
+def scan(value=1, slices=16):
+    """It covers the targets, with the frame at the origin."""
+    return Volume(np.full((slices, 20, 20), value, np.uint8), shift(-30, -30, 95) @ np.diag([3.0, 3, 3.6, 1]))
 
 
 def lesions(scan_id, *spans, name="Lesion", segmentation_id="lesions"):

@@ -109,7 +109,11 @@ def dump_value(value: Any) -> str:
 
 
 def load_value(text: str | bytes) -> Any:
-    return codec.loads(text, STORED.__getitem__, _fetch)
+    """Whatever is wrong with the text raises a `ValueError`."""
+    try:
+        return codec.loads(text, STORED.__getitem__, _fetch)
+    except (LookupError, TypeError, AttributeError, EOFError, zlib.error) as error:
+        raise ValueError("This is not a value that NeedleKit stored.") from error
 
 
 def header_line(case_id: str) -> str:
@@ -136,7 +140,7 @@ def parse_entries(text: bytes, source: str, first_number: int = 2) -> list[Entry
         try:
             entry = load_value(_without_outlines(line, replaced)).written_as(line.decode() + "\n")
             replaced |= entry.lasting_edits
-        except (ValueError, LookupError, TypeError, AttributeError, EOFError, zlib.error) as error:
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"{source} is damaged at line {number}, or was written by a newer NeedleKit.") from error
         entries.append(entry)
     return entries[::-1]

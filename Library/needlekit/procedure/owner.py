@@ -98,7 +98,7 @@ class Procedure:
         """All of them happen, or none: one that is not possible raises an `InputError`."""
         if not actions:
             return
-        with self._changing():
+        with self.changing():
             if self.state.closed and not all(action.follows_closing for action in actions):
                 raise InputError("This case is closed. Reopen it in the Report step, or start a new case.")
             time, state, happened = self.clock(), self.state, list(actions)
@@ -113,12 +113,12 @@ class Procedure:
 
     def refresh(self) -> None:
         """Take in what another program has added to the folder. Each change does so first."""
-        with self._changing():
+        with self.changing():
             pass
 
     def receive(self, series: Series, scan: Volume | None, problem: str = "") -> Scan | None:
         """A series and its voxels, or why it could not be read. None is returned for a scan that is refused."""
-        with self._changing():
+        with self.changing():
             state, new = self.state, _scan_of(series, scan, problem)
             patient = Patient.of(series)
             known = next((each for each in state.scans if series.key and each.key == series.key), None)
@@ -139,7 +139,7 @@ class Procedure:
 
     def replace_scan(self, scan_id: str, scan: Volume | None, problem: str = "", is_moved: bool = False) -> None:
         """Nothing happens if it is the same as before, as when a series is sent twice."""
-        with self._changing():
+        with self.changing():
             old = self.state.scan(scan_id)
             if scan is None and old.extent is None and problem == old.problem:
                 return
@@ -155,7 +155,7 @@ class Procedure:
 
     def hold_voxels(self, scan_id: str, voxels: Array) -> None:
         """For a scan whose voxels the folder lacks, as when a case comes from a saved scene."""
-        with self._changing():
+        with self.changing():
             self._hold(self.state.scan(scan_id).voxels_key, voxels)
             if not self.state.closed and ScanRestored(scan_id).is_needed(self.state):
                 self.do(ScanRestored(scan_id))
@@ -176,7 +176,7 @@ class Procedure:
 
     def undo(self) -> None:
         length = len(self.journal)
-        with self._changing():
+        with self.changing():
             if len(self.journal) != length:
                 raise InputError("Another program has just added to this case. Look at it again before you undo.")
             if not (numbers := tuple(self._undoable())):
@@ -190,11 +190,11 @@ class Procedure:
 
     def save(self) -> None:
         """Try again to write what is not on disk."""
-        with self._changing():
+        with self.changing():
             self.unsaved = self._storage.save(self.journal)
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def changing(self) -> Iterator[None]:
         """One program at a time changes a folder, starting from all that is in it. Observers are told afterwards."""
         if self._is_changing:
             yield

@@ -1,5 +1,7 @@
 """Taking cores, with a needle's scan or without."""
 
+from dataclasses import replace
+
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions import SelectTarget, TakeCore
@@ -36,13 +38,15 @@ def core_from_needle(procedure: Procedure, scan_id: str) -> TakeCore:
 
 def record_core(procedure: Procedure, core: TakeCore) -> None:
     """The next target that has no core is then the one in hand."""
-    state = procedure.state
-    ids = [each.id for each in state.targets if each.is_active]
-    first = ids.index(core.core.target_id) + 1 if core.core.target_id in ids else 0
-    waiting = [
-        each for each in [*ids[first:], *ids[:first]] if each != core.core.target_id and not state.cores_from(each)
-    ]
-    procedure.do(core, *map(SelectTarget, waiting[:1]))
+    with procedure.changing():
+        state, target_id = procedure.state, core.core.target_id
+        if any(each.jar.split()[:1] == core.core.jar.split()[:1] for each in state.cores):
+            # Another program has just used its number.
+            core = replace(core, core=replace(core.core, jar=_jar(procedure, target_id)))
+        ids = [each.id for each in state.targets if each.is_active]
+        first = ids.index(target_id) + 1 if target_id in ids else 0
+        waiting = [each for each in [*ids[first:], *ids[:first]] if each != target_id and not state.cores_from(each)]
+        procedure.do(core, *map(SelectTarget, waiting[:1]))
 
 
 def core_without_scan(procedure: Procedure, target_id: str) -> TakeCore:
