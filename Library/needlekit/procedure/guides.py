@@ -31,8 +31,8 @@ class GuideLine:
         return point_ras - self.point_ras(self.depth_mm(point_ras))
 
     def is_same(self, other: "GuideLine") -> bool:
-        ends = [[line.point_ras(depth_mm) for depth_mm in (0, 150)] for line in (self, other)]
-        return self.label == other.label and np.allclose(*ends, atol=0.05)
+        own, others = ([line.point_ras(depth_mm) for depth_mm in (0, 150)] for line in (self, other))
+        return self.label == other.label and np.allclose(own, others, atol=0.05)
 
 
 class Guide(Protocol):

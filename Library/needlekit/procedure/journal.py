@@ -76,14 +76,12 @@ class Entry:
         return Entry(self.time, tuple(kept)).written_as(self.line)
 
 
-_CLASSES: tuple[type, ...] = (
-    *(Entry, *actions.Action.__subclasses__()),
-    *(state.Scan, state.Refusal, state.Link, state.Segment, state.Segmentation, state.DrawnTarget, state.Pose),
-    *(state.Equipment, state.AimSettings, state.Mark, state.Watch, Patient, ScanRole, RoleHint, FieldOfView),
-    *(Anatomy, LabelLayer, Volume, Role, Location, Target, Warp, Frame, Template, Gun, GuideLine),
-    *(PlanSettings, Mechanics, Needle, EntryError, Tissues, Tissue, Prior, Sharing, Accuracy),
-    *(Aim, SeenNeedle, Insertion, Core, Pathology),
-)
+_CLASSES: list[type] = [Entry, *actions.Action.__subclasses__()]
+_CLASSES += [state.Scan, state.Refusal, state.Link, state.Segment, state.Segmentation, state.DrawnTarget, state.Pose]
+_CLASSES += [state.Equipment, state.AimSettings, state.Mark, state.Watch, Patient, ScanRole, RoleHint, FieldOfView]
+_CLASSES += [Anatomy, LabelLayer, Volume, Role, Location, Target, Warp, Frame, Template, Gun, GuideLine]
+_CLASSES += [PlanSettings, Mechanics, Needle, EntryError, Tissues, Tissue, Prior, Sharing, Accuracy]
+_CLASSES += [Aim, SeenNeedle, Insertion, Core, Pathology]
 STORED = {kind.__name__: kind for kind in _CLASSES}
 """Their names and fields are the format. A field may be added if it has a default."""
 
