@@ -12,6 +12,7 @@ from needlekit.directions import in_words
 from needlekit.errors import InputError
 from needlekit.gui.widgets import ask, fill_box, fill_table
 from needlekit.intake.roles import ScanRole
+from needlekit.planning.risks import percent
 from needlekit.procedure import needles
 from needlekit.procedure.actions import ApproveLink, SearchAgain, SelectTarget, TakeCore
 from needlekit.procedure.advice import heading, miss_ras

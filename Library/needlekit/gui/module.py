@@ -156,7 +156,7 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if index != self.tabs.currentIndex:
             page = self.tabs.widget(index)
             page.enabled = False
-            qt.QTimer.singleShot(qt.QApplication.doubleClickInterval(), lambda: page and page.setEnabled(True))
+            qt.QTimer.singleShot(slicer.app.doubleClickInterval, lambda: page and page.setEnabled(True))
             self.tabs.currentIndex = index
 
     def show(self, key: str) -> Any:

@@ -44,7 +44,7 @@ class GuidanceTest(PanelTest):
 
     @property
     def answer(self):
-        return self.step.ui.answerLabel.text
+        return f"{self.step.ui.answerLabel.text} {self.step.error} {self.header.error}".strip()
 
     def rest(self):
         def is_quiet():
