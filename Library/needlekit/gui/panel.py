@@ -208,8 +208,8 @@ class Panel(VTKObservationMixin):
     def bind(self) -> None:
         node = parameter_node(slicer.mrmlScene, self.key)
         stored_version = int(node.GetAttribute(VERSION_ATTRIBUTE) or self.format_version)
-        self.widget.enabled = stored_version <= self.format_version
-        if not self.widget.enabled:
+        self.widget.enabled = is_readable = stored_version <= self.format_version
+        if not is_readable:
             self.show_error(_("This scene was saved by a newer NeedleKit. Update the extension to work on it."))
             return
         node.SetAttribute(VERSION_ATTRIBUTE, str(self.format_version))
