@@ -29,6 +29,11 @@ def series(number, description, **tags):
     return replace(defaults, **tags)
 
 
+def as_sent(scan):
+    """DICOM stores whole numbers, and a generated needle scan's values are near 1."""
+    return replace(scan, voxels=1000 * scan.voxels)
+
+
 def shifted(scan, shift_ras):
     ijk_to_ras = scan.ijk_to_ras.copy()
     ijk_to_ras[:3, 3] += shift_ras

@@ -7,7 +7,7 @@ from needlekit.intake.practice_scanner import send_series
 from needlekit.procedure.needles import is_same_insertion
 from needlekit.volume import Volume, write_volume
 from procedure.cases import needle
-from procedure.patients import generated, needle_scan
+from procedure.patients import as_sent, generated, needle_scan
 
 BLANK = Volume(np.ones((3, 8, 8)), np.eye(4))
 
@@ -35,9 +35,9 @@ def test_follow_skips_and_refuses_and_then_goes_on_searching(command, tmp_path):
     send_series(tmp_path / "ready", BLANK, 3, PatientID="SOMEONE ELSE")
     send_series(tmp_path / "ready", BLANK, 4, FrameOfReferenceUID="2.25.9")
     send_series(tmp_path / "ready", BLANK, 5, SeriesDescription="COVER TEMPLATE")
-    send_series(tmp_path / "ready", needle_scan(), 6)
+    send_series(tmp_path / "ready", as_sent(needle_scan()), 6)
     write_volume(tmp_path / "ready/untagged.nrrd", needle_scan())
-    answer = follow(command, tmp_path, 6, target_ras)
+    answer = sorted(follow(command, tmp_path, 6, target_ras), key=lambda each: each["series"])
     assert [each["status"] for each in answer] == ["skipped", "refused", "refused", "skipped", "searched", "searched"]
     assert "another patient" in answer[1]["message"]
     assert "frame of reference" in answer[2]["message"]

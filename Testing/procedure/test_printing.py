@@ -94,14 +94,15 @@ def test_both_forms_of_the_report_tell_what_happened_and_keep_typed_text(case, t
         "5.0 mm (3 mm right and 4 mm anterior)",
         "Residual 0.",
         "by hand, used",
-        "Refused, as of another patient",
+        "Refused, as of another patient: series 4.",
         "Struck from the record: the core in jar 2",
         "It was: Gleason 3+3",
         "Undone: the core (jar 4 Left apex)",
     ):
         assert escape(words) in html
         assert words in text
-    assert not re.search("<script|Stranger|images are not|cannot show", html + text.replace(TYPED, ""))
+    assert "<script" not in html
+    assert not re.search("Stranger|images are not|cannot show", html + text)
     assert html.count("<img") == sum(len(page.images) for page in PdfReader(tmp_path / "out/report.pdf").pages) == 2
 
 

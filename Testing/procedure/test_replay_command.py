@@ -4,7 +4,7 @@ import pytest
 from needlekit.intake.practice_scanner import send_multiframe, send_series
 from needlekit.procedure.owner import Procedure
 from needlekit.volume import Volume, read_volume
-from procedure.patients import generated, needle_scan, shifted
+from procedure.patients import as_sent, generated, needle_scan, shifted
 
 BRIGHAM = ("COVER TEMPLATE", "COVER PROSTATE", "GUIDANCE")
 BLANK = Volume(np.ones((3, 8, 8)), np.eye(4))
@@ -32,7 +32,7 @@ def test_the_real_case_is_replayed_with_or_without_its_names(command, real_data,
 
 def test_the_target_moves_with_the_gland_and_a_stranger_is_refused(command, tmp_path):
     pelvis, frame_scan = generated()
-    scans = frame_scan, pelvis.scan, shifted(needle_scan(), [5, 0, 0]), BLANK
+    scans = frame_scan, pelvis.scan, shifted(as_sent(needle_scan()), [5, 0, 0]), BLANK
     folder = archive(tmp_path / "dicom", scans, (*BRIGHAM, "localizer"))
     send_series(folder, BLANK, 1, PatientID="OTHER", PatientName="Stranger", SeriesDescription="COVER PROSTATE")
     arguments = "replay", folder, "--target", *lesion_ras(), "--out", tmp_path / "case"
@@ -51,13 +51,14 @@ def test_the_target_moves_with_the_gland_and_a_stranger_is_refused(command, tmp_
     case = Procedure.open(tmp_path / "case")
     assert "Stranger" not in case.text
     assert all(case.has_voxels(scan.id) for scan in case.state.scans)
-    assert command.json("case", tmp_path / "case")["step"] == "needles"
+    # No one has looked at the frame's fit, and a replay does not say that anyone has.
+    assert command.json("case", tmp_path / "case")["step"] == "guide"
     assert "holds a case already" in command.refusal(*arguments)
 
 
 def test_the_targets_lie_on_the_last_planning_scan_before_a_needle(command, tmp_path):
     pelvis, frame_scan = generated()
-    scans = frame_scan, shifted(pelvis.scan, [0, 8, 0]), pelvis.scan, needle_scan()
+    scans = frame_scan, shifted(pelvis.scan, [0, 8, 0]), pelvis.scan, as_sent(needle_scan())
     archive(tmp_path, scans, (*BRIGHAM[:2], *BRIGHAM[1:]))
     (needle,) = command.json("replay", tmp_path, "--target", *lesion_ras())["needles"]
     assert needle["miss_mm"] < 2

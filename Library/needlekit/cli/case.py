@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> Output:
         "corrections": [{"time": time, "sentence": sentence} for time, sentence in corrections(procedure.journal)],
     }
     paragraphs = [
-        "\n".join([footer(state), *done]),
+        "\n".join(filter(None, [footer(state), procedure.notice, *done])),
         f"{prompt.step.name.capitalize()}: {prompt.sentence} {prompt.detail}".strip(),
         needles_text(state),
         columns(rows.CORE_HEADER, rows.core_lines(procedure)) if state.cores else "",

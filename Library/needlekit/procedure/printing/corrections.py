@@ -12,8 +12,7 @@ from needlekit.procedure.actions import (
     TakeCore,
     Undo,
 )
-from needlekit.procedure.journal import Entry
-from needlekit.procedure.owner import undone_entries
+from needlekit.procedure.journal import Entry, undone_entries
 from needlekit.procedure.printing.identity import written_time
 from needlekit.procedure.state import State
 from needlekit.procedure.view import target_names

@@ -17,7 +17,7 @@ body { font: 8.5pt/1.25 system-ui, sans-serif; margin: 0; display: grid; grid-te
 section { min-height: 32mm; box-sizing: border-box; padding: 2mm; border: .2mm dashed #888; break-inside: avoid;
   overflow-wrap: anywhere; }
 h1 { font-size: 13pt; margin: 1mm 0; }
-p { margin: 0; }
+p { margin: 0; white-space: pre-line; }
 """
 
 
@@ -34,8 +34,9 @@ def _label(state: State, cores: list[Core]) -> str:
     sites = "; ".join(dict.fromkeys(core.location.words for core in cores if core.location))
     taken = datetime.fromisoformat(cores[0].time) if cores[0].time else None
     when = f"{written_day(taken.date())} {taken:%H:%M}" if taken else written_day(day_of(state))
+    patient = patient_line(state).replace(" · ", "\n", 1) or f"Patient: {'_' * 26}"
     count = f" · {len(cores)} cores" * (len(cores) > 1)
     return (
-        f"<section><p><b>{escape(patient_line(state) or 'Patient: ' + '_' * 26)}</b></p><h1>{escape(cores[0].jar)}</h1>"
+        f"<section><p><b>{escape(patient)}</b></p><h1>{escape(cores[0].jar)}</h1>"
         f"<p>{escape(f'Prostate, {sites}' if sites else 'Site: ' + '_' * 30)}</p><p>{when}{count}</p></section>"
     )

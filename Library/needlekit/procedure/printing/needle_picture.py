@@ -85,9 +85,10 @@ def needle_figure(state: State, row: Insertion, scan: Volume | None) -> Figure:
                 axes.contour(plane.steps_mm, plane.steps_mm, smooth, [0.5], colors=colour, linewidths=0.8)
                 legend[name] = Line2D([], [], color=colour, linewidth=1)
         if index == 0:
-            legend["Needle, as scanned"] = axes.plot(*plane.place_mm(path_ras).T, color=NEEDLE, linewidth=1.2)[0]
+            # Dotted, so that the artefact shows through.
+            legend["Needle, as scanned"] = axes.plot(*plane.place_mm(path_ras).T, color=NEEDLE, ls=(0, (1, 3)))[0]
             if notch_ras is not None:
-                style = {"color": NOTCH, "linewidth": 4, "alpha": 0.8, "solid_capstyle": "butt"}
+                style = {"color": NOTCH, "linewidth": 4, "alpha": 0.65, "solid_capstyle": "butt"}
                 legend["Notch, once fired"] = axes.plot(*plane.place_mm(notch_ras).T, **style)[0]
         else:
             legend["The needle's line"] = axes.plot(*plane.place_mm(path_ras[-1]), "o", mec=NEEDLE, mfc="none")[0]

@@ -233,7 +233,10 @@ def _withheld(state: State) -> Iterator[str]:
             yield f"{scan.name} could not be read. {scan.problem}"
         elif scan.role is ScanRole.NEEDLE and not state.insertion_in(scan.id):
             yield f"No needle was accepted in {scan.name}."
-    if state.refusals:
-        # Their names are left out: a series' description can name the other patient.
-        count = _count(len(state.refusals), "scan")
-        yield f"Refused, as of another patient or as sent after the case was closed: {count}."
+    for refusal in state.refusals:
+        if refusal.is_late:
+            yield f"Refused, as it came after the case was closed: {refusal.name}."
+        else:
+            # Only its number, since its description could name the other patient.
+            number = refusal.name.partition(":")[0]
+            yield f"Refused, as of another patient: {f'series {number}' if number.isdecimal() else 'a scan'}."

@@ -14,7 +14,7 @@ from needlekit.procedure.printing.template_picture import template_svg
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.state import State
 from needlekit.procedure.steps import estimates
-from needlekit.procedure.view import UNKNOWN_GUN, doubt_on_aims, target_names
+from needlekit.procedure.view import UNKNOWN_GUN, doubt_on_aims, pose_of, target_names
 from needlekit.report import Report
 
 HEADER = ("No.", "Target", "Hole", "Depth (mm)", "Point toward", "Chance", "Risks", "Cores")
@@ -68,6 +68,8 @@ def _warnings(state: State, rankings: Sequence[Ranking]) -> Iterator[str]:
         yield f"Not aimed at, since their place today is not known: {', '.join(left_out)}."
     if not (state.equipment.gun and state.equipment.gun.confirmed):
         yield "The depths depend on the gun, which is not confirmed."
+    if (pose := pose_of(state)) and not pose.is_checked:
+        yield "The holes depend on the frame's registration, which is not checked."
     if estimates(state):
         yield "The risks rest on automatic outlines that are not approved."
     if absent := next((not_assessed(each.chosen.risks) for each in rankings if each.chosen), ""):
