@@ -20,9 +20,7 @@ from needlekit.gui.packages import ensure_packages
 from needlekit.gui.widgets import drawn_afterwards, empty_on_removal, scroll_to
 from needlekit.gui.worker import Job, Worker, worker_for
 from needlekit.scene.changes import change_events, stamp
-from needlekit.scene.outputs import Outputs, parameter_node
-
-VERSION_ATTRIBUTE = "NeedleKit.FormatVersion"
+from needlekit.scene.outputs import VERSION_ATTRIBUTE, Outputs, parameter_node
 
 
 @parameterNodeWrapper

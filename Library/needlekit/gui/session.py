@@ -28,7 +28,7 @@ from needlekit.scene.case_binding import CaseBinding
 from needlekit.scene.case_nodes import case_of_node, tag
 from needlekit.scene.case_targets import LIST_ROLE
 from needlekit.scene.changes import change_events
-from needlekit.scene.released_scenes import released_case
+from needlekit.scene.released_scenes import before_import, released_case
 from needlekit.scene.stored_case import case_in_scene, store_in_scene, with_later_work
 from needlekit.site.equipment import SiteSetup, remember_setup, remembered_setup
 
@@ -50,7 +50,7 @@ class Session(VTKObservationMixin):
         self._watched: list[Any] = []
         self._unsaved: list[Procedure] = []
         """Earlier cases that a full disk has kept from being saved."""
-        self._before_import: tuple[set[Any], Any] = (set(), None)
+        self._before_import: tuple[set[Any], Any, Any] = (set(), None, None)
         self._timer, self._retry = qt.QTimer(), qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self.synchronize)
@@ -225,12 +225,13 @@ class Session(VTKObservationMixin):
         store_in_scene(slicer.mrmlScene, self.procedure)
 
     def _import_started(self, *_event: Any) -> None:
-        self._before_import = set(slicer.mrmlScene.GetNodes()), self.binding.targets.node
+        self._before_import = set(slicer.mrmlScene.GetNodes()), self.binding.targets.node, self.binding.pose_node
+        before_import(slicer.mrmlScene)
 
     def _import_ended(self, *_event: Any) -> None:
         """A case that a loaded scene holds is opened, unless a procedure is under way."""
-        scene, (before, own_list) = slicer.mrmlScene, self._before_import
-        self._before_import, added = (set(), None), [node for node in scene.GetNodes() if node not in before]
+        scene, (before, own_list, own_pose) = slicer.mrmlScene, self._before_import
+        self._before_import, added = (set(), None, None), [node for node in scene.GetNodes() if node not in before]
         with self.reporting():
             if (loaded := case_in_scene(scene) or released_case(scene, added)) is None:
                 return
@@ -249,7 +250,7 @@ class Session(VTKObservationMixin):
                 if node.IsA("vtkMRMLDisplayableNode") and not node.IsA("vtkMRMLVolumeNode"):
                     node.SetDisplayVisibility(False)
             self.binding.owner.SetNodeReferenceID(LIST_ROLE, own_list and own_list.GetID())
-            self.binding.owner.SetNodeReferenceID("Pose", None)
+            self.binding.owner.SetNodeReferenceID("Pose", own_pose and own_pose.GetID())
             self.binding.outputs.retire_orphans()
             self.binding = CaseBinding(scene, self.procedure)
             self.binding.outputs.clear()

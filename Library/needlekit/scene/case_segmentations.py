@@ -23,7 +23,7 @@ from needlekit.scene.segmentations import layers_by_id, role_hints, segment_name
 CARRIED = "CarriedAnatomy"
 
 
-def _segments(node: Any) -> tuple[Segment, ...]:
+def segments_of(node: Any) -> tuple[Segment, ...]:
     hints, segmentation = role_hints(node), node.GetSegmentation()
     return tuple(
         Segment(key, name, tuple(segmentation.GetSegment(key).GetColor()), hints.get(key))
@@ -33,7 +33,7 @@ def _segments(node: Any) -> tuple[Segment, ...]:
 
 def _stamps(node: Any) -> tuple[Any, Any]:
     _, content, placement = stamp(node)
-    return ([each[1:] for each in content], placement), (node.GetName(), _segments(node))
+    return ([each[1:] for each in content], placement), (node.GetName(), segments_of(node))
 
 
 def _is_on_grid(layer: LabelLayer, extent: FieldOfView) -> bool:
@@ -77,7 +77,7 @@ class SegmentationNodes:
                 self._synced[old.id] = stamps
                 layers = old.layers if stamps[0] == before[0] else tuple(layers_by_id(node))
                 self.procedure.do(
-                    SetSegmentation(replace(old, name=node.GetName(), segments=_segments(node), layers=layers))
+                    SetSegmentation(replace(old, name=node.GetName(), segments=segments_of(node), layers=layers))
                 )
         for node in users_nodes(self.scene, "vtkMRMLSegmentationNode"):
             is_free = not case_of_node(node) or thing_of_node(node, self.procedure.id) not in ("", *self.nodes())
@@ -88,7 +88,7 @@ class SegmentationNodes:
     def _take(self, node: Any) -> None:
         tag(node, self.procedure.id)  # One that cannot be read is not tried again and again.
         layers = tuple(layers_by_id(node))
-        new = Segmentation(new_id(), node.GetName(), self._scan_of(node, layers), _segments(node), layers)
+        new = Segmentation(new_id(), node.GetName(), self._scan_of(node, layers), segments_of(node), layers)
         self.procedure.do(SetSegmentation(new))
         tag(node, self.procedure.id, new.id)
         self._synced[new.id] = _stamps(node)

@@ -15,6 +15,8 @@ from needlekit.scene.geometry import set_points_ras
 ROLE_ATTRIBUTE = "NeedleKit.Output"
 OWNER_ATTRIBUTE = "NeedleKit.Owner"
 CHART_ATTRIBUTE = "NeedleKit.Chart"
+VERSION_ATTRIBUTE = "NeedleKit.FormatVersion"
+"""On a parameter node."""
 ROLE_PREFIX = "Output_"
 
 

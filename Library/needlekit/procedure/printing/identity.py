@@ -6,17 +6,20 @@ from needlekit.intake.roles import ScanRole
 from needlekit.procedure.state import State, dicom_day
 
 
-def written_day(day: date) -> str:
+def written_day(day: date | None) -> str:
     """The month is a word, since 04/01 is another day in another country."""
+    if day is None:
+        return "date not recorded"
     return f"{day.day} {'JanFebMarAprMayJunJulAugSepOctNovDec'[3 * day.month - 3 : 3 * day.month]} {day.year}"
 
 
-def day_of(state: State) -> date:
+def day_of(state: State) -> date | None:
     """The scans' day, since a case may be opened the evening before, or made from an archive."""
     scans = state.scans_for(ScanRole.FRAME, ScanRole.PLANNING, ScanRole.NEEDLE)
     days = filter(None, (dicom_day(scan.acquired) for scan in reversed(scans)))
     recorded = filter(None, [*(each.time for each in state.cores), *(each.time for each in state.insertions)])
-    return next(days, None) or datetime.fromisoformat(next(recorded, state.opened)).date()
+    time = next(recorded, state.opened)
+    return next(days, None) or (datetime.fromisoformat(time).date() if time else None)
 
 
 def written_time(state: State, time: str) -> str:

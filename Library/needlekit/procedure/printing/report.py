@@ -75,7 +75,8 @@ def _facts(procedure: Procedure) -> Iterator[tuple[str, str]]:
     times = sorted(filter(None, [*(each.time for each in state.insertions), *(each.time for each in state.cores)]))
     span = " to ".join(dict.fromkeys(written_time(state, time) for time in times[:1] + times[-1:]))
     closed = f"Closed {written_time(state, state.closed)}." if state.closed else "Not yet closed."
-    yield "Times", f"Case opened {written_time(state, state.opened)}. {span and f'Needles and cores {span}. '}{closed}"
+    opened = f"Case opened {written_time(state, state.opened)}." if state.opened else "Its start was not recorded."
+    yield "Times", f"{opened} {span and f'Needles and cores {span}. '}{closed}"
     yield "Software", f"NeedleKit {__version__}, research software that is not a medical device. Case {procedure.id}."
 
 

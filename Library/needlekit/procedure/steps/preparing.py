@@ -22,7 +22,8 @@ def guide_prompt(state: State) -> Prompt:
     fit = (
         ""
         if pose.rms_mm is None
-        else f"Residual {pose.rms_mm:.2f} mm. At the gland, the holes may be {pose.error95_mm:.1f} mm off (95%)."
+        else f"Residual {pose.rms_mm:.2f} mm."
+        + f" At the gland, the holes may be {pose.error95_mm:.1f} mm off (95%)." * bool(pose.error95_mm)
     )
     if not pose.is_checked:
         return Prompt(Step.GUIDE, "Check that the yellow rods lie on the bright ones.", fit)
