@@ -32,3 +32,18 @@ def nodes_by_thing(nodes: list[Any], case_id: str) -> dict[str, Any]:
         ):
             tag(node, None)
     return found
+
+
+def tag_point(markups: Any, index: int, target_id: str) -> None:
+    """A control point's own ID cannot be set. This field is saved with it, and Slicer leaves it alone."""
+    markups.SetNthControlPointAssociatedNodeID(index, target_id)
+
+
+def target_of_point(markups: Any, index: int) -> str:
+    return markups.GetNthControlPointAssociatedNodeID(index)
+
+
+def point_of_target(markups: Any, target_id: str) -> int:
+    """Its index, or -1."""
+    indices = range(markups.GetNumberOfControlPoints())
+    return next((index for index in indices if target_of_point(markups, index) == target_id), -1)

@@ -11,7 +11,7 @@ from needlekit.procedure.actions import AddTarget, AssignToScan, MoveTarget, Rem
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import NO_SCAN, DrawnTarget, new_id
 from needlekit.procedure.targets import Target
-from needlekit.scene.case_nodes import case_of_node, tag
+from needlekit.scene.case_nodes import case_of_node, point_of_target, tag, tag_point, target_of_point
 from needlekit.scene.case_scans import ScanNodes
 from needlekit.scene.geometry import placed_indices, points_ras
 from needlekit.scene.outputs import users_nodes
@@ -27,7 +27,7 @@ def is_point(drawn: DrawnTarget) -> bool:
 
 
 class TargetList:
-    """Each control point has its target's ID. The points lie where the targets do in the scan that is shown."""
+    """Each control point is tagged with its target's ID. It lies where its target does in the scan that is shown."""
 
     def __init__(self, owner: Any, procedure: Procedure, scans: ScanNodes) -> None:
         self._owner, self.scene, self.procedure, self._scans = owner, owner.GetScene(), procedure, scans
@@ -70,9 +70,9 @@ class TargetList:
     def _points(self) -> dict[str, tuple[Array, str]]:
         node, points = self.node, {}
         for index, point_ras in zip(placed_indices(node), points_ras(node), strict=True):
-            if node.GetNthControlPointID(index) in points:
-                node.SetNthControlPointID(index, new_id())  # It was copied.
-            points[node.GetNthControlPointID(index)] = point_ras, node.GetNthControlPointLabel(index)
+            if target_of_point(node, index) in ("", *points):
+                tag_point(node, index, new_id())  # It is new, or was copied.
+            points[target_of_point(node, index)] = point_ras, node.GetNthControlPointLabel(index)
         return points
 
     def read(self, is_loaded: bool = False) -> None:
@@ -108,10 +108,10 @@ class TargetList:
     def _add(self, key: str, target: Target, scan_id: str, is_loaded: bool) -> str:
         """A point from a list that this case saved is the target that it was."""
         old = next((each for each in self.procedure.state.targets if each.id == key), None)
-        target, index = replace(target, id=old.id if old else new_id()), self.node.GetNthControlPointIndexByID(key)
+        target, index = replace(target, id=old.id if old else new_id()), point_of_target(self.node, key)
         drawn = DrawnTarget(target, scan_id, old and old.pirads)
         self.procedure.do(AddTarget(drawn), *[SelectTarget(target.id)] * (not is_loaded))
-        self.node.SetNthControlPointID(index, target.id)
+        tag_point(self.node, index, target.id)
         return target.id
 
     def write(self, shown: dict[str, Target]) -> None:
@@ -123,13 +123,13 @@ class TargetList:
         with slicer.util.NodeModify(node):
             for key in [key for key in self._synced if key not in wanted]:
                 del self._synced[key]
-                if (index := node.GetNthControlPointIndexByID(key)) >= 0:
+                if (index := point_of_target(node, key)) >= 0:
                     node.RemoveNthControlPoint(index)
             for key, drawn in wanted.items():
                 point_ras, name = shown.get(key, drawn.target).centre_ras, drawn.target.name
-                if (index := node.GetNthControlPointIndexByID(key)) < 0:
+                if (index := point_of_target(node, key)) < 0:
                     index = node.AddControlPointWorld(*point_ras)
-                    node.SetNthControlPointID(index, key)
+                    tag_point(node, index, key)
                 old_ras, old_name = self._synced.get(key, (np.full(3, np.inf), None))
                 if np.abs(point_ras - old_ras).max() > MOVED_MM:
                     node.SetNthControlPointPositionWorld(index, *point_ras)

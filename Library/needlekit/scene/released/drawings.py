@@ -16,7 +16,7 @@ from needlekit.procedure.case import moved_anatomy
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import NO_SCAN, DrawnTarget, Segmentation, new_id
 from needlekit.procedure.targets import MAX_TARGETS, Target
-from needlekit.scene.case_nodes import tag
+from needlekit.scene.case_nodes import tag, tag_point
 from needlekit.scene.case_segmentations import segments_of
 from needlekit.scene.case_targets import is_point
 from needlekit.scene.geometry import matrix_to_world, placed_indices, points_ras
@@ -164,7 +164,7 @@ class Drawings:
             tag(node, case_id)
             for index, key in sorted(self._lists[node].items(), reverse=True):
                 if is_point(state.target(key)):
-                    node.SetNthControlPointID(index, key)
+                    tag_point(node, index, key)
                 else:
                     node.RemoveNthControlPoint(index)
         return next(iter(own), None)
