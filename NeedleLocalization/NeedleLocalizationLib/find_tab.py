@@ -12,7 +12,7 @@ from slicer.util import VTKObservationMixin
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_folder, fill_table, set_text, start_placing
 from needlekit.localization.cases import Label, save_case
-from needlekit.localization.model import ENGINES, model_folder
+from needlekit.localization.model import ENGINES
 from needlekit.localization.outputs import describe, position
 from needlekit.localization.results import REPORTED, Hint, Needle
 from needlekit.scene.changes import change_events
@@ -21,6 +21,7 @@ from needlekit.scene.outputs import users_nodes
 from needlekit.scene.scans import scan_in_world
 from needlekit.scene.views import align_slices, frame_in_3d
 from needlekit.volume import Volume
+from NeedleLocalizationLib.choices import cases_folder, finder, use_finder
 
 
 @parameterNodeWrapper
@@ -31,7 +32,7 @@ class FindParameters:
     min_confidence: Annotated[float, WithinRange(0, 1)] = REPORTED
     engine: Annotated[str, Choice(ENGINES)] = "auto"
     model: str
-    """A folder, or nothing for the shipped model."""
+    """The folder of the finder that made the result, or nothing for the shipped one."""
     is_correcting: bool = False
     subject: str
     has_run: bool = False
@@ -40,6 +41,7 @@ class FindParameters:
 class FindTab(Panel):
     key = "FindNeedle"
     Parameters = FindParameters
+    format_version = 2
     worker_module = "needlekit.localization.pipeline"
 
     def setup(self) -> None:
@@ -52,16 +54,13 @@ class FindTab(Panel):
         self.on_click(ui.removeButton, lambda: self.nodes.remove(self._chosen_number()))
         self.on_click(ui.saveButton, self._save_case)
         self.on_click(ui.modelButton, self._choose_model)
-        self.on_click(ui.shippedButton, lambda: self.parameters.setValue("model", ""))
+        self.on_click(ui.shippedButton, lambda: use_finder(self.module, None))
+        ui.advancedSection.connect("contentsCollapsed(bool)", self._parameters_modified)
         ui.needlesTable.connect("cellClicked(int,int)", self._row_clicked)
 
     @property
     def nodes(self) -> NeedleNodes:
         return NeedleNodes(self.outputs, self.parameters.scan)
-
-    @property
-    def model(self) -> Path | None:
-        return Path(self.parameters.model) if self.parameters.model else None
 
     def _scans(self) -> list[Any]:
         return users_nodes(slicer.mrmlScene, "vtkMRMLScalarVolumeNode")
@@ -80,7 +79,8 @@ class FindTab(Panel):
         self._known_scans = set(scans)
 
     def inputs(self) -> list[Any]:
-        return [self.parameters.getValue(name) for name in ("scan", "hint", "radius_mm", "min_confidence", "model")]
+        is_by_other_finder = self.parameters.has_run and self.parameters.model != str(finder(self.module) or "")
+        return [*map(self.parameters.getValue, ("scan", "hint", "radius_mm", "min_confidence")), is_by_other_finder]
 
     def inputs_changed(self) -> None:
         self.nodes.keep_corrections()
@@ -92,11 +92,12 @@ class FindTab(Panel):
             self._subject_of, self.parameters.subject = self.parameters.scan, ""
 
     def _find(self) -> None:
-        parameters = self.parameters
+        parameters, model = self.parameters, finder(self.module)
+        parameters.model = str(model or "")
         arguments = {
             "volume": scan_in_world(parameters.scan),
             "hint": hint_from(parameters.hint, parameters.radius_mm),
-            "model": self.model,
+            "model": model,
             "engine": parameters.engine,
             "min_confidence": parameters.min_confidence,
         }
@@ -141,13 +142,13 @@ class FindTab(Panel):
 
     def _choose_model(self) -> None:
         if folder := choose_folder(_("Choose a trained model's folder")):
-            self.parameters.model = str(model_folder(folder))
+            use_finder(self.module, folder)
 
     def _save_case(self) -> None:
         def note(place: Path) -> None:
             self._saved_note = _("Saved as {name}.").format(name=place.name)
 
-        if folder := self.module.panels["TrainFinder"].cases_folder():
+        if folder := cases_folder():
             volume = scan_in_world(self.parameters.scan)
             labels = [Label(needle.path_ras, needle.tip_outside) for needle in self.nodes.needles().values()]
             arguments = {"folder": folder, "volume": volume, "needles": labels, "mask": self.nodes.mask(volume)}
@@ -177,8 +178,9 @@ class FindTab(Panel):
 
         self.offer(ui.findButton, _("Find the needle"), "" if parameters.scan else _("Choose a scan"))
         ui.exampleButton.visible = not parameters.scan
-        ui.modelLabel.text = self.model.name if self.model else _("Shipped")
-        ui.shippedButton.enabled = self.model is not None
+        if not ui.advancedSection.collapsed:
+            model = finder(self.module)
+            ui.modelLabel.text, ui.shippedButton.enabled = model.name if model else _("Shipped"), model is not None
         ui.resultBox.visible = parameters.has_run or bool(needles)
         self._show_needles(needles)
 

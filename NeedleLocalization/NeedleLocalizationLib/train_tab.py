@@ -8,9 +8,9 @@ from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrappe
 
 from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_folder, fill_table, set_text
-from needlekit.localization.model import model_folder
 from needlekit.localization.validation import FINE_TUNING_STEPS, HEADER, TrainingReport
 from needlekit.scene.plans import table_rows
+from NeedleLocalizationLib.choices import finder, use_finder
 
 
 @parameterNodeWrapper
@@ -39,12 +39,6 @@ class TrainTab(Panel):
         if folder := choose_folder(title):
             self.parameters.setValue(name, str(folder))
 
-    def cases_folder(self) -> Path | None:
-        """Asks for one if none is chosen."""
-        if not self.parameters.cases:
-            self._choose("cases", _("Choose the folder of training cases"))
-        return Path(self.parameters.cases) if self.parameters.cases else None
-
     def inputs(self) -> list[Any]:
         return [self.parameters.getValue(name) for name in self.parameters.allParameters if name != "verdict"]
 
@@ -56,7 +50,7 @@ class TrainTab(Panel):
         parameters = self.parameters
         arguments = {name: parameters.getValue(name) for name in ("steps", "validate", "device", "seed")}
         arguments |= {"cases_folder": Path(parameters.cases), "out": Path(parameters.out)}
-        arguments["base"] = self.module.panels["FindNeedle"].model if parameters.from_current else None
+        arguments["base"] = finder(self.module) if parameters.from_current else None
         self.run("needlekit.localization.training.runs:fine_tune", arguments, self._show, ["localization", "train"])
 
     def _show(self, report: TrainingReport) -> None:
@@ -67,7 +61,7 @@ class TrainTab(Panel):
             )
 
     def _use_model(self) -> None:
-        self.module.panels["FindNeedle"].parameters.model = str(model_folder(Path(self.parameters.out)))
+        use_finder(self.module, Path(self.parameters.out))
         self.module.show("FindNeedle")
 
     def refresh(self) -> None:

@@ -62,7 +62,8 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
     """From each panel's key to "package.module:Class"."""
     header_class: ClassVar[str] = ""
     """A panel that stays in view above the tabs."""
-    uses_case: ClassVar[bool] = False
+    uses_case = False
+    """From the start. A module that seldom needs the case opens sooner by calling `join_case` when it does."""
 
     def __init__(self, parent: Any = None) -> None:
         VTKObservationMixin.__init__(self)
@@ -104,10 +105,17 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, self._nodes_changed)
         if self.uses_case:
-            _session().listeners.append(self._case_changed)
+            self.join_case()
         self._tab_shown()
         if self.header_class:
             self.panels[HEADER]
+
+    def join_case(self) -> Any:
+        """The session. From now on the panels are refreshed when its case changes."""
+        self.uses_case = True
+        if self._case_changed not in _session().listeners:
+            _session().listeners.append(self._case_changed)
+        return _session()
 
     def _case_changed(self) -> None:
         for panel in self.panels.values():

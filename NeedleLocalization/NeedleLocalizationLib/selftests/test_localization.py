@@ -11,11 +11,13 @@ from scipy.spatial.transform import Rotation
 from needlekit.arrays import transform_points, unit
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.selftest_rules import PanelRules
+from needlekit.gui.session import session
 from needlekit.gui.worker import worker_for
 from needlekit.intake.practice_scanner import send_series
 from needlekit.localization.cases import read_cases, save_case
 from needlekit.localization.simulate import insert_needle
 from needlekit.planning.pelvis import demo_case
+from needlekit.procedure.actions import SetEquipment
 from needlekit.scene.geometry import points_ras, set_points_ras
 from needlekit.volume import Volume, read_volume
 
@@ -167,7 +169,7 @@ class LocalizationTest(PanelTest):
         self.ui.needlesTable.setCurrentCell(1, 0)
         self.click(self.ui.removeButton)
         self.ui.subjectEdit.text = "A"
-        (cases := self.folder / "cases").mkdir()
+        (cases := self.folder / "training").mkdir()
         self.answer_file_dialog(cases)
         self.click(self.ui.saveButton)
         (case,) = read_cases(cases)
@@ -183,9 +185,15 @@ class LocalizationTest(PanelTest):
         self.screenshot("localization-train")
         self.click(self.panel.ui.useButton)
         self.panel = self.module.panels["FindNeedle"]
+        self.ui.advancedSection.collapsed = False
+        self.settle()
         self.assertEqual(self.ui.modelLabel.text, "tuned")
+        self.assertEqual(session().state.equipment.finder, str(self.folder / "tuned"))
         self.assertLess(np.linalg.norm(points_ras(self.find())[1] - TIP), 5)
-        self.ui.correctSection.collapsed = True
+        session().do(SetEquipment({"finder": ""}))
+        self.settle()
+        self.assertEqual((self.ui.modelLabel.text, self.panel.outputs.roles()), ("Shipped", []))
+        self.ui.correctSection.collapsed = self.ui.advancedSection.collapsed = True
 
     def test_a_correction_outlives_the_result_that_it_was_made_to(self):
         def kept():
