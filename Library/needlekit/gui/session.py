@@ -62,8 +62,6 @@ class Session(VTKObservationMixin):
         self.addObserver(scene, scene.EndCloseEvent, self._scene_closed)
         self.addObserver(scene, scene.StartImportEvent, self._import_started)
         self.addObserver(scene, scene.EndImportEvent, self._import_ended)
-        self.addObserver(scene, scene.StartSaveEvent, self._save_started)
-        self.addObserver(scene, scene.EndSaveEvent, lambda *_event: store_in_scene(scene, None))
         slicer.app.connect("aboutToQuit()", self._quit)
         self._attach(self._fresh_procedure())
         self._import_ended()
@@ -113,6 +111,7 @@ class Session(VTKObservationMixin):
                     self.binding.read(self.takes_scans)
                 self._keep()
                 self.binding.write(is_dragging)
+            self._store()
             self._watch_nodes()
             self.inbox.update()
         finally:
@@ -161,7 +160,7 @@ class Session(VTKObservationMixin):
         self.procedure, self.rankings = procedure, Rankings(procedure)
         self.binding = CaseBinding(slicer.mrmlScene, procedure)
         self._remembered, self._noted = SiteSetup.of(procedure.state), None
-        procedure.observers.append(self.schedule)
+        procedure.observers += [self._store, self.schedule]
         self._timer.start(0)
 
     def _keep(self) -> None:
@@ -219,13 +218,13 @@ class Session(VTKObservationMixin):
         self._retry.stop()
         self.removeObservers()
 
-    def _save_started(self, *_event: Any) -> None:
-        with self.reporting():
-            self.binding.read(self.takes_scans)
-        store_in_scene(slicer.mrmlScene, self.procedure)
+    def _store(self) -> None:
+        if not (slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing()):
+            store_in_scene(slicer.mrmlScene, self.procedure)
 
     def _import_started(self, *_event: Any) -> None:
         self._before_import = set(slicer.mrmlScene.GetNodes()), self.binding.targets.node, self.binding.pose_node
+        store_in_scene(slicer.mrmlScene, None)
         before_import(slicer.mrmlScene)
 
     def _import_ended(self, *_event: Any) -> None:

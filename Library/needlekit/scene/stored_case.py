@@ -1,12 +1,12 @@
 """A case in a saved scene. The scene holds the journal, and its volumes hold the scans."""
 
-import base64
-import zlib
 from typing import Any
+
+import slicer
 
 from needlekit.case_folders import stored_cases
 from needlekit.errors import InputError
-from needlekit.procedure.journal import parse_journal
+from needlekit.procedure.journal import entry_line, header_line, parse_journal
 from needlekit.procedure.owner import Procedure
 from needlekit.scene.case_binding import KEY
 from needlekit.scene.case_nodes import case_of_node
@@ -15,22 +15,32 @@ from needlekit.scene.outputs import parameter_node, remove_node
 JOURNAL_PARAMETER = "journal"
 
 
+def _stored_lines(node: Any) -> int:
+    return int(node.GetParameter(f"{JOURNAL_PARAMETER}.len") or 0)
+
+
 def store_in_scene(scene: Any, procedure: Procedure | None) -> None:
-    """Only while the scene is being saved."""
-    text = base64.b64encode(zlib.compress(procedure.text.encode(), 1)).decode() if procedure else ""
-    parameter_node(scene, KEY).SetParameter(JOURNAL_PARAMETER, text)
+    """After every change, since Slicer gives no notice of saving. Only the journal's new lines are written."""
+    node = parameter_node(scene, KEY)
+    lines = [header_line(procedure.id), *map(entry_line, procedure.journal)] if procedure else []
+    stored = _stored_lines(node)
+    is_start = 0 < stored <= len(lines) and all(
+        node.GetParameter(f"{JOURNAL_PARAMETER}.{number}") == lines[number] for number in (0, stored - 1)
+    )
+    with slicer.util.NodeModify(node):
+        for number in range(len(lines), stored):
+            node.UnsetParameter(f"{JOURNAL_PARAMETER}.{number}")
+        for number in range(stored if is_start else 0, len(lines)):
+            node.SetParameter(f"{JOURNAL_PARAMETER}.{number}", lines[number])
+        node.SetParameter(f"{JOURNAL_PARAMETER}.len", str(len(lines)))
 
 
 def case_in_scene(scene: Any) -> Procedure | None:
     """That of a scene which has just been loaded."""
-    if not (text := parameter_node(scene, KEY).GetParameter(JOURNAL_PARAMETER)):
-        return None
+    node = parameter_node(scene, KEY)
+    text = "".join(node.GetParameter(f"{JOURNAL_PARAMETER}.{number}") for number in range(_stored_lines(node)))
     store_in_scene(scene, None)
-    try:
-        journal = zlib.decompress(base64.b64decode(text))
-    except (ValueError, zlib.error) as error:
-        raise InputError("The case in this scene is damaged.") from error
-    return Procedure(*parse_journal(journal, "The case in this scene"))
+    return Procedure(*parse_journal(text.encode(), "The case in this scene")) if text else None
 
 
 def with_later_work(scene: Any, saved: Procedure) -> Procedure:
