@@ -72,6 +72,13 @@ def test_a_typed_surname_does_not_go_on_matching_everyone_who_has_it():
     assert not procedure.receive(series(2, "t2", patient_id="", patient_name="Smith^Peter"), tiny.scan())
 
 
+def test_the_name_of_the_next_patients_file_is_not_kept():
+    procedure, _, _ = with_target()
+    procedure.do(actions.CloseCase())
+    assert procedure.receive(replace(series(0, "Jones_t2"), **tiny.UNTAGGED), tiny.scan()) is None
+    assert "Jones" not in procedure.text
+
+
 def test_a_scan_that_came_to_a_closed_case_is_taken_once_it_is_reopened():
     procedure, _, _ = with_target()
     procedure.do(actions.CloseCase())

@@ -127,7 +127,9 @@ class Procedure:
             is_stranger = patient.differs_from(state.patient) or may_be_next
             if is_stranger or (state.closed and not known):
                 if not any(series.key and each.key == series.key for each in state.refusals):
-                    self.do(ScanRefused(Refusal(new.name, series.key, is_late=not is_stranger)))
+                    # Its description may be a file's name, and that may be the other patient's.
+                    name = f"Series {series.number}" if series.number else "A scan"
+                    self.do(ScanRefused(Refusal(name, series.key, is_late=not is_stranger)))
                 return None
             if known is None:
                 self._do_with_voxels(new.voxels_key, scan, ScanArrived(new, patient))
