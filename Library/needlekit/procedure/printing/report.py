@@ -235,9 +235,5 @@ def _withheld(state: State) -> Iterator[str]:
         elif scan.role is ScanRole.NEEDLE and not state.insertion_in(scan.id):
             yield f"No needle was accepted in {scan.name}."
     for refusal in state.refusals:
-        if refusal.is_late:
-            yield f"Refused, as it came after the case was closed: {refusal.name}."
-        else:
-            # Only its number, since its description could name the other patient.
-            number = refusal.name.partition(":")[0]
-            yield f"Refused, as of another patient: {f'series {number}' if number.isdecimal() else 'a scan'}."
+        cause = "it came after the case was closed" if refusal.is_late else "of another patient"
+        yield f"Refused, as {cause}: {refusal.name.lower()}."
