@@ -9,10 +9,12 @@ import pytest
 slicer = pytest.importorskip("slicer")
 
 from needlekit.errors import InputError  # noqa: E402
+from needlekit.procedure.deviation import Sharing  # noqa: E402
 from needlekit.procedure.journal import parse_journal  # noqa: E402
 from needlekit.procedure.needles import Stage, propose, stage_of  # noqa: E402
 from needlekit.procedure.owner import Procedure  # noqa: E402
 from needlekit.procedure.printing.identity import footer  # noqa: E402
+from needlekit.procedure.printing.report import write_report  # noqa: E402
 from needlekit.procedure.printing.tables import needle_rows  # noqa: E402
 from needlekit.procedure.view import case_of, doubt_on_aims, last_known, pose_of, today, today_scan  # noqa: E402
 from needlekit.scene.case_binding import CaseBinding  # noqa: E402
@@ -176,3 +178,30 @@ def test_the_present_tabs_do_not_pass_for_a_loaded_scenes(load):
     scene = load("results.mrb")
     before_import(scene)
     assert released_case(scene, []) is None
+
+
+def test_settings_the_finder_the_folder_and_an_unticked_segmentation_carry_over(load, tmp_path):
+    scene = load()
+    for name, value in {"bevel_choice": "3", "share_is_known": "True", "overshoot_mm": "4.5"}.items():
+        parameter_node(scene, "Holes").SetParameter(name, value)
+    parameter_node(scene, "Follow").SetParameter("folder", str(tmp_path))
+    parameter_node(scene, "Template").SetParameter("throw_mm", "20.0")
+    parameter_node(scene, "Tissues").SetParameter("segmentations.len", "0")
+    finder = parameter_node(scene, "FindNeedle")
+    finder.SetAttribute("NeedleKit.FormatVersion", "1")
+    finder.SetParameter("model", "own-finder")
+    state = opened(scene).state
+    aiming, gun = state.aiming, state.equipment.gun
+    assert (aiming.bevel, aiming.sharing, aiming.accuracy.artefact_overshoot_mm) == (90, Sharing(0.5), 4.5)
+    assert (state.watch.folder, state.equipment.finder) == (str(tmp_path), "own-finder")
+    assert (gun.throw_mm, gun.confirmed) == (20, False)
+    assert [each.is_used for each in state.segmentations] == [False]
+    assert_rows(state, EXPECTED["procedure.mrb"]["record"])
+
+
+def test_the_report_invents_no_date_and_needs_no_deleted_scan(load, tmp_path):
+    scene = load()
+    scene.RemoveNode(scene.GetFirstNodeByName("5: needle 1"))
+    page = write_report(opened(scene), tmp_path / "report").with_suffix(".html").read_text(encoding="utf-8")
+    assert "date not recorded" in page
+    assert "5: needle 1" in page

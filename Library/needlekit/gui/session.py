@@ -236,6 +236,7 @@ class Session(VTKObservationMixin):
                 return
             if self.procedure.path is None:
                 self._attach(with_later_work(scene, loaded))
+                self.notice = loaded.notice
                 self.takes_scans = self.takes_scans or bool(self.state.scans)
                 return
             for node in added:
