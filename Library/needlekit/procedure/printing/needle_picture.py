@@ -81,7 +81,7 @@ def needle_figure(state: State, row: Insertion, scan: Volume | None) -> Figure:
         axes.set_title(("Along the needle", "Across the needle")[index], fontsize=8, pad=3)
         for name, colour, anatomy, segments in outlines:
             if segments and (inside := anatomy.contains_any(segments, plane.grid_ras)).any():
-                smooth = ndimage.gaussian_filter(inside.astype(float), 1.5)
+                smooth = ndimage.gaussian_filter(ndimage.binary_fill_holes(inside).astype(float), 2)
                 axes.contour(plane.steps_mm, plane.steps_mm, smooth, [0.5], colors=colour, linewidths=0.8)
                 legend[name] = Line2D([], [], color=colour, linewidth=1)
         if index == 0:

@@ -40,7 +40,7 @@ STYLES = {
     "heading": _style(12, BOLD, spaceBefore=12, spaceAfter=4, keepWithNext=True),
     "answer": _style(11, BOLD, spaceBefore=8, spaceAfter=6),
     "paragraph": _style(9, spaceBefore=4, spaceAfter=4),
-    "warning": _style(9, spaceBefore=7, spaceAfter=7, borderColor="#c60", borderWidth=1, borderPadding=3),
+    "warning": _style(9, spaceBefore=10, spaceAfter=10, borderColor="#cc6600", borderWidth=1, borderPadding=3),
 }
 CAPTION, CELL, HEADER_CELL = _style(8, spaceAfter=8), _style(7.5), _style(7.5, BOLD)
 FACT, FACT_NAME = _style(9), _style(9, BOLD)
