@@ -45,7 +45,8 @@ def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scan
         + warnings,
     }
     notes = "\n".join([wording.depth_note(options.gun(args)), wording.gun(options.gun(args)), *warnings])
-    return Output(data, "\n\n".join(filter(None, [advice and wording.advice(advice), *map(_text, ranked), notes])))
+    paragraphs = [wording.advice(advice)] if advice else []
+    return Output(data, "\n\n".join([*paragraphs, *map(_text, ranked), notes]))
 
 
 def _write(folder: Path, procedure: Procedure, rankings: list[Ranking]) -> None:
@@ -53,6 +54,7 @@ def _write(folder: Path, procedure: Procedure, rankings: list[Ranking]) -> None:
     from needlekit.markups import write_markups
     from needlekit.planning.display import band_surface
     from needlekit.planning.surfaces import dots, write_model
+    from needlekit.procedure.printing.report import case_report
     from needlekit.procedure.printing.tables import write_needles
     from needlekit.procedure.printing.worksheet import write_worksheet
 
@@ -60,9 +62,7 @@ def _write(folder: Path, procedure: Procedure, rankings: list[Ranking]) -> None:
     with replacing_files(folder, outdated=["target-*-band-*.vtp"]) as scratch:
         write_worksheet(scratch / "worksheet.html", state, rankings)
         if state.insertions:
-            from needlekit.procedure.printing.report import case_report
-
-            case_report(procedure).write(scratch / "procedure.html")
+            case_report(procedure, shows_needles=False).write(scratch / "procedure.html")
             write_needles(scratch / "procedure.csv", state)
         centres_ras, names = [each.centre_ras for each in targets], [each.name for each in targets]
         write_markups(scratch / "targets.mrk.json", "Fiducial", centres_ras, names)

@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> Output:
         procedure.keep_in(args.out)
         check_saved(procedure)
     series = [_series_data(state, same) for same in grouped(stacks, series_identity)]
-    data = {
+    data: dict[str, Any] = {
         "series": series,
         "needles": [_needle_data(state, row) for row in state.insertions],
         "warnings": [*anatomy.remarks, *replay.warnings],

@@ -100,7 +100,11 @@ def _table(table: Table) -> platypus.Table:
     else:
         cells = [[(name, FACT_NAME), (value, FACT)] for name, value in table.rows]
     everywhere = (0, 0), (-1, -1)
-    style = [("VALIGN", *everywhere, "TOP"), ("LEFTPADDING", *everywhere, 0), ("RIGHTPADDING", *everywhere, PADDING)]
+    style: list[tuple[Any, ...]] = [
+        ("VALIGN", *everywhere, "TOP"),
+        ("LEFTPADDING", *everywhere, 0),
+        ("RIGHTPADDING", *everywhere, PADDING),
+    ]
     if table.header:
         style.append(("LINEBELOW", *everywhere, 0.4, "#bbbbbb"))
     else:

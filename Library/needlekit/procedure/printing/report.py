@@ -13,10 +13,8 @@ from needlekit.procedure.journal import parse_journal
 from needlekit.procedure.owner import Procedure, replayed
 from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day, written_time
-from needlekit.procedure.printing.needle_picture import needle_figure
 from needlekit.procedure.printing.private import private_files
 from needlekit.procedure.printing.rows import CORE_HEADER, NEEDLE_HEADER, core_lines, needle_lines
-from needlekit.procedure.printing.sector_map import sector_figure
 from needlekit.procedure.printing.tables import core_numbers, write_tables
 from needlekit.procedure.record import Core, Insertion
 from needlekit.procedure.state import State
@@ -48,7 +46,8 @@ def write_report(procedure: Procedure, out: Path) -> Path:
     return out / "report.html"
 
 
-def case_report(procedure: Procedure) -> Report:
+def case_report(procedure: Procedure, shows_needles: bool = True) -> Report:
+    """Without `shows_needles`, as for needles that were given with no scans, their pictures are left out."""
     state = procedure.state
     report = Report("Prostate biopsy report", footer(state))
     report.facts(_facts(procedure))
@@ -57,7 +56,9 @@ def case_report(procedure: Procedure) -> Report:
         report.warning(warning)
     _add_targets(report, state)
     _add_cores(report, procedure)
-    _add_needles(report, procedure)
+    _add_needles(report, state)
+    if shows_needles:
+        _add_needle_pictures(report, procedure)
     _add_guidance(report, procedure)
     report.heading("Corrections")
     if rows := [(written_time(state, time), sentence) for time, sentence in corrections(procedure.journal)]:
@@ -138,6 +139,8 @@ def _add_cores(report: Report, procedure: Procedure) -> None:
     report.heading("Cores")
     unplaced = ", ".join(str(number) for number, core in cores.items() if core.location is None)
     if any(core.location for core in state.cores):
+        from needlekit.procedure.printing.sector_map import sector_figure  # Drawing is slow to import.
+
         caption = (
             "Seen from the feet. A scanned needle's core is marked at its notch, and any other where it was planned."
             " Marks that would overlap are moved apart."
@@ -148,8 +151,7 @@ def _add_cores(report: Report, procedure: Procedure) -> None:
     report.table(CORE_HEADER, core_lines(procedure))
 
 
-def _add_needles(report: Report, procedure: Procedure) -> None:
-    state = procedure.state
+def _add_needles(report: Report, state: State) -> None:
     if not state.insertions:
         return
     report.heading("Needles")
@@ -159,6 +161,12 @@ def _add_needles(report: Report, procedure: Procedure) -> None:
         " the scan. The miss is from the target's centre to the needle's line. The chance is the model's, that the"
         " notch samples the target."
     )
+
+
+def _add_needle_pictures(report: Report, procedure: Procedure) -> None:
+    from needlekit.procedure.printing.needle_picture import needle_figure  # Drawing is slow to import.
+
+    state = procedure.state
     for number, row in enumerate(state.insertions, start=1):
         try:
             scan = procedure.volume(row.scan_id)

@@ -34,12 +34,11 @@ def template_svg(template: Template, marks: dict[str, list[int]]) -> str:
         (x, y), (width, height) = places[holes].mean(axis=0), np.ptp(places[holes], axis=0)
         is_used = any(template.labels[hole] in marks for hole in holes)
         style, letters = 'font-weight="bold"' if is_used else 'fill="#555"', min(0.62, 1.5 / max(len(name), 1))
-        if len(holes) == 1:
-            parts.append(text(x, y + 0.4, name, letters / 2, style) if "," not in template.labels[holes[0]] else "")
-            if len(template.labels) > 1 and "," not in template.labels[holes[0]]:
-                continue
+        if name == template.labels[holes[0]]:  # A label with no row and column is written under its hole.
+            parts.append(text(x, y + 0.66, name, letters / 2, style))
+            continue
         ends = [(0.6, y), (size[0] - 0.6, y)] if width > height else [(x, 0.6), (x, size[1] - 0.6)]
-        parts += [text(*end, name, letters, style) for end in ends]
+        parts += [text(end_x, end_y, name, letters, style) for end_x, end_y in ends]
         if is_used:
             (x1, y1), (x2, y2) = np.clip(ends, 1.1, size - 1.1)
             parts.insert(0, f'<path d="M{x1:.2f},{y1:.2f} L{x2:.2f},{y2:.2f}" stroke="#aaa" stroke-width="0.04"/>')
