@@ -48,7 +48,7 @@ class PanelTest(unittest.TestCase):
 
     def tearDown(self) -> None:
         self.settle()
-        self.assertFalse(self.uncaught, "\n".join(self.uncaught))
+        self.assertEqual(len(self.uncaught), 0, "\n".join(dict.fromkeys(self.uncaught)))
 
     def real_data(self) -> Path:
         if not Path(os.environ.get("NEEDLEKIT_DATA", "") or "absent").is_dir():
@@ -61,7 +61,8 @@ class PanelTest(unittest.TestCase):
         deadline = time.monotonic() + limit_s
         self.settle()
         while not is_done():
-            self.assertLess(time.monotonic(), deadline, f"Timed out. {self.panel.error} {self.uncaught}")
+            self.assertEqual(len(self.uncaught), 0, "A callback raised an exception.")
+            self.assertLess(time.monotonic(), deadline, f"Timed out. {self.panel.error}")
             time.sleep(0.01)
             self.settle()
 

@@ -17,8 +17,14 @@ from needlekit.samples import pelvis_and_frame_scan
 from needlekit.scene.plans import add_demo_case
 from needlekit.scene.scans import add_scan, keep_tags
 
-generated, needle_scan = cache(pelvis_and_frame_scan), cache(example_scan)
+generated = cache(pelvis_and_frame_scan)
 TAGS = Series(frame_of_reference_uid="2.25.2", patient_id="PRACTICE", patient_name="Practice^Patient")
+
+
+@cache
+def needle_scan():
+    scan = example_scan()
+    return replace(scan, voxels=(1000 * scan.voxels / scan.voxels.max()).astype(np.int16))
 
 
 def shifted(scan, shift_ras):
