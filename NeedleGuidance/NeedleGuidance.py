@@ -35,6 +35,15 @@ class NeedleGuidanceWidget(PanelHost):
     header_class = "NeedleGuidanceLib.header:Header"
     uses_case = True
 
+    def enter(self) -> None:
+        """The data probe gives up its room, so that a small screen shows a whole step."""
+        slicer.util.setDataProbeVisible(False)
+        super().enter()
+
+    def exit(self) -> None:
+        slicer.util.setDataProbeVisible(True)
+        super().exit()
+
 
 class NeedleGuidanceTest(ScriptedLoadableModuleTest):
     def runTest(self) -> None:

@@ -5,13 +5,16 @@ import inspect
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 from typing import Any, TextIO
 
 from needlekit import codec
 from needlekit.errors import explain
+from needlekit.scratch import sweep
 
 REQUEST, RESULT, CANCEL = "request", "result", "cancel"
+DEATH_SECONDS = 0.5
 
 
 class Cancelled(BaseException):
@@ -24,8 +27,13 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     _answer(answers, "started", os.getpid())
-    for line in requests:
-        _run(Path(json.loads(line)), answers)
+    try:
+        for line in requests:
+            _run(Path(json.loads(line)), answers)
+    finally:
+        # The pipes close by themselves only when Slicer has died, and its files are let go a moment later.
+        time.sleep(DEATH_SECONDS)
+        sweep()
 
 
 def import_module(name: str) -> None:

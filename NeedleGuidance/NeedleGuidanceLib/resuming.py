@@ -5,9 +5,11 @@ from slicer.i18n import tr as _
 
 from needlekit.case_folders import interrupted_case, note_open_case
 from needlekit.gui.widgets import ask
+from needlekit.scratch import sweep
 
 
 def offer_interrupted_case() -> None:
+    sweep()
     if (path := interrupted_case()) is None:
         return
     if ask(_("Slicer stopped in the middle of a needle procedure. Resume that case?")):

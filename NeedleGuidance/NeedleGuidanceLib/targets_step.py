@@ -140,12 +140,12 @@ class TargetsStep(StepPanel):
             place = view.location(target.centre_ras) if target else None
             aim = wording.short_aim(ranking) if ranking else "" if target else _("not on today's scan")
             rows.append(
-                (names[drawn.id], place.sector if place else "", "", aim, len(self.state.cores_from(drawn.id)) or "")
+                (names[drawn.id], place.sector if place else "", "", len(self.state.cores_from(drawn.id)) or "", aim)
             )
         if table.state() != qt.QAbstractItemView.EditingState:
             fill_table(
                 table,
-                [_("Target"), _("Where"), _("PI-RADS"), _("Aim"), _("Cores")],
+                [_("Target"), _("Where"), _("PI-RADS"), _("Cores"), _("Aim")],
                 rows,
                 5,
                 widest=130,

@@ -1,7 +1,6 @@
 """One DICOM file: its tags, and its pixels as they are stored."""
 
 import io
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import SimpleITK as sitk
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError, require
+from needlekit.scratch import scratch_folder
 from needlekit.volume import check_size, is_dicom, itk_name
 
 IMPLICIT, EXPLICIT, DEFLATED, BIG_ENDIAN = (f"1.2.840.10008.1.2{end}" for end in ("", ".1", ".1.99", ".2"))
@@ -136,7 +136,7 @@ def _decompress(file: ImageFile, pixel_element: memoryview) -> Array:
         )
     # Raises if the pixels are cut short, where SimpleITK would fill in the rest.
     next(pydicom.filereader.data_element_generator(io.BytesIO(pixel_element), False, True))
-    with tempfile.TemporaryDirectory(prefix="needlekit-") as folder:
+    with scratch_folder() as folder:
         bare = Path(folder, "pixels.dcm")
         bare.write_bytes(_bare_header(file.transfer_syntax, file.pixel_format) + pixel_element)
         return sitk.GetArrayFromImage(sitk.ReadImage(itk_name(bare), imageIO="GDCMImageIO"))

@@ -9,15 +9,21 @@ import slicer
 from slicer.i18n import tr as _
 
 from needlekit.arrays import Array
+from needlekit.dicom import Series
+from needlekit.gui.session import session
 from needlekit.gui.widgets import drawn_afterwards
 from needlekit.gui.worker import Job, worker_for
 from needlekit.planning.pelvis import DemoCase
+from needlekit.procedure.view import guide_of
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
+from needlekit.scene.scans import add_scan, keep_tags
+from needlekit.scene.segmentations import show_in_3d
 from needlekit.volume import Volume
 
 PAUSE_MS = 20
 MESSAGE_MS = 2000
+PRACTICE = Series(frame_of_reference_uid="2.25.2", patient_id="PRACTICE", patient_name="Generated^Pelvis")
 
 Steps = Iterator[None]
 
@@ -42,8 +48,8 @@ def _opening(module_name: str, key: str, maker: str, add: Callable[[Any, Any], S
     yield
     panel = module.panels[key]
     yield
-    if key == "FindNeedle" and _is_following():
-        slicer.util.getModuleWidget("NeedlePlanning").show("Follow")  # It takes up each new scan by itself.
+    if key == "FindNeedle" and _is_guiding():
+        slicer.util.selectModule("NeedleGuidance")  # It takes up each new scan by itself.
     else:
         module.show(key)
     parameters = panel.parameters
@@ -60,14 +66,13 @@ def _opening(module_name: str, key: str, maker: str, add: Callable[[Any, Any], S
         slicer.util.showStatusMessage(_("Making the sample case…"), MESSAGE_MS)
 
 
-def _is_following() -> bool:
-    planning = getattr(slicer.modules, "NeedlePlanningWidget", None)
-    follow = planning and planning.panels.get("Follow")
-    return bool(follow and follow.parameters and follow.parameters.is_following)
+def _is_guiding() -> bool:
+    return hasattr(slicer.modules, "NeedleGuidanceWidget") and guide_of(session().state) is not None
 
 
 def _add_scan(scan: Volume, name: str) -> Any:
-    return slicer.util.addVolumeFromArray(scan.voxels, scan.ijk_to_ras, slicer.mrmlScene.GenerateUniqueName(name))
+    """It names a patient, so that no real patient's case takes it."""
+    return add_scan(slicer.mrmlScene, scan, slicer.mrmlScene.GenerateUniqueName(name), PRACTICE)
 
 
 def _add_anatomy(module: Any, case: DemoCase) -> Generator[None, None, tuple[Any, Any]]:
@@ -93,15 +98,18 @@ def add_pelvis(panel: Any, case: DemoCase) -> Steps:
     panel.ui.planButton.click()
 
 
-def add_procedure(panel: Any, made: tuple[DemoCase, Volume]) -> Steps:
+def add_procedure(_panel: Any, made: tuple[DemoCase, Volume]) -> Steps:
     case, frame_scan = made
+    scan, segmentation, *points = add_demo_case(slicer.mrmlScene, case)
+    keep_tags(scan, PRACTICE)
     # The template gives the entry, and the lesion's segment is the target.
-    for points in (yield from _add_anatomy(panel.module, case)):
-        slicer.mrmlScene.RemoveNode(points)
-    panel.parameters.frame_scan = _add_scan(frame_scan, "Generated Z-frame")
+    for node in points:
+        slicer.mrmlScene.RemoveNode(node)
     yield
-    panel.module.synchronize()
-    panel.ui.registerButton.click()
+    _add_scan(frame_scan, "Generated Z-frame")
+    yield
+    with drawn_afterwards():
+        show_in_3d(segmentation)
 
 
 def add_needle_scan(panel: Any, scan: Volume) -> Steps:
@@ -137,7 +145,7 @@ def add_forces(panel: Any, columns: dict[str, Array]) -> Steps:
 # Each one's module and panel, the function that makes it in the worker, and the steps that add it.
 SAMPLES: dict[str, tuple[str, str, str, Callable[[Any, Any], Steps]]] = {
     "GeneratedPelvis": ("NeedlePlanning", "Plan", "planning.pelvis:demo_case", add_pelvis),
-    "GeneratedZFrame": ("NeedlePlanning", "Template", "samples:pelvis_and_frame_scan", add_procedure),
+    "GeneratedZFrame": ("NeedleGuidance", "Patient", "samples:pelvis_and_frame_scan", add_procedure),
     "GeneratedNeedleScan": ("NeedleLocalization", "FindNeedle", "localization.simulate:example_scan", add_needle_scan),
     "GeneratedBiopsy": ("NeedlePlanning", "Biopsy", "planning.pelvis:demo_case", add_biopsy),
     "GeneratedTrack": ("NeedlePlanning", "Bending", "samples:measured_track", add_track),

@@ -18,6 +18,7 @@ from slicer.i18n import tr as _
 
 from needlekit import THREAD_SETTINGS, codec, jobs
 from needlekit.arrays import Progress, no_progress
+from needlekit.scratch import scratch_folder
 
 WORKER_PYTHON = "NEEDLEKIT_WORKER_PYTHON"
 """Names another Python for the worker, with the packages already in it."""
@@ -34,9 +35,7 @@ class Job:
     """Given the message, and details such as a traceback."""
     on_progress: Progress = no_progress
     cancelled: bool = False
-    folder: tempfile.TemporaryDirectory[str] = field(
-        default_factory=lambda: tempfile.TemporaryDirectory(prefix="needlekit-", ignore_cleanup_errors=True)
-    )
+    folder: tempfile.TemporaryDirectory[str] = field(default_factory=scratch_folder)
 
     @property
     def path(self) -> Path:

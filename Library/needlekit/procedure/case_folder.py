@@ -1,7 +1,6 @@
 """A case on disk: its journal and its scans, in a folder that only its owner can read."""
 
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,24 +11,13 @@ import numpy as np
 from needlekit.arrays import Array
 from needlekit.case_folders import JOURNAL
 from needlekit.errors import InputError
+from needlekit.scratch import lock
 
 LOCK, PARTIAL = ".lock", ".partial"
 
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-if sys.platform == "win32":
-    import msvcrt
-
-    def _lock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
-else:
-    import fcntl
-
-    def _lock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
 class CaseFolder:
@@ -44,7 +32,7 @@ class CaseFolder:
         with ExitStack() as held:
             with suppress(OSError):
                 self._make()
-                _lock(held.enter_context(open(self.path / LOCK, "ab", opener=_private)).fileno())
+                lock(held.enter_context(open(self.path / LOCK, "ab", opener=_private)).fileno())
             yield
 
     def read_journal(self) -> bytes:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
@@ -157,6 +158,11 @@ class SegmentationNodes:
         state = self.procedure.state
         names = named_segments(state.segmentations, state.settings.tissues)[0]
         looks = {names[each.id, s.id]: (names[each.id, s.id], s.colour) for each in sources for s in each.segments}
+        # Fat and muscle would only crowd the organs.
+        roles = {name: view.tissues.role(name) for name in looks}
+        looks = {
+            name: look for name, look in looks.items() if roles[name] is Role.BONE or not roles[name].stays_with_pelvis
+        }
         here = {
             id(layer.labels.voxels): layer.labels
             for each in state.segmentations

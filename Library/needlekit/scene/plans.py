@@ -45,7 +45,7 @@ def add_point_list(scene: Any, name: str, point_ras: Array | None = None) -> Any
     """`name` is Entry or Target."""
     node = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", scene.GenerateUniqueName(name))
     node.CreateDefaultDisplayNodes()
-    node.SetControlPointLabelFormat("%N" if name == "Entry" else "%N %d")
+    node.SetControlPointLabelFormat("%N" if name == "Entry" else "Target %d")
     node.GetDisplayNode().SetSelectedColor(POINT_COLOURS[name])
     node.GetDisplayNode().SetOccludedVisibility(True)
     if point_ras is not None:

@@ -59,7 +59,7 @@ class ProcedureTest(GuidanceTest):
         self.screenshot("guidance-firing")
         self.press("core")
         self.assertLessEqual(self.clicks, 3)
-        self.assertRegex(self.answer, r"Target \d: hole")
+        self.assertRegex(self.answer, r"Target 1: hole")
 
         self.answer_question(is_yes=True)
         self.press("blind")
