@@ -208,7 +208,7 @@ def test_the_picture_is_as_the_operator_sees_the_template():
 def test_each_jar_has_one_label(case, tmp_path):
     case.do(*(actions.LabelJar(core.id, "A <i>") for core in case.state.cores[:2]))
     write_labels(tmp_path / "labels.html", case.state)
-    first, second = re.findall("<section>.*?</section>", (tmp_path / "labels.html").read_text("utf-8"))
+    first, second = re.findall("(?s)<section>.*?</section>", (tmp_path / "labels.html").read_text("utf-8"))
     assert all(words in first for words in ("Łukasz", "A &lt;i&gt;", "Prostate, right", "2 cores"))
     assert all(words in second for words in ("Łukasz", "3 Left apex", "Prostate, left"))
 
