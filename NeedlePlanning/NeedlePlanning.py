@@ -25,6 +25,7 @@ class NeedlePlanning(ScriptedLoadableModule):
 
 class NeedlePlanningWidget(PanelHost):
     panel_classes = TABS
+    uses_case = True
 
 
 class NeedlePlanningTest(ScriptedLoadableModuleTest):

@@ -63,10 +63,11 @@ def _presses(panel: Any, button: Any, is_answered: Callable[[], object]) -> Acti
 
 def plan(facts: Facts) -> Actions:
     _load(facts, Entry=[facts["entry"]], Target=[facts["target"]])
+    target = slicer.util.getNode("Target")
     panel, (r, a, s) = _open("Plan"), facts["target"]
     yield panel.ui.planButton.click
     for step in range(1, 4):
-        yield partial(panel.parameters.targets.SetNthControlPointPositionWorld, 0, [r - 3 * step, a + 2 * step, s])
+        yield partial(target.SetNthControlPointPositionWorld, 0, [r - 3 * step, a + 2 * step, s])
         assert panel.parameters.answer, panel.error
 
 
@@ -140,7 +141,7 @@ def cores(facts: Facts) -> Actions:
 
     for run in range(RUNS):
         yield partial(enter_and_place, f"6.{5 + run}")
-        assert panel.outputs.get("cores"), ui.placeButton.text
+        assert any(each.is_systematic for each in panel.session.today.targets), ui.placeButton.text
 
 
 def score(facts: Facts) -> Actions:

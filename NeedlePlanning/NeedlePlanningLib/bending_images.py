@@ -12,6 +12,7 @@ from needlekit.bending.features import FIBRES, PROBABILITY, REGIONS
 from needlekit.bending.image_files import FIBRE_DENSITY, FIBRE_DIRECTIONS, tissue_of
 from needlekit.bending.images import CaseImages, Fibres
 from needlekit.bending.sources import stem
+from needlekit.gui.session import session
 from needlekit.gui.widgets import choose_file, empty_on_removal
 from needlekit.scene.bending import add_fibres, images_of
 from needlekit.scene.changes import stamp
@@ -63,9 +64,9 @@ class ImagesSection:
         return self._read[1]
 
     def select_likely(self) -> None:
-        scene, parameters, tissues = slicer.mrmlScene, self._tab.parameters, self._tab.module.panels["Tissues"]
-        offer = partial(offer_once, parameters)
-        chosen = tissues.segmentations() if tissues.parameters else []
+        scene, parameters = slicer.mrmlScene, self._tab.parameters
+        offer = partial(offer_once, parameters.parameterNode)
+        chosen = session().binding.segmentations.used_nodes()
         segmentations = sorted(users_nodes(scene, "vtkMRMLSegmentationNode"), key=lambda node: node in chosen)
         parameters.segmentation = offer(segmentations, parameters.segmentation)
         scalars, vectors = (users_nodes(scene, f"vtkMRML{kind}VolumeNode") for kind in ("Scalar", "Vector"))

@@ -27,6 +27,7 @@ from NeedlePlanningLib.bending_images import ImagesSection
 from NeedlePlanningLib.bending_model import ModelSection
 from NeedlePlanningLib.bending_parameters import BendingParameters
 from NeedlePlanningLib.offers import offer_once
+from NeedlePlanningLib.path_ends import entry_list, entry_ras, select_likely_entry, target_ras
 
 MOST_STATIONS_IN_SLICER = 64
 """Larger matrices wake BLAS threads, which on a busy computer freeze Slicer for seconds. The worker has only one."""
@@ -63,28 +64,25 @@ class BendingTab(Panel):
     def _points(self) -> Any:
         if self.parameters.path or self.parameters.is_measured:
             return points_ras(self.parameters.path)
-        plan = self.module.panels["Plan"]
-        return [point for point in (plan.entry_ras(), plan.target_ras()) if point is not None]
+        return [point for point in (entry_ras(), target_ras()) if point is not None]
 
     def select_likely_inputs(self) -> None:
-        scene, parameters, plan = slicer.mrmlScene, self.parameters, self.module.panels["Plan"]
-        if plan.parameters:
-            plan.select_likely_inputs()  # It may never have been shown.
+        scene, parameters = slicer.mrmlScene, self.parameters
+        select_likely_entry()
         paths = [*users_nodes(scene, "vtkMRMLMarkupsLineNode"), *users_nodes(scene, "vtkMRMLMarkupsCurveNode")]
         curves = slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode")
         paths += [curve for curve in curves if curve.GetAttribute("NeedleKit.Needle")]
-        if (path := offer_once(parameters, paths, None)) and len(self._points()) < 2 and not parameters.path:
+        path = offer_once(parameters.parameterNode, paths, None)
+        if path and len(self._points()) < 2 and not parameters.path:
             with slicer.util.NodeModify(parameters):
                 parameters.path = path
                 parameters.is_measured = bool(path.IsA("vtkMRMLMarkupsCurveNode"))
         self.images.select_likely()
 
     def inputs(self) -> list[Any]:
-        parameters, plan = self.parameters, self.module.panels["Plan"]
+        parameters = self.parameters
         settings = ("model", "method", "is_measured", "extend_mm", "aim_sd_deg", "entry_sd_mm")
-        paths = [parameters.path]
-        if plan.parameters and not parameters.path:
-            paths = [plan.parameters.entry, plan.parameters.targets, plan.target_ras()]
+        paths = [parameters.path] if parameters.path or parameters.is_measured else [entry_list(), target_ras()]
         return [*map(parameters.getValue, settings), *paths, *self.images.nodes()]
 
     def accept_inputs(self) -> bool:
@@ -151,6 +149,8 @@ class BendingTab(Panel):
             self.parameters.answer, self.parameters.cautions = answer, cautions
 
     def refresh(self) -> None:
+        if self.module.shown_key != self.key:
+            return  # It would slow down a drag in another tab.
         ui, parameters, model = self.ui, self.parameters, self.model
         self.offer(ui.predictButton, _("Predict"), self._lacking())
         ui.loadTracksButton.enabled = not self.is_running  # It would cancel a training.

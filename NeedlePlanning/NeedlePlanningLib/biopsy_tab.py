@@ -1,66 +1,103 @@
 """The Systematic biopsy tab: the score, its recommendation, and the cores."""
 
-import re
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
+import numpy as np
 import qt
-import slicer
 from slicer.i18n import tr as _
+from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
 from needlekit.anatomy.gland import Gland
+from needlekit.anatomy.segments import Anatomy
 from needlekit.biopsy import wording
-from needlekit.biopsy.cores import place_cores, placement_note
-from needlekit.biopsy.gland import count_lesions, find_gland
+from needlekit.biopsy.cores import placement_note
+from needlekit.biopsy.gland import find_gland
+from needlekit.biopsy.inputs import LEVELS
+from needlekit.biopsy.men import MAX_LESIONS
 from needlekit.biopsy.model import Model
 from needlekit.biopsy.score import (
+    BUDGET_RANGE_PERCENT,
+    DEFAULT_BUDGET_PERCENT,
     PERILESIONAL,
     SYSTEMATIC,
     TARGETED_CORES,
     TARGETED_ONLY,
     TRANSPERINEAL,
     Score,
-    score_man,
 )
 from needlekit.biopsy.systematic import PATTERNS
 from needlekit.errors import InputError
-from needlekit.gui.panel import Panel
-from needlekit.gui.widgets import fill_table, set_none_text, set_text
-from needlekit.scene.changes import change_events, stamp
-from needlekit.scene.geometry import placed_indices, points_ras
-from needlekit.scene.outputs import users_nodes
+from needlekit.gui.case_panel import CasePanel
+from needlekit.gui.widgets import fill_table, set_text
+from needlekit.planning.tissues import Tissues
+from needlekit.procedure.actions import Describe
+from needlekit.procedure.systematic import lesion_targets, score_of, systematic_cores
+from needlekit.reuse import reusing
 from needlekit.scene.plans import table_rows
 from NeedlePlanningLib.biopsy_cohort import CohortSection
-from NeedlePlanningLib.biopsy_parameters import BiopsyParameters, given_inputs
-from NeedlePlanningLib.offers import offer_once
 
 SCHEMES = ("", TARGETED_ONLY, PERILESIONAL, SYSTEMATIC, TRANSPERINEAL)
-TARGETS_NAME = re.compile("(?!.*entry).*(target|lesion)", re.IGNORECASE)
-CORE_COLOUR = (1.0, 0.8, 0.1)
+TYPED = {"ageEdit": "age", "psaEdit": "psa", "volumeEdit": "volume"}
+CHOSEN = {"piradsBox": "pirads", "stageBox": "t_stage", "examBox": "dre", "zoneBox": "zone"}
 
 
-class BiopsyTab(Panel):
+@parameterNodeWrapper
+class BiopsyParameters:
+    budget_percent: Annotated[float, WithinRange(*BUDGET_RANGE_PERCENT)] = DEFAULT_BUDGET_PERCENT
+    model: str
+    """The text of a site's model file, or nothing for the shipped one."""
+    scheme_index: int = 0
+    """0 follows the recommendation."""
+
+    cohort: str
+    cores: str
+    name: str
+    seed: Annotated[int, WithinRange(0, 999_999)] = 0
+    repeats: Annotated[int, WithinRange(0, 20)] = 0
+    sb_dominant_percent: Annotated[float, WithinRange(0, 60)] = 0.0
+    missed_percent: Annotated[float, WithinRange(0, 60)] = 0.0
+    findings: str
+    report: str
+
+
+@reusing(1)
+def _why_no_gland(anatomy: Anatomy, tissues: Tissues) -> str:
+    try:
+        find_gland(anatomy, tissues)
+    except InputError as error:
+        return str(error) if anatomy.names else ""
+    return ""
+
+
+class BiopsyTab(CasePanel):
     """The score is cheap, so every refresh works it out anew. `inputs` are those of the cohort's long jobs."""
 
     key = "Biopsy"
     Parameters = BiopsyParameters
+    format_version = 2
 
     def setup(self) -> None:
+        ui = self.ui
         self.cohort = CohortSection(self)
         self.score: Score | None = None
         self._shown_model: Model | None = None
-        self.on_click(self.ui.placeButton, self._place_clicked)
-        self.ui.schemeBox.connect("activated(int)", lambda index: self.parameters.setValue("scheme_index", index))
+        for edit, name in TYPED.items():
+            self.on(getattr(ui, edit), "textChanged(QString)", partial(self._describe, name))
+        for box_name, name in CHOSEN.items():
+            box = getattr(ui, box_name)
+            box.addItem(_("not given"), "")
+            for level in "12345" if name == "pirads" else LEVELS[name].values():
+                box.addItem(level, level)
+            self.on(box, "currentIndexChanged(int)", lambda row, b=box, n=name: self._describe(n, b.itemData(row)))
+        ui.lesionsBox.setRange(1, MAX_LESIONS)
+        self.on(ui.lesionsBox, "valueChanged(int)", partial(self._describe, "lesions"))
+        self.on(ui.schemeBox, "activated(int)", lambda index: self.parameters.setValue("scheme_index", index))
+        self.on_click(ui.placeButton, lambda: self.do(systematic_cores(self.state, self._scheme())))
 
-    def scene_changed(self) -> None:
-        self._measured: tuple[list[Any], Gland | None, str] | None = None
-        self._geometry = self._placed_geometry = self._geometry_stamps()
-        self._placement_fault = ""
-
-    def select_likely_inputs(self) -> None:
-        lists = users_nodes(slicer.mrmlScene, "vtkMRMLMarkupsFiducialNode")
-        likely = [node for node in lists if TARGETS_NAME.match(node.GetName())]
-        self.parameters.targets = offer_once(self.parameters, likely, self.parameters.targets)
+    def _describe(self, name: str, value: Any) -> None:
+        self.do(Describe(clinical={**self.state.clinical, name: str(value)}))
 
     def inputs(self) -> list[Any]:
         return self.cohort.inputs()
@@ -68,61 +105,32 @@ class BiopsyTab(Panel):
     def inputs_changed(self) -> None:
         self.cohort.show_findings("")
 
-    def synchronize(self) -> None:
-        if self.parameters is not None:
-            # Watched here and not as `inputs`, so that working on a patient does not cancel a training.
-            targets = self.parameters.targets
-            if targets is not None and not self.hasObserver(targets, targets.PointModifiedEvent, self.module.schedule):
-                for event in change_events(targets):
-                    self.addObserver(targets, event, self.module.schedule)
-            before, self._geometry = self._geometry, self._geometry_stamps()
-            self.needs_refresh |= before != self._geometry
-        super().synchronize()
-
-    def _geometry_stamps(self) -> list[Any]:
-        return [stamp(each) for each in (*self.module.panels["Tissues"].planning_inputs(), self.parameters.targets)]
-
-    def _gland(self) -> tuple[Gland | None, str]:
-        """The gland, or why the chosen segmentations give none."""
-        tissues_tab, stamps = self.module.panels["Tissues"], self._geometry[:-1]
-        if self._measured is None or self._measured[0] != stamps:
-            try:
-                chosen = tissues_tab.segmentations()
-                self._measured = (
-                    stamps,
-                    find_gland(tissues_tab.anatomy(), tissues_tab.tissues()) if chosen else None,
-                    "",
-                )
-            except InputError as error:
-                self._measured = stamps, None, str(error)
-        return self._measured[1:]
-
-    def _located_lesions(self, gland: Gland | None) -> int:
-        return count_lesions(gland, points_ras(self.parameters.targets))
-
     def _scheme(self) -> str:
         return SCHEMES[self.parameters.scheme_index] or (self.score.recommendation if self.score else "")
 
     def refresh(self) -> None:
-        self.cohort.refresh()
         if self.module.shown_key != self.key and not self.outputs.roles():
             return  # An unused tab should not slow down the editing of segments.
-        gland, fault = self._gland()
-        self._show_gland(gland, fault)
-        self._update_score(gland)
-        self._update_cores(gland)
+        self.cohort.refresh()
+        gland = self.session.today.gland
+        with self.filling():
+            self._show_inputs(gland)
+        self._update_score()
+        self._show_cores(gland)
 
-    def _show_gland(self, gland: Gland | None, fault: str) -> None:
-        ui, located = self.ui, self._located_lesions(gland)
-        is_measured = gland is not None and self.parameters.volume_is_measured
-        ui.volumeEdit.visible, ui.measuredBox.visible = not is_measured, gland is not None
-        set_text(ui.volumeLabel, f"{gland.volume_cc:.1f}" if gland and is_measured else "")
-        set_text(ui.glandLabel, fault)
-        ui.lesionsBox.visible = not located
+    def _show_inputs(self, gland: Gland | None) -> None:
+        ui, typed, view, located = self.ui, self.state.clinical, self.session.today, len(lesion_targets(self.state))
+        for edit, name in TYPED.items():
+            if getattr(ui, edit).text != typed.get(name, ""):  # Or the cursor would jump.
+                getattr(ui, edit).text = typed.get(name, "")
+        for box, name in CHOSEN.items():
+            getattr(ui, box).currentIndex = getattr(ui, box).findData(typed.get(name, ""))
+        ui.volumeEdit.placeholderText = _("{cc:.1f}, as segmented").format(cc=gland.volume_cc) if gland else ""
+        set_text(ui.glandLabel, "" if gland else _why_no_gland(view.anatomy, view.tissues))
+        ui.lesionsBox.visible, ui.lesionsBox.value = not located, int(typed.get("lesions") or 1)
         set_text(ui.lesionsLabel, str(located or ""))
-        set_none_text(ui.targetsSelector, _("Lesion segments") if gland and gland.lesions else _("No targets"))
 
-    def _update_score(self, gland: Gland | None) -> None:
+    def _update_score(self) -> None:
         ui, parameters = self.ui, self.parameters
         self.score = None
         try:
@@ -133,11 +141,8 @@ class BiopsyTab(Panel):
             if model is not self._shown_model and {"t_stage", "dre", "zone"} & set(model.needed):
                 ui.moreSection.collapsed = False
             self._shown_model = model
-            given = given_inputs(parameters, gland.volume_cc if gland and parameters.volume_is_measured else None)
             ui.answerLabel.text = _("Enter his age, PSA and PI-RADS.")
-            if given.keys() - {"volume"}:
-                lesions = self._located_lesions(gland) or parameters.lesions
-                self.score = score_man(**given, lesions=lesions, model=model, budget_percent=parameters.budget_percent)
+            self.score = score_of(self.state, model, parameters.budget_percent)
         except InputError as error:
             ui.answerLabel.text = str(error)
         is_scored = self.score is not None and self.score.p_sb_dominant is not None
@@ -164,56 +169,24 @@ class BiopsyTab(Panel):
         if table_rows(self.outputs.get(role)) != list(map(list, rows)):
             self.outputs.table(role, name, dict(zip(header, zip(*rows, strict=True), strict=True)))
 
-    def _update_cores(self, gland: Gland | None) -> None:
-        ui, scheme = self.ui, self._scheme()
-        if self.outputs.get("cores") is not None:
-            if gland is None or scheme != self.parameters.placed_scheme:
-                self.outputs.clear(["cores"])
-            elif self._placed_geometry != self._geometry:
-                self._place(gland)
-        elif self._placed_geometry != self._geometry or scheme != self.parameters.placed_scheme:
-            self._placement_fault = ""
-        lacking = ""
+    def _show_cores(self, gland: Gland | None) -> None:
+        ui, scheme, state, lacking = self.ui, self._scheme(), self.state, ""
         if not scheme:
             lacking = _("Enter his values to place cores")
         elif gland is None:
             lacking = _("Segment the prostate to place cores")
-        elif scheme not in PATTERNS and not self._located_lesions(gland):
-            lacking = _("Choose targets to place cores")
+        elif scheme not in PATTERNS and not lesion_targets(state):
+            lacking = _("Place a target to place cores")
         ui.placeButton.enabled, ui.placeButton.text = not lacking, lacking or _("Place the cores")
         ui.schemeBox.currentIndex = self.parameters.scheme_index
-        note, cores = self._placement_fault, self.outputs.get("cores")
-        if gland and cores is not None:
-            note = _("{count} points are placed for the Plan tab. A lesion's own point takes {each} cores.")
-            note = note.format(count=cores.GetNumberOfControlPoints(), each=TARGETED_CORES)
-            note += f" {placement_note(scheme, gland, points_ras(cores))}"
+        note, cores_ras = "", [each.centre_ras for each in self.session.today.targets if each.is_systematic]
+        if state.cores_are_withdrawn:
+            note = _("The gland or the targets have changed, so the planned cores were removed. Place them again.")
+        elif gland and (cores_ras or state.cores_scheme == TARGETED_ONLY):
+            note = _("{count} cores are added to the targets. Each lesion takes {each} more.")
+            note = note.format(count=len(cores_ras), each=TARGETED_CORES)
+            if state.cores_scheme not in ("", scheme) and scheme:
+                note = _("The planned cores are those of another scheme. Place them again.")
+            elif cores_ras:
+                note += f" {placement_note(state.cores_scheme, gland, np.array(cores_ras))}"
         set_text(ui.placedLabel, note)
-
-    def _place(self, gland: Gland) -> None:
-        targets, scheme = self.parameters.targets, self._scheme()
-        self.parameters.placed_scheme, self._placed_geometry, self._placement_fault = scheme, self._geometry, ""
-        try:
-            if targets is not None and targets == self.outputs.get("cores"):
-                raise InputError(_("The cores cannot be their own targets. Choose the list of lesions."))
-            names = [targets.GetNthControlPointLabel(index) for index in placed_indices(targets)]
-            cores = place_cores(scheme, gland, points_ras(targets), names)
-        except InputError as error:
-            self.outputs.clear(["cores"])
-            self._placement_fault = _("No cores are placed. {cause}").format(cause=error)
-            return
-        node = self.outputs.markups("cores", "vtkMRMLMarkupsFiducialNode", _("Cores"), cores.points_ras, CORE_COLOUR)
-        with slicer.util.NodeModify(node):
-            for index, label in enumerate(cores.labels):
-                node.SetNthControlPointLabel(index, label)
-
-    def _place_clicked(self) -> None:
-        if gland := self._gland()[0]:
-            self._place(gland)
-        if (cores := self.outputs.get("cores")) is not None:
-            look = cores.GetDisplayNode()
-            look.SetOccludedVisibility(True)
-            # No slice holds them all, and their names would cover the gland.
-            look.SetSliceProjection(True)
-            look.SetSliceProjectionOpacity(1)
-            look.SetPointLabelsVisibility(False)
-            self.module.panels["Plan"].use_targets(cores)

@@ -11,6 +11,7 @@ from needlekit.gui.widgets import start_placing
 from needlekit.planning import sketch
 from needlekit.scene.changes import stamp
 from needlekit.scene.geometry import matrix_to_world, points_ras
+from needlekit.scene.scans import shown_volume
 from needlekit.scene.segmentations import set_segment
 from needlekit.volume import Volume
 
@@ -62,7 +63,9 @@ class Sketcher:
             parameters.sketch.CreateDefaultDisplayNodes()
             parameters.sketch.GetDisplayNode().SetOpacity2DFill(0.15)
             parameters.sketch.GetDisplayNode().SetOpacity3D(0.35)
-            parameters.segmentations = [*self._tab.segmentations(), parameters.sketch]
+            if scan := shown_volume(slicer.mrmlScene):
+                role = parameters.sketch.GetReferenceImageGeometryReferenceRole()
+                parameters.sketch.SetNodeReferenceID(role, scan.GetID())
         if (to_world := matrix_to_world(parameters.sketch)) is None:
             raise InputError(_("The sketch lies under a transform that warps. Harden that transform first."))
         set_segment(

@@ -38,7 +38,8 @@ class ProbingParameters:
     truth_segment: str
 
     has_offered_gland: bool = False
-    sent_targets: slicer.vtkMRMLMarkupsFiducialNode
+    sent: dict[str, str]
+    """By ID, each target that a nodule became, as it then was."""
     plotted_row: Annotated[int, WithinRange(1, 1000)] = 1
     found_count: int = 0
     answer: str

@@ -19,9 +19,9 @@ from needlekit.probing.measurements import read_columns
 from needlekit.probing.simulate import example_columns
 from needlekit.probing.study import Request, Site, Study, study_request
 from needlekit.scene import probing
-from needlekit.scene.geometry import points_ras, set_points_ras
+from needlekit.scene.geometry import points_ras
 from needlekit.scene.outputs import users_nodes
-from needlekit.scene.plans import add_point_list, table_rows
+from needlekit.scene.plans import table_rows
 from needlekit.scene.segmentations import anatomy_of, segment_names
 from needlekit.tables import extras_to_read
 from ProbingAnalysisLib.parameters import PLACEMENTS, TOWARDS, ProbingParameters
@@ -29,8 +29,6 @@ from ProbingAnalysisLib.parameters import PLACEMENTS, TOWARDS, ProbingParameters
 # Lists whose entries are translated, with the stored value of each.
 CHOICES = {"method": METHODS, "model": MODELS, "placement": PLACEMENTS, "x_towards": TOWARDS, "y_towards": TOWARDS}
 SEGMENTATIONS = ("gland", "truth")
-TARGETS_NAME = "Probed nodule targets"
-SENT_ATTRIBUTE = "NeedleKit.SentPoints"
 
 
 class ProbingPanel(Panel):
@@ -88,9 +86,11 @@ class ProbingPanel(Panel):
         self.outputs.clear()
         with slicer.util.NodeModify(self.parameters):
             self.parameters.answer, self.parameters.remarks, self.parameters.found_count = "", "", 0
-        # Targets that were sent are the user's to plan on, so they are marked and not removed.
-        if (targets := self.parameters.sent_targets) and targets.GetName() == TARGETS_NAME:
-            targets.SetName(f"Out of date: {TARGETS_NAME.lower()}")
+        if sent := dict(self.parameters.sent):
+            from ProbingAnalysisLib.sending import mark_out_of_date  # The case is slow to import.
+
+            self.parameters.sent = {}
+            mark_out_of_date(sent)
 
     def _lacking(self) -> str:
         parameters = self.parameters
@@ -208,24 +208,13 @@ class ProbingPanel(Panel):
         slicer.modules.plots.logic().ShowChartInLayout(self.outputs.get(chart_role))
 
     def _send_targets(self) -> None:
-        centres, targets = self.outputs.get("centres"), self.parameters.sent_targets
-        # A list that the user has renamed or edited is theirs from then on.
-        is_ours = targets is not None and targets.GetName().lower().endswith(TARGETS_NAME.lower())
-        if not is_ours or targets.GetAttribute(SENT_ATTRIBUTE) != _as_text(targets):
-            targets = self.parameters.sent_targets = add_point_list(slicer.mrmlScene, "Target")
-        targets.SetName(TARGETS_NAME)
-        set_points_ras(targets, points_ras(centres))
-        for index in range(centres.GetNumberOfControlPoints()):
-            targets.SetNthControlPointLabel(index, centres.GetNthControlPointLabel(index))
-        targets.SetAttribute(SENT_ATTRIBUTE, _as_text(targets))
-        centres.SetDisplayVisibility(False)
-        slicer.util.getModuleWidget("NeedlePlanning").show("Plan").use_targets(targets)
+        from ProbingAnalysisLib.sending import send_nodules  # The case is slow to import.
+
+        self.parameters.sent = {**self.parameters.sent, **send_nodules(self.outputs.get("centres"))}
+        self.outputs.get("centres").SetDisplayVisibility(False)
+        slicer.util.getModuleWidget("NeedlePlanning").show("Plan")
 
     def _export(self) -> None:
         if folder := choose_folder(_("Choose a folder for the report and the maps")):
             arguments = {"folder": folder, "request": self._request()}
             self.run("needlekit.probing.export:export_request", arguments, open_in_browser, ["report"])
-
-
-def _as_text(markups: Any) -> str:
-    return " ".join(f"{mm:z.2f}" for mm in points_ras(markups).flat)

@@ -92,15 +92,6 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
         read_priors(priors_file(tmp_path, **content))
 
 
-def test_a_choice_stays_with_its_segment_when_names_change():
-    chosen = Tissues({"S": Tissue.of("prostate"), "S of file 2": Tissue.of("lesion")})
-    both, second = {1: "S", 2: "S of file 2"}, {2: "S"}
-    alone = chosen.after_renaming(both, second)
-    assert alone.chosen == {"S": Tissue.of("lesion")}
-    assert alone.after_renaming(second, both).chosen == {"S of file 2": Tissue.of("lesion")}
-    assert Tissues({"S": Tissue.of("prostate")}).after_renaming(both, second).chosen == {}
-
-
 def test_a_file_may_be_typed_in_another_letter_case(tmp_path):
     tissues = read_priors(priors_file(tmp_path, scenario="Patient", segments={"segment_3": {"preset": "Urethra "}}))
     assert tissues.spelled_as(["Segment_3"])["Segment_3"].preset == "urethra"

@@ -21,14 +21,14 @@ def find_gland(anatomy: Anatomy, tissues: Tissues | None = None) -> Gland:
     return gland
 
 
-def untargeted_lesions(gland: Gland, targets_ras: ArrayLike) -> list[Lesion]:
-    """The segmented lesions that have no target in or beside them."""
+def has_target(lesion: Lesion, targets_ras: ArrayLike) -> bool:
+    """In or beside it."""
     targets = np.reshape(targets_ras, (-1, 3))
-    return [
-        lesion
-        for lesion in gland.lesions
-        if not (np.linalg.norm(lesion.voxels_ras[:, None] - targets, axis=-1) <= TARGET_TO_LESION_MM).any()
-    ]
+    return bool((np.linalg.norm(lesion.voxels_ras[:, None] - targets, axis=-1) <= TARGET_TO_LESION_MM).any())
+
+
+def untargeted_lesions(gland: Gland, targets_ras: ArrayLike) -> list[Lesion]:
+    return [lesion for lesion in gland.lesions if not has_target(lesion, targets_ras)]
 
 
 def count_lesions(gland: Gland | None, targets_ras: ArrayLike) -> int:

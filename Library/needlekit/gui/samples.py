@@ -10,10 +10,12 @@ from slicer.i18n import tr as _
 
 from needlekit.arrays import Array
 from needlekit.dicom import Series
+from needlekit.errors import InputError
 from needlekit.gui.session import session
 from needlekit.gui.widgets import drawn_afterwards
 from needlekit.gui.worker import Job, worker_for
 from needlekit.planning.pelvis import DemoCase
+from needlekit.procedure.actions import Describe
 from needlekit.procedure.view import guide_of
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
@@ -77,10 +79,11 @@ def _add_scan(scan: Volume, name: str) -> Any:
 
 def _add_anatomy(module: Any, case: DemoCase) -> Generator[None, None, tuple[Any, Any]]:
     scan, segmentation, entry, target = add_demo_case(slicer.mrmlScene, case)
-    module.panels["Tissues"].parameters.segmentations = [segmentation]
+    binding = session().binding
+    for earlier in binding.segmentations.used_nodes():
+        binding.segmentations.use(earlier, False)
     yield
     slicer.util.setSliceViewerLayers(background=scan, fit=True)
-    module.panels["Tissues"].anatomy()
     yield
     # Surface nets make all the surfaces in one pass, several times as fast as Slicer's default.
     for name in ("Conversion method", "SurfaceNets smoothing"):
@@ -91,9 +94,16 @@ def _add_anatomy(module: Any, case: DemoCase) -> Generator[None, None, tuple[Any
     return entry, target
 
 
+def _check_no_patient() -> None:
+    if session().procedure.path is not None:
+        raise InputError(_("A patient's case is open, and a sample must not join it. Close the scene first."))
+
+
 def add_pelvis(panel: Any, case: DemoCase) -> Steps:
+    _check_no_patient()
     panel.parameters.entry, target = yield from _add_anatomy(panel.module, case)
-    panel.use_targets(target)
+    session().binding.targets.use(target)
+    panel.module.synchronize()
     yield
     panel.ui.planButton.click()
 
@@ -119,10 +129,11 @@ def add_needle_scan(panel: Any, scan: Volume) -> Steps:
 
 
 def add_biopsy(panel: Any, case: DemoCase) -> Steps:
-    entry, panel.parameters.targets = yield from _add_anatomy(panel.module, case)
+    _check_no_patient()
+    entry, target = yield from _add_anatomy(panel.module, case)
+    session().binding.targets.use(target)
     slicer.mrmlScene.RemoveNode(entry)
-    with slicer.util.NodeModify(panel.parameters):
-        panel.parameters.age, panel.parameters.psa, panel.parameters.pirads = "66", "6.5", "4"
+    session().do(Describe(clinical={"age": "66", "psa": "6.5", "pirads": "4"}))
 
 
 def add_track(panel: Any, points_ras: Array) -> Steps:

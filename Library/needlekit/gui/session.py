@@ -46,7 +46,7 @@ class Session(VTKObservationMixin):
         self.notice, self.details = "", ""
         """What went wrong outside any panel's own button."""
         self.work, self.inbox = CaseWork(self), Inbox(self)
-        self._is_synchronizing = False
+        self._is_synchronizing = self._is_telling = False
         self._watched: list[Any] = []
         self._unsaved: list[Procedure] = []
         """Earlier cases that a full disk has kept from being saved."""
@@ -97,7 +97,8 @@ class Session(VTKObservationMixin):
     def synchronize(self) -> None:
         """The scene's edits go to the case, and the case to the scene, to the workers and to the panels."""
         scene = slicer.mrmlScene
-        if self._is_synchronizing or scene.IsClosing() or scene.IsImporting() or scene.IsBatchProcessing():
+        is_in_flux = scene.IsClosing() or scene.IsImporting() or scene.IsBatchProcessing()
+        if self._is_synchronizing or self._is_telling or is_in_flux:
             return
         self._is_synchronizing = True
         self._timer.stop()
@@ -117,8 +118,12 @@ class Session(VTKObservationMixin):
         finally:
             self._is_synchronizing = False
         self.work.update()
-        for listener in self.listeners:
-            listener()
+        self._is_telling = True  # Each listener would start all this again.
+        try:
+            for listener in self.listeners:
+                listener()
+        finally:
+            self._is_telling = False
 
     def start_new_case(self) -> None:
         """The scans that the present case refused are the new one's first."""

@@ -1,9 +1,9 @@
 """Which role and prior each segment has, and the priors file."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,6 @@ from needlekit.planning.presets import PRESET_OF_ROLE, PRESETS, ROLES_OF_PRESET
 Scenario = Literal["patient", "phantom", "paper"]
 PRIORS_VERSION = 2
 """Version 2 lets an entry state its `role`. One that states none is read as in version 1."""
-Key = TypeVar("Key", bound=Hashable)
 POOLED_ROLES = (Role.URETHRA, Role.RECTUM, Role.BLADDER, Role.BONE)
 """All the segments of each are one structure. Any other segment to avoid is a structure of its own."""
 SURROUNDINGS_MM = 10.0 * (np.indices((9, 9, 9)).reshape(3, -1).T - 4)
@@ -125,15 +124,6 @@ class Tissues:
         typed = {name.strip().casefold(): tissue for name, tissue in self.chosen.items()}
         matched = {name: typed[name.casefold()] for name in names if name.casefold() in typed}
         return replace(self, chosen=matched | self.chosen)
-
-    def after_renaming(self, before: Mapping[Key, str], after: Mapping[Key, str]) -> "Tissues":
-        """A choice stays with its segment, and never passes to another that takes the name."""
-        pairs = [(before[segment], name) for segment, name in after.items() if segment in before]
-        renamed = {old: name for old, name in pairs if old != name}
-        kept = {old for old, name in pairs if old == name}
-        given_up = ({*renamed} | {*renamed.values()} & {*before.values()}) - kept
-        carried = {name: self.chosen[old] for old, name in renamed.items() if old in self.chosen}
-        return replace(self, chosen=carried | {name: self.chosen[name] for name in self.chosen if name not in given_up})
 
     def _region_of(self, name: str) -> BodyRegion | None:
         return REGION_OF_ROLE.get(self.role(name)) or suggested_region(name)

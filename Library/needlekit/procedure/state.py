@@ -274,6 +274,10 @@ class State:
     """By scan: what automatic outlining had to say, or None while the user waits for it."""
     targets: tuple[DrawnTarget, ...] = ()
     selected: str = ""
+    cores_scheme: str = ""
+    """By which systematic cores were last planned."""
+    cores_are_withdrawn: bool = False
+    """The gland or the targets have changed since, so those that were not yet taken are gone."""
 
     aims: Mapping[str, Aim] = field(default_factory=dict)
     """By target: what the user was last told."""

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from needlekit.anatomy.lesions import Lesion
 from needlekit.biopsy.cores import place_cores
-from needlekit.biopsy.gland import find_gland
+from needlekit.biopsy.gland import find_gland, has_target
 from needlekit.biopsy.inputs import LABELS
 from needlekit.biopsy.model import Model
 from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, Score, score_man
@@ -20,7 +21,10 @@ CHOICES = ("pirads", "t_stage", "dre", "zone")
 
 
 def lesion_targets(state: State) -> list[Target]:
-    return [target for target in today(state).targets if not target.is_systematic]
+    """One for each lesion: a point in or beside a segmented lesion stands for it."""
+    targets = [target for target in today(state).targets if not target.is_systematic]
+    points_ras = [each.centre_ras for each in targets if each.shape is None]
+    return [each for each in targets if not (each.shape and has_target(Lesion(each.name, each.shape), points_ras))]
 
 
 def score_inputs(state: State) -> dict[str, Any]:
@@ -43,7 +47,7 @@ def score_inputs(state: State) -> dict[str, Any]:
 
 def score_of(state: State, model: Model | None = None, budget_percent: float = DEFAULT_BUDGET_PERCENT) -> Score | None:
     """None until the user has entered something."""
-    known, lesions = score_inputs(state), max(len(lesion_targets(state)), 1)
+    known, lesions = score_inputs(state), len(lesion_targets(state)) or int(state.clinical.get("lesions") or 1)
     return (
         score_man(**known, lesions=lesions, model=model, budget_percent=budget_percent)
         if known.keys() - {"volume"}
@@ -59,4 +63,4 @@ def systematic_cores(state: State, scheme: str) -> SetSystematicCores:
     skipped = {each.name for each in (*lesions, *gland.lesions)}
     added = [pair for pair in zip(cores.labels, cores.points_ras, strict=True) if pair[0] not in skipped]
     targets = (Target(label, point_ras, id=new_id(), is_systematic=True) for label, point_ras in added)
-    return SetSystematicCores(tuple(DrawnTarget(target, view.scan_id) for target in targets))
+    return SetSystematicCores(tuple(DrawnTarget(target, view.scan_id) for target in targets), scheme)

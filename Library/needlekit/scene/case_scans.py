@@ -8,6 +8,7 @@ from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import Scan
+from needlekit.procedure.view import View, is_at_desk
 from needlekit.scene.case_nodes import REFUSED, case_of_node, nodes_by_thing, tag, thing_of_node
 from needlekit.scene.changes import stamp
 from needlekit.scene.geometry import volume_in_world
@@ -45,6 +46,16 @@ class ScanNodes:
 
     def shown(self) -> Scan | None:
         return self.scan_of(shown_volume(self.scene))
+
+    def seen_in(self, view: View) -> list[Any]:
+        """The scene's scans that show the patient as he lies in a view. At the desk, those of no case count too."""
+        at_desk = is_at_desk(view.state)
+        return [
+            node
+            for node in scans(self.scene)
+            if node.GetImageData().GetNumberOfScalarComponents() == 1
+            and (view.route_from(scan.id) is not None if (scan := self.scan_of(node)) else at_desk)
+        ]
 
     def node(self, scan_id: str) -> Any:
         """It is made if the scene lacks it."""

@@ -1,5 +1,6 @@
 """Keeps a case's point targets and the scene's one list of targets in step."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from needlekit.scene.scans import shown_volume
 
 LIST_ROLE = "Targets"
 MOVED_MM = 1e-3
+LIKELY_NAME = re.compile("(?!.*entry).*(target|lesion)", re.IGNORECASE)
 
 
 def is_point(drawn: DrawnTarget) -> bool:
@@ -60,6 +62,7 @@ class TargetList:
             old.SetDisplayVisibility(False)
         self._bind(node)
         self.read(is_loaded=True)
+        self.procedure.do(*map(SelectTarget, list(self._points())[:1]))
 
     def _bind(self, node: Any) -> None:
         self._owner.SetNodeReferenceID(LIST_ROLE, node and node.GetID())
@@ -79,7 +82,7 @@ class TargetList:
         """Nothing tells on which scan the points of a list that `is_loaded` were placed."""
         if self.node is None and not is_loaded and not self._synced and not self.procedure.state.has_stranger:
             lists = (each for each in users_nodes(self.scene, "vtkMRMLMarkupsFiducialNode") if not case_of_node(each))
-            if likely := [each for each in lists if "target" in each.GetName().lower()]:
+            if likely := [each for each in lists if LIKELY_NAME.match(each.GetName())]:
                 self.use(likely[-1])
         points, shown = self._points(), None if is_loaded else self._scans.shown()
         scan_id = shown.id if shown else NO_SCAN

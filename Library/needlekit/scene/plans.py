@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 import slicer
 
+from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array
 from needlekit.planning import display, pelvis, summary
 from needlekit.planning.planner import Plan
@@ -32,6 +34,16 @@ def show_plan(outputs: Outputs, plan: Plan, tissues: Tissues) -> None:
         outputs.table(role, name, dict(zip(header, zip(*rows, strict=True), strict=True)))
     offsets = outputs.table("offsets", "Offset by depth", display.offset_columns(plan))
     outputs.chart("chart", "Offset against depth", offsets, display.DEPTH, display.OFFSET_COLOURS, display.OFFSET)
+
+
+def jump_to_segment(anatomy: Anatomy, name: str) -> None:
+    """Bring the slice views to a voxel in its middle slice."""
+    if name in anatomy.names:
+        mask = anatomy.parts(name)[0].labels
+        slices = np.flatnonzero(mask.voxels.any(axis=(1, 2)))
+        inside = np.argwhere(mask.voxels[k := slices[len(slices) // 2]])
+        j, i = inside[np.argmin(np.linalg.norm(inside - inside.mean(axis=0), axis=1))]
+        slicer.modules.markups.logic().JumpSlicesToLocation(*mask.to_ras([i, j, k]), True)
 
 
 def table_rows(node: Any) -> list[list[str]]:

@@ -9,8 +9,8 @@ from needlekit.biopsy.simulate import write_invented_cohort
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.selftest_forms import is_shown_everywhere, other_forms
 from needlekit.gui.selftest_rules import PanelRules
+from needlekit.gui.session import session
 from needlekit.gui.worker import worker_for
-from needlekit.scene.geometry import points_ras
 from needlekit.scene.plans import add_demo_case
 from needlekit.scene.views import align_slices
 
@@ -31,7 +31,7 @@ class BiopsyTest(PanelTest):
 
     def cores(self):
         self.settle()
-        return points_ras(self.panel.outputs.get("cores"))
+        return np.array([each.centre_ras for each in session().today.targets if each.is_systematic])
 
     def assert_answer(self, text):
         self.settle()
@@ -56,35 +56,42 @@ class BiopsyTest(PanelTest):
         self.assert_answer('PSA: "<b>6" is not a number')
         self.assertEqual((self.panel.outputs.roles(), self.ui.resultBox.visible), ([], False))
 
-    def test_the_cores_go_to_the_plan_and_follow_their_inputs(self):
+    def assert_withdrawn(self):
+        self.assertEqual(len(self.cores()), 0)
+        self.assertIn("were removed", self.ui.placedLabel.text)
+
+    def test_the_cores_join_the_targets_and_never_outlive_their_inputs(self):
         self.open_case()
+        self.assertEqual((session().state.clinical["psa"], self.ui.lesionsLabel.text), ("6,5", "1"))
         self.assertAlmostEqual(self.panel.score.values["volume"], GLAND_CC, delta=0.6)
-        self.click(self.ui.placeButton)
-        node, before = self.panel.outputs.get("cores"), self.cores()
-        self.assertEqual(len(before), 6, self.ui.placedLabel.text)
-        self.assertEqual(self.module.panels["Plan"].parameters.targets, node)
-        self.click(self.ui.placeButton)
-        self.assertEqual(self.panel.outputs.get("cores"), node)
+        for _ in range(2):
+            self.click(self.ui.placeButton)
+            self.assertEqual(len(before := self.cores()), 5, self.ui.placedLabel.text)
+        self.assertEqual(self.module.show("Plan").ui.targetPointBox.count, 7)
+        self.module.show("Biopsy")
 
         self.target.SetNthControlPointPosition(0, -13, -8, -2)
-        self.assertLess(self.cores()[0, 0], 0)
-        self.assertEqual(len(self.cores()), 12)  # The segmented lesion is on the other side, and keeps its ring.
+        self.assert_withdrawn()
         self.assert_answer("18 cores")
-        self.target.SetNthControlPointPosition(0, *before[0])
-        shift = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
-        matrix = np.eye(4)
+        self.click(self.ui.placeButton)
+        self.assertEqual(len(self.cores()), 10)  # The segmented lesion is on the other side, and keeps its ring.
+        self.target.SetNthControlPointPosition(0, 13, -8, -2)
+        shift, matrix = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode"), np.eye(4)
         matrix[:3, 3] = 30, -5, 12
         slicer.util.updateTransformMatrixFromArray(shift, matrix)
         for moved in (self.segmentation, self.target):
             moved.SetAndObserveTransformNodeID(shift.GetID())
+        self.assert_withdrawn()
+        self.click(self.ui.placeButton)
         np.testing.assert_allclose(self.cores(), before + matrix[:3, 3], atol=1e-3)
 
         self.type_man(pirads="4")
-        self.assertEqual(len(self.cores()), 0)
+        self.assertIn("another scheme", self.ui.placedLabel.text)
         self.click(self.ui.placeButton)
-        self.assertEqual(len(self.cores()), 13)
+        self.segmentation.RemoveSegment("Segment_6")  # The rectum has no part in them.
+        self.assertEqual(len(self.cores()), 12)
         self.segmentation.RemoveSegment("Segment_8")
-        self.assertEqual(len(self.cores()), 0)
+        self.assert_withdrawn()
         self.assertIn("Only part of the prostate", self.ui.glandLabel.text)
         self.assertIn("Prostate volume is missing", self.ui.reasonsLabel.text)
 
@@ -93,13 +100,14 @@ class BiopsyTest(PanelTest):
         self.type_man(pirads="4")
         self.click(self.ui.placeButton)
         before = self.cores()
-        self.assertTrue(is_shown_everywhere(self.panel.outputs.get("cores")))
+        self.assertTrue(is_shown_everywhere(session().binding.outputs.get("Cores")))
         for form in other_forms(self.segmentation, "zone|Lesion|Urethra"):
+            self.click(self.ui.placeButton)
             np.testing.assert_allclose(self.cores(), before, atol=3, err_msg=form)
             self.assertAlmostEqual(self.panel.score.values["volume"], GLAND_CC, delta=1.5, msg=form)
         self.assertIn("clear of the urethra", self.ui.placedLabel.text)
         self.segmentation.RemoveSegment(self.segmentation.GetSegmentation().GetSegmentIdBySegmentName("Urethra"))
-        self.settle()
+        self.click(self.ui.placeButton)
         self.assertIn("is not assessed", self.ui.placedLabel.text)
 
     def test_systematic_cores_use_the_zones_and_the_guideline_is_quoted(self):
@@ -108,7 +116,7 @@ class BiopsyTest(PanelTest):
         self.assertIn("Quoted from the EAU", self.ui.guidelineLabel.text)
         self.click(self.ui.placeButton)
         self.assertIn("12 of the 12 systematic cores", self.ui.placedLabel.text)
-        self.assertTrue(self.module.panels["Tissues"].anatomy().contains("Peripheral zone", self.cores()[1:]).all())
+        self.assertTrue(session().today.anatomy.contains("Peripheral zone", self.cores()).all())
         self.ui.schemeBox.activated(self.ui.schemeBox.findText("Transperineal"))
         self.settle()
         self.click(self.ui.placeButton)
@@ -133,17 +141,16 @@ class BiopsyTest(PanelTest):
         self.assertEqual(self.ui.answerLabel.text, answer)
         np.testing.assert_allclose(self.cores(), cores, atol=1e-6)
         self.assertEqual(len(slicer.util.getNodesByClass("vtkMRMLTableNode")), 2)
-        self.panel.parameters.targets.SetNthControlPointPosition(0, 80, 0, 0)
-        self.assertEqual(len(self.cores()), 0)
-        self.assertIn("outside the gland", self.ui.placedLabel.text)
+        self.assertEqual(self.ui.psaEdit.text, "6,5")
+        session().binding.targets.node.SetNthControlPointPosition(0, 80, 0, 0)
+        self.assert_withdrawn()
+        self.click(self.ui.placeButton)
+        self.assertIn("outside the gland", self.panel.error)
 
-    def test_an_entry_is_not_a_lesion_and_a_choice_of_no_targets_is_saved(self):
+    def test_an_entry_is_not_a_lesion(self):
         slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "Entry for lesion 1").AddControlPoint(0, 0, 0)
         self.open_case()
-        self.assertEqual(self.panel.parameters.targets, self.target)
-        self.ui.targetsSelector.setCurrentNode(None)
-        self.save_and_reopen()
-        self.assertIsNone(self.panel.parameters.targets)
+        self.assertEqual((session().binding.targets.node, self.ui.lesionsLabel.text), (self.target, "1"))
 
     def choose_cohort(self, count):
         write_invented_cohort(self.folder / "ours.csv", count, signal=1.5)
@@ -211,4 +218,5 @@ class BiopsyRules(PanelRules):
         return segmentation, scan, entry, target
 
     def answer(self):
-        return self.ui.placedLabel.text and f"{self.ui.answerLabel.text} {self.ui.placedLabel.text}"
+        is_placed = any(each.is_systematic for each in session().today.targets)
+        return f"{self.ui.answerLabel.text} {self.ui.placedLabel.text}" * is_placed

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import qt
@@ -6,9 +7,13 @@ import slicer
 
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.selftest_rules import node_ids
+from needlekit.gui.session import session
 from needlekit.planning import summary
+from needlekit.planning.gun import Gun
 from needlekit.planning.pelvis import demo_case
 from needlekit.planning.planner import plan_path
+from needlekit.procedure.actions import Configure, GivePose, KeepPatient, ScanRefused, SetEquipment
+from needlekit.procedure.state import Pose, Refusal
 from needlekit.scene.geometry import points_ras, set_points_ras
 from needlekit.scene.plans import add_demo_case, add_point_list
 
@@ -16,6 +21,11 @@ from needlekit.scene.plans import add_demo_case, add_point_list
 def choose(box, text):
     box.currentText = text
     box.activated(box.currentIndex)
+
+
+def choose_node(selector, node):
+    selector.setCurrentNode(node)
+    selector.nodeActivated(node)
 
 
 def cells(table):
@@ -37,8 +47,8 @@ class PlanTest(PanelTest):
 
     def test_the_button_says_what_it_lacks(self):
         self.assertFalse(self.ui.planButton.enabled)
-        self.assertIn("segmentation", self.ui.planButton.text)
-        *_, entry, target = add_demo_case(slicer.mrmlScene)
+        _, segmentation, entry, target = add_demo_case(slicer.mrmlScene)
+        slicer.mrmlScene.RemoveNode(segmentation)
         for node, lacking in ((entry, "Place the entry"), (target, "Place the target")):
             slicer.mrmlScene.RemoveNode(node)
             self.settle()
@@ -50,15 +60,57 @@ class PlanTest(PanelTest):
         plan = plan_path(case.anatomy(), case.entry_ras, case.target_ras)
         self.assertEqual(self.ui.answerLabel.text, summary.headline(plan))
         self.assertEqual(list(cells(self.ui.layersTable))[:2], ["Skin", "Fat"])
-        self.assertFalse(self.ui.planButton.visible)
+        self.assertFalse(self.ui.planButton.visible or self.ui.dangerIcon.visible)
+        self.assertTrue(self.ui.engineBox.visible)
+        self.screenshot("plan")
+
+    def test_the_settings_and_the_gun_are_the_case_s(self):
+        self.plan_on_pelvis()
+        self.ui.gapBox.value = 20
+        self.assertEqual(session().state.settings.mechanics.gap_mm, 20)
+        gun = Gun(throw_mm=35)
+        session().do(Configure(replace(session().state.settings, hit_radius_mm=7)), SetEquipment({"gun": gun}))
+        self.settle()
+        self.assertEqual(self.ui.hitRadiusBox.value, 7)
+        self.assertIn("within 7 mm", self.ui.answerLabel.text)
+        self.assertIn(f"{gun.throw_mm - gun.notch_centre_mm:.0f} mm past the target", self.ui.risksLabel.text)
+        self.ui.boreBox.value = 4
+        self.settle()
+        self.assertIn("bore", self.panel.error)
+        self.assertEqual(self.ui.boreBox.value, 0.838)
+
+    def test_an_entry_short_of_the_skin_counts_the_unseen_path_unless_it_is_said_to_be_on_it(self):
+        self.plan_on_pelvis()
+        set_points_ras(self.entry, points_ras(self.target)[0] - [0, 0, 40])
+        self.settle()
+        self.assertIn("under the skin", self.ui.cautionsLabel.text)
+        whole_mm = self.median_miss_mm()
+        self.click(self.ui.onSkinBox)
+        self.assertLess(self.median_miss_mm(), whole_mm - 1)
+
+    def test_nothing_is_planned_for_a_stranger_or_off_today_s_scan(self):
+        self.plan_on_pelvis()
+        session().do(ScanRefused(Refusal("T2", "key")))
+        self.settle()
+        self.assertEqual((self.ui.answerLabel.text, self.ui.planButton.enabled), ("", False))
+        session().do(KeepPatient())
+        self.settle()
+        self.assertIn("Expect to miss", self.ui.answerLabel.text)
+        session().binding.scans.take(self.scan)
+        session().do(GivePose(Pose(np.eye(4))))  # Nothing shows on which scan the loaded target was placed.
+        self.settle()
+        self.assertEqual((self.panel.outputs.roles(), self.ui.planButton.enabled), ([], False))
+        self.assertIn("not on today's scan", self.ui.planButton.text)
 
     def test_a_choice_of_none_stays(self):
         self.plan_on_pelvis()
-        self.ui.targetsSelector.setCurrentNode(None)
+        box = self.ui.targetsSelector.findChildren(qt.QComboBox)[0]
+        choose(box, "None")
         self.module.show("Tissues")
         self.module.show("Plan")
         self.save_and_reopen()
-        self.assertEqual((self.panel.parameters.targets, self.ui.planButton.text), (None, "Place the target"))
+        self.assertEqual((self.ui.targetsSelector.currentNode(), self.ui.answerLabel.text), (None, ""))
+        self.assertEqual([each.name for each in session().today.targets], ["Lesion"])
 
     def test_the_plan_follows_a_dragged_target_even_from_another_module(self):
         self.plan_on_pelvis()
@@ -70,6 +122,9 @@ class PlanTest(PanelTest):
             np.testing.assert_allclose(self.tip_ras(), point, atol=0.5)
         self.assertEqual(node_ids(), before)
         self.assertIn("Danger of puncture: Urethra", self.ui.answerLabel.text)
+        self.module.show("Plan")
+        self.assertTrue(self.ui.dangerIcon.visible)
+        self.screenshot("plan-danger")
 
     def test_editing_a_segment_updates_the_risks_and_an_absent_organ_is_not_assessed(self):
         self.plan_on_pelvis()
@@ -85,7 +140,7 @@ class PlanTest(PanelTest):
     def test_presets_and_engines(self):
         self.plan_on_pelvis()
         patient_mm = self.median_miss_mm()
-        choose(self.ui.engineBox, "ffnn")
+        choose(self.ui.engineBox, "FFNN (neural network)")
         self.settle()
         self.assertAlmostEqual(self.median_miss_mm(), patient_mm, delta=0.2)
         self.assertRegex(self.ui.notesLabel.text, r"network.*0\.\d\d mm from the exact")
@@ -93,7 +148,7 @@ class PlanTest(PanelTest):
         self.settle()
         self.assertIn("not trained on another needle", self.panel.error)
         self.assertIsNone(self.panel.outputs.get("path"))
-        choose(self.ui.engineBox, "exact")
+        choose(self.ui.engineBox, "Exact beam solver")
         self.settle()
         self.assertLess(self.median_miss_mm(), patient_mm)
         self.assertEqual(self.ui.materialBox.currentText, "steel")
@@ -104,7 +159,7 @@ class PlanTest(PanelTest):
         self.assertLess(self.tip_ras()[0], points_ras(self.target)[0, 0] - 2)
 
     def test_bad_input_gets_a_message_and_changes_nothing(self):
-        _, segmentation, entry, target = add_demo_case(slicer.mrmlScene)
+        *_, entry, target = add_demo_case(slicer.mrmlScene)
         target_ras = points_ras(target)[0]
         self.settle()
         before = node_ids()
@@ -112,22 +167,19 @@ class PlanTest(PanelTest):
             set_points_ras(entry, entry_ras)
             self.click(self.ui.planButton)
             self.assertIn(cause, self.panel.error)
-        segmentation.GetSegmentation().RemoveAllSegments()
-        segmentation.GetSegmentation().AddEmptySegment()
-        self.click(self.ui.entryBelowButton)
-        self.click(self.ui.planButton)
-        self.assertIn("empty", self.panel.error)
         self.assertEqual(node_ids(), before)
         self.screenshot("plan-error")
 
-    def test_a_result_goes_with_its_input_and_a_path_into_bone_is_flagged(self):
+    def test_a_path_into_bone_is_flagged_and_with_no_segmentation_nothing_is_assessed(self):
         self.plan_on_pelvis()
         set_points_ras(self.entry, [48, 12, -88])
         self.settle()
         self.assertIn("meets bone", self.ui.answerLabel.text)
+        self.assertTrue(self.ui.dangerIcon.visible)
         slicer.mrmlScene.RemoveNode(self.segmentation)
         self.settle()
-        self.assertEqual((self.panel.outputs.roles(), self.ui.answerLabel.text), ([], ""))
+        self.assertIn("Expect to miss", self.ui.answerLabel.text)
+        self.assertIn("Not assessed: Urethra, Rectum, Bladder, Bone.", self.ui.risksLabel.text)
 
     def test_deleting_the_target_does_not_plan_for_another_list(self):
         self.plan_on_pelvis()
@@ -140,12 +192,17 @@ class PlanTest(PanelTest):
     def test_any_point_of_a_list_can_be_the_target(self):
         self.plan_on_pelvis()
         cores = add_point_list(slicer.mrmlScene, "Target", np.array([[10, 0, 0], [-10, 0, 5], [15, -5, 10]]))
-        self.panel.use_targets(cores)
+        choose_node(self.ui.targetsSelector, cores)
         self.settle()
         choose(self.ui.targetPointBox, cores.GetNthControlPointLabel(1))
         cores.RemoveNthControlPoint(0)
         self.settle()
+        self.assertEqual(self.ui.answerLabel.text, "")  # The first list's target is gone.
+        self.click(self.ui.planButton)
         np.testing.assert_allclose(self.tip_ras(), [-10, 0, 5], atol=0.5)
+        choose(self.ui.targetPointBox, "Lesion")
+        self.settle()
+        np.testing.assert_allclose(self.tip_ras(), demo_case().target_ras, atol=1.5)
 
     def test_a_saved_scene_reopens_whole_and_goes_on(self):
         self.ui.gapBox.value = 20
@@ -159,7 +216,7 @@ class PlanTest(PanelTest):
         self.assertEqual(self.panel.outputs.get("chart").GetNumberOfPlotSeriesNodes(), 2)
         self.screenshot("plan-plot")
         before = node_ids()
-        self.panel.parameters.targets.SetNthControlPointPositionWorld(0, [5, 0, 0])
+        session().binding.targets.node.SetNthControlPointPositionWorld(0, [5, 0, 0])
         self.settle()
         np.testing.assert_allclose(self.tip_ras(), [5, 0, 0], atol=0.5)
         self.assertEqual(node_ids(), before)
@@ -175,8 +232,8 @@ class PlanTest(PanelTest):
         slicer.util.loadScene(path)
         self.settle()
         self.assertEqual(self.ui.answerLabel.text, answer)
-        self.assertNotEqual(self.panel.parameters.targets, self.target)
-        np.testing.assert_allclose(self.tip_ras(), self.panel.target_ras(), atol=0.5)
+        self.assertNotEqual(session().binding.targets.node, self.target)
+        np.testing.assert_allclose(self.tip_ras(), demo_case().target_ras, atol=0.5)
         self.assertFalse(earlier.GetDisplayVisibility())
         self.assertIn("not updated", earlier.GetName())
 
@@ -191,7 +248,7 @@ class PlanTest(PanelTest):
         self.assertEqual(self.ui.cautionsLabel.textFormat, qt.Qt.PlainText)
 
     def test_real_cases(self):
-        data, tissues = self.real_data(), self.module.panels["Tissues"]
+        data = self.real_data()
         cases = {
             "0004": (
                 {"zones_urethra.nrrd": ["Peripheral zone", "Transition zone", "Urethra", "Anterior stroma"]},
@@ -212,7 +269,7 @@ class PlanTest(PanelTest):
                     node.GetSegmentation().GetNthSegment(index).SetName(name)
             add_point_list(slicer.mrmlScene, "Target", np.array(target_ras))
             self.module.show("Plan")
-            self.assertEqual(len(tissues.segmentations()), len(files))
+            self.assertEqual(len(session().binding.segmentations.used_nodes()), len(files))
             self.click(self.ui.entryBelowButton)
             self.click(self.ui.planButton)
             self.assertTrue(4 <= self.median_miss_mm() <= 8, self.ui.answerLabel.text)

@@ -2,6 +2,7 @@ import slicer
 
 from needlekit.gui.samples import SAMPLES
 from needlekit.gui.selftest import PanelTest
+from needlekit.gui.session import session
 from needlekit.scene.plans import add_demo_case
 
 
@@ -63,7 +64,7 @@ class SampleDataTest(PanelTest):
         slicer.mrmlScene.Clear()
         self.open("GeneratedTrack")
         self.assert_answers("straight line")
-        self.assertEqual(self.module.panels["Biopsy"].parameters.age, "")
+        self.assertEqual(session().state.clinical, {})
 
     def test_every_tab_that_is_opened_on_it_picks_the_target_and_never_the_entry(self):
         add_demo_case(slicer.mrmlScene)
@@ -73,4 +74,4 @@ class SampleDataTest(PanelTest):
             selectors = slicer.util.findChildren(panel.widget, className="qMRMLNodeComboBox")
             chosen = {each.name: each.currentNode().GetName() for each in selectors if each.currentNode()}
             self.assertEqual([name for name in chosen if chosen[name] == "Entry"], ["entrySelector"] * (key == "Plan"))
-        self.assertEqual(self.module.panels["Biopsy"].parameters.targets.GetName(), "Target")
+        self.assertEqual(session().binding.targets.node.GetName(), "Target")

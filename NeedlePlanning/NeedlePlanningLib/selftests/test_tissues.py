@@ -3,8 +3,10 @@ import qt
 import slicer
 
 from needlekit.gui.selftest import PanelTest
+from needlekit.gui.session import session
 from needlekit.planning.sketch import ellipsoid
 from needlekit.planning.tissues import Tissues, read_priors, write_priors
+from needlekit.procedure.actions import Configure
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
 from needlekit.scene.segmentations import set_segment
@@ -27,12 +29,11 @@ class TissuesTest(PanelTest):
         return tab
 
     def test_segments_get_priors_from_their_names(self):
-        self.assertFalse(self.ui.nextButton.enabled)
         add_demo_case(slicer.mrmlScene)
         table = self.ui.segmentsTable
         self.assertEqual(table.cellWidget(self.row("Pelvic floor"), PRESET).currentText, "pelvic floor")
         self.assertEqual(table.item(self.row("Urethra"), AVOID).checkState(), qt.Qt.Checked)
-        self.assertTrue(self.ui.nextButton.enabled)
+        self.screenshot("tissues")
         self.assert_every_control_has_a_tooltip()
 
     def test_an_edited_prior_shows_what_is_drawn_changes_the_plan_and_survives(self):
@@ -41,7 +42,7 @@ class TissuesTest(PanelTest):
         before = plan_tab.parameters.answer
         self.ui.priorsSection.collapsed = False
         table.selectRow(self.row("Fat"))
-        self.ui.distributionBox.currentIndex = 1
+        self.ui.distributionBox.activated(1)
         self.ui.meanBox.value = 43
         self.ui.sdBox.value = 80
         self.assertTrue(table.item(self.row("Fat"), DRAWN).text().startswith("82 kPa"))
@@ -56,7 +57,43 @@ class TissuesTest(PanelTest):
         self.settle()
         self.ui.segmentationsSelector.uncheck(segmentation)
         self.save_and_reopen()
-        self.assertEqual(self.panel.segmentations(), [])
+        self.assertEqual(session().binding.segmentations.used_nodes(), [])
+
+    def test_a_choice_outlives_a_tick_and_a_new_mask_inherits_none(self):
+        def add_mask():
+            node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+            set_segment(node, "Segment_1", "Segment_1", (1, 0, 0), ellipsoid((0, 0, 0), 10))
+            return node
+
+        mask, table, selector = add_mask(), self.ui.segmentsTable, self.ui.segmentationsSelector
+        table.cellWidget(self.row("Segment_1"), PRESET).currentText = "rectum"
+        for change, rows in ((selector.uncheck, 1), (selector.check, 2)):
+            self.settle()
+            change(mask)
+            self.settle()
+            self.assertEqual(table.rowCount, rows)
+        self.assertEqual(table.cellWidget(self.row("Segment_1"), PRESET).currentText, "rectum")
+        slicer.mrmlScene.RemoveNode(mask)
+        add_mask()
+        self.assertEqual(table.cellWidget(self.row("Segment_1"), PRESET).currentText, "unknown")
+
+    def test_the_shown_scan_is_outlined_and_approved_and_one_of_noise_is_refused(self):
+        def outline(scan):
+            slicer.util.setSliceViewerLayers(background=scan, fit=True)
+            self.click(self.ui.outlineButton)
+            self.wait_until(lambda: None not in session().state.outlining.values())
+            self.settle()
+
+        self.assertFalse(self.ui.outlineButton.enabled)
+        outline(slicer.util.addVolumeFromArray(np.random.default_rng(0).random((20, 90, 90), np.float32)))
+        self.assertTrue(self.ui.outlineLabel.text)
+        self.assertEqual((session().state.segmentations, self.ui.approveButton.visible), ((), False))
+        outline(slicer.util.loadVolume(str(self.real_data() / "backgrounds" / "ProstateX-0004_t2_tra.nrrd")))
+        self.screenshot("tissues-outlines")
+        self.assertIn("estimate", self.ui.outlineLabel.text)
+        self.assertIsNotNone(session().today.gland)
+        self.click(self.ui.approveButton)
+        self.assertEqual([each.is_estimate for each in session().state.segmentations], [False])
 
     def test_a_prior_that_cannot_be_is_refused(self):
         add_demo_case(slicer.mrmlScene)
@@ -64,7 +101,7 @@ class TissuesTest(PanelTest):
         self.ui.meanBox.value = -5
         self.settle()
         self.assertIn("above 0", self.panel.error)
-        self.assertEqual((self.ui.meanBox.value, self.panel.tissues().chosen), (18, {}))
+        self.assertEqual((self.ui.meanBox.value, session().today.tissues.chosen), (18, {}))
 
     def test_choices_are_saved_to_a_file_and_loaded_again(self):
         add_demo_case(slicer.mrmlScene)
@@ -84,7 +121,7 @@ class TissuesTest(PanelTest):
 
     def test_a_priors_file_brings_the_entry_error_of_its_setting(self):
         plan_tab = self.module.panels["Plan"]
-        plan_tab.use_scenario("paper")
+        session().do(Configure(session().state.settings.in_scenario("paper")))
         write_priors(self.folder / "priors.json", Tissues())
         self.answer_file_dialog(self.folder / "priors.json")
         self.click(self.ui.loadButton)
@@ -98,7 +135,7 @@ class TissuesTest(PanelTest):
         table.cellWidget(row, PRESET).currentText = "lesion"
         table.cellClicked(row, NAME)
         self.assertAlmostEqual(slicer.util.getNode("vtkMRMLSliceNodeRed").GetSliceOffset(), 8, delta=1)
-        self.assertEqual(self.panel.tissues()["Segment_1"].preset, "soft tissue")
+        self.assertEqual(session().today.tissues["Segment_1"].preset, "soft tissue")
         slicer.mrmlScene.RemoveNode(nodes[0])
         self.assertEqual(table.cellWidget(self.row("Segment_1"), PRESET).currentText, "lesion")
         self.assertEqual(table.rowCount, 2)
@@ -117,7 +154,7 @@ class TissuesTest(PanelTest):
         self.assertEqual(tissue(), "unknown")
         self.assertIn("not assessed", self.ui.hintLabel.text)
         segment.SetTerminology("Some list~SCT^123037004^Anatomical Structure~SCT^89837001^Bladder~^^~Regions~^^~^^")
-        self.assertEqual((tissue(), self.panel.anatomy().hints), ("bladder", {segment.GetName(): "bladder"}))
+        self.assertEqual((tissue(), session().today.anatomy.hints), ("bladder", {segment.GetName(): "bladder"}))
         table.cellWidget(0, PRESET).currentText = "peripheral zone"
         self.save_and_reopen()
         self.assertEqual(table.cellWidget(0, PRESET).currentText, "peripheral zone")
@@ -139,7 +176,7 @@ class TissuesTest(PanelTest):
         self.click_in_slice("Red", (-24, -19, 0), (24, 19, 0))
         self.click(self.ui.lesionButton)
         self.click_in_slice("Red", (7, -8, 0), (19, -8, 0))
-        volumes_mm3 = self.panel.anatomy().volumes_mm3
+        volumes_mm3 = session().today.anatomy.volumes_mm3
         self.assertAlmostEqual(volumes_mm3["Lesion (sketch)"], np.pi / 6 * 12**3, delta=200)
         width, height, length = self.panel.parameters.gland_box.GetSize()
         np.testing.assert_allclose([width, height], [48, 38], atol=2)
@@ -163,5 +200,5 @@ class TissuesTest(PanelTest):
         self.panel.parameters.sketch.SetAndObserveTransformNodeID(moved.GetID())
         set_points_ras(self.panel.parameters.lesion_line, [[0, 0, 0], [10, 0, 0]])
         self.settle()
-        centre_ras = self.panel.anatomy().voxel_centres_ras("Lesion (sketch)").mean(axis=0)
+        centre_ras = session().today.anatomy.voxel_centres_ras("Lesion (sketch)").mean(axis=0)
         np.testing.assert_allclose(centre_ras, [5, 0, 0], atol=0.2)

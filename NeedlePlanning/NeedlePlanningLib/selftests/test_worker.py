@@ -95,11 +95,12 @@ class WorkerTest(PanelTest):
         self.assertEqual(self.panel.outputs.roles(), [])
 
     def test_a_fault_in_one_panel_is_shown_and_the_others_still_follow_their_inputs(self):
-        _, segmentation, *_ = add_demo_case(slicer.mrmlScene)
+        *_, target = add_demo_case(slicer.mrmlScene)
         self.click(self.ui.planButton)
         tissues = self.module.panels["Tissues"]
         with patch.object(tissues, "inputs_changed", side_effect=KeyError("fault")):
-            slicer.mrmlScene.RemoveNode(segmentation)
+            tissues.parameters.lesion_line = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsLineNode")
+            slicer.mrmlScene.RemoveNode(target)
             self.settle()
         self.assertEqual((tissues.error, self.panel.outputs.roles()), ("KeyError: 'fault'", []))
         self.assertIn("fault", self.uncaught.pop())

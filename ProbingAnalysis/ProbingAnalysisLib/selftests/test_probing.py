@@ -5,12 +5,13 @@ from scipy.spatial.transform import Rotation
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.selftest_forms import is_shown_everywhere, other_forms
 from needlekit.gui.selftest_rules import PanelRules
+from needlekit.gui.session import session
 from needlekit.planning.pelvis import LESION_RAS
 from needlekit.probing import wording
 from needlekit.probing.analysis import analyse
 from needlekit.probing.simulate import EXAMPLE_NODULES, as_columns, grid_points, simulate
 from needlekit.scene.geometry import points_ras, set_points_ras
-from needlekit.scene.plans import add_demo_case
+from needlekit.scene.plans import add_demo_case, add_point_list
 from needlekit.scene.probing import add_table
 from needlekit.scene.segmentations import anatomy_of
 from needlekit.tables import write_csv
@@ -68,17 +69,13 @@ class ProbingTest(PanelTest):
             self.click(self.ui.findButton)
             np.testing.assert_allclose(self.centres(), before, atol=1, err_msg=f"{form}. {self.panel.error}")
 
-    def test_targets_that_the_user_has_edited_are_not_overwritten(self):
+    def test_nodules_join_the_targets_once_and_remove_none(self):
         self.find_by_landmarks()
-        sent = []
-        for is_edited in (False, True, False):
+        add_point_list(slicer.mrmlScene, "Target", np.array([1, 2, 3]))
+        for _ in range(2):
             self.module.show("Probing")
             self.click(self.ui.sendButton)
-            sent.append(self.panel.parameters.sent_targets)
-            if is_edited:
-                sent[-1].AddControlPoint(1, 2, 3)
-        self.assertEqual([node == sent[0] for node in sent], [True, True, False])
-        self.assertEqual(sent[0].GetNumberOfControlPoints(), 2)
+            np.testing.assert_allclose(points_ras(session().binding.targets.node), [[1, 2, 3], *self.centres()])
 
     def test_a_file_gives_the_library_s_answer_and_the_methods_switch(self):
         self.assertEqual((self.ui.findButton.enabled, self.ui.findButton.text), (False, "Load or choose the forces"))
@@ -117,13 +114,13 @@ class ProbingTest(PanelTest):
         self.assertRegex(self.ui.remarksLabel.text, r"I1 0\.\d+; I2 \d+%.*true nodules found, 100%")
         centres = self.centres()
         self.click(self.ui.sendButton)
-        plan = slicer.util.getModuleWidget("NeedlePlanning").panels["Plan"]
-        np.testing.assert_allclose(plan.target_ras(), centres[0])
+        sent_id = session().state.selected
+        np.testing.assert_allclose(session().today.target(sent_id).centre_ras, centres[0])
 
         self.module.show("Probing")
         choose(self.ui.x_towardsBox, TOWARDS.index("left"))
         self.assert_no_result()
-        self.assertIn("Out of date", plan.parameters.targets.GetName())
+        self.assertIn("out of date", session().today.target(sent_id).name)
         self.click(self.ui.findButton)
         self.assertLess(self.centres()[0][0], 0)
         segmentation.GetSegmentation().RemoveSegment("Segment_10")

@@ -123,6 +123,8 @@ class SetSystematicCores(Action):
     """They take the place of those that were planned before. One that has been taken stays."""
 
     planned: tuple[DrawnTarget, ...]
+    scheme: str = ""
+    is_withdrawal: bool = False
     undoing = "the planning of systematic cores"
 
     def apply(self, state: State, time: str) -> State:
@@ -132,4 +134,4 @@ class SetSystematicCores(Action):
         state = state if any(each.id == state.selected for each in kept) else replace(state, selected="")
         state = _with(replace(state, targets=kept), *(each for each in self.planned if each.target.name not in taken))
         check_range("The number of targets", sum(each.is_active for each in state.targets), 0, MAX_TARGETS)
-        return state
+        return replace(state, cores_scheme=self.scheme, cores_are_withdrawn=self.is_withdrawal)
