@@ -54,8 +54,8 @@ class SettingsSection:
             tab.on(getattr(ui, box), "activated(int)", partial(self._entry_chosen, box))
         tab.on(ui.scenarioBox, "activated(int)", self._scenario_chosen)
         tab.on(ui.engineBox, "activated(int)", self._engine_chosen)
-        tab.on(ui.bevelKnownBox, "toggled(bool)", self._bevel_edited)
-        tab.on(ui.bevelDirectionBox, "valueChanged(double)", self._bevel_edited)
+        tab.on(ui.bevelKnownBox, "toggled(bool)", self._bevel_toggled)
+        tab.on(ui.bevelDirectionBox, "valueChanged(double)", lambda angle: self._set({"bevel_direction_deg": angle}))
         tab.on(ui.onSkinBox, "toggled(bool)", lambda is_on: self._set({"entry_is_on_skin": is_on}))
 
     def _set(self, values: dict[str, Any]) -> None:
@@ -74,9 +74,8 @@ class SettingsSection:
         is_default = samples in DEFAULT_SAMPLES.values()
         self._set({"engine": engine, "samples": DEFAULT_SAMPLES[engine] if is_default else samples})
 
-    def _bevel_edited(self, _value: Any) -> None:
-        ui = self._tab.ui
-        self._set({"bevel_direction_deg": ui.bevelDirectionBox.value if ui.bevelKnownBox.checked else None})
+    def _bevel_toggled(self, is_known: bool) -> None:
+        self._set({"bevel_direction_deg": self._tab.ui.bevelDirectionBox.value if is_known else None})
 
     def refresh(self) -> None:
         ui, settings = self._tab.ui, self._tab.state.settings

@@ -15,9 +15,16 @@ def called_name(node):
     return getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
 
 
+def asks_for_slicer_s_own(call):
+    """Such as the Segment Editor."""
+    name = getattr(call.args[0], "value", None) if call.args and called_name(call) != "show" else None
+    return isinstance(name, str) and name not in {module.name for module in MODULES}
+
+
 def reaches(source):
     """The lines that get hold of another panel. A module may only be told to show one, and the result dropped."""
-    tree, allowed = ast.parse(source), set()
+    tree = ast.parse(source)
+    allowed = {node for node in ast.walk(tree) if called_name(node) and asks_for_slicer_s_own(node)}
     for statement in (node for node in ast.walk(tree) if isinstance(node, ast.Expr | ast.Lambda)):
         call = statement.value if isinstance(statement, ast.Expr) else statement.body
         if called_name(call) == "show":
@@ -49,6 +56,7 @@ def test_no_panel_reads_another():
         ("host = slicer.util.getModuleWidget('NeedlePlanning')", False),
         ("slicer.modules.NeedlePlanningWidget.tabs", False),
         ("slicer.util.getModuleWidget('NeedlePlanning').show('Plan')", True),
+        ("editor = slicer.util.getModuleWidget('SegmentEditor').editor", True),
         ("on_click(button, lambda: self.module.show('Plan'))", True),
     ],
 )

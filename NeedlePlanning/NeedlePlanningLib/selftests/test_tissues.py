@@ -154,7 +154,7 @@ class TissuesTest(PanelTest):
         self.assertEqual(tissue(), "unknown")
         self.assertIn("not assessed", self.ui.hintLabel.text)
         segment.SetTerminology("Some list~SCT^123037004^Anatomical Structure~SCT^89837001^Bladder~^^~Regions~^^~^^")
-        self.assertEqual((tissue(), session().today.anatomy.hints), ("bladder", {segment.GetName(): "bladder"}))
+        self.assertEqual((tissue(), session().today.tissues.hints), ("bladder", {segment.GetName(): "bladder"}))
         table.cellWidget(0, PRESET).currentText = "peripheral zone"
         self.save_and_reopen()
         self.assertEqual(table.cellWidget(0, PRESET).currentText, "peripheral zone")
