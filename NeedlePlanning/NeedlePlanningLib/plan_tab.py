@@ -60,6 +60,11 @@ class PlanTab(CasePanel):
         # Not `currentNodeChanged`, which Slicer also sends when nodes come and go.
         self.on(ui.targetsSelector, "nodeActivated(vtkMRMLNode*)", lambda node: self.session.binding.targets.use(node))
 
+    def scene_changed(self) -> None:
+        if not self.parameters.answer:  # A scene of an earlier format comes without its plan.
+            with self.reporting():
+                self.inputs_changed()
+
     def select_likely_inputs(self) -> None:
         select_likely_entry()
 

@@ -77,7 +77,9 @@ def _add_scan(scan: Volume, name: str) -> Any:
     return add_scan(slicer.mrmlScene, scan, slicer.mrmlScene.GenerateUniqueName(name), PRACTICE)
 
 
-def _add_anatomy(module: Any, case: DemoCase) -> Generator[None, None, tuple[Any, Any]]:
+def _add_anatomy(case: DemoCase) -> Generator[None, None, tuple[Any, Any]]:
+    if session().procedure.path is not None:
+        raise InputError(_("A patient's case is open, and a sample must not join it. Close the scene first."))
     scan, segmentation, entry, target = add_demo_case(slicer.mrmlScene, case)
     binding = session().binding
     for earlier in binding.segmentations.used_nodes():
@@ -85,23 +87,14 @@ def _add_anatomy(module: Any, case: DemoCase) -> Generator[None, None, tuple[Any
     yield
     slicer.util.setSliceViewerLayers(background=scan, fit=True)
     yield
-    # Surface nets make all the surfaces in one pass, several times as fast as Slicer's default.
-    for name in ("Conversion method", "SurfaceNets smoothing"):
-        segmentation.GetSegmentation().SetConversionParameter(name, "1")
     with drawn_afterwards():
-        segmentation.CreateClosedSurfaceRepresentation()
+        show_in_3d(segmentation)
     yield
     return entry, target
 
 
-def _check_no_patient() -> None:
-    if session().procedure.path is not None:
-        raise InputError(_("A patient's case is open, and a sample must not join it. Close the scene first."))
-
-
 def add_pelvis(panel: Any, case: DemoCase) -> Steps:
-    _check_no_patient()
-    panel.parameters.entry, target = yield from _add_anatomy(panel.module, case)
+    panel.parameters.entry, target = yield from _add_anatomy(case)
     session().binding.targets.use(target)
     panel.module.synchronize()
     yield
@@ -129,8 +122,7 @@ def add_needle_scan(panel: Any, scan: Volume) -> Steps:
 
 
 def add_biopsy(panel: Any, case: DemoCase) -> Steps:
-    _check_no_patient()
-    entry, target = yield from _add_anatomy(panel.module, case)
+    entry, target = yield from _add_anatomy(case)
     session().binding.targets.use(target)
     slicer.mrmlScene.RemoveNode(entry)
     session().do(Describe(clinical={"age": "66", "psa": "6.5", "pirads": "4"}))

@@ -42,6 +42,11 @@ def _approved(link: Any) -> Any:
     return replace(link, is_approved=True)
 
 
+def _is_bare_lesion(target: Target, listed_ras: list[Array]) -> bool:
+    shape = target.shape
+    return shape is not None and not any(shape.contains_any(shape.names, each[None]).any() for each in listed_ras)
+
+
 class CaseBinding:
     def __init__(self, scene: Any, procedure: Procedure) -> None:
         """The nodes that are tagged as this case's are taken to agree with it."""
@@ -124,7 +129,9 @@ class CaseBinding:
         self.segmentations.write(self.shown_view(), self.outputs)
         targets = self.shown_targets()
         self.targets.write(targets)
-        others = tuple(each for each in targets.values() if each.shape or each.is_systematic)
+        listed_ras = [each.centre_ras for each in targets.values() if not (each.shape or each.is_systematic)]
+        # A lesion's name is not written over that of a point in it.
+        others = tuple(each for each in targets.values() if each.is_systematic or _is_bare_lesion(each, listed_ras))
         if not is_same(self._drawn_targets, others):
             self._drawn_targets = others
             show_other_targets(self.outputs, others)

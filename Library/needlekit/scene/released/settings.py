@@ -135,7 +135,10 @@ def _skin_from_far_face(typed_mm: float, state: State) -> float:
 
 def clinical_inputs(biopsy: Tab, state: State) -> dict[str, str]:
     """A typed volume is left out where the measured one took its place."""
-    typed = {name: text for name in (*NUMBERS, *CHOICES) if (text := biopsy.text(name)) not in ("", "not given")}
+    names = (*NUMBERS, *CHOICES, "lesions")
+    typed = {name: text for name in names if (text := biopsy.text(name)) not in ("", "not given")}
+    if typed.get("lesions") == "1":  # The default, which the user did not type.
+        del typed["lesions"]
     if "volume" in typed and biopsy.flag("volume_is_measured", True) and today(state).gland:
         del typed["volume"]
     return typed
