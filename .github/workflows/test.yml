@@ -25,7 +25,7 @@ jobs:
       - name: Install the libraries that Slicer needs, and CalculiX
         run: |
           sudo apt-get update
-          sudo apt-get install -y xvfb calculix-ccx libglu1-mesa libgl1-mesa-dri libpulse-mainloop-glib0 libnss3 \
+          sudo apt-get install -y xvfb calculix-ccx dcmtk libglu1-mesa libgl1-mesa-dri libpulse-mainloop-glib0 libnss3 \
             libasound2t64 qt5dxcb-plugin libsm6
       - name: Install the official Slicer release
         run: |

@@ -15,6 +15,11 @@ def cases_folder() -> Path:
     return Path(os.environ.get(CASES_VARIABLE) or Path.home() / "NeedleKit cases")
 
 
+def incoming_folder() -> Path:
+    """Where images from the scanner wait."""
+    return cases_folder() / "incoming"
+
+
 def new_case_path(case_id: str) -> Path:
     """It does not name the patient."""
     return cases_folder() / f"{datetime.now():%Y-%m-%d %H%M%S} {case_id}"

@@ -31,6 +31,7 @@ COMMANDS = {
     "calibrate": "predict the next insertion from a patient's earlier tracks",
     "gland": "measure how far the gland has moved since the planning scan",
     "register": "carry points, segments and images from an earlier scan to today's",
+    "receive": "take DICOM images from a scanner into a folder",
     "follow": "watch a DICOM folder, and find the needle in each new scan",
     "replay": "run a past procedure's DICOM folder through a new case",
     "case": "show a case, correct it, enter its pathology, and write its report",

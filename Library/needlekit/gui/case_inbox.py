@@ -1,4 +1,4 @@
-"""Brings series from a folder into the open case."""
+"""Brings series from a folder, and from the scanner, into the open case."""
 
 import time
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ import qt
 
 from needlekit.dicom import Series
 from needlekit.errors import InputError
+from needlekit.gui.scanner_link import ScannerLink
 from needlekit.gui.worker import Job, worker_for
 from needlekit.intake.arrivals import FolderWatch, read_arrival
 from needlekit.volume import Volume
@@ -24,6 +25,7 @@ SHARE_OF_TIME = 0.1
 class Inbox:
     def __init__(self, session: "Session") -> None:
         self._session = session
+        self.link = ScannerLink(session)
         self.problem = ""
         """Why the folder cannot be watched. It is tried again and again, as a network drive may come back."""
         self.refused: list[Series] = []
@@ -37,7 +39,7 @@ class Inbox:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._reading)
+        return bool(self._reading) or self.link.is_busy
 
     def stop(self) -> None:
         self._timer.stop()
@@ -45,11 +47,17 @@ class Inbox:
         while self._reading:
             worker_for().cancel(self._reading.popitem()[0])
 
+    def close(self) -> None:
+        self.stop()
+        self.link.close()
+
     def forget_case(self) -> None:
         self.refused = []
 
     def update(self) -> None:
         """A case that is closed goes on watching for the next patient, but one that is opened closed does not."""
+        with self._session.reporting():
+            self.link.update()
         state = self._session.state
         if state.watch.folder != self._folder and not state.closed:
             self._timer.stop()
@@ -62,13 +70,16 @@ class Inbox:
         for series in stacks:
             self._read(series)
 
+    def offer(self, series: Series, scan: Volume | None, problem: str) -> bool:
+        """Whether the case took it. A file with no tags that follows another patient's scan may be his too."""
+        is_held = self._session.state.has_stranger and not (series.patient_id or series.patient_name)
+        return not is_held and self._session.procedure.receive(series, scan, problem) is not None
+
     def _read(self, series: Series) -> None:
         def arrived(scan: Volume | None, problem: str = "") -> None:
             del self._reading[job]
             with self._session.reporting():
-                # A file with no tags that follows another patient's scan may be his too.
-                is_held = self._session.state.has_stranger and not (series.patient_id or series.patient_name)
-                if is_held or self._session.procedure.receive(series, scan, problem) is None:
+                if not self.offer(series, scan, problem):
                     self.refused.append(series)
             self._session.synchronize()
 

@@ -206,7 +206,7 @@ class Session(VTKObservationMixin):
 
     def _scene_closed(self, *_event: Any) -> None:
         """The case stays in its folder, from which it can be resumed."""
-        self.inbox.stop()
+        self.inbox.close()
         self._note_left()
         self._attach(self._fresh_procedure())
         self.takes_scans = False
@@ -219,7 +219,7 @@ class Session(VTKObservationMixin):
     def _quit(self) -> None:
         self._note_left()
         self._is_synchronizing = True  # For good: the scene is about to be taken apart.
-        self.inbox.stop()
+        self.inbox.close()
         self._retry.stop()
         self.removeObservers()
 

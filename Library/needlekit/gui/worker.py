@@ -23,9 +23,19 @@ from needlekit.scratch import scratch_folder
 WORKER_PYTHON = "NEEDLEKIT_WORKER_PYTHON"
 """Names another Python for the worker, with the packages already in it."""
 
-BOOTSTRAP = "import sys; sys.path.insert(0, sys.argv[1]); from needlekit.jobs import serve; serve()"
+BOOTSTRAP = "import sys; sys.path.insert(0, sys.argv[1]); from {module} import serve; serve()"
 CANCEL_GRACE_MS = 1000
 """A job that stops by itself within this leaves the child warm."""
+
+
+def start_python(process: Any, module: str) -> None:
+    """Have a QProcess run the module's `serve`."""
+    python = os.environ.get(WORKER_PYTHON)
+    # Slicer's own variables would make another Python load Slicer's libraries.
+    environment = slicer.util.startupEnvironment() if python else dict(os.environ)
+    process.setEnvironment([f"{name}={value}" for name, value in (THREAD_SETTINGS | environment).items()])
+    arguments = ["-P", "-c", BOOTSTRAP.format(module=module), str(Path(jobs.__file__).parents[1])]
+    process.start(python or sys.executable, arguments)  # Slicer sets `sys.executable` to PythonSlicer.
 
 
 @dataclass(eq=False)
@@ -99,15 +109,10 @@ class Worker:
 
     def _launch(self) -> bool:
         process = self._process = qt.QProcess()
-        python = os.environ.get(WORKER_PYTHON)
-        # Slicer's own variables would make another Python load Slicer's libraries.
-        environment = slicer.util.startupEnvironment() if python else dict(os.environ)
-        process.setEnvironment([f"{name}={value}" for name, value in (THREAD_SETTINGS | environment).items()])
         process.connect("readyReadStandardOutput()", self._read_answers)
         process.connect("readyReadStandardError()", self._read_errors)
         process.connect("finished(int,QProcess::ExitStatus)", self._ended)
-        # Slicer sets `sys.executable` to PythonSlicer.
-        process.start(python or sys.executable, ["-P", "-c", BOOTSTRAP, str(Path(jobs.__file__).parents[1])])
+        start_python(process, jobs.__name__)
         if not process.waitForStarted():
             self._last_words = process.errorString()
             self._ended()

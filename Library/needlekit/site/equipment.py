@@ -1,12 +1,13 @@
-"""The site's frame, template, needle, gun and finder, and the folder that it watches."""
+"""The site's frame, template, needle, gun and finder, the folder that it watches, and its scanner's address."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from needlekit.deflection.needle import Mechanics, Needle
 from needlekit.errors import InputError
 from needlekit.files import read_versioned, write_versioned
+from needlekit.intake.addresses import DICOM_PORT, OPENIGTLINK_PORT
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure.catalog import site_folder
 from needlekit.procedure.journal import dump_value, load_value
@@ -50,3 +51,26 @@ def remembered_setup() -> SiteSetup:
 
 def remember_setup(setup: SiteSetup) -> None:
     write_versioned(_path(), KIND, VERSION, {key: json.loads(dump_value(value)) for key, value in vars(setup).items()})
+
+
+@dataclass(frozen=True)
+class Links:
+    """What the user last typed. Whether a link was on is never kept."""
+
+    scanner: str = ""
+    port: int = DICOM_PORT
+    live_server: str = ""
+    live_port: int = OPENIGTLINK_PORT
+
+
+def remembered_links() -> Links:
+    """A damaged file counts as none, since the addresses are in view before they are used."""
+    try:
+        content = read_versioned(site_folder() / "links.json", "links", 1)
+        return Links(**{name: type(default)(content[name]) for name, default in asdict(Links()).items()})
+    except (KeyError, TypeError, ValueError):
+        return Links()
+
+
+def remember_links(links: Links) -> None:
+    write_versioned(site_folder() / "links.json", "links", 1, asdict(links))

@@ -1,0 +1,50 @@
+"""A child process that keeps a link open for Slicer. The two exchange lines of JSON.
+
+It ends when its standard input closes, which the system sees to even if Slicer is killed.
+"""
+
+import json
+import os
+import queue
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from needlekit import codec
+from needlekit.errors import explain
+from needlekit.files import plain
+
+
+class Parent:
+    def __init__(self) -> None:
+        self.is_there = True
+        self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._answers = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)  # Libraries print.
+
+    def listen(self) -> None:
+        for line in sys.stdin:
+            self._requests.put(json.loads(line))
+        self.is_there = False
+
+    def requests(self) -> list[Any]:
+        return [self._requests.get() for _ in range(self._requests.qsize())]
+
+    def tell(self, kind: str, content: Any) -> None:
+        with suppress(OSError):  # It has gone.
+            print(json.dumps([kind, content], default=plain), file=self._answers, flush=True)
+
+
+def serve() -> None:
+    """The first line names a function and its arguments. It is called with the `Parent` before them."""
+    parent = Parent()
+    try:
+        name, arguments = json.loads(sys.stdin.readline())
+        function = codec.own(name)
+        # Only after the imports: on Windows, loading a library waits for a thread that reads standard input.
+        threading.Thread(target=parent.listen, daemon=True).start()
+        function(parent, **arguments)
+    except Exception as error:
+        parent.tell("failed", explain(error)[0])
+    os._exit(0)  # No library's thread may keep it alive.

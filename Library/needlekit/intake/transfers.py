@@ -1,0 +1,87 @@
+"""When a series that is being sent is whole, and what to tell the user about it."""
+
+from dataclasses import dataclass, field
+
+from needlekit.dicom import Series
+from needlekit.intake.arrivals import SETTLE_SECONDS, STALLED_SECONDS
+from needlekit.intake.deliveries import ARRIVING, BROKEN, Delivery, StoredImage, has_gaps
+
+BETWEEN_IMAGES_SECONDS = 0.2
+"""A series that has all the images it states waits this long, since some scanners state the number for one echo."""
+
+
+@dataclass(frozen=True)
+class News:
+    message: str
+    is_problem: bool = False
+    folder: str = ""
+    """Of a series whose transfer has ended, whole or not."""
+    series: str = ""
+    images: int = 0
+
+
+@dataclass(eq=False)
+class Connection:
+    pending_bytes: int = 0
+    """Of an image that is on its way."""
+    images: int = 0
+    is_open: bool = True
+    failure: str = ""
+    """That it broke off, or why one of its images could not be kept."""
+
+
+@dataclass(eq=False)
+class Transfer:
+    """A series, from its first image until it is reported. It counts what came in earlier transfers too."""
+
+    delivery: Delivery
+    parts: dict[str, Series]
+    latest: Connection = field(default_factory=Connection)
+    connections: set[Connection] = field(default_factory=set)
+    changed_at: float = 0.0
+    is_awaited: bool = False
+    """It lacks images, and the user has been told."""
+
+    def add(self, image: StoredImage, connection: Connection, now_seconds: float) -> None:
+        self.parts[image.name] = image.part
+        self.connections.add(connection)
+        self.latest, self.changed_at, self.is_awaited = connection, now_seconds, False
+
+    @property
+    def images(self) -> int:
+        return sum(len(part.frames) for part in self.parts.values())
+
+    def news(self, now_seconds: float) -> News | None:
+        """With a folder once the transfer has ended."""
+        quiet_seconds, images = now_seconds - self.changed_at, self.images
+        stated = max(part.stated_images for part in self.parts.values())
+        name = next(iter(self.parts.values())).name
+        is_sending = any(each.is_open and each.pending_bytes for each in self.connections)
+        if any(each.is_open for each in self.connections):
+            is_counted = 0 < stated <= images
+            if is_sending or quiet_seconds < (BETWEEN_IMAGES_SECONDS if is_counted else SETTLE_SECONDS):
+                return None
+        if not (self.delivery.has_mark(ARRIVING) or self.delivery.has_mark(BROKEN)):
+            return self._ended(f"{name} was sent again. Nothing has changed.")
+        if self.latest.failure and images != stated:
+            self.delivery.mark_broken()
+            kept = f"{name} is not whole. Its {images} images are kept: send it again."
+            return self._ended(f"{self.latest.failure} {kept}", True)
+        # Some scanners connect anew for each slice.
+        if self.latest.images == 1 and len(self.parts) == images != stated and quiet_seconds < SETTLE_SECONDS:
+            return None
+        if self.is_awaited and quiet_seconds < STALLED_SECONDS:
+            return None
+        lack = f"has {images} of its {stated} images" if images < stated else ""
+        lack = lack or ("lacks slices" if has_gaps(list(self.parts.values())) else "")
+        if lack and quiet_seconds < STALLED_SECONDS:
+            self.is_awaited = True
+            return News(f"{name} {lack}. Waiting for the rest.")
+        self.delivery.mark_whole()
+        if lack:
+            return self._ended(f"{name} {lack}, and no more have come. Send it again.", True)
+        return self._ended(f"{name} has arrived, with {images} image{'s' * (images != 1)}.")
+
+    def _ended(self, message: str, is_problem: bool = False) -> News:
+        number = next(iter(self.parts.values())).number
+        return News(message, is_problem, str(self.delivery.folder), number, self.images)
