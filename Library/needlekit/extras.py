@@ -8,7 +8,8 @@ EXTRAS = {
     # An Intel Mac, as Slicer's build counts, has wheels only for a PyMC 5 that does not load beside ArviZ 1.
     "mcmc": ["pymc>=5.20", "arviz<1; sys_platform == 'darwin' and platform_machine == 'x86_64'"],
     "localization": ["onnxruntime>=1.20", "pydicom>=3"],
-    "scanner": ["pydicom>=3", "pyigtl>=0.3.4", "pynetdicom>=3"],
+    "scanner": ["pydicom>=3", "pynetdicom>=3"],
+    "live": ["pyigtl>=0.3.4"],
     "biopsy": [
         "openpyxl>=3.1",
         "xgboost>=3; sys_platform == 'darwin'",

@@ -14,7 +14,7 @@ from needlekit.arrays import Progress, no_progress
 from needlekit.errors import InputError, explain, require
 from needlekit.files import check_writable
 
-EXTRAS_CHECKED = ("report", "xlsx", "localization", "scanner", "biopsy", "probing", "bending", "pynite", "mcmc")
+EXTRAS_CHECKED = ("report", "xlsx", "localization", "scanner", "live", "biopsy", "probing", "bending", "pynite", "mcmc")
 """All but those that make the shipped networks and tables again."""
 
 
@@ -70,7 +70,7 @@ CHECKS: dict[str, Callable[[], object]] = {
     "Planning": partial(_bend, engine="ffnn"),
     "Finding needles": _localize,
     "Receiving DICOM": partial(require, "pynetdicom", "scanner"),
-    "OpenIGTLink": partial(require, "pyigtl", "scanner"),
+    "OpenIGTLink": partial(require, "pyigtl", "live"),
     "Biopsy score": _score,
     "Training a biopsy score": _load_xgboost,
     "Probing": _probe,

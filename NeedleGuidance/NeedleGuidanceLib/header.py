@@ -81,7 +81,12 @@ class Header(CasePanel):
         unsaved = unsaved and _("The case is NOT saved: {cause} You can go on, and it is tried again.").format(
             cause=unsaved
         )
-        notice = " ".join(filter(None, [unsaved, session.procedure.notice, session.inbox.problem, session.notice]))
+        notice = " ".join(
+            filter(
+                None,
+                [unsaved, session.procedure.notice, session.inbox.problem, session.inbox.link.problem, session.notice],
+            )
+        )
         if notice != self.error:
             self.show_error(notice, session.details)
         done = done_steps(state)

@@ -5,6 +5,7 @@ from functools import partial
 
 from slicer.i18n import tr as _
 
+from NeedleGuidanceLib.scanner_section import ScannerSection
 from NeedleGuidanceLib.step import StepPanel
 from needlekit.dicom import find_series
 from needlekit.errors import InputError
@@ -32,6 +33,7 @@ class PatientStep(StepPanel):
 
     def setup(self) -> None:
         ui = self.ui
+        self.scanner = ScannerSection(self, before=ui.scansTable)
         self.on_click(ui.confirmButton, self._confirm)
         self.on_click(ui.keepButton, lambda: self.do(KeepPatient()))
         self.on_click(ui.watchButton, self._watch)
@@ -80,6 +82,7 @@ class PatientStep(StepPanel):
 
     def fill(self) -> None:
         ui, state = self.ui, self.state
+        self.scanner.fill()
         ui.confirmButton.enabled = unconfirmed_planning(state) is not None and not state.has_stranger
         ui.keepButton.enabled = state.has_stranger
         ui.watchButton.text = _("Folder watched…") if state.watch.folder else _("Watch a folder…")

@@ -32,7 +32,8 @@ def requirements(extras: Iterable[str]) -> list[Requirement]:
 def constraints() -> list[str]:
     """Lines for pip that leave what Slicer bundles as it is."""
     pins = [f"{each.name}=={each.version}" for name in KEPT for each in metadata.distributions(name=name)]
-    return ["--only-binary :all:", *pins]
+    # pyigtl needs crcmod, which has no wheel, and installs as plain Python where there is no compiler.
+    return ["--only-binary :all:", "--no-binary crcmod", *pins]
 
 
 def _is_installed(requirement: Requirement) -> bool:

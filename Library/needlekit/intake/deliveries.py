@@ -81,7 +81,7 @@ def deliveries(folder: Path) -> list[Delivery]:
 
 
 def read_delivery(folder: Path) -> tuple[str, Scans]:
-    """With the stamp of what was read. Part of a series is never passed off as a scan."""
+    """With the stamp of what was read. A series whose transfer broke off gives no voxels."""
     delivery = Delivery(folder)
     stamp, is_cut = delivery.stamp(), delivery.has_mark(BROKEN) or delivery.has_mark(ARRIVING)
     scans: Scans = []

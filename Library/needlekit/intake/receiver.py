@@ -136,7 +136,7 @@ class Receiver:
             for association, connection in list(self._connections.items()):
                 self._closed(association, connection)
             for transfer in self._transfers.values():
-                transfer.changed_at = -float("inf")
+                transfer.end()
         return self.poll()
 
     def _admit(self, caller: str) -> bool:

@@ -1,5 +1,6 @@
 """When a series that is being sent is whole, and what to tell the user about it."""
 
+import math
 from dataclasses import dataclass, field
 
 from needlekit.dicom import Series
@@ -47,14 +48,28 @@ class Transfer:
         self.connections.add(connection)
         self.latest, self.changed_at, self.is_awaited = connection, now_seconds, False
 
+    def end(self) -> None:
+        """No more can come, so there is nothing to wait for."""
+        self.changed_at = -math.inf
+        if self._lack():
+            self.latest = Connection(is_open=False, failure=self.latest.failure or "The link was closed.")
+
+    @property
+    def stated(self) -> int:
+        return max(part.stated_images for part in self.parts.values())
+
+    def _lack(self) -> str:
+        if self.images < self.stated:
+            return f"has {self.images} of its {self.stated} images"
+        return "lacks slices" if has_gaps(list(self.parts.values())) else ""
+
     @property
     def images(self) -> int:
         return sum(len(part.frames) for part in self.parts.values())
 
     def news(self, now_seconds: float) -> News | None:
         """With a folder once the transfer has ended."""
-        quiet_seconds, images = now_seconds - self.changed_at, self.images
-        stated = max(part.stated_images for part in self.parts.values())
+        quiet_seconds, images, stated = now_seconds - self.changed_at, self.images, self.stated
         name = next(iter(self.parts.values())).name
         is_sending = any(each.is_open and each.pending_bytes for each in self.connections)
         if any(each.is_open for each in self.connections):
@@ -72,9 +87,7 @@ class Transfer:
             return None
         if self.is_awaited and quiet_seconds < STALLED_SECONDS:
             return None
-        lack = f"has {images} of its {stated} images" if images < stated else ""
-        lack = lack or ("lacks slices" if has_gaps(list(self.parts.values())) else "")
-        if lack and quiet_seconds < STALLED_SECONDS:
+        if (lack := self._lack()) and quiet_seconds < STALLED_SECONDS:
             self.is_awaited = True
             return News(f"{name} {lack}. Waiting for the rest.")
         self.delivery.mark_whole()

@@ -1,0 +1,107 @@
+"""The DICOM link, with DCMTK as the scanner, on loopback."""
+
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import slicer
+
+from NeedleGuidanceLib.selftests.guidance_test import GuidanceTest
+from needlekit.case_folders import incoming_folder, stored_cases
+from needlekit.intake.practice_scanner import send_series
+from needlekit.procedure.actions import CloseCase
+from needlekit.procedure.owner import Procedure
+from needlekit.site.equipment import remembered_links
+from needlekit.volume import Volume
+
+ENVIRONMENT = slicer.util.startupEnvironment()
+DCMDUMP = shutil.which("dcmdump", path=ENVIRONMENT["PATH"])
+SCAN = Volume(np.arange(4 * 16 * 16).reshape(4, 16, 16), np.diag([1.0, 1, 3, 1]))
+
+
+class ScannerTest(GuidanceTest):
+    panel_key = "Patient"
+
+    def setUp(self):
+        if not DCMDUMP:
+            self.skipTest("DCMTK is absent")
+        super().setUp()
+        self.link, self.controls = self.session.inbox.link, self.panel.scanner.ui
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+
+    def switch_on(self, address="127.0.0.1"):
+        self.open("Patient")
+        self.controls.scannerEdit.text, self.controls.portBox.value = address, self.port
+        self.controls.receiveBox.click()
+        self.wait_until(lambda: self.link.listening or not self.link.is_on)
+        self.rest()
+
+    def call(self, program, *files):
+        command = [Path(DCMDUMP).with_name(program), "-aec", "NEEDLEKIT", "127.0.0.1", str(self.port), *files]
+        return subprocess.run(command, env=ENVIRONMENT, capture_output=True, timeout=60).returncode
+
+    def send(self, number, slices=None, patient="A"):
+        folder = self.folder / f"{number} {slices}"
+        send_series(folder, SCAN, number, slices, SeriesDescription="localizer", PatientID=patient)
+        self.assertEqual(self.call("storescu", *folder.iterdir()), 0)
+
+    def numbers_by_patient(self):
+        states = [Procedure.open(path).state for path in stored_cases()]
+        return {state.patient.id: [scan.number for scan in state.scans] for state in states}
+
+    def test_series_reach_their_own_patients_cases_and_none_stay_behind(self):
+        self.assertNotEqual(self.call("echoscu"), 0)
+        self.switch_on("the scanner")
+        self.assertIn("must be an IP address", self.step.error)
+        with socket.create_server(("127.0.0.1", self.port)):
+            self.switch_on()
+        self.assertIn("in use", self.header.error)
+        self.assertFalse(self.controls.receiveBox.checked)
+        self.switch_on()
+        self.assertIn(f"NEEDLEKIT, address 127.0.0.1, port {self.port}.\nNothing", self.controls.linkLabel.text)
+        self.assertEqual((remembered_links().scanner, remembered_links().port), ("127.0.0.1", self.port))
+        self.assert_every_control_has_a_tooltip()
+
+        self.send(1, range(2))
+        self.wait_for_scans(1)
+        self.send(1, range(2, 4))
+        self.wait_until(lambda: self.state.scans[0].extent.size[2] == 4)
+        self.screenshot("scanner")
+        self.send(2, patient="B")
+        self.wait_for_scans(2)
+        self.assertTrue(self.state.has_stranger)
+        self.header.ui.newButton.click()
+        self.wait_until(lambda: self.state.patient.id == "B")
+        self.session.do(CloseCase())
+        self.rest()
+        self.assertEqual(list(incoming_folder().rglob("*.dcm")), [])
+
+        self.send(3, patient="C")
+        self.wait_until(lambda: self.state.patient.id == "C")
+        self.send(4, patient="D")
+        slicer.mrmlScene.Clear()
+        self.assertEqual(self.numbers_by_patient(), {"A": ["1"], "B": ["2"], "C": ["3"], "D": ["4"]})
+        self.assertFalse(incoming_folder().exists())
+        self.assertNotEqual(self.call("echoscu"), 0)
+
+    def test_what_came_before_a_crash_reaches_the_resumed_case(self):
+        self.switch_on()
+        path = self.session.procedure.path
+        self.send(1)
+        deadline = time.monotonic() + 30
+        while list(incoming_folder().rglob(".arriving")) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        # Slicer has handled no event since, so this is the disk as a crash would leave it.
+        shutil.copytree(self.folder / "cases", self.folder / "crashed", ignore=shutil.ignore_patterns("*.lock"))
+        slicer.mrmlScene.Clear()
+        shutil.rmtree(self.folder / "cases")
+        (self.folder / "crashed").rename(self.folder / "cases")
+        self.assertEqual(Procedure.open(path).state.scans, ())
+        self.session.resume(path)
+        self.wait_for_scans(1)
+        np.testing.assert_array_equal(self.session.procedure.volume(self.state.scans[0].id).voxels, SCAN.voxels)
+        self.assertFalse(self.link.is_on)
