@@ -71,7 +71,8 @@ class PlanTab(CasePanel):
     def inputs(self) -> list[Any]:
         view, scans = self.session.today, self.session.binding.scans.seen_in(self.session.today)
         case = view.anatomy, view.settings, self.state.equipment.gun, self._left_out()
-        return [*case, *scans, self.parameters.entry, target_ras()]
+        target = selected_target(self.state)
+        return [*case, *scans, self.parameters.entry, target_ras(), target and target.id]
 
     def _left_out(self) -> list[str]:
         return [each.name for each in self.session.today.unplaced if each in self.state.segmentations]
