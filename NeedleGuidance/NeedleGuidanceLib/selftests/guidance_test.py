@@ -54,10 +54,10 @@ class GuidanceTest(PanelTest):
 
     def rest(self):
         def is_quiet():
-            self.session.synchronize()
             is_busy = self.session.work.is_busy or self.session.inbox.is_busy or self.step.is_running
             return not is_busy and self.step.widget.enabled
 
+        self.session.synchronize()
         self.wait_until(is_quiet)
         self.panel = self.step
 

@@ -24,7 +24,8 @@ from needlekit.procedure.view import (
 
 SAME_LINE_MM = 2.0
 USUAL_MISS_MM = 6.0
-FAVOUR_SELECTED = 3.0
+USUAL_DEPTH_ERROR_MM = 12.0
+FAVOUR_SELECTED = 2.0
 """The odds that a needle was meant for the target in hand, before its place is known."""
 FAR_FROM_PLAN_MM = 15.0
 UNPLANNED_DEPTH_MM = 12.0
@@ -78,14 +79,16 @@ def propose(state: State, scan_id: str) -> Placement:
         is_any = any(each.is_active for each in state.targets)
         raise InputError("No target is placed on today's scans." if is_any else "Add a target first.")
     stylet_out = is_semi and state.equipment.scans_stylet_out
+    notch_ahead_mm = (state.equipment.gun or Gun()).as_scanned(stylet_out).notch_centre_mm
+    notch_ahead_mm -= state.aiming.accuracy.artefact_overshoot_mm
 
     def cost(target: Target) -> float:
         line = guide.line(aims[target.id].hole) if target.id in aims else guide.line_through(target.centre_ras)
         # A needle may follow its hole's line, or bend toward its target as the plan expected.
         off_mm = min(float(np.linalg.norm(line.offset_ras(path_ras[-1]))), miss_mm(path_ras, target.centre_ras)[0])
-        ahead_mm = miss_mm(path_ras, target.centre_ras)[1]
+        short_mm = miss_mm(path_ras, target.centre_ras)[1] - notch_ahead_mm
         favour = math.log(FAVOUR_SELECTED) * (target.id == state.selected)
-        return (off_mm / USUAL_MISS_MM) ** 2 / 2 + (ahead_mm / (8 * USUAL_MISS_MM)) ** 2 / 2 - favour
+        return (off_mm / USUAL_MISS_MM) ** 2 / 2 + math.log1p((short_mm / USUAL_DEPTH_ERROR_MM) ** 2 / 2) - favour
 
     if last and guide.offers(last.line) and is_same_insertion(last.needle.path_ras, path_ras):
         is_fired = bool(state.cores_of(last))
@@ -116,6 +119,14 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     if placement.target_id != (state.selected or next(iter(names), "")) and not state.insertion_in(scan_id):
         name = names.get(placement.target_id) or state.target(placement.target_id).target.name
         asked.append(f"This looks like {name}, from {placement.hole}.")
+    misses_mm = {
+        each.id: miss_mm(path_ras, each.centre_ras)[0]
+        for each in _targets_near(state, scan_id)
+        if not each.is_systematic or each.id == placement.target_id
+    }
+    nearest = min(misses_mm, key=misses_mm.__getitem__, default="")
+    if nearest and misses_mm[nearest] + SAME_LINE_MM < misses_mm.get(placement.target_id, 0):
+        asked.append(f"It passes nearer to {names[nearest]}. Was it meant for {names[placement.target_id]}?")
     if (off_mm := _off_mm(line, path_ras)) > FAR_FROM_PLAN_MM:
         asked.append(f"The tip is {off_mm:.0f} mm from the line of hole {line.label}. Is that the hole?")
     if aim and aim.hole != line.label:
