@@ -82,14 +82,17 @@ def gland(facts: Facts) -> Call:
 
 def follow(facts: Facts) -> Call:
     import numpy as np
-    from needlekit.procedure.follow import examine_scan
 
+    from needlekit.localization.results import Hint
     from needlekit.procedure.template import PlacedTemplate, load_template
+    from needlekit.procedure.work import SEARCH_RADIUS_MM, find_needles
+    from needlekit.registration.gland import register_gland
     from needlekit.registration.pose import read_pose
 
     placed, target_ras = PlacedTemplate(load_template(), read_pose(Path(facts["pose"]))), np.array(facts["target"])
-    path_ras = np.array([placed.exits_ras[placed.nearest_hole(target_ras)], target_ras])
-    return partial(examine_scan, path_ras=path_ras, **_gland_inputs(facts))
+    hint = Hint(np.array([placed.exits_ras[placed.nearest_hole(target_ras)], target_ras]), SEARCH_RADIUS_MM)
+    inputs = _gland_inputs(facts)
+    return lambda: (find_needles(inputs["scan"], hint, None), register_gland(**inputs))
 
 
 def localize(facts: Facts) -> Call:

@@ -49,9 +49,20 @@ def _load(facts: Facts, **points: Any) -> list[Any]:
 
 
 def _place_template(facts: Facts) -> Any:
-    template = _open("Template")
-    _do(partial(template.parameters.setValue, "pose", slicer.util.loadTransform(facts["pose"])))
-    return template.module
+    """Returns the session, with the guide confirmed and all that is loaded taken as today's."""
+    from needlekit.gui.session import session
+    from needlekit.intake.roles import ScanRole
+    from needlekit.planning.gun import Gun
+    from needlekit.procedure.actions import AssignToScan, ConfirmScan, OutliningTried, SetEquipment, SetRole
+
+    _open("Patient", "NeedleGuidance")
+    case = session()
+    for scan in case.state.scans[:1]:
+        drawn = (*(each.id for each in case.state.targets), *(each.id for each in case.state.segmentations))
+        case.do(SetRole(scan.id, ScanRole.PLANNING), OutliningTried(scan.id, ""), AssignToScan(drawn, scan.id))
+        case.do(ConfirmScan(scan.id))
+    case.do(SetEquipment({"gun": Gun(confirmed=True)}))
+    return case
 
 
 def _presses(panel: Any, button: Any, is_answered: Callable[[], object]) -> Actions:
@@ -72,55 +83,59 @@ def plan(facts: Facts) -> Actions:
 
 
 def zframe(facts: Facts) -> Actions:
-    _load(facts)
-    panel = _open("Template")
-    yield from _presses(panel, panel.ui.registerButton, lambda: panel.parameters.residual)
+    from needlekit.gui.session import session
+
+    (scan,) = _load(facts)
+    panel = _open("Guide", "NeedleGuidance")
+    for run in range(RUNS):
+        copy = slicer.modules.volumes.logic().CloneVolumeGeneric
+        yield partial(copy, slicer.mrmlScene, scan, f"Z-frame {run}")
+        assert len(session().state.fits) == run + 2, panel.error
 
 
 def holes(facts: Facts) -> Actions:
     _load(facts, Targets=facts["points"])
-    module = _place_template(facts)
-    yield partial(module.show, "Holes")
-    panel = module.panels["Holes"]
+    case = _place_template(facts)
+    yield partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"]))
+    panel = _open("Targets", "NeedleGuidance")
     for step in range(1, RUNS):
-        yield partial(panel.parameters.setValue, "depth_error_mm", 2 + step / 10)
-        assert panel.guidance.is_whole and len(panel.guidance.rankings) == 1 + len(facts["points"]), panel.error
+        yield partial(panel.ui.depthErrorBox.setValue, 2 + step / 10)
+        assert len(case.rankings.all()) == 1 + len(facts["points"]), panel.error
 
 
 def learn(facts: Facts) -> Actions:
-    (scan,) = _load(facts)
-    _place_template(facts)
-    panel = _open("Follow")
-
     import numpy as np
 
-    from needlekit.procedure.case import SeenNeedle
-    from needlekit.procedure.record import Insertion
-    from needlekit.scene.geometry import set_points_ras
+    from needlekit.dicom import Series
+    from needlekit.procedure import needles
+    from needlekit.procedure.actions import LinkByHand
+    from needlekit.procedure.state import Link
 
-    *earlier, (last_hole, last_ras) = facts["needles"]
-    for hole, path in earlier:
-        panel.record.accept(
-            Insertion.of(panel.holes.case(), SeenNeedle(hole, 0.0, np.array(path)), panel.target(), None)
+    _load(facts)
+    case = _place_template(facts)
+    _do(partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])))
+    planning, target = case.state.scans[0], case.today.targets[0]
+    for hole, path in facts["needles"]:
+        scan = case.procedure.receive(Series(description="needle"), case.procedure.volume(planning.id))
+        case.do(
+            LinkByHand(Link(planning.id, scan.id, np.eye(4), "")),
+            needles.mark_by_hand(case.state, scan.id, np.array(path)),
         )
-    panel.record.take_core()
-    watch(partial(panel.parameters.setValue, "scan", scan))
-    _do(panel.ui.placeButton.click)
-    _do(partial(set_points_ras, panel.outputs.get("Needle"), last_ras))
-    panel.parameters.hole, panel.parameters.bevel_choice, panel.parameters.same_insertion = last_hole, 1, False
-    for run in range(RUNS - 1):
-        _do(panel.ui.undoButton.click if run else lambda: None)
+        case.do(needles.accept(case.state, scan.id, needles.Placement(target.id, hole, 0.0)))
+    panel = _open("Needles", "NeedleGuidance")
+    for _ in range(RUNS - 1):
+        _do(case.procedure.undo)
         yield panel.ui.acceptButton.click
-        assert panel.holes.guidance.insertions == len(facts["needles"]), panel.error
+        assert len(case.state.insertions) == len(facts["needles"]) and case.rankings.advice(), panel.error
 
 
 def follow(facts: Facts) -> Actions:
-    planning, scan = _load(facts, Target=[facts["target"]])
-    _place_template(facts)
-    panel = _open("Follow")
-    panel.parameters.planning_scan = planning
-    _do(partial(panel.parameters.setValue, "scan", scan))
-    yield from _presses(panel, panel.ui.searchButton, lambda: panel.sight.is_searched)
+    _planning, scan = _load(facts, Target=[facts["target"]])
+    case = _place_template(facts)
+    _do(partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])))
+    for run in range(RUNS):
+        yield partial(slicer.modules.volumes.logic().CloneVolumeGeneric, slicer.mrmlScene, scan, f"needle {run}")
+        assert case.state.marks[case.state.scans[-1].id].path_ras is not None and case.state.links, case.notice
 
 
 def localize(facts: Facts) -> Actions:

@@ -14,10 +14,12 @@ from needlekit.gui.widgets import fill_box, fill_table
 from needlekit.intake.roles import ScanRole
 from needlekit.planning import sketch
 from needlekit.procedure.actions import ApproveLink, ApproveOutlines, AssignToScan, OutliningTried, SetLandmarks
+from needlekit.procedure.routes import carry_scans
 from needlekit.procedure.state import NO_SCAN, Link, Scan, Segment, Segmentation
 from needlekit.procedure.steps import Prompt, Step, anatomy_prompt, earlier_link_in_doubt, estimates, strays
+from needlekit.procedure.view import home_of
 from needlekit.procedure.work import pending_work
-from needlekit.scene.comparing import compare_side_by_side, fade_to, registered_volume
+from needlekit.scene.comparing import compare_side_by_side, fade_to, registered_node, show_registered
 from needlekit.scene.segmentations import set_layers, set_segment
 from needlekit.volume import Volume
 
@@ -192,23 +194,9 @@ class AnatomyStep(StepPanel):
         if self.has_changed("scan", planning and planning.voxels_key, gland is None, self.state.landmarks_ras):
             self.show_scan(planning, gland.points_ras.mean(axis=0) if gland else None)
         link = earlier[1] if earlier else None
-        if self.has_changed("earlier", link and link.motion):
-            self.outputs.clear(["Earlier"])
-            if (
-                earlier
-                and planning
-                and link
-                and link.motion is not None
-                and session.procedure.has_voxels(earlier[0].id)
-            ):
-                registered_volume(
-                    self.outputs,
-                    "Earlier",
-                    earlier[0].name,
-                    session.procedure.volume(earlier[0].id),
-                    link.motion,
-                )
-        registered = self.outputs.get("Earlier")
+        registered = registered_node(session.binding.outputs, earlier[0], link) if earlier and link else None
+        if link and link.motion is not None and registered is None and self.has_changed("earlier", link.motion):
+            self._register_study(link)
         if self.has_changed("fade", registered, ui.fadeSlider.value, ui.compareButton.checked):
             compare_side_by_side(registered if ui.compareButton.checked else None)
             fade_to(registered, 0 if ui.compareButton.checked else ui.fadeSlider.value / 100)
@@ -217,7 +205,26 @@ class AnatomyStep(StepPanel):
             * ui.compareButton.checked
         )
 
+    def _register_study(self, link: Link) -> None:
+        """With the study's other series, such as the ADC. They stay in the scene, for Slicer to export."""
+        state, procedure = self.state, self.session.procedure
+        study = [
+            each for each in state.scans if home_of(state, each.id) == link.source and procedure.has_voxels(each.id)
+        ]
+
+        def show(moved: list[Volume]) -> None:
+            for scan, volume in zip(study, moved, strict=True):
+                show_registered(self.session.binding.outputs, scan, link, volume)
+
+        self.run(
+            carry_scans,
+            {"motion": link.motion, "scans": [procedure.volume(each.id) for each in study]},
+            show,
+            is_long=True,
+        )
+
     def undraw(self) -> None:
         compare_side_by_side(None)
+        self.cancel()
         self.ui.compareButton.checked = False
         super().undraw()

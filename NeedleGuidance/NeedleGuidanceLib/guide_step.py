@@ -41,8 +41,10 @@ class GuideStep(StepPanel):
         self.on(ui.skinBox, "valueChanged(double)", lambda _mm: self._type_skin())
         self.on_click(ui.skinButton, lambda: self.picker.pick(_("Click on the skin."), 1, self._place_skin))
         self.on(ui.needleBox, "activated(int)", self._use_needle)
-        self.on(ui.templateBox, "activated(int)", lambda row: row and self._use_template(ui.templateBox.itemText(row)))
-        self.on(ui.frameBox, "activated(int)", lambda row: row and self._use_frame(ui.frameBox.itemText(row)))
+        self.on(
+            ui.templateBox, "activated(int)", lambda row: self._use_template(ui.templateBox.itemText(row) * bool(row))
+        )
+        self.on(ui.frameBox, "activated(int)", lambda row: self._use_frame(ui.frameBox.itemText(row) * bool(row)))
         self.on_click(
             ui.templateFileButton, lambda: self._use_template(choose_file(_("Template"), "*.json *.csv *.txt"))
         )

@@ -22,7 +22,7 @@ from needlekit.procedure.owner import seconds_between
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import Scan, State
 from needlekit.procedure.steps import Prompt, Step, aim_prompt, gland_link, needle_prompt
-from needlekit.procedure.view import guide_of, target_names, today_scan, view_of
+from needlekit.procedure.view import guide_of, last_known, target_names, today_scan, view_of
 from needlekit.scene.case_drawing import FIRING_ROLES, show_firing
 from needlekit.scene.views import frame_in_3d, slice_through_needle
 
@@ -150,7 +150,9 @@ class NeedlesStep(StepPanel):
 
     def _core_scan_id(self) -> str:
         """The next scan may come before the core was recorded."""
-        row = self.state.insertion_in(self._scan_id()) or (self.scan and needles.previous_row(self.state, self.scan.id))
+        row = self.state.insertion_in(self._scan_id()) or (
+            needles.previous_row(self.state, self.scan.id) if self.scan else None
+        )
         is_own = row is not None and row.scan_id == self._scan_id()
         return row.scan_id if row and (is_own or not self.state.cores_of(row)) else ""
 
@@ -184,9 +186,8 @@ class NeedlesStep(StepPanel):
 
     def _show_plainly(self) -> None:
         """In the scan's own planes, at the target."""
-        self.show_scan(self.scan)
-        if target := self.session.binding.shown_targets().get(self._target_id()):
-            self.show_scan(self.scan, target.centre_ras, 110)
+        target = last_known(self.state, self._scan_id()).target(self._target_id())
+        self.show_scan(self.scan, target.centre_ras if target else None, 110)
 
     def prompt(self) -> Prompt:
         if self._is_corrected() and not self.state.has_stranger:

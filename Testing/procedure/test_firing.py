@@ -146,3 +146,12 @@ def test_the_command_plans_two_targets_with_no_segmentation_and_questions_one_ou
     assert [each["straight"]["label"] for each in answer["targets"]] == ["E,-2", "F,0"]
     assert [each["doubt"] for each in answer["targets"]] == ["", "outside the scan"]
     assert answer["warnings"][0] == "Target 2 lies outside the scan. Check its place."
+
+
+def test_an_organ_that_runs_out_of_the_scan_is_not_assessed_beyond_it():
+    organs = anatomy(
+        rectum=lambda x, y, z: (y < -20) & (z < 120), bladder=lambda x, y, z: z > 160, urethra=ball((0, 0, 99), 3)
+    )
+    (warning,) = guide(replace(PATIENT, anatomy=organs), [TARGET]).warnings
+    assert warning.endswith("which cuts them off: Rectum.")
+    assert any(each.endswith("Rectum, Bladder.") for each in plan_path(organs, (10, 5, 40), (10, 5, 162)).warnings)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from needlekit.case_folders import new_case_path
 from needlekit.gui.panel import NoParameters, Panel
@@ -14,7 +14,7 @@ from needlekit.procedure.state import State
 
 
 class CasePanel(Panel):
-    Parameters: Any = NoParameters
+    Parameters: ClassVar[Any] = NoParameters
 
     def __init__(self, module: Any) -> None:
         self._is_filling = False

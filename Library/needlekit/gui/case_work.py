@@ -7,7 +7,7 @@ import qt
 
 from needlekit.errors import explain
 from needlekit.gui.packages import ensure_packages
-from needlekit.gui.worker import WORKERS, Job, Worker, worker_for
+from needlekit.gui.worker import Job, Worker, worker_for
 from needlekit.procedure.guidance import Guidance, guide
 from needlekit.procedure.rankings import Request
 from needlekit.procedure.work import Work, pending_work, warm_up
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from needlekit.gui.session import Session
 
 DRAG_PAUSE_MS = 60
-LONG = "long"
-"""The worker for what must not hold up a ranking or a needle's scan."""
 
 
 class CaseWork:
@@ -101,7 +99,7 @@ class CaseWork:
 
             return finish
 
-        worker, job = WORKERS[LONG] if lane else worker_for(), Job(ending(done), ending(failed))
+        worker, job = worker_for(is_long=lane), Job(ending(done), ending(failed))
         self._running[lane] = key, worker, job
         return worker, job
 

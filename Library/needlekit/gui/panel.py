@@ -156,6 +156,7 @@ class Panel(VTKObservationMixin):
         arguments: dict[str, Any],
         on_result: Callable[[Any], None],
         extras: Collection[str] = (),
+        is_long: bool = False,
     ) -> None:
         """Call `function` in the worker. `on_result` is called only if the inputs are still the same."""
         if out := arguments.get("out"):
@@ -175,7 +176,7 @@ class Panel(VTKObservationMixin):
             self._set_running(None)
             self.show_error(message, details)
 
-        job, worker = Job(succeed, fail, self._show_progress), worker_for(extras)
+        job, worker = Job(succeed, fail, self._show_progress), worker_for(extras, is_long)
         self._set_running((worker, job))
         try:
             # Events go on while packages are installed, and one that changes an input cancels the job.

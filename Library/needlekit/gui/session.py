@@ -164,7 +164,8 @@ class Session(VTKObservationMixin):
         forget_reused()
         self.procedure, self.rankings = procedure, Rankings(procedure)
         self.binding = CaseBinding(slicer.mrmlScene, procedure)
-        self._remembered, self._noted = SiteSetup.of(procedure.state), None
+        self._remembered = SiteSetup.of(procedure.state)
+        self._noted: Path | str | None = None
         procedure.observers += [self._store, self.schedule]
         self._timer.start(0)
 

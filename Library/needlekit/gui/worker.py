@@ -157,6 +157,6 @@ class Worker:
 WORKERS: dict[str, Worker] = defaultdict(Worker)
 
 
-def worker_for(extras: Collection[str] = ()) -> Worker:
-    """Each kind of training has its own child, so that it holds nothing up, and XGBoost never meets torch."""
-    return WORKERS[next((extra for extra in ("biopsy", "bending", "train") if extra in extras), "")]
+def worker_for(extras: Collection[str] = (), is_long: bool = False) -> Worker:
+    """Long work, and each kind of training, has its own child: it holds nothing up, and XGBoost never meets torch."""
+    return WORKERS[next((extra for extra in ("biopsy", "bending", "train") if extra in extras), "long" * is_long)]

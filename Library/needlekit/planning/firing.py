@@ -98,7 +98,7 @@ class InTarget:
             np.add(so_far[step], row, out=so_far[step + 1])
         near, far = (
             so_far.take((from_mm + offset).clip(0, steps).astype(np.int32) * needles + np.arange(needles, dtype="i4"))
-            for offset in np.float32([1 - self.first_depth_mm, 1 - self.first_depth_mm + length_mm])
+            for offset in np.array([0, length_mm], np.float32) + np.float32(1 - self.first_depth_mm)
         )
         return far - near
 

@@ -16,6 +16,7 @@ from needlekit.deflection.sampling import ChainDiagnostics
 from needlekit.errors import InputError
 from needlekit.field_of_view import FieldOfView
 from needlekit.planning.bands import Band, fit_bands
+from needlekit.planning.coverage import coverage_warnings
 from needlekit.planning.firing import BONE, Obstacles, Risks, fire
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
@@ -162,6 +163,7 @@ def plan_path(
         ),
         warnings=[skin.remark] * bool(skin.remark)
         + _input_warnings(anatomy, depth_mm, layers, settings)
+        + coverage_warnings(obstacles, skin_ras, target_ras + beyond_mm * unit(direction))
         + engines.reliability_warnings(steep / samples, samples, draws.diagnostics),
         diagnostics=draws.diagnostics,
     )
@@ -173,7 +175,7 @@ def _carried_on(needles: Bundle, length_mm: float) -> Bundle:
     back = min(HEADING_STEPS, len(needles.depths_mm) - 1)
     tips_mm, span_mm = needles.offsets_mm[:, -1:], max(needles.depths_mm[-1] - needles.depths_mm[-1 - back], 1e-6)
     slopes = (tips_mm - needles.offsets_mm[:, -1 - back, None]) / np.float32(span_mm)
-    offsets_mm = np.concatenate([needles.offsets_mm, tips_mm + slopes * np.float32(further_mm)[:, None]], axis=1)
+    offsets_mm = np.concatenate([needles.offsets_mm, tips_mm + slopes * further_mm.astype(np.float32)[:, None]], axis=1)
     return replace(
         needles, depths_mm=np.append(needles.depths_mm, needles.depths_mm[-1] + further_mm), offsets_mm=offsets_mm
     )

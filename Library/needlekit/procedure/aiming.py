@@ -126,7 +126,7 @@ class Aiming:
         misses = offsets - self.seen_mm[:, None, :2, None].astype(np.float32)
         distances_mm = np.hypot(misses[:, :, 0], misses[:, :, 1])
         by_side = np.mean(distances_mm < self.across_mm + 1, axis=-1)
-        chances, is_usual = by_side.max(axis=1), np.equal(self.bevels_deg, self.usual_bevel_deg)
+        chances, is_usual = by_side.max(axis=1), np.array([side == self.usual_bevel_deg for side in self.bevels_deg])
         sides = np.argmax(by_side + WORTH_TURNING * is_usual, axis=1)
         order = np.lexsort((distances_mm.mean(axis=-1).min(axis=1), -chances))[:MOST_HOLES]
         return {hole: self.bevels_deg[sides[hole]] for hole in order[chances[order] >= LEAST_CHANCE].tolist()}

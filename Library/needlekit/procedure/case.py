@@ -141,7 +141,11 @@ def whole_gland(anatomy: Anatomy | None, tissues: Tissues) -> Gland | None:
 def moved_anatomy(anatomy: Anatomy, motion: Array) -> Anatomy:
     return Anatomy(
         [
-            replace(layer, labels=Volume(layer.labels.voxels, motion @ layer.labels.ijk_to_ras))
+            replace(
+                layer,
+                labels=Volume(layer.labels.voxels, motion @ layer.labels.ijk_to_ras),
+                grid=layer.grid and layer.grid.moved(motion),
+            )
             for layer in anatomy.layers
         ]
     )

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from needlekit.arrays import Progress, no_progress
 from needlekit.deflection.engines import reliability_warnings
+from needlekit.planning.coverage import coverage_warnings
 from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
+from needlekit.procedure.guides import TemplateGuide
 from needlekit.procedure.ranking import Ranking, rank_targets
 from needlekit.procedure.targets import Target
 
@@ -41,6 +43,10 @@ def guide(
         " Check its hole and its tip."
         for needle in belief.unexplained
     ]
+    for aim in filter(None, (ranking.chosen for ranking in rankings)):
+        line = TemplateGuide(case.placed).line(aim.hole)
+        cut_off = coverage_warnings(case.obstacles, line.exit_ras, line.point_ras(aim.depth_mm + case.gun.throw_mm))
+        warnings += [each for each in cut_off if each not in warnings]
     warnings += case.anatomy.remarks if case.anatomy else []
     warnings += reliability_warnings(belief.steep_share, None, None)
     if case.skin_mm is None:

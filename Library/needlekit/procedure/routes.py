@@ -91,6 +91,10 @@ def carry_anatomy(route: Route, anatomy: Anatomy, tissues: Tissues) -> Anatomy:
     return after_gland_motion(anatomy, gland_motion, tissues)
 
 
+def carry_scans(motion: Array | Warp, scans: list[Volume]) -> list[Volume]:
+    return [motion.resample(e) if isinstance(motion, Warp) else Volume(e.voxels, motion @ e.ijk_to_ras) for e in scans]
+
+
 def _warped_layers(warp: Warp, anatomy: Anatomy) -> list[LabelLayer]:
     layers = [
         replace(

@@ -60,7 +60,7 @@ def systematic_cores(state: State, scheme: str) -> SetSystematicCores:
     gland = find_gland(view.anatomy, view.tissues)
     cores = place_cores(scheme, gland, [each.centre_ras for each in lesions], [each.name for each in lesions])
     # The lesions' own points come first, and are targets already.
-    skipped = {each.name for each in (*lesions, *gland.lesions)}
+    skipped = {each.name for each in lesions} | {each.name for each in gland.lesions}
     added = [pair for pair in zip(cores.labels, cores.points_ras, strict=True) if pair[0] not in skipped]
     targets = (Target(label, point_ras, id=new_id(), is_systematic=True) for label, point_ras in added)
     return SetSystematicCores(tuple(DrawnTarget(target, view.scan_id) for target in targets), scheme)

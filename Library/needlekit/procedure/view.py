@@ -12,6 +12,7 @@ from needlekit.anatomy.sectors import Location, locate
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array
 from needlekit.errors import InputError
+from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
@@ -53,7 +54,10 @@ class View:
     @cached_property
     def anatomy(self) -> Anatomy:
         routes = tuple(self.route_from(each.scan_id) for each in self.state.segmentations)
-        return _anatomy(self.state.segmentations, routes, self.state.settings.tissues)
+        extents = tuple(
+            self.state.scan(each.scan_id).extent if each.scan_id else None for each in self.state.segmentations
+        )
+        return _anatomy(self.state.segmentations, routes, extents, self.state.settings.tissues)
 
     @property
     def gland(self) -> Gland | None:
@@ -259,11 +263,13 @@ def _location(gland: Gland, point_ras: Array) -> Location:
 
 
 @reusing(6)
-def _anatomy(segmentations: tuple[Segmentation, ...], routes: tuple[Route | None, ...], base: Tissues) -> Anatomy:
+def _anatomy(
+    segmentations: tuple[Segmentation, ...],
+    routes: tuple[Route | None, ...],
+    extents: tuple[FieldOfView | None, ...],
+    base: Tissues,
+) -> Anatomy:
     names, tissues = named_segments(segmentations, base)
-    placed = [
-        (each, route) for each, route in zip(segmentations, routes, strict=True) if each.is_used and route is not None
-    ]
 
     def organ(name: str) -> Role:
         return Role.PROSTATE if tissues.role(name).is_prostate else tissues.role(name)
@@ -271,7 +277,11 @@ def _anatomy(segmentations: tuple[Segmentation, ...], routes: tuple[Route | None
     def is_from_earlier_visit(route: Route) -> bool:
         return any(link.is_warp for link, _ in route)
 
-    own = [(each, named_layers(each, names), route) for each, route in placed]
+    own = [
+        (each, [replace(layer, grid=extent or layer.grid) for layer in named_layers(each, names)], route)
+        for each, route, extent in zip(segmentations, routes, extents, strict=True)
+        if each.is_used and route is not None
+    ]
     outlined_here = {
         organ(n)
         for _, layers, route in own

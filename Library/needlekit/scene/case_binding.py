@@ -22,6 +22,7 @@ from needlekit.scene.case_scans import ScanNodes
 from needlekit.scene.case_segmentations import SegmentationNodes
 from needlekit.scene.case_targets import TargetList
 from needlekit.scene.changes import stamp
+from needlekit.scene.comparing import remove_outdated
 from needlekit.scene.geometry import matrix_to_world, points_ras
 from needlekit.scene.outputs import Outputs, parameter_node, remove_node
 
@@ -68,9 +69,8 @@ class CaseBinding:
     def use_pose(self, node: Any) -> None:
         """A transform that places the template, in place of a frame's scan."""
         self.owner.SetNodeReferenceID(POSE_ROLE, node and node.GetID())
-        if node is None:
-            self._pose_stamp = None
-            self.procedure.do(GivePose(None))
+        self._pose_stamp = None
+        self._read_pose() if node else self.procedure.do(GivePose(None))
 
     def watched_nodes(self) -> list[Any]:
         nodes = [*self.scans.nodes().values(), *self.segmentations.nodes().values(), self.targets.node, self.pose_node]
@@ -126,6 +126,7 @@ class CaseBinding:
 
     def write(self, is_dragging: bool = False) -> None:
         self.scans.write()
+        remove_outdated(self.outputs, self.procedure.state.links)
         self.segmentations.write(self.shown_view(), self.outputs)
         targets = self.shown_targets()
         self.targets.write(targets)

@@ -12,7 +12,7 @@ from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions import AssignToScan, RemoveSegmentation, SetSegmentation, UseSegmentation
 from needlekit.procedure.case_anatomy import named_segments
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.state import NO_SCAN, Scan, Segment, Segmentation, new_id
+from needlekit.procedure.state import NO_SCAN, Segment, Segmentation, new_id
 from needlekit.procedure.view import View, home_of
 from needlekit.reuse import is_same
 from needlekit.scene.case_nodes import case_of_node, nodes_by_thing, tag, thing_of_node
@@ -50,7 +50,7 @@ class SegmentationNodes:
         self._synced = {key: _stamps(node) for key, node in self.nodes().items()}
         self._was_shown: dict[str, bool] = {}
         self._carried: tuple[Any, ...] = ()
-        self._scans_tried: tuple[Scan, ...] = ()
+        self._scans_tried: tuple[Any, ...] = ()
 
     def nodes(self) -> dict[str, Any]:
         known = {each.id for each in self.procedure.state.segmentations}

@@ -71,7 +71,8 @@ class TargetList:
             node.SetDisplayVisibility(True)
 
     def _points(self) -> dict[str, tuple[Array, str]]:
-        node, points = self.node, {}
+        node = self.node
+        points: dict[str, tuple[Array, str]] = {}
         for index, point_ras in zip(placed_indices(node), points_ras(node), strict=True):
             if target_of_point(node, index) in ("", *points):
                 tag_point(node, index, new_id())  # It is new, or was copied.
@@ -112,7 +113,7 @@ class TargetList:
         """A point from a list that this case saved is the target that it was."""
         old = next((each for each in self.procedure.state.targets if each.id == key), None)
         target, index = replace(target, id=old.id if old else new_id()), point_of_target(self.node, key)
-        drawn = DrawnTarget(target, scan_id, old and old.pirads)
+        drawn = DrawnTarget(target, scan_id, old.pirads if old else None)
         self.procedure.do(AddTarget(drawn), *[SelectTarget(target.id)] * (not is_loaded))
         tag_point(self.node, index, target.id)
         return target.id

@@ -1,22 +1,43 @@
 """Shows a registered scan over, or beside, the one that it was registered to."""
 
+import zlib
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import slicer
 
-from needlekit.arrays import Array
+from needlekit.procedure.state import Link, Scan
 from needlekit.registration.warp import Warp
 from needlekit.scene.outputs import Outputs
 from needlekit.scene.scans import set_voxels, shown_volume
 from needlekit.volume import Volume
 
-LAYOUT_ATTRIBUTE = "NeedleKit.LayoutBefore"
+LAYOUT_ATTRIBUTE, LINK_ATTRIBUTE = "NeedleKit.LayoutBefore", "NeedleKit.Registration"
+REGISTERED = "Registered"
 
 
-def registered_volume(outputs: Outputs, role: str, name: str, scan: Volume, motion: Array | Warp) -> None:
-    """The scan, where the registration puts it."""
-    moved = motion.resample(scan) if isinstance(motion, Warp) else Volume(scan.voxels, motion @ scan.ijk_to_ras)
-    set_voxels(outputs.node(role, "vtkMRMLScalarVolumeNode", f"{name}, registered"), moved)
+def _digest(link: Link) -> str:
+    numbers = link.motion.coefficients_mm if isinstance(link.motion, Warp) else np.asarray(link.motion)
+    return f"{link.destination} {zlib.crc32(numbers.tobytes())}"
+
+
+def registered_node(outputs: Outputs, scan: Scan, link: Link) -> Any:
+    node = outputs.get(f"{REGISTERED}{scan.id}")
+    return node if node and link.motion is not None and node.GetAttribute(LINK_ATTRIBUTE) == _digest(link) else None
+
+
+def show_registered(outputs: Outputs, scan: Scan, link: Link, moved: Volume) -> None:
+    node = outputs.node(f"{REGISTERED}{scan.id}", "vtkMRMLScalarVolumeNode", f"{scan.name}, registered")
+    node.SetAttribute(LINK_ATTRIBUTE, _digest(link))
+    set_voxels(node, moved)
+
+
+def remove_outdated(outputs: Outputs, links: Sequence[Link]) -> None:
+    """A registered scan does not outlive its registration."""
+    if roles := [role for role in outputs.roles() if role.startswith(REGISTERED)]:
+        current = {_digest(link) for link in links if link.motion is not None}
+        outputs.clear([role for role in roles if outputs.get(role).GetAttribute(LINK_ATTRIBUTE) not in current])
 
 
 def fade_to(registered: Any, opacity: float) -> None:

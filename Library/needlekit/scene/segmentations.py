@@ -73,8 +73,12 @@ def layers_of(node: Any) -> Iterator[LabelLayer]:
 
 
 def layers_by_id(node: Any) -> Iterator[LabelLayer]:
-    """Their labels are named by segment ID."""
-    return (layer for layer in _source_layers(node, {each: each for each in segment_names(node)}) if layer.names)
+    """Their labels are named by segment ID. Slicer crops a labelmap, so its edges are not its scan's."""
+    return (
+        replace(layer, grid=None)
+        for layer in _source_layers(node, {each: each for each in segment_names(node)})
+        if layer.names
+    )
 
 
 def _source_layers(node: Any, names: dict[str, str]) -> Iterator[LabelLayer]:

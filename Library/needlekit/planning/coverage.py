@@ -1,0 +1,40 @@
+"""Where an organ runs out of the scan, nothing is known of it beyond."""
+
+import numpy as np
+
+from needlekit.anatomy.segments import LabelLayer
+from needlekit.arrays import Array, transform_points
+from needlekit.field_of_view import FieldOfView
+from needlekit.planning.firing import Obstacles
+from needlekit.reuse import reusing
+
+
+def coverage_warnings(obstacles: Obstacles, start_ras: Array, end_ras: Array) -> list[str]:
+    """For the organs that reach a face of their scan beyond which the path goes too."""
+    unseen = {}
+    for layer in obstacles.anatomy.layers:
+        if layer.grid is None:
+            continue
+        crossed = _faces_passed(layer.grid, np.array([start_ras, end_ras]), -0.5)
+        for structure, segments in obstacles.structures.items():
+            labels = [label for label, name in layer.names.items() if name in segments]
+            if crossed.any() and any((crossed & _faces_reached(layer, label)).any() for label in labels):
+                unseen[structure] = None
+    return [f"Not assessed beyond the edge of the scan, which cuts them off: {', '.join(unseen)}."] if unseen else []
+
+
+def _faces_passed(grid: FieldOfView, points_ras: Array, margin_voxels: float) -> Array:
+    """[low or high, axis]"""
+    ijk = transform_points(np.linalg.inv(grid.ijk_to_ras), points_ras)
+    return np.array([ijk.min(axis=0) < margin_voxels, ijk.max(axis=0) > np.array(grid.size) - 1 - margin_voxels])
+
+
+def _faces_reached(layer: LabelLayer, label: int) -> Array:
+    assert layer.grid is not None
+    return _faces_passed(layer.grid, layer.labels.to_ras(_corners_ijk(layer.labels.voxels, label)), 0.5)
+
+
+@reusing(32)
+def _corners_ijk(voxels: Array, label: int) -> Array:
+    mask = voxels == label
+    return np.array([np.flatnonzero(mask.any(axis=axes))[[0, -1]] for axes in ((0, 1), (0, 2), (1, 2))]).T
