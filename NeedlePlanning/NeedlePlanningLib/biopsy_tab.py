@@ -94,10 +94,21 @@ class BiopsyTab(CasePanel):
         ui.lesionsBox.setRange(1, MAX_LESIONS)
         self.on(ui.lesionsBox, "valueChanged(int)", partial(self._describe, "lesions"))
         self.on(ui.schemeBox, "activated(int)", lambda index: self.parameters.setValue("scheme_index", index))
-        self.on_click(ui.placeButton, lambda: self.do(systematic_cores(self.state, self._scheme())))
+        self.on_click(ui.placeButton, self._place)
 
     def _describe(self, name: str, value: Any) -> None:
         self.do(Describe(clinical={**self.state.clinical, name: str(value)}))
+
+    def _place(self) -> None:
+        self.do(systematic_cores(self.state, self._scheme()))
+        self.session.synchronize()
+        if cores := self.session.binding.outputs.get("Cores"):
+            look = cores.GetDisplayNode()
+            look.SetOccludedVisibility(True)
+            # No slice holds them all, and their names would cover the gland.
+            look.SetSliceProjection(True)
+            look.SetSliceProjectionOpacity(1)
+            look.SetPointLabelsVisibility(False)
 
     def inputs(self) -> list[Any]:
         return self.cohort.inputs()

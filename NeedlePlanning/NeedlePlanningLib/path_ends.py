@@ -25,6 +25,7 @@ def entry_list() -> Any:
 def select_likely_entry() -> None:
     lists = users_nodes(slicer.mrmlScene, "vtkMRMLMarkupsFiducialNode")
     if entry := offer_once(_owner(), [node for node in lists if "entry" in node.GetName().lower()], entry_list()):
+        _owner().SetParameter(ENTRY_ROLE, "")  # Or a `parameterNodeWrapper` would reset the reference.
         _owner().SetNodeReferenceID(ENTRY_ROLE, entry.GetID())
 
 

@@ -52,6 +52,13 @@ class SampleDataTest(PanelTest):
         self.wait_until(lambda: self.panel.outputs.get("Needle") or self.panel.error)
         self.assertEqual(self.panel.error, "")
 
+    def test_a_sample_does_not_join_a_patient_s_case(self):
+        session().binding.scans.take(add_demo_case(slicer.mrmlScene)[0])
+        self.open("GeneratedBiopsy")
+        self.wait_until(lambda: self.panel.error)
+        self.assertIn("case is open", self.panel.error)
+        self.assertEqual((len(session().state.segmentations), session().state.clinical), (1, {}))
+
     def test_a_case_opens_though_an_input_changes_while_it_is_made(self):
         self.open("GeneratedTrack")
         self.assertIsNone(self.panel.parameters.path)
