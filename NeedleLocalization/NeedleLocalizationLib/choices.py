@@ -28,4 +28,5 @@ def cases_folder() -> Path | None:
     node = parameter_node(slicer.mrmlScene, "TrainFinder")
     if not node.GetParameter("cases") and (folder := choose_folder(_("Choose the folder of training cases"))):
         node.SetParameter("cases", str(folder))
+        node.Modified()  # A wrapper's widgets hear of a change before its cache does.
     return Path(chosen) if (chosen := node.GetParameter("cases")) else None

@@ -24,9 +24,11 @@ def entry_list() -> Any:
 
 def select_likely_entry() -> None:
     lists = users_nodes(slicer.mrmlScene, "vtkMRMLMarkupsFiducialNode")
-    if entry := offer_once(_owner(), [node for node in lists if "entry" in node.GetName().lower()], entry_list()):
+    entry = offer_once(_owner(), [node for node in lists if "entry" in node.GetName().lower()], entry_list())
+    if entry != entry_list():
         _owner().SetParameter(ENTRY_ROLE, "")  # Or a `parameterNodeWrapper` would reset the reference.
         _owner().SetNodeReferenceID(ENTRY_ROLE, entry.GetID())
+        _owner().Modified()  # A wrapper's widgets hear of a change before its cache does.
 
 
 def entry_ras() -> Array | None:

@@ -42,15 +42,11 @@ class SampleDataTest(PanelTest):
 
     def test_the_z_frame_and_the_needle_scan_make_a_procedure(self):
         self.open("GeneratedZFrame")
-        self.assert_answers("Registered")
-        self.panel = self.module.show("Holes")
-        self.wait_until(lambda: self.panel.ranking)
-        self.assertEqual(self.panel.ranking.straight.hole, "F,0")
-        self.module.show("Follow").parameters.is_following = True
+        self.wait_until(lambda: session().state.aims, 90)
         self.open("GeneratedNeedleScan")
-        self.assertEqual(self.panel.key, "Follow")
-        self.wait_until(lambda: self.panel.outputs.get("Needle") or self.panel.error)
-        self.assertEqual(self.panel.error, "")
+        self.assertEqual(slicer.util.selectedModule(), "NeedleGuidance")
+        self.wait_until(lambda: session().state.marks, 90)
+        self.assertEqual([mark.found for mark in session().state.marks.values()], [1])
 
     def test_a_sample_does_not_join_a_patient_s_case(self):
         session().binding.scans.take(add_demo_case(slicer.mrmlScene)[0])
