@@ -196,6 +196,8 @@ class TargetsStep(StepPanel):
             )
         except InputError as error:
             sentences = [str(error)]
+        if self.state.cores_are_withdrawn:
+            sentences.insert(0, _("The gland or the targets have changed, so the planned cores were removed."))
         ui.scoreLabel.text = " ".join(sentences) or _("Enter his age and PSA, and each target's PI-RADS.")
         self.offer(ui.coresButton, _("Plan these cores"), "" if self.session.today.gland else _("Outline the gland"))
 
