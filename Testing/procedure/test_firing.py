@@ -153,5 +153,48 @@ def test_an_organ_that_runs_out_of_the_scan_is_not_assessed_beyond_it():
         rectum=lambda x, y, z: (y < -20) & (z < 120), bladder=lambda x, y, z: z > 160, urethra=ball((0, 0, 99), 3)
     )
     (warning,) = guide(replace(PATIENT, anatomy=organs), [TARGET]).warnings
-    assert warning.endswith("which cuts them off: Rectum.")
+    assert warning.endswith("Not assessed there: Rectum.")
     assert any(each.endswith("Rectum, Bladder.") for each in plan_path(organs, (10, 5, 40), (10, 5, 162)).warnings)
+
+
+def test_the_command_and_the_worksheet_say_that_bone_is_not_assessed_before_the_first_slice(command, tmp_path):
+    write_pose(tmp_path / "pose.tfm", POSE)
+    write_volume(tmp_path / "bone.nrrd", labels(bone=ball((10, 30, 100), 8))[0])
+    options = "--template", "brigham", "--pose", tmp_path / "pose.tfm", "--target", 10, 5, 130, "--out", tmp_path / "o"
+    warning = "Part of the path lies outside the scan. Not assessed there: Bone."
+    assert warning in command.json("plan", tmp_path / "bone.nrrd", *options)["warnings"]
+    assert warning in (tmp_path / "o" / "worksheet.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("skin_mm", "is_at_edge", "believed_mm"),
+    [(10, False, 10), (40, False, 40), (60, False, 15), (95, False, 15), (40, True, 15)],
+)
+def test_a_skin_where_no_perineum_can_be_is_put_65_mm_below_the_gland(skin_mm, is_at_edge, believed_mm):
+    # The apex is 80 mm past the plate.
+    case = replace(
+        PATIENT, anatomy=anatomy(prostate=ball((10, 5, 130), 20)), skin_mm=skin_mm, skin_is_at_edge=is_at_edge
+    )
+    found, right = guide(case, [TARGET]), guide(replace(case, skin_mm=believed_mm, skin_is_at_edge=False), [TARGET])
+    assert found.rankings[0].chosen.chance == right.rankings[0].chosen.chance
+    assert any(f"taken as {believed_mm} mm" in each for each in found.warnings) == (skin_mm != believed_mm)
+
+
+def test_a_skin_marked_at_the_edge_of_a_bare_scan_counts_as_unknown(command, tmp_path):
+    write_pose(tmp_path / "pose.tfm", POSE)
+    write_volume(tmp_path / "t2.nrrd", labels()[0])
+    options = (
+        "--template",
+        "brigham",
+        "--pose",
+        tmp_path / "pose.tfm",
+        "--target",
+        10,
+        5,
+        130,
+        "--volume",
+        tmp_path / "t2.nrrd",
+    )
+    marked, unknown = command.json("plan", *options, "--skin", 10, 5, 71), command.json("plan", *options)
+    assert marked["chosen"] == unknown["chosen"]
+    assert "where the scan ends" in marked["warnings"][-1]

@@ -5,12 +5,15 @@ import numpy as np
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.arrays import Array, transform_points
 from needlekit.field_of_view import FieldOfView
-from needlekit.planning.firing import Obstacles
+from needlekit.planning.firing import BONE, Obstacles
 from needlekit.reuse import reusing
 
 
 def coverage_warnings(obstacles: Obstacles, start_ras: Array, end_ras: Array) -> list[str]:
-    """For the organs that reach a face of their scan beyond which the path goes too."""
+    """For the organs that reach a face of their scan beyond which the path goes too.
+
+    Bone need not reach it: the pubic arch may lie wholly before the first slice.
+    """
     unseen = {}
     for layer in obstacles.anatomy.layers:
         if layer.grid is None:
@@ -18,9 +21,9 @@ def coverage_warnings(obstacles: Obstacles, start_ras: Array, end_ras: Array) ->
         crossed = _faces_passed(layer.grid, np.array([start_ras, end_ras]), -0.5)
         for structure, segments in obstacles.structures.items():
             labels = [label for label, name in layer.names.items() if name in segments]
-            if crossed.any() and any((crossed & _faces_reached(layer, label)).any() for label in labels):
+            if crossed.any() and any(structure == BONE or (crossed & _faces_reached(layer, e)).any() for e in labels):
                 unseen[structure] = None
-    return [f"Not assessed beyond the edge of the scan, which cuts them off: {', '.join(unseen)}."] if unseen else []
+    return [f"Part of the path lies outside the scan. Not assessed there: {', '.join(unseen)}."] if unseen else []
 
 
 def _faces_passed(grid: FieldOfView, points_ras: Array, margin_voxels: float) -> Array:

@@ -11,6 +11,7 @@ from needlekit.anatomy.segments import Anatomy, Bundle
 from needlekit.arrays import Array, unit
 from needlekit.field_of_view import FieldOfView
 from needlekit.planning.settings import PlanSettings
+from needlekit.planning.tissues import Tissues
 
 TOLERANCE_MM = 5.0
 USUAL_BELOW_APEX_MM = 65.0
@@ -50,17 +51,26 @@ def find_skin(
 
     outside = np.flatnonzero((tissues == 0) & (depths_mm <= 0))
     before_mm = -float(depths_mm[outside[-1] if outside.size else 0]) if depths_mm.size else 0.0
-    gland = tuple(name for name, role in zip(anatomy.tissue_names, roles, strict=True) if role.is_prostate)
-    if gland and direction[2] > TRANSPERINEAL:
-        below_mm = _apex_mm(anatomy, gland) - entry_ras[2]
-        if below_mm < LEAST_BELOW_APEX_MM or _is_at_edge(entry_ras, direction, scans):
-            before_mm = max(before_mm, min((USUAL_BELOW_APEX_MM - below_mm) / direction[2], spare_mm))
+    at_edge = is_at_edge(entry_ras, direction, scans)
+    before_mm = max(
+        before_mm, min(past_perineum_mm(anatomy, settings.tissues, entry_ras, direction, at_edge), spare_mm)
+    )
     if before_mm <= TOLERANCE_MM:
         return Skin()
     return Skin(
         -before_mm,
         f"The entry lies short of the skin, which is taken as {before_mm:.0f} mm further back. That path counts too.",
     )
+
+
+def past_perineum_mm(anatomy: Anatomy, tissues: Tissues, point_ras: Array, direction: Array, at_edge: bool) -> float:
+    """For a point that was given as the skin but cannot be: how far back the skin usually is. Otherwise 0."""
+    gland = tuple(name for name in anatomy.names if tissues.role(name).is_prostate)
+    if not gland or direction[2] <= TRANSPERINEAL:
+        return 0.0
+    below_mm = _apex_mm(anatomy, gland) - point_ras[2]
+    is_believed = below_mm >= LEAST_BELOW_APEX_MM and not at_edge
+    return 0.0 if is_believed else max(float((USUAL_BELOW_APEX_MM - below_mm) / direction[2]), 0.0)
 
 
 @lru_cache(maxsize=1)
@@ -76,7 +86,7 @@ def _apex_mm(anatomy: Anatomy, gland: tuple[str, ...]) -> float:
     return float(min(heights_mm))
 
 
-def _is_at_edge(entry_ras: Array, direction: Array, scans: Sequence[FieldOfView]) -> bool:
+def is_at_edge(entry_ras: Array, direction: Array, scans: Sequence[FieldOfView]) -> bool:
     """Whether the scans show the path from the entry on, and nothing before it."""
     before, after = (entry_ras + sign * TOLERANCE_MM * direction for sign in (-1, 1))
     return any(not scan.outside_mm(after) for scan in scans) and all(scan.outside_mm(before) for scan in scans)

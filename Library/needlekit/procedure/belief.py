@@ -40,7 +40,7 @@ class Belief:
         self.tissue_names = case.anatomy.tissue_names if case.anatomy else [UNSEGMENTED]
         priors = {name: tissues[UNSEGMENTED if tissues[name].is_bone else name].prior for name in self.tissue_names}
         self.moduli_kpa = draw_moduli(priors, PARTICLES, tissues.correlation, seed)[0].astype(np.float32)
-        skins_mm = UNCERTAIN_SKINS_MM if case.skin_mm is None else np.array([case.skin_mm])
+        skins_mm = UNCERTAIN_SKINS_MM if case.believed_skin_mm is None else np.array([case.believed_skin_mm])
         self.skins_mm = np.repeat(skins_mm, PARTICLES // len(skins_mm))
         self.bevel_effects, self._stray_share = bevel_effects(case.settings, PARTICLES)
 

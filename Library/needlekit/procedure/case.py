@@ -12,6 +12,7 @@ from needlekit.errors import InputError, check_range
 from needlekit.planning.firing import Obstacles
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
+from needlekit.planning.skin import past_perineum_mm
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.targets import Target
@@ -85,6 +86,8 @@ class Case:
     sharing: Sharing = field(default_factory=Sharing)
     accuracy: Accuracy = field(default_factory=Accuracy)
     needles: tuple[SeenNeedle, ...] = ()
+    skin_is_at_edge: bool = False
+    """The skin was marked where the scan ends, which is where people click when the scan does not show it."""
 
     def __post_init__(self) -> None:
         if self.anatomy:
@@ -105,6 +108,19 @@ class Case:
         """The greatest depth before firing. Like the needle's usable length, it counts from the operator's face."""
         usable_mm = self.settings.mechanics.needle.length_mm - self.gun.throw_mm
         return min(float(self.placed.template.max_depths_mm[hole]), usable_mm)
+
+    @cached_property
+    def believed_skin_mm(self) -> float | None:
+        """`skin_mm`, unless the perineum cannot lie there."""
+        if self.skin_mm is None or self.settings.tissues.scenario != "patient":
+            return self.skin_mm
+        if self.anatomy is None or self.gland is None:
+            return None if self.skin_is_at_edge else self.skin_mm
+        hole = self.placed.nearest_hole(self.gland.points_ras.mean(axis=0))
+        axis_ras = self.placed.axes_ras[hole, 2]
+        skin_ras = self.placed.exits_ras[hole] + self.skin_mm * axis_ras
+        past_mm = past_perineum_mm(self.anatomy, self.settings.tissues, skin_ras, axis_ras, self.skin_is_at_edge)
+        return max(self.skin_mm - past_mm, 0.0)
 
     @cached_property
     def obstacles(self) -> Obstacles:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from needlekit.arrays import Progress, no_progress
 from needlekit.deflection.engines import reliability_warnings
 from needlekit.planning.coverage import coverage_warnings
+from needlekit.planning.skin import TOLERANCE_MM
 from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
@@ -43,12 +44,28 @@ def guide(
         " Check its hole and its tip."
         for needle in belief.unexplained
     ]
-    for aim in filter(None, (ranking.chosen for ranking in rankings)):
-        line = TemplateGuide(case.placed).line(aim.hole)
-        cut_off = coverage_warnings(case.obstacles, line.exit_ras, line.point_ras(aim.depth_mm + case.gun.throw_mm))
-        warnings += [each for each in cut_off if each not in warnings]
+    warnings += coverage_of(case, rankings)
     warnings += case.anatomy.remarks if case.anatomy else []
     warnings += reliability_warnings(belief.steep_share, None, None)
-    if case.skin_mm is None:
-        warnings.append("The skin's distance from the template is not given, and is taken as 2 to 42 mm.")
+    warnings += _skin_warnings(case)
     return Guidance(rankings, advice, len(belief.needles), belief.posterior.mean_share, warnings)
+
+
+def coverage_of(case: Case, rankings: Sequence[Ranking]) -> list[str]:
+    """What the risks of the advised aims leave out, since no outline reaches there."""
+    paths_ras = []
+    for aim in filter(None, (ranking.chosen for ranking in rankings)):
+        line = TemplateGuide(case.placed).line(aim.hole)
+        paths_ras.append((line.exit_ras, line.point_ras(aim.depth_mm + case.gun.throw_mm)))
+    return list(dict.fromkeys(each for path_ras in paths_ras for each in coverage_warnings(case.obstacles, *path_ras)))
+
+
+def _skin_warnings(case: Case) -> list[str]:
+    given_mm, believed_mm = case.skin_mm, case.believed_skin_mm
+    taken = "2 to 42 mm" if believed_mm is None else f"{believed_mm:.0f} mm"
+    if given_mm is None:
+        return [f"The skin's distance from the template is not given, and is taken as {taken}."]
+    if believed_mm is not None and given_mm - believed_mm <= TOLERANCE_MM:
+        return []
+    where = "where the scan ends" if case.skin_is_at_edge else "too near the gland"
+    return [f"The skin was given as {given_mm:.0f} mm from the template, which is {where}. It is taken as {taken}."]

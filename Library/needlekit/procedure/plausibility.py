@@ -17,7 +17,7 @@ def reach_problem(case: Case, target: Target) -> str:
     reach_mm = case.deepest_mm(hole) + case.gun.notch_from_tip_mm[1]
     if depth_mm <= 0:
         return f"behind the template, by {-depth_mm:.0f} mm"
-    if distance_mm < max(case.skin_mm or 0, 2):
+    if distance_mm < max(case.believed_skin_mm or 0, 2):
         return "between the template and the skin" if distance_mm > 0 else "inside the template's plate"
     if depth_mm > reach_mm or case.deepest_mm(hole) < 1:
         return f"out of reach: it is {depth_mm:.0f} mm deep, and the notch reaches {reach_mm:.0f} mm"

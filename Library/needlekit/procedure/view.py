@@ -16,6 +16,7 @@ from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
+from needlekit.planning.skin import is_at_edge
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm, whole_gland
 from needlekit.procedure.case_anatomy import named_layers, named_segments
@@ -205,7 +206,9 @@ def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None, guide: Gu
         raise InputError("The template is not placed.")
     if needles is None:
         needles = tuple(each.needle for each in state.insertions if guide.offers(each.line))
-    return _case(guide, view.anatomy, view.settings, state.equipment.gun or UNKNOWN_GUN, state.aiming, needles)
+    planning = state.latest(ScanRole.PLANNING)
+    gun = state.equipment.gun or UNKNOWN_GUN
+    return _case(guide, view.anatomy, view.settings, gun, state.aiming, needles, planning and planning.extent)
 
 
 def outside_its_scan(state: State, target_id: str) -> bool:
@@ -222,13 +225,17 @@ def _case(
     gun: Gun,
     aiming: AimSettings,
     needles: tuple[SeenNeedle, ...],
+    scanned: FieldOfView | None,
 ) -> Case:
+    placed, skin_ras = guide.placed, aiming.skin_ras
+    axis_ras = placed.frame_to_ras[:3, 2]
     return Case(
         guide.placed,
         anatomy,
         replace(settings, bevel_direction_deg=None if isinstance(aiming.bevel, str) else aiming.bevel),
         gun,
-        aiming.skin_mm if aiming.skin_ras is None else skin_distance_mm(guide.placed, aiming.skin_ras),
+        aiming.skin_mm if skin_ras is None else skin_distance_mm(placed, skin_ras),
+        skin_is_at_edge=bool(skin_ras is not None and scanned and is_at_edge(skin_ras, axis_ras, [scanned])),
         choose_bevel=aiming.bevel == "best",
         prefer_safer=aiming.prefer_safer,
         sharing=aiming.sharing,
@@ -278,7 +285,7 @@ def _anatomy(
         return any(link.is_warp for link, _ in route)
 
     own = [
-        (each, [replace(layer, grid=extent or layer.grid) for layer in named_layers(each, names)], route)
+        (each, [replace(layer, grid=layer.grid or extent) for layer in named_layers(each, names)], route)
         for each, route, extent in zip(segmentations, routes, extents, strict=True)
         if each.is_used and route is not None
     ]

@@ -8,13 +8,14 @@ from needlekit.biopsy.score import TARGETED_CORES
 from needlekit.planning.gun_diagram import gun_svg
 from needlekit.planning.risks import NOTABLE_RISK, dangers, listed, not_assessed, percent
 from needlekit.procedure import wording
+from needlekit.procedure.guidance import coverage_of
 from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day
 from needlekit.procedure.printing.private import private_files
 from needlekit.procedure.printing.template_picture import template_svg
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.state import State
 from needlekit.procedure.steps import estimates
-from needlekit.procedure.view import UNKNOWN_GUN, doubt_on_aims, pose_of, target_names
+from needlekit.procedure.view import UNKNOWN_GUN, case_of, doubt_on_aims, pose_of, target_names, today
 from needlekit.report import Report
 
 HEADER = ("No.", "Target", "Hole", "Depth (mm)", "Point toward", "Chance", "Risks", "Cores")
@@ -74,6 +75,7 @@ def _warnings(state: State, rankings: Sequence[Ranking]) -> Iterator[str]:
         yield "The risks rest on automatic outlines that are not approved."
     if absent := next((not_assessed(each.chosen.risks) for each in rankings if each.chosen), ""):
         yield absent
+    yield from coverage_of(case_of(today(state)), rankings)
 
 
 def _row(state: State, ranking: Ranking) -> list[str]:
