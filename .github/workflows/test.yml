@@ -19,6 +19,8 @@ jobs:
         python: ["3.11", "3.12"]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # A test takes the released networks from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
