@@ -39,6 +39,12 @@ def _localize() -> None:
     localize(Volume(np.random.default_rng(0).rayleigh(100, (32, 64, 64)), np.eye(4)))
 
 
+def _load_outlining() -> None:
+    from needlekit.anatomy.outlining.prediction import load_network
+
+    load_network()
+
+
 def _score() -> None:
     from needlekit.biopsy.score import score_man
 
@@ -68,6 +74,7 @@ def _load_bending() -> None:
 
 CHECKS: dict[str, Callable[[], object]] = {
     "Planning": partial(_bend, engine="ffnn"),
+    "Outlining organs": _load_outlining,
     "Finding needles": _localize,
     "Receiving DICOM": partial(require, "pynetdicom", "scanner"),
     "OpenIGTLink": partial(require, "pyigtl", "live"),

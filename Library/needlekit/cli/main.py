@@ -22,6 +22,8 @@ from needlekit.files import check_writable, plain
 COMMANDS = {
     "demo": "plan on a generated pelvis, and write a report and files for Slicer",
     "check": "try each feature, to see that this computer has all that it needs",
+    "segment": "outline the prostate and the organs around it on an axial T2",
+    "segment-train": "train the outlining network again",
     "plan": "predict a needle's path through a segmentation",
     "deflect": "bend a needle through layers of tissue",
     "priors": "list the tissue presets, or write a priors file to edit",

@@ -21,6 +21,7 @@ from needlekit.volume import Volume, check_size
 
 MIN_GLAND_CC = 5.0
 MAX_FOREIGN_SHARE = 0.5
+MIN_CHANCE_AT_EDGE = 0.1
 MIN_AGREEMENT, SURE_AGREEMENT = 0.7, 0.88
 
 
@@ -82,7 +83,9 @@ def _check_neighbours(gland: Array, neighbours: dict[Kind, Array]) -> None:
 
 def _warnings(prediction: Prediction, gland: Array, segments: tuple[OutlinedSegment, ...]) -> tuple[str, ...]:
     warnings = []
-    if sides := cut_sides(gland, prediction.scanned):
+    # The network is slow to call the last slice of a scan gland, so a fair chance there counts.
+    reach = gland | ndimage.binary_dilation(gland) & (prediction.chance(*ZONES) > MIN_CHANCE_AT_EDGE)
+    if sides := cut_sides(reach & prediction.scanned.voxels, prediction.scanned):
         warnings.append(
             f"The scan cuts off the gland ({' and '.join(sides)}), so its outline and volume may be incomplete."
         )

@@ -16,6 +16,8 @@ from needlekit.resampling import resize
 from needlekit.volume import Volume
 
 SHIPPED = Path(__file__).with_name("outlines.onnx")
+GLAND_BIAS = 1.5
+"""Added to the zones' scores, since on new patients the network draws the gland too small."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,8 @@ def predict(image: Volume, network: Network) -> Prediction:
     """The mean of the answers for an upright image and for its mirror image."""
     levels = network_levels(image.voxels)[None, None]
     views = [network(levels)[0][0], network(levels[..., ::-1])[0][0][..., ::-1]]
-    chances = [special.softmax(view[:URETHRA_CHANNEL], 0) for view in views]
+    bias = GLAND_BIAS * np.isin(list(Kind), ZONES).astype(np.float32)[:, None, None, None]
+    chances = [special.softmax(view[:URETHRA_CHANNEL] + bias, 0) for view in views]
     coarse = resize(image, np.array(views[0].shape[:0:-1]))
     is_scanned = np.array([ndimage.binary_fill_holes(plane > 0) for plane in coarse.voxels])
     first, second = ((view[list(ZONES)].sum(0) > 0.5) & is_scanned for view in chances)

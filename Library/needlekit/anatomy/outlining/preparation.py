@@ -14,8 +14,8 @@ from needlekit.volume import Volume
 SPACING_MM = np.array([1.0, 1.0, 3.0])
 SIZE_STEPS = np.array([16, 16, 4])
 """The network halves its grid several times, so sizes along i, j and k are multiples of these."""
-MAX_SIZES = np.array([256, 256, 80])
-"""Of a larger scan, the middle is searched."""
+MAX_SIZES = np.array([208, 208, 64])
+"""Of a larger scan, the middle is searched, which keeps the memory under 1 GB."""
 MAX_PIXEL_MM, MAX_SLICE_MM = 2.0, 6.5
 MIN_FIELD_MM = np.array([60.0, 60.0, 20.0])
 MAX_FIELD_MM = 700.0

@@ -21,9 +21,9 @@ class Organ:
 
 
 ORGANS = (
-    Organ("Peripheral zone", Role.PERIPHERAL_ZONE, 1, (0.45, 0.72, 0.50), 2.0, True),
-    Organ("Transition zone", Role.TRANSITION_ZONE, 2, (0.30, 0.55, 0.75), 2.0, True),
-    Organ("Urethra", Role.URETHRA, 3, (1.00, 0.85, 0.10), 3.5, False),
+    Organ("Peripheral zone", Role.PERIPHERAL_ZONE, 1, (0.45, 0.72, 0.50), 3.5, True),
+    Organ("Transition zone", Role.TRANSITION_ZONE, 2, (0.30, 0.55, 0.75), 2.7, True),
+    Organ("Urethra", Role.URETHRA, 3, (1.00, 0.85, 0.10), 3.6, False),
     Organ("Rectum", Role.RECTUM, 4, (0.65, 0.45, 0.60), 2.5, False),
     Organ("Bladder", Role.BLADDER, 5, (0.87, 0.70, 0.40), 2.5, False),
     Organ("Pubic bone", Role.BONE, 6, (0.95, 0.93, 0.85), 3.0, False),

@@ -55,7 +55,7 @@ def train(
         network.zero_grad()
         value = loss(_run(network, images), *known)
         value.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        nn.utils.clip_grad_norm_(network.parameters(), 2.0, error_if_nonfinite=True)
         for kernel, matrix in zip(kernels, matrices, strict=True):
             matrix.grad = _as_matrix(kernel.grad)
         for optimizer in optimizers:
