@@ -58,8 +58,14 @@ def test_each_organ_lies_where_it_was_generated(scan, outlines):
         assert dice(outlines.labels.voxels == LABELS[role], truth == label) > 0.8, role
     for role, label in {Role.BONE: 4, Role.PELVIC_FLOOR: 3, Role.URETHRA: 9}.items():
         assert ndimage.binary_dilation(truth == label)[outlines.labels.voxels == LABELS[role]].mean() > 0.8, role
-    assert outlines.gland_cc == pytest.approx(4 / 3 * np.pi * 24 * 19 * 22 / 1000, rel=0.08)
     assert outlines.warnings == ()
+
+
+def test_the_gland_has_its_ellipsoids_volume_but_for_the_bias_that_enlarges_it(scan, outlines, monkeypatch):
+    monkeypatch.setattr("needlekit.anatomy.outlining.prediction.GLAND_BIAS", 0.0)
+    unbiased_cc = outline(scan).gland_cc
+    assert unbiased_cc == pytest.approx(4 / 3 * np.pi * 24 * 19 * 22 / 1000, rel=0.08)
+    assert unbiased_cc < outlines.gland_cc < 1.1 * unbiased_cc
 
 
 def test_it_says_which_organs_run_out_of_the_scan(outlines):
