@@ -94,8 +94,9 @@ def test_patients(data: Path, peer: Path | None, peer_patients: int) -> None:
         assert gland is not None
         overlaps["gland"].append(result := overlap(np.isin(outlines.labels.voxels, GLAND_LABELS), gland > 0, scan))
         line = f"{name}: Dice {result.dice:.3f}, volume {result.volume_error:+.0%}, {seconds:.2f} s of CPU"
-        for label, role in enumerate((Role.PERIPHERAL_ZONE, Role.TRANSITION_ZONE) if zones is not None else (), 1):
-            overlaps[role].append(overlap(outlines.labels.voxels == LABELS[role], np.equal(zones, label), scan))
+        if zones is not None:
+            for label, role in enumerate((Role.PERIPHERAL_ZONE, Role.TRANSITION_ZONE), 1):
+                overlaps[role].append(overlap(outlines.labels.voxels == LABELS[role], zones == label, scan))
         if peer and name in with_peer:
             mask, peer_seconds = run_peer(peer, scan)
             line += (
