@@ -3,6 +3,8 @@
 It ends when its standard input closes, which the system sees to even if Slicer is killed.
 """
 
+import base64
+import io
 import json
 import os
 import queue
@@ -11,9 +13,25 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from needlekit import codec
 from needlekit.errors import explain
 from needlekit.files import plain
+
+
+def pack(value: Any) -> str:
+    """For what plain JSON cannot hold. No image touches the disk."""
+
+    def as_text(array: np.ndarray) -> str:
+        np.save(content := io.BytesIO(), array, allow_pickle=False)
+        return base64.b64encode(content.getvalue()).decode()
+
+    return codec.dumps(value, codec.name_of, as_text)
+
+
+def unpack(text: str) -> Any:
+    return codec.loads(text, codec.own, lambda content: np.load(io.BytesIO(base64.b64decode(content))))
 
 
 class Parent:

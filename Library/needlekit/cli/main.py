@@ -38,6 +38,7 @@ COMMANDS = {
     "replay": "run a past procedure's DICOM folder through a new case",
     "case": "show a case, correct it, enter its pathology, and write its report",
     "localize": "find the needles in MR scans",
+    "track": "follow a needle's tip through live frames",
     "save-case": "save a scan and its needles as a training case",
     "train": "fine-tune the needle finder on a site's own cases",
     "score": "say whether systematic cores can be left out, for one man or a table of men",

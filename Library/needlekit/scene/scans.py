@@ -25,11 +25,18 @@ KEPT_TAGS = {
 }
 """By field of `Series`. They are kept on a node, which may be saved and opened without Slicer's DICOM database."""
 REREAD_ATTRIBUTE = "NeedleKit.Reread"
+LIVE_ATTRIBUTE = "NeedleKit.Live"
+
+
+def is_live(node: Any) -> bool:
+    """Whether it is overwritten with each new frame. SlicerOpenIGTLink describes its nodes so."""
+    return bool(node.GetAttribute(LIVE_ATTRIBUTE)) or node.GetDescription() == "Received by OpenIGTLink"
 
 
 def scans(scene: Any) -> list[Any]:
     """Oldest first."""
-    return [node for node in users_nodes(scene, "vtkMRMLScalarVolumeNode") if node.GetImageData() is not None]
+    volumes = users_nodes(scene, "vtkMRMLScalarVolumeNode")
+    return [node for node in volumes if node.GetImageData() is not None and not is_live(node)]
 
 
 def _stack_in_database(node: Any) -> Series | None:

@@ -1,0 +1,1 @@
+"""Following a needle's tip from one live frame to the next."""

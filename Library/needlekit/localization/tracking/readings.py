@@ -1,0 +1,73 @@
+"""What one image says about the tip, and what several say together."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from needlekit.arrays import Array, unit
+from needlekit.localization.tracking.boxes import CELL_MM, Box, box_at, is_slice, network_input
+from needlekit.onnx_models import Network, onnx_network
+from needlekit.volume import Volume
+
+BEHIND_MM, LENGTH_MM, WIDTH_MM = 42, 64, 32
+SAME_TIP_MM = 3.0
+STEP_MM, JUMP_SHARE = 5.0, 0.15
+"""How far the tip usually moves between frames, and how likely a place beyond that is in comparison."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    tip_ras: Array
+    direction: Array
+    confidence: float
+    """The network's probability that the tip is there."""
+    measured: Array
+    """Projects onto the directions in which the image places the tip. One slice says nothing along its normal."""
+
+
+@cache
+def network() -> Network:
+    return onnx_network(Path(__file__).with_name("tracker.onnx"))
+
+
+def read_near(image: Volume, guesses_ras: Array, direction: Array, is_following: bool = False) -> list[Reading]:
+    """One for each guess, or none for a slice across the needle. While following, a small step is likelier."""
+    boxes = [box for guess in guesses_ras if (box := box_at(image, guess, direction, BEHIND_MM, LENGTH_MM, WIDTH_MM))]
+    if not boxes:
+        return []
+    inputs = network_input(np.nan_to_num([box.cut(image) for box in boxes], nan=np.nan, posinf=0))
+    answers, mirrored = np.split(network()(np.concatenate([inputs, inputs[:, :, ::-1]]))[0], 2)
+    answers = (answers + mirrored[:, :, ::-1] * np.array([1, 1, -1, 1, -1, 1])[:, None, None]) / 2
+    return [_reading(box, each, is_slice(image), is_following) for box, each in zip(boxes, answers, strict=True)]
+
+
+def _reading(box: Box, answer: Array, is_flat: bool, is_following: bool) -> Reading:
+    rows, columns = CELL_MM * np.indices(answer.shape[1:]) + 0.5
+    places = (answer[1:] + np.array([columns, rows, *np.zeros((3, *rows.shape))])).reshape(5, -1).T
+    odds = np.exp(np.minimum(answer[0].ravel(), 50))
+    if is_following:
+        steps_mm = np.linalg.norm(places[:, :2] - [BEHIND_MM, (WIDTH_MM - 1) / 2], axis=1)
+        odds *= 1 + np.exp(-0.5 * (steps_mm / STEP_MM) ** 2) / JUMP_SHARE
+    shares = odds * (np.linalg.norm(places[:, :2] - places[odds.argmax(), :2], axis=1) < SAME_TIP_MM) + 1e-30
+    place = shares @ places / shares.sum() * [1, 1, not is_flat, 1, not is_flat]
+    seen = box.axes[: 3 - is_flat]
+    direction = unit(np.array([1, *place[3:]]) @ box.axes)
+    return Reading(box.corner_ras + place[:3] @ box.axes, direction, shares.sum() / (odds.sum() + 1), seen.T @ seen)
+
+
+def agree(first: Reading, second: Reading) -> bool:
+    return bool(abs((first.tip_ras - second.tip_ras) @ first.direction) < 1.5 * SAME_TIP_MM)
+
+
+def joined(readings: list[Reading], earlier: list[Reading]) -> tuple[Array, Array]:
+    """The tip and the direction. `earlier` readings only fill in what these cannot see, as when planes take turns."""
+    weighted = [(each, each.confidence**4) for each in readings]
+    faint = 0.02 * max(weight for _, weight in weighted)
+    # With nothing else to go by, the tip is in the middle of the slice.
+    weights = [weight * (each.measured + 0.001 * np.eye(3)) for each, weight in weighted]
+    weights += [faint * each.measured for each in earlier]
+    values = np.array([[each.tip_ras, each.direction] for each in [*readings, *earlier]])
+    tip_ras, direction = np.linalg.solve(np.sum(weights, axis=0), np.einsum("nij,nkj->ik", weights, values)).T
+    return tip_ras, unit(direction)

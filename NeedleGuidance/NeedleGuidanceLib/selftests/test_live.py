@@ -1,0 +1,94 @@
+"""The Live section, with frames from a volume that is updated in place, and from a pyigtl server on loopback."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import qt
+import slicer
+
+from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest, generated
+from needlekit.gui.worker import WORKER_PYTHON
+from needlekit.intensity import scale_intensity
+from needlekit.localization.simulation.artefact import Acquisition, Metal
+from needlekit.localization.simulation.rods import Rod
+from needlekit.localization.tracking.simulate import LiveSequence
+from needlekit.localization.tracking.transforms import scan_planes
+from needlekit.procedure.live import planned_tip
+from needlekit.scene.live import update_volume
+
+SEQUENCE = LiveSequence(Metal(0.635, 300), Acquisition("gradient echo", np.array([0.0, 0, 1]), echo_ms=4))
+SERVER = """
+import sys, time, numpy, pyigtl
+frame = numpy.load(sys.argv[1])
+server = pyigtl.OpenIGTLinkServer(port=0, local_server=True)
+print(server.server_address[1], flush=True)
+line = server.wait_for_message("PLANNED_LINE", 60)
+print(*line.matrix[:3, 3], flush=True)
+for _ in range(600):
+    server.send_message(pyigtl.ImageMessage(frame["voxels"], frame["matrix"], "ras", device_name="MR"), wait=False)
+    time.sleep(0.2)
+"""
+
+
+class LiveTest(GuidanceTest):
+    panel_key = "Needles"
+
+    def frame(self, depth_mm):
+        planned, body = self.planned, scale_intensity(generated()[0].scan)
+        needle = None if depth_mm is None else Rod(planned.ras + depth_mm * planned.direction, planned.direction, 150)
+        return SEQUENCE.scan(body, scan_planes(planned)["PLANE_0"], needle, np.zeros(3), np.random.default_rng(0))
+
+    def play(self, node, depth_mm, words):
+        """The scanner goes on sending until the words show."""
+        image, tip_ras = self.frame(depth_mm)
+        self.wait_until(lambda: words in self.controls.liveLabel.text or update_volume(node, image), 60)
+        return tip_ras
+
+    def test_the_tip_is_shown_only_while_it_is_current_and_the_case_is_not_in_doubt(self):
+        self.plan()
+        self.open("Needles")
+        section, scans = self.step.live, self.state.scans
+        self.controls, live, self.planned = section.ui, section.live, planned_tip(self.session.rankings)
+        self.assertTrue(section.widget.collapsed)
+        self.assert_every_control_has_a_tooltip()
+        section.widget.collapsed = False
+
+        node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "MR")
+        self.controls.sourceBox.currentIndex = 1
+        self.controls.volumesBox.setCheckState(node, qt.Qt.Checked)
+        self.controls.followBox.click()
+        tip_ras = self.play(node, -12, "ahead of the tip")
+        np.testing.assert_allclose(live.tip.ras, tip_ras, atol=2)
+        np.testing.assert_allclose(slicer.util.array("PLANE_2")[:3, 3], live.tip.ras, atol=1e-3)
+        self.screenshot("live")
+        self.play(node, None, "lost")
+        self.assertFalse(slicer.util.getNode("Live tip").GetDisplayVisibility())
+        self.play(node, 25, "BEHIND")
+        self.wait_until(lambda: "No new frame" in self.controls.liveLabel.text)
+        self.assertIsNone(live.tip)
+        self.assertEqual(self.state.scans, scans)
+        self.controls.followBox.click()
+
+        image = self.frame(-5)[0]
+        np.savez(self.folder / "frame.npz", voxels=image.voxels, matrix=image.ijk_to_ras)
+        python = os.environ.get(WORKER_PYTHON)
+        command = [python or sys.executable, "-c", SERVER, self.folder / "frame.npz"]
+        environment = slicer.util.startupEnvironment() if python else None
+        server = self.enterContext(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True))
+        self.addCleanup(server.terminate)
+        self.controls.sourceBox.currentIndex = 0
+        self.controls.serverEdit.text, self.controls.livePortBox.value = "127.0.0.1", int(server.stdout.readline())
+        self.controls.sendBox.click()
+        self.controls.followBox.click()
+        self.wait_until(lambda: "ahead of the tip" in self.controls.liveLabel.text, 60)
+        np.testing.assert_allclose(np.array(server.stdout.readline().split(), float), self.planned.ras, atol=1e-3)
+        self.screenshot("live-server")
+        self.arrive(image, "needle", replace(TAGS, patient_id="OTHER"))
+        self.wait_until(lambda: "no distance is given" in self.controls.liveLabel.text)
+        self.assertFalse(slicer.util.getNodes("PLANNED_LINE"))
+        slicer.mrmlScene.Clear()
+        self.wait_until(lambda: not live.is_on)
+        self.assertFalse(live.sends_transforms)

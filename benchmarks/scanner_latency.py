@@ -1,0 +1,42 @@
+"""From a series' last image to its needle and the gland's shift in the panel, on the generated pelvis.
+
+python Testing/run_selftests.py benchmarks/scanner_latency.py
+"""
+
+import os
+import time
+
+from NeedleGuidanceLib.selftests.guidance_test import needle_scan, shifted
+from NeedleGuidanceLib.selftests.test_scanner import ScannerTest
+from needlekit.intake.practice_scanner import send_series
+from needlekit.procedure.steps import gland_link
+from needlekit.volume import Volume
+
+SCANS = 4
+
+
+def main() -> None:
+    panel = ScannerTest()
+    panel.setUp()
+    panel.plan()
+    panel.switch_on()
+    whole = needle_scan()
+    usual = Volume(1000 * whole.voxels[30:90:2], whole.on_grid(whole.voxels, [0, 0, 30]).ijk_to_ras * [1, 1, 2, 1])
+    for number in range(10, 10 + SCANS):
+        folder, count = panel.folder / str(number), len(panel.state.scans)
+        send_series(folder, shifted(usual, [0.3 * (number - 9), 1, 0]), number, PatientName="Practice^Patient")
+        sending = time.perf_counter()
+        panel.call("storescu", *folder.iterdir())
+        sent = time.perf_counter()
+        panel.wait_until(lambda count=count: len(panel.state.scans) > count)
+        arrived, scan = time.perf_counter(), panel.state.scans[-1]
+        panel.wait_until(lambda scan=scan: scan.id in panel.state.marks and gland_link(panel.state, scan))
+        print(
+            f"{len(usual.voxels)} slices: sent in {sent - sending:.2f} s, in the case {arrived - sent:.2f} s later, "
+            f"needle and shift at {time.perf_counter() - sent:.2f} s. Load {os.getloadavg()[0]:.1f}."
+        )
+        panel.rest()
+    panel.doCleanups()
+
+
+main()
