@@ -15,6 +15,22 @@ from needlekit.volume import Volume
 SCANS = 4
 
 
+def time_series(panel: ScannerTest, usual: Volume, number: int) -> None:
+    folder, count = panel.folder / str(number), len(panel.state.scans)
+    send_series(folder, shifted(usual, [0.3 * number, 1, 0]), number, PatientName="Practice^Patient")
+    sending = time.perf_counter()
+    panel.call("storescu", *folder.iterdir())
+    sent = time.perf_counter()
+    panel.wait_until(lambda: len(panel.state.scans) > count)
+    arrived, scan = time.perf_counter(), panel.state.scans[-1]
+    panel.wait_until(lambda: scan.id in panel.state.marks and gland_link(panel.state, scan))
+    print(
+        f"{len(usual.voxels)} slices: sent in {sent - sending:.2f} s, in the case {arrived - sent:.2f} s later, "
+        f"needle and shift at {time.perf_counter() - sent:.2f} s. Load {os.getloadavg()[0]:.1f}."
+    )
+    panel.rest()
+
+
 def main() -> None:
     panel = ScannerTest()
     panel.setUp()
@@ -22,20 +38,8 @@ def main() -> None:
     panel.switch_on()
     whole = needle_scan()
     usual = Volume(1000 * whole.voxels[30:90:2], whole.on_grid(whole.voxels, [0, 0, 30]).ijk_to_ras * [1, 1, 2, 1])
-    for number in range(10, 10 + SCANS):
-        folder, count = panel.folder / str(number), len(panel.state.scans)
-        send_series(folder, shifted(usual, [0.3 * (number - 9), 1, 0]), number, PatientName="Practice^Patient")
-        sending = time.perf_counter()
-        panel.call("storescu", *folder.iterdir())
-        sent = time.perf_counter()
-        panel.wait_until(lambda count=count: len(panel.state.scans) > count)
-        arrived, scan = time.perf_counter(), panel.state.scans[-1]
-        panel.wait_until(lambda scan=scan: scan.id in panel.state.marks and gland_link(panel.state, scan))
-        print(
-            f"{len(usual.voxels)} slices: sent in {sent - sending:.2f} s, in the case {arrived - sent:.2f} s later, "
-            f"needle and shift at {time.perf_counter() - sent:.2f} s. Load {os.getloadavg()[0]:.1f}."
-        )
-        panel.rest()
+    for number in range(1, SCANS + 1):
+        time_series(panel, usual, number)
     panel.doCleanups()
 
 

@@ -1,7 +1,9 @@
 """Live tracking on simulated insertions with breathing motion: python benchmarks/tracking.py DATA [--tuning]
 
-The anatomy is that of the held-out patients, or with --tuning of as many others. A needle goes in 45 mm, comes back
-25 mm along its own track, and is then taken out of the plane or the patient. The planes follow the tracker's tip.
+The anatomy is that of the held-out patients, or with --tuning of as many others. A needle goes in about 45 mm, from
+10 mm inside the scanned tissue or 35 mm short of the target. It comes back about 25 mm along its own track, and is then
+taken out of the plane, and out of the patient. The planes follow the tracker's tip.
+Noise is 3 to 8% of the gland's signal.
 """
 
 import argparse
@@ -11,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from needlekit.arrays import Array, frame_along, unit
+from needlekit.arrays import Array, unit
 from needlekit.held_out import TEST_PATIENTS
 from needlekit.intensity import scale_intensity
-from needlekit.localization.grids import slices_first
+from needlekit.localization.grids import inside, slices_first
 from needlekit.localization.simulation.needles import random_acquisition, random_metal, visible
 from needlekit.localization.simulation.rods import Rod
 from needlekit.localization.tracking.simulate import LiveSequence, breath
@@ -34,8 +36,11 @@ def insertion(body: Volume, target_ras: Array, is_along_b0: bool, layout: str, s
     acquisition = random_acquisition(rng, SUPERIOR, "gradient echo" if rng.random() < 0.5 else "balanced SSFP")
     planes, slices, slice_mm = LAYOUTS[layout]
     sequence = LiveSequence(random_metal(rng), acquisition, rng.uniform(1, 1.6), slice_mm, slices, pixels=112)
-    sequence = replace(sequence, metal=visible(sequence.metal, acquisition), noise=rng.uniform(0.01, 0.03))
-    depths_mm = np.cumsum([-35, *rng.uniform(0, 5, 18), *-rng.uniform(0, 5, 10)])
+    sequence = replace(sequence, metal=visible(sequence.metal, acquisition), noise=rng.uniform(0.03, 0.08))
+    line_mm = np.arange(-45.0, 45)
+    scanned_mm = line_mm[inside(body, target_ras + line_mm[:, None] * direction)]
+    depths_mm = np.cumsum([0, *rng.uniform(0, 5, 18), *-rng.uniform(0, 5, 10)])
+    depths_mm = np.minimum(scanned_mm[0] + 10 + np.maximum(depths_mm, 0), scanned_mm[-1] - 8)
     aim = Tip(target_ras + depths_mm[0] * direction, direction)
     tracker = Tracker(Tip(target_ras, direction), aim)
     results: dict[str, list[float]] = {"error": [], "seconds": [], "no needle": [], "out of plane": [], "search": []}
@@ -56,7 +61,7 @@ def insertion(body: Volume, target_ras: Array, is_along_b0: bool, layout: str, s
         results["error"].append(float(np.linalg.norm(tip.ras - true_ras)) if tip else np.inf)
         results["seconds"].append(seconds)
         aim = tip or aim
-    x, y, _ = frame_along(aim.direction)
+    y, x, _ = (pose[:3, 2] for pose in scan_planes(aim).values())
     away = replace(needle, tip_mm=needle.tip_mm + (slices * slice_mm / 2 + 5) * (x * (planes > 1) + y))
     for name, rod in (("out of plane", away), ("no needle", None)):
         for _ in range(3):
@@ -77,7 +82,9 @@ def main() -> None:
     for number, path in enumerate(glands[:: len(glands) // len(TEST_PATIENTS)][: len(TEST_PATIENTS)]):
         body = scale_intensity(slices_first(read_volume(path.with_name(path.name.replace("gland", "t2")))))
         gland = read_volume(path)
-        target_ras = gland.to_ras(np.argwhere(gland.voxels).mean(0)[::-1]) + np.array([8 * (-1) ** number, 0, 5])
+        gland_ras = gland.to_ras(np.argwhere(gland.voxels)[::20, ::-1])
+        body = Volume(body.voxels / np.median(body.sample(gland_ras)), body.ijk_to_ras)
+        target_ras = gland_ras.mean(0) + np.array([8 * (-1) ** number, 0, 5])
         for layout in LAYOUTS:
             for is_along_b0 in (True, False):
                 run = insertion(body, target_ras, is_along_b0, layout, 2 * number + is_along_b0 + 100 * args.tuning)

@@ -7,6 +7,7 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
+from NeedleGuidanceLib.live_section import LiveSection
 from NeedleGuidanceLib.step import StepPanel
 from needlekit.directions import in_words
 from needlekit.errors import InputError
@@ -50,6 +51,7 @@ class NeedlesStep(StepPanel):
 
     def setup(self) -> None:
         ui = self.ui
+        self.live = LiveSection(self, before=ui.needlesTable)
         self._chosen_scan = ("", "")
         """An earlier scan that the user went back to, and the latest one at that time."""
         self._corrections: dict[str, Placement] = {}
@@ -202,6 +204,7 @@ class NeedlesStep(StepPanel):
         return needle_prompt(rankings, self.scan, self._placement())
 
     def fill(self) -> None:
+        self.live.fill()
         ui, state, scan, stage, placement = self.ui, self.state, self.scan, self._stage(), self._placement()
         link, guide, gun = gland_link(state, scan) if scan else None, guide_of(state), state.equipment.gun
         is_open = not state.closed and not state.has_stranger

@@ -156,7 +156,7 @@ class LiveTracking(VTKObservationMixin):
     def _take(self, tracked: Tracked) -> None:
         if self._nodes:
             self._nodes.show_images(tracked.images)
-            self._nodes.show_transforms(tracked.transforms)
+            self._nodes.show_transforms(tracked.planes)
         if not tracked.is_telling and self._expiry.isActive():
             return
         lasting_seconds = np.clip(2.5 * (tracked.frame_time - self._frame_time), *CURRENT_SECONDS)

@@ -9,7 +9,7 @@ from needlekit.errors import InputError
 from needlekit.intake.openigtlink import ImageClient
 from needlekit.localization.tracking.readings import network
 from needlekit.localization.tracking.tracker import ACROSS, Tip, Tracker
-from needlekit.localization.tracking.transforms import PLANNED_LINE, offered_transforms
+from needlekit.localization.tracking.transforms import offered_transforms, scan_planes
 from needlekit.volume import Volume
 
 POLL_SECONDS = 0.005
@@ -29,7 +29,7 @@ class Tracked:
     problem: str
     frame_time: float
     """When the frame came, in seconds since the epoch."""
-    transforms: dict[str, Array]
+    planes: dict[str, Array]
     images: dict[str, Volume]
     """From a server, to be shown."""
 
@@ -58,15 +58,15 @@ def track(parent: Parent, server: str, port: int) -> None:
                 parent.tell("status", status := client.status)
                 is_changed = True
         # Until the needle is seen, the planes lie along the planned line, where it will come.
-        transforms = offered_transforms(None if tracker.has_seen else request.planned, request.planned)
+        planes = scan_planes(request.planned) if request.planned and not tracker.has_seen else {}
         if frame:
             try:
                 tip, problem = tracker.update(frame), tracker.problem
             except InputError as error:
                 tip, problem = None, str(error)
-            transforms = offered_transforms(tip, request.planned) if tip else transforms
-            parent.tell("tracked", pack(Tracked(tip, problem, frame_time, transforms, images)))
+            planes = scan_planes(tip) if tip else planes
+            parent.tell("tracked", pack(Tracked(tip, problem, frame_time, planes, images)))
         if client and request.sends_transforms and (frame or is_changed):
-            client.send({name: each for name, each in transforms.items() if is_changed or name != PLANNED_LINE})
+            client.send(planes | offered_transforms(None, request.planned if is_changed else None))
         if not frame:
             time.sleep(POLL_SECONDS)

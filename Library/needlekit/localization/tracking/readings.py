@@ -25,6 +25,8 @@ class Reading:
     """The network's probability that the tip is there."""
     measured: Array
     """Projects onto the directions in which the image places the tip. One slice says nothing along its normal."""
+    void_mm: float
+    """The width of a black line that would take as much signal as the needle's end does."""
 
 
 @cache
@@ -40,10 +42,19 @@ def read_near(image: Volume, guesses_ras: Array, direction: Array, is_following:
     inputs = network_input(np.nan_to_num([box.cut(image) for box in boxes], nan=np.nan, posinf=0))
     answers, mirrored = np.split(network()(np.concatenate([inputs, inputs[:, :, ::-1]]))[0], 2)
     answers = (answers + mirrored[:, :, ::-1] * np.array([1, 1, -1, 1, -1, 1])[:, None, None]) / 2
-    return [_reading(box, each, is_slice(image), is_following) for box, each in zip(boxes, answers, strict=True)]
+    return [_reading(image, box, each, is_following) for box, each in zip(boxes, answers, strict=True)]
 
 
-def _reading(box: Box, answer: Array, is_flat: bool, is_following: bool) -> Reading:
+def _void_mm(image: Volume, tip_ras: Array, axes: Array) -> float:
+    along, across = np.arange(-12.0, 0), np.arange(-9.0, 10)
+    values = np.maximum(image.sample(tip_ras + across[:, None, None] * axes[1] + along[:, None] * axes[0]), 0)
+    profile = np.nan_to_num(values).mean(1)
+    beside = max(np.sort(profile)[-8:].mean(), 1e-20)
+    return float(np.clip(1 - profile[np.abs(across) <= 4] / beside, 0, 1).sum())
+
+
+def _reading(image: Volume, box: Box, answer: Array, is_following: bool) -> Reading:
+    is_flat = is_slice(image)
     rows, columns = CELL_MM * np.indices(answer.shape[1:]) + 0.5
     places = (answer[1:] + np.array([columns, rows, *np.zeros((3, *rows.shape))])).reshape(5, -1).T
     odds = np.exp(np.minimum(answer[0].ravel(), 50))
@@ -54,7 +65,8 @@ def _reading(box: Box, answer: Array, is_flat: bool, is_following: bool) -> Read
     place = shares @ places / shares.sum() * [1, 1, not is_flat, 1, not is_flat]
     seen = box.axes[: 3 - is_flat]
     direction = unit(np.array([1, *place[3:]]) @ box.axes)
-    return Reading(box.corner_ras + place[:3] @ box.axes, direction, shares.sum() / (odds.sum() + 1), seen.T @ seen)
+    tip_ras, confidence = box.corner_ras + place[:3] @ box.axes, shares.sum() / (odds.sum() + 1)
+    return Reading(tip_ras, direction, confidence, seen.T @ seen, _void_mm(image, tip_ras, box.axes))
 
 
 def agree(first: Reading, second: Reading) -> bool:

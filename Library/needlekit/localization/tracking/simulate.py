@@ -56,4 +56,5 @@ class LiveSequence:
         points_ras = grid.to_ras(np.moveaxis(np.indices(ratio.shape)[::-1], 0, -1) + np.array([0, 0, 1])) - shift_ras
         tissue = np.mean([body.sample(points_ras + share * ijk_to_ras[:3, 2], 0) for share in (-0.3, 0.3)], axis=0)
         real, imaginary = rng.normal(0, self.noise, (2, *ratio.shape))
-        return grid.on_grid((1000 * np.hypot(ratio * tissue + real, imaginary)).astype(np.int16), [0, 0, 1]), tip_ras
+        voxels = np.minimum(1000 * np.hypot(ratio * tissue + real, imaginary), 30_000)
+        return grid.on_grid(voxels.astype(np.int16), [0, 0, 1]), tip_ras

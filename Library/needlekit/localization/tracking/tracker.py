@@ -1,5 +1,6 @@
 """The tip in each new frame, given where it last was."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,11 +14,13 @@ from needlekit.localization.tracking.boxes import STEEPEST, is_slice, normal_of
 from needlekit.localization.tracking.readings import Reading, agree, joined, read_near
 from needlekit.volume import Volume
 
-KEEPS, FINDS = 0.8, 0.9
+KEEPS, FINDS = 0.7, 0.9
 """The confidence that it takes to go on following a tip, and to take one up."""
+FAINTEST_SHARE = 0.35
+"""Of the needle's usual void. What is fainter is its old track, or the edge of a needle beside the slice."""
 SEARCHED_MM = np.arange(-100, 41, 20.0)
 """Along the line, from the last tip or the planned one."""
-FRAMES_BETWEEN_FULL_SEARCHES = 10
+FRAMES_REMEMBERED, FRAMES_BETWEEN_FULL_SEARCHES = 3, 10
 TURNING_SHARE = 0.4
 """Of each frame's change of direction, which is mostly noise."""
 
@@ -50,8 +53,9 @@ class Tracker:
         """With neither, the needle finder searches the whole of the first frame, which takes longer."""
         self.planned, self.problem = planned, NOT_FOUND
         """`problem` is why the latest frame gave no tip."""
-        self._last, self._is_following = last, last is not None
+        self._last = last
         self._readings: list[Reading] = []
+        self._voids_mm: deque[float] = deque(maxlen=8)
         self._frames_lost = 0
 
     @property
@@ -65,19 +69,22 @@ class Tracker:
         if known and all(is_slice(each) and abs(normal_of(each) @ known.direction) > STEEPEST for each in images):
             self.problem = ACROSS
             return None
-        readings = _at(images, self._last, KEEPS, True) if self._last and self._is_following else []
+        least = FINDS if self._frames_lost else KEEPS
+        is_recent = self._frames_lost <= FRAMES_REMEMBERED
+        readings = self._at(images, self._last, least, True) if self._last and is_recent else []
         earlier = self._readings if readings else []
         self._readings = readings = readings or self._search(images)
         if not readings:
-            self._is_following, self.problem = False, LOST if self._last else NOT_FOUND
+            self.problem = LOST if self._last else NOT_FOUND
             self._frames_lost += 1
             return None
+        self._voids_mm.append(max(each.void_mm for each in readings))
         tip_ras, direction = joined(readings, earlier)
         if earlier and self._last:
             direction = unit(self._last.direction + TURNING_SHARE * (direction - self._last.direction))
         is_flat = np.linalg.eigvalsh(sum(each.measured for each in [*readings, *earlier]))[0] < 0.1
         self._last = Tip(tip_ras, direction, max(each.confidence for each in readings), bool(is_flat))
-        self._is_following, self._frames_lost, self.problem = True, 0, ""
+        self._frames_lost, self.problem = 0, ""
         return self._last
 
     def _search(self, images: list[Volume]) -> list[Reading]:
@@ -85,15 +92,32 @@ class Tracker:
         for line in filter(None, (self._last, self.planned)):
             guesses_ras = line.ras + SEARCHED_MM[:, None] * line.direction
             seen = [each for image in images for each in read_near(image, guesses_ras, line.direction)]
-            if readings := _confirmed(images, [each for each in seen if each.confidence > 0.5]):
+            if readings := self._confirmed(images, [each for each in seen if each.confidence > 0.5]):
                 return readings
         is_due = self._frames_lost % FRAMES_BETWEEN_FULL_SEARCHES == FRAMES_BETWEEN_FULL_SEARCHES - 1
         if self.planned is None and (self._last is None or is_due):
             needles = [each for image in images if np.ptp(image.voxels) > 0 for each in localize(image)]
             for needle in sorted(needles, key=lambda each: -each.confidence):
-                if readings := _at(images, Tip(needle.tip_ras, needle.direction), KEEPS, True):
+                if readings := self._at(images, Tip(needle.tip_ras, needle.direction), KEEPS, True):
                     return readings
         return []
+
+    def _at(self, images: list[Volume], guess: Tip, least: float, is_following: bool) -> list[Reading]:
+        """Images that agree add to each other's confidence. There are no readings if two images are sure of different tips."""
+        seen = [each for image in images for each in read_near(image, guess.ras[None], guess.direction, is_following)]
+        faintest_mm = FAINTEST_SHARE * np.median(self._voids_mm) if self._voids_mm else 0
+        seen = [each for each in seen if each.void_mm >= faintest_mm]
+        seen = sorted((each for each in seen if each.confidence > 0.3), key=lambda each: -each.confidence)
+        agreeing = [each for each in seen if agree(seen[0], each)]
+        is_disputed = any(each.confidence >= KEEPS for each in seen if each not in agreeing)
+        doubt = np.prod([1 - each.confidence for each in agreeing])
+        return agreeing if doubt <= 1 - least and not is_disputed else []
+
+    def _confirmed(self, images: list[Volume], candidates: list[Reading]) -> list[Reading]:
+        """Each is looked at again in the middle of a box. If two different tips hold, neither is taken."""
+        found = [self._at(images, Tip(each.tip_ras, each.direction), FINDS, False) for each in candidates]
+        found = [readings for readings in found if readings]
+        return found[0] if found and all(agree(found[0][0], readings[0]) for readings in found) else []
 
 
 def _prepared(image: Volume) -> Volume:
@@ -102,20 +126,3 @@ def _prepared(image: Volume) -> Volume:
         raise InputError("The image is complex, and a magnitude image is needed.")
     check_field(image := slices_first(image))
     return image
-
-
-def _at(images: list[Volume], guess: Tip, least: float, is_following: bool) -> list[Reading]:
-    """None at all if two images are sure of different tips."""
-    seen = [each for image in images for each in read_near(image, guess.ras[None], guess.direction, is_following)]
-    if not (sure := [each for each in seen if each.confidence >= least]):
-        return []
-    if not all(agree(sure[0], each) for each in sure):
-        return []
-    return [each for each in seen if each.confidence > 0.3 and agree(sure[0], each)]
-
-
-def _confirmed(images: list[Volume], candidates: list[Reading]) -> list[Reading]:
-    """Each is looked at again in the middle of a box. If two different tips hold, neither is taken."""
-    found = [_at(images, Tip(each.tip_ras, each.direction), FINDS, False) for each in candidates]
-    found = [readings for readings in found if readings]
-    return found[0] if found and all(agree(found[0][0], readings[0]) for readings in found) else []

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from needlekit.arrays import Array, frame_along
+from needlekit.arrays import Array, frame_along, unit
 from needlekit.localization.tracking.tracker import Tip
 
 PLANES, PLANNED_LINE = ("PLANE_0", "PLANE_1", "PLANE_2"), "PLANNED_LINE"
@@ -15,6 +15,10 @@ def _pose(axes: Array, origin_ras: Array) -> Array:
 def scan_planes(tip: Tip) -> dict[str, Array]:
     """Each has its origin at the tip, and z as its normal. Two hold the needle along y, and the last crosses it."""
     x, y, z = frame_along(tip.direction)
+    if abs(z[2]) < 0.5:
+        # The breath moves a needle toward the head and feet, and must not take it out of a single slice.
+        x = unit(np.array([0, 0, 1]) - z[2] * z)
+        y = np.cross(z, x)
     axes = np.array([[x, z, -y], [y, z, x], [x, y, z]])
     return {name: _pose(each, tip.ras) for name, each in zip(PLANES, axes, strict=True)}
 
