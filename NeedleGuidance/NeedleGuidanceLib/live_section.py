@@ -55,7 +55,7 @@ class LiveSection(Section):
         ui.sourceBox.enabled = ui.serverEdit.enabled = ui.livePortBox.enabled = ui.volumesBox.enabled = not live.is_on
         ui.sendBox.checked = live.sends_transforms
         ui.liveLabel.text, ui.liveIcon.visible = live.sentence()
-        notes = [live.status, _("Cyan ring: the tip.") if live.tip else ""]
+        notes = [live.status, _("Cyan cross: the tip.") if live.tip else ""]
         if live.tip and live.tip.is_in_one_slice:
             notes.append(_("One slice cannot show where the tip lies within its thickness."))
         set_text(ui.liveDetailLabel, " ".join(filter(None, notes)))

@@ -50,8 +50,8 @@ class LiveNodes:
             point = self._outputs.markups("Tip", "vtkMRMLMarkupsFiducialNode", "Live tip", [tip.ras], CYAN)
             if point.GetSaveWithScene():
                 look = point.GetDisplayNode()
-                look.SetGlyphType(look.Circle2D)  # It does not hide the tip.
-                look.SetGlyphScale(8)
+                look.SetGlyphType(look.Cross2D)  # The other shapes are filled, and would hide the tip.
+                look.SetGlyphScale(6)
                 look.SetPointLabelsVisibility(False)
                 look.SetSliceProjection(True)
                 look.SetSliceProjectionOutlinedBehindSlicePlane(False)

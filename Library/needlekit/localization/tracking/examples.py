@@ -55,7 +55,7 @@ def random_needle(rng: Generator) -> DrawnNeedle | None:
     slice_mm = rng.uniform(3, 8) if kind == "slice" else rng.uniform(1.5, 4)
     rise = rng.normal(0, 0.06 if kind == "slice" else 0.15)
     direction = unit([*rng.normal(0, 0.2, 2), 1] if kind == "across" else [np.cos(turn), np.sin(turn), rise])
-    slices = {"slice": 1, "slab": rng.integers(2, 7), "across": int(110 / slice_mm)}[kind]
+    slices = {"slice": 1, "slab": int(rng.integers(2, 7)), "across": int(110 / slice_mm)}[kind]
     side = int((64 if kind == "across" else 112) / pixel_mm)
     spacing_mm = np.array([pixel_mm, pixel_mm, slice_mm])
     # A slice more on each side, whose signal the metal displaces into those that are kept.

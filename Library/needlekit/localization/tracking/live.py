@@ -46,7 +46,8 @@ def track(parent: Parent, server: str, port: int) -> None:
     client = ImageClient(server, port) if server else None
     parent.tell("ready", None)
     while parent.is_there:
-        frame, frame_time, is_changed = [], 0.0, False
+        frame: list[Volume] = []
+        frame_time, is_changed = 0.0, False
         for request in map(unpack, parent.requests()):
             frame, frame_time = (request.frame, request.frame_time) if request.frame else (frame, frame_time)
             tracker.planned, is_changed = request.planned, True

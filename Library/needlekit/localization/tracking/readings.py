@@ -39,10 +39,23 @@ def read_near(image: Volume, guesses_ras: Array, direction: Array, is_following:
     boxes = [box for guess in guesses_ras if (box := box_at(image, guess, direction, BEHIND_MM, LENGTH_MM, WIDTH_MM))]
     if not boxes:
         return []
+    return [_reading(image, box, each, is_following) for box, each in zip(boxes, _answers(image, boxes), strict=True)]
+
+
+def looks_like_tip(image: Volume, reading: Reading) -> bool:
+    """Whether this image has something like a tip at that reading's place, whatever it shows elsewhere."""
+    if (box := box_at(image, reading.tip_ras, reading.direction, BEHIND_MM, LENGTH_MM, WIDTH_MM)) is None:
+        return False
+    row, column, reach = WIDTH_MM // (2 * CELL_MM), BEHIND_MM // CELL_MM, 2
+    log_odds = _answers(image, [box])[0, 0, row - reach : row + reach, column - reach : column + reach + 1]
+    return bool(np.logaddexp.reduce(log_odds, axis=None) > 0)
+
+
+def _answers(image: Volume, boxes: list[Box]) -> Array:
+    """The mean of those for each box and for its mirror image."""
     inputs = network_input(np.nan_to_num([box.cut(image) for box in boxes], nan=np.nan, posinf=0))
     answers, mirrored = np.split(network()(np.concatenate([inputs, inputs[:, :, ::-1]]))[0], 2)
-    answers = (answers + mirrored[:, :, ::-1] * np.array([1, 1, -1, 1, -1, 1])[:, None, None]) / 2
-    return [_reading(image, box, each, is_following) for box, each in zip(boxes, answers, strict=True)]
+    return (answers + mirrored[:, :, ::-1] * np.array([1, 1, -1, 1, -1, 1])[:, None, None]) / 2
 
 
 def _void_mm(image: Volume, tip_ras: Array, axes: Array) -> float:

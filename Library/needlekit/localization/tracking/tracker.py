@@ -11,13 +11,14 @@ from needlekit.errors import InputError
 from needlekit.localization.grids import check_field, slices_first
 from needlekit.localization.pipeline import localize
 from needlekit.localization.tracking.boxes import STEEPEST, is_slice, normal_of
-from needlekit.localization.tracking.readings import Reading, agree, joined, read_near
+from needlekit.localization.tracking.readings import Reading, agree, joined, looks_like_tip, read_near
 from needlekit.volume import Volume
 
-KEEPS, FINDS = 0.7, 0.9
+KEEPS, FINDS = 0.75, 0.9
 """The confidence that it takes to go on following a tip, and to take one up."""
 FAINTEST_SHARE = 0.35
 """Of the needle's usual void. What is fainter is its old track, or the edge of a needle beside the slice."""
+ELSEWHERE_MM = 8.0
 SEARCHED_MM = np.arange(-100, 41, 20.0)
 """Along the line, from the last tip or the planned one."""
 FRAMES_REMEMBERED, FRAMES_BETWEEN_FULL_SEARCHES = 3, 10
@@ -55,6 +56,8 @@ class Tracker:
         """`problem` is why the latest frame gave no tip."""
         self._last = last
         self._readings: list[Reading] = []
+        self._last_frame: list[Volume] = []
+        """The one in which the last tip was seen."""
         self._voids_mm: deque[float] = deque(maxlen=8)
         self._frames_lost = 0
 
@@ -80,6 +83,7 @@ class Tracker:
             return None
         self._voids_mm.append(max(each.void_mm for each in readings))
         tip_ras, direction = joined(readings, earlier)
+        self._last_frame = images
         if earlier and self._last:
             direction = unit(self._last.direction + TURNING_SHARE * (direction - self._last.direction))
         is_flat = np.linalg.eigvalsh(sum(each.measured for each in [*readings, *earlier]))[0] < 0.1
@@ -103,15 +107,21 @@ class Tracker:
         return []
 
     def _at(self, images: list[Volume], guess: Tip, least: float, is_following: bool) -> list[Reading]:
-        """Images that agree add to each other's confidence. There are no readings if two images are sure of different tips."""
+        """There are no readings if two images are sure of different tips."""
         seen = [each for image in images for each in read_near(image, guess.ras[None], guess.direction, is_following)]
         faintest_mm = FAINTEST_SHARE * np.median(self._voids_mm) if self._voids_mm else 0
         seen = [each for each in seen if each.void_mm >= faintest_mm]
         seen = sorted((each for each in seen if each.confidence > 0.3), key=lambda each: -each.confidence)
         agreeing = [each for each in seen if agree(seen[0], each)]
         is_disputed = any(each.confidence >= KEEPS for each in seen if each not in agreeing)
-        doubt = np.prod([1 - each.confidence for each in agreeing])
-        return agreeing if doubt <= 1 - least and not is_disputed else []
+        is_sure = seen and seen[0].confidence >= least and not is_disputed
+        return agreeing if is_sure and not self._was_there_before(seen[0]) else []
+
+    def _was_there_before(self, reading: Reading) -> bool:
+        """What looked like a tip while the true tip was elsewhere is anatomy."""
+        if self._last is None or np.linalg.norm(reading.measured @ (reading.tip_ras - self._last.ras)) < ELSEWHERE_MM:
+            return False
+        return any(looks_like_tip(image, reading) for image in self._last_frame)
 
     def _confirmed(self, images: list[Volume], candidates: list[Reading]) -> list[Reading]:
         """Each is looked at again in the middle of a box. If two different tips hold, neither is taken."""
