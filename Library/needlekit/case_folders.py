@@ -7,6 +7,8 @@ from pathlib import Path
 from needlekit.files import write_text
 
 JOURNAL = "journal.jsonl"
+REPORT_RECORD = ".report.json"
+"""In a report's folder: which case it is of, and the checksums of its tables as they were written."""
 OPEN_CASE = "open-case.txt"
 CASES_VARIABLE = "NEEDLEKIT_CASES"
 

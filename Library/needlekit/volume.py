@@ -16,6 +16,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+from needlekit import nifti_forms
 from needlekit.arrays import Array, transform_points
 from needlekit.errors import InputError
 from needlekit.files import replacing
@@ -27,7 +28,6 @@ MR_MODALITIES = ("MR", "OT", "")
 FIRST_DICOM_TAG = re.compile(rb"[\x02\x08]\0.\0[A-Z]{2}|\x08\0.\0.\0\0\0", re.DOTALL)
 """How a DICOM file with no preamble starts: an early tag of group 2 or 8, then its type or a short length."""
 NIFTI_SHEAR_SWITCH = "ITK_NIFTI_SFORM_PERMISSIVE"
-NIFTI_UNITS_MM = {1: 1000.0, 2: 1.0, 3: 0.001}
 
 if sys.platform == "win32":
     # Or SimpleITK finds no file whose path has a letter outside ASCII.
@@ -143,6 +143,11 @@ def read_image(path: Path) -> sitk.Image:
 def _read_any(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
     reader.ReadImageInformation()
     check_size(reader.GetSize(), path.name)
+    # A NRRD file that was made from a NIfTI file may carry these fields too.
+    is_nifti = re.search(r"\.(nii|hdr|img)(\.gz)?$", path.name, re.IGNORECASE)
+    codes = "qform_code", "sform_code"
+    if is_nifti and all(reader.HasMetaDataKey(code) and int(reader.GetMetaData(code)) > 0 for code in codes):
+        nifti_forms.check_forms_agree(path)
     return reader.Execute()
 
 
@@ -168,7 +173,7 @@ def _read_nifti(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
         ijk_to_lps = LPS_TO_RAS[:3, :3] @ np.array(
             [reader.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float
         )
-        ijk_to_lps *= NIFTI_UNITS_MM.get(int(reader.GetMetaData("xyzt_units")) % 8, 1.0)
+        ijk_to_lps *= nifti_forms.UNITS_MM.get(int(reader.GetMetaData("xyzt_units")) % 8, 1.0)
         spacing_mm = np.linalg.norm(ijk_to_lps[:, :3], axis=0)
         if spacing_mm.all():
             directions = ijk_to_lps[:, :3] / spacing_mm

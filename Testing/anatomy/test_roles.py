@@ -103,3 +103,17 @@ def test_what_moves_with_the_gland_does_not_stay_with_the_pelvis():
     roles = [suggested_role(name) for name in ("PZ", "Lesion", "Urethra", "NVB", "Pubis", "Bladder")]
     assert [role.moves_with_gland for role in roles] == [True, True, True, True, False, False]
     assert [role.stays_with_pelvis for role in roles] == [False, False, False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["bladder + rectum", "Rectum&Bladder", "bladder_rectum", "urethra, bladder", "rectum/bone", "vein and nerve"],
+)
+def test_a_segment_of_two_organs_is_avoided_under_its_own_name(name):
+    structures = Tissues().structures(["Prostate", name])
+    assert structures == {"Urethra": [], "Rectum": [], "Bladder": [], "Bone": [], name: [name]}
+
+
+@pytest.mark.parametrize("name", ["fat and rectum", "lesion + urethra", "bladder plus prostate"])
+def test_an_organ_joined_with_harmless_tissue_is_not_assessed(name):
+    assert Tissues().structures([name])[name] == []

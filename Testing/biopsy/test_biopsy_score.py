@@ -173,3 +173,14 @@ def test_the_eaus_option_is_quoted_beside_the_advice_and_does_not_change_it(comm
     assert (answer["recommendation"], answer["eau"]["option"]) == ("systematic", "perilesional")
     assert "Quoted from the EAU" in command.text(*man, 4)
     assert command.json(*man, 3)["eau"] is None
+
+
+@pytest.mark.parametrize("heading", ["pirads", "Max PI-RADS"])
+@pytest.mark.parametrize("again", ["a1,66,6.5,45", "A1,,,"])
+def test_one_man_gets_one_answer_under_any_heading(command, tmp_path, heading, again):
+    rows = f"A1,66,6.5,45,5\nB,66,6.5,45,5\n{again},4\n{again},4\n"
+    (tmp_path / "men.csv").write_text(f"Patient ID,age,psa,volume,{heading}\n{rows}")
+    first, other, *rest = (each["options"] for each in command.json("score", tmp_path / "men.csv"))
+    man = ("score", "--age", 66, "--psa", 6.5, "--volume", 45, "--pirads")
+    assert [first, *rest] == [command.json(*man, "5,4,4")["options"]] * 3
+    assert other == command.json(*man, 5)["options"]

@@ -5,6 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy.stats import ortho_group
 
 from dicom.writers import IJK_TO_RAS, VOXELS
 from needlekit.errors import InputError
@@ -74,3 +75,24 @@ def test_a_cropped_mask_is_put_in_its_place():
 def test_a_mask_of_another_grid_is_refused(mask):
     with pytest.raises(InputError, match="same voxel grid"):
         mask_on_grid(mask, SCAN)
+
+
+@pytest.mark.parametrize("sform_code", [1, 2])
+@pytest.mark.parametrize("change", [np.eye(4) + 15 * np.eye(4, k=3), np.diag([1, 1, -1, 1])])
+def test_a_nifti_that_states_two_positions_is_refused(tmp_path, sform_code, change):
+    write_volume(path := tmp_path / "scan.nii", SCAN)
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<2h", content, QFORM_CODE_AT, 1, sform_code)
+    struct.pack_into("<12f", content, SFORM_AT, *(IJK_TO_RAS @ change)[:3].ravel())
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="its qform and its sform are up to"):
+        read_volume(path)
+
+
+@pytest.mark.parametrize("name", ["scan.nii.gz", "scan.img"])
+def test_a_nifti_whose_forms_agree_is_read_in_any_orientation(tmp_path, name):
+    for seed in range(20):
+        ijk_to_ras = np.eye(4)
+        ijk_to_ras[:3, :3] = ortho_group.rvs(3, random_state=seed) * [40, 50, 60]
+        sitk.WriteImage(Volume(VOXELS, ijk_to_ras).to_sitk(), tmp_path / name)
+        np.testing.assert_allclose(read_volume(tmp_path / name).ijk_to_ras, ijk_to_ras, atol=0.01)

@@ -3,7 +3,10 @@ import csv
 import numpy as np
 import pytest
 
+from needlekit.errors import InputError
 from needlekit.intake.practice_scanner import send_series
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.printing.report import write_report
 from needlekit.registration.pose import rigid, write_pose
 from needlekit.volume import Volume, write_volume
 from procedure.cases import POSE, ball, labels
@@ -118,3 +121,32 @@ def test_a_plate_can_be_given_only_to_a_template_that_states_none(command, plan,
     assert "inside the template's plate" in command.refusal(*site, 25, "--plate", 20)
     assert command.json(*site, 130, "--plate", 20)["straight"]["depth_mm"] == pytest.approx(111.5, abs=1.5)
     assert "plate of 20 mm" in command.refusal(*plan, "--lesion", "lesion", "--plate", 10)
+
+
+def test_a_plans_folder_holds_one_plan_and_the_users_own_files(command, plan, tmp_path):
+    def names_after(*arguments, folder="out"):
+        command.text(*arguments, "--out", tmp_path / folder)
+        return {path.name for path in (tmp_path / folder).iterdir()}
+
+    template, freehand = (*plan, "--lesion", "Lesion"), (*plan[:4], "--entry", 10, 5, 60, "--target", 10, 5, 130)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/Entry.mrk.json").write_text("the user's")
+    first = names_after(*template)
+    assert "Entry.mrk.json" in first
+    assert "procedure.html" in names_after(*template, "--seen", "E,-2", "any", 5, 5, 80, 1, 5, 122)
+    assert names_after(*template) == first
+    assert names_after(*freehand) == names_after(*freehand, folder="fresh")
+    assert names_after(*template) == first - {"Entry.mrk.json"}
+    with pytest.raises(InputError, match="holds a plan"):
+        write_report(Procedure.new(), tmp_path / "out")
+    write_report(Procedure.new(), tmp_path / "report")
+    for arguments in (template, freehand):
+        assert "holds a case or its report" in command.refusal(*arguments, "--out", tmp_path / "report")
+
+
+def test_a_sketchs_lesion_is_found_as_lesion(command, plan, tmp_path):
+    sketch = tmp_path / "sketch.seg.nrrd"
+    command.text("sketch", "--gland", 0, 0, 130, 50, 40, 45, "--lesion", 10, 5, 130, 10, "--out", sketch)
+    assert command.json("plan", sketch, *plan[4:], "--lesion", "Lesion")["target"] == "Lesion (sketch)"
+    two = *plan[:2], plan[1], "--names", "1=Lesion (left)", "--names", "1=Lesion (right)", *plan[4:]
+    assert "no segment" in command.refusal(*two, "--lesion", "Lesion")

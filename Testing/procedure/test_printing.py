@@ -127,7 +127,7 @@ def test_only_the_owner_can_read_the_pages_even_where_they_replace_others(comman
     (tmp_path / "out").mkdir()
     (tmp_path / "out/report.html").touch(0o644)
     command.text("case", case.path, "--out", tmp_path / "out")
-    assert [path.stat().st_mode & 0o777 for path in (tmp_path / "out").iterdir()] == [0o600] * 8
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path / "out").iterdir()] == [0o600] * 9
 
 
 def test_a_report_that_fails_replaces_nothing(case, tmp_path, monkeypatch):
@@ -274,3 +274,46 @@ def test_one_bad_row_enters_no_result(command, case, tmp_path, row, cause):
     (tmp_path / "results.csv").write_text(f"jar,length_mm,cancer_mm,gleason,patient_id\n1,15,0,,A\n{row}\n")
     assert cause in command.refusal("case", case.path, "--pathology", tmp_path / "results.csv")
     assert Procedure.open(case.path).text == case.text
+
+
+def type_into(path, **cells):
+    rows = table(path)
+    rows[0] |= cells
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0], delimiter=";")
+        writer.writeheader()
+        writer.writerows(rows)
+    return path.read_bytes()
+
+
+def test_a_new_report_waits_until_typed_pathology_is_entered(command, case, tmp_path):
+    cores = write_report(case, out := tmp_path / "out").with_name("cores.csv")
+    typed = type_into(cores, length_mm=15, cancer_mm=9, gleason_primary=4, gleason_secondary=5)
+    assert "pathology that the case lacks" in command.refusal("case", case.path, "--out", out, "--close")
+    with pytest.raises(InputError, match="pathology that the case lacks"):
+        write_case_report(case.path, out)
+    assert (cores.read_bytes(), Procedure.open(case.path).state.closed) == (typed, "")
+    command.text("case", case.path, "--pathology", cores, "--out", out)
+    assert table(cores)[0]["grade_group"] == "5"
+    # A result that the report itself wrote does not stand in the way of its correction.
+    case.do(actions.EnterPathology(case.state.cores[0].id, Pathology(15, 9, 3, 3)))
+    write_report(case, out)
+    assert table(cores)[0]["grade_group"] == "1"
+    assert [path.read_bytes() for path in out.glob("*edited*")] == [typed]
+
+
+def test_typed_notes_and_half_a_result_outlive_a_new_report(case, tmp_path):
+    write_report(case, tmp_path)
+    notes = [type_into(tmp_path / f"{name}.csv", notes="bled") for name in ("cores", "needles")]
+    write_report(case, tmp_path)
+    assert [(tmp_path / f"{name}-edited-1.csv").read_bytes() for name in ("cores", "needles")] == notes
+    type_into(tmp_path / "cores.csv", length_mm=15)
+    with pytest.raises(InputError, match=r"has been edited.*length of cancer is missing"):
+        write_report(case, tmp_path)
+
+
+def test_a_report_keeps_out_of_another_cases_folders(case, tmp_path):
+    write_report(other := Procedure.new(), tmp_path / "out")
+    for procedure, folder in ((case, tmp_path / "out"), (other, case.path)):
+        with pytest.raises(InputError, match="another case"):
+            write_report(procedure, folder)

@@ -78,3 +78,35 @@ def test_bad_input_is_refused_by_its_cause_and_leaves_no_case(command, tmp_path)
     send_series(folder, BLANK, 1, PatientID="OTHER")
     assert "several patients" in command.refusal("replay", folder, *target)
     assert not (tmp_path / "case").exists()
+
+
+def study(folder, day, visit, scans, names):
+    for number, (scan, name) in enumerate(zip(scans, names, strict=True), start=1):
+        uids = {"StudyInstanceUID": f"2.25.{visit}1", "FrameOfReferenceUID": f"2.25.{visit}2"}
+        tags = {"SeriesDescription": name, "SeriesDate": day, "SeriesTime": f"{8 + visit:02}{number}000.5"}
+        send_series(folder / str(visit), scan, number, **uids, **tags)
+
+
+@pytest.mark.parametrize(("names", "second_day"), [(BRIGHAM, "20260701"), (("a", "b", "c"), "20260101")])
+def test_two_procedures_of_one_man_are_never_merged(command, tmp_path, names, second_day):
+    for visit, day in ((1, "20260101"), (2, second_day)):
+        study(tmp_path, day, visit, (generated()[1], BLANK, BLANK), names)
+    arguments = "replay", tmp_path, "--target", 0, 0, 0
+    assert "several procedures of this patient: 1 (2026-01-01), 2 (" in command.refusal(*arguments)
+    assert "does not name one procedure" in command.refusal(*arguments, "--study", 3)
+
+
+def test_the_chosen_study_keeps_its_times_and_its_diagnostic_scan(command, tmp_path):
+    pelvis, frame_scan = generated()
+    study(folder := tmp_path / "dicom", "20251201", 1, [BLANK], ["t2_tse_tra"])
+    study(folder, "20260101", 2, [BLANK] * 3, BRIGHAM)
+    study(folder, "20260701", 3, (frame_scan, pelvis.scan, as_sent(needle_scan())), BRIGHAM)
+    study(folder, "20261201", 4, [BLANK], ["t2_tse_tra"])
+    answer = command.json("replay", folder, "--target", *lesion_ras(), "--study", "2026-07-01", "--out", tmp_path / "c")
+    assert "Another study of this patient (2026-01-01) was left out." in answer["warnings"]
+    assert answer["needles"][0]["miss_mm"] < 2
+    assert [(scan.acquired[:8], scan.role) for scan in Procedure.open(tmp_path / "c").state.scans] == [
+        ("20251201", "earlier"),
+        *(("20260701", role) for role in ("frame", "planning", "needle")),
+    ]
+    assert [each["time"] for each in command.json("case", tmp_path / "c")["needles"]] == ["2026-07-01T11:30:00.500"]

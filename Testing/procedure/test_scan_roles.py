@@ -4,10 +4,14 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole, hinted_scan_role
-from needlekit.procedure import actions
+from needlekit.intake.times import are_days_apart
+from needlekit.procedure import actions, needles
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.state import Link
+from needlekit.procedure.rankings import Rankings
+from needlekit.procedure.state import Link, Mark
+from needlekit.procedure.steps import next_step
 from needlekit.procedure.view import today
 from needlekit.procedure.work import pending_work
 from needlekit.volume import Volume
@@ -82,3 +86,35 @@ def test_series_of_one_time_are_ordered_by_their_numbers():
     for number in (10, 2, 9):
         procedure.receive(replace(series(number, "needle"), acquired="20270104000000"), tiny.scan())
     assert [scan.number for scan in procedure.state.scans] == ["2", "9", "10"]
+
+
+def marked_needle(procedure, **tags):
+    scan = procedure.receive(series(len(procedure.state.scans) + 1, "needle", **tags), tiny.scan())
+    procedure.do(actions.MarkNeedle(scan.id, Mark(np.array([[0, 0, 80.0], [0, 0, 115]]), is_by_hand=True)))
+    return scan.id
+
+
+@pytest.mark.parametrize("tags", [{"acquired": "20270105090000"}, {"frame_of_reference_uid": "2.25.9"}])
+def test_a_needle_of_another_day_or_position_than_the_frame_is_not_accepted(tags):
+    procedure, planning = tiny.ready()
+    tiny.add_target(procedure, planning)
+    scan_id = marked_needle(procedure, **tags)
+    with pytest.raises(InputError, match="same position as the Z-frame"):
+        needles.accept(procedure.state, scan_id)
+
+
+@pytest.mark.parametrize("name", ["COVER TEMPLATE", "COVER PROSTATE", "needle"])
+def test_a_case_with_a_needle_refuses_a_later_visit_and_takes_an_earlier_one(name):
+    procedure, planning = tiny.ready()
+    tiny.add_target(procedure, planning)
+    scan_id = marked_needle(procedure)
+    procedure.do(needles.accept(procedure.state, scan_id))
+    assert procedure.receive(series(7, name, acquired="20270701090000"), tiny.scan()) is None
+    assert "of a later day" in next_step(Rankings(procedure)).sentence
+    assert procedure.receive(series(8, "t2", acquired="20261201090000"), tiny.scan()).role is EARLIER
+
+
+def test_a_visit_may_run_past_midnight():
+    assert not are_days_apart("20270104233000", "202701050015")
+    assert not are_days_apart("20270104", "20270105001500")
+    assert are_days_apart("20270104090000", "20270105080000")

@@ -18,6 +18,13 @@ _RELATION = re.compile(
     r"\b(near|abut\w*|adjacent|beside|behind|around|at|by|to|with|without|w ?o|minus|sans|(ex|in)cl\w*|exc(ept)?)\b"
     r"|(?<=prostate) (and|plus|w)\b"
 )
+_AND = re.compile(r"&|(?<!\bw)/", re.IGNORECASE)
+# One of these never serves to describe another, as "rectal" does in "rectal artery".
+_HOLLOW_ORGANS = {Role.URETHRA, Role.SEMINAL_VESICLE, Role.RECTUM, Role.BOWEL, Role.BLADDER}
+_ORGANS_TO_AVOID = {
+    *_HOLLOW_ORGANS,
+    *(Role.BONE, Role.VESSEL, Role.NERVE, Role.NEUROVASCULAR_BUNDLE, Role.LUNG, Role.HEART, Role.OTHER_ORGAN),
+}
 _PLACEHOLDER = re.compile(r"(segment|label)[ _]?\d*(_\d+)?( of file \d+)?", re.IGNORECASE)
 _FILE_SUFFIXES = re.compile(r"(\.(seg|nii|gz|nrrd|nhdr|mha|mhd|hdr|img))+$", re.IGNORECASE)
 
@@ -39,13 +46,22 @@ def _roles_named(subject: str) -> list[Role]:
 
 @lru_cache(maxsize=1024)
 def suggested_role(name: str) -> Role:
-    roles = _roles_named(_subject(name)) or [Role.UNKNOWN]
+    """A segment of several organs passes for none of them, or the others' risk would be given the wrong name."""
+    parts = re.split(r"\b(?:and|plus)\b", _subject(_AND.sub(" and ", name)))
+    roles = {_role_of_one(part.strip()) for part in parts} - {Role.UNKNOWN}
+    if len(roles) > 1 and roles & _ORGANS_TO_AVOID:
+        return Role.OTHER_ORGAN if roles <= _ORGANS_TO_AVOID else Role.UNKNOWN
+    return _role_of_one(_subject(name))
+
+
+def _role_of_one(subject: str) -> Role:
+    roles = _roles_named(subject) or [Role.UNKNOWN]
     # A "rectal wall lesion" is no rectum, but a "bone lesion" stops a needle, and a "BPH nodule" is no target.
     if Role.LESION in roles and not {Role.BONE, Role.SOFT_TISSUE} & {*roles}:
         return Role.LESION
     if roles[0] is Role.PERIPHERAL_ZONE and Role.TRANSITION_ZONE in roles:
         return Role.PROSTATE
-    return roles[0]
+    return Role.OTHER_ORGAN if roles[0] in _HOLLOW_ORGANS and len(_HOLLOW_ORGANS & {*roles}) > 1 else roles[0]
 
 
 def hinted_role(name: str, hints: Mapping[str, Role]) -> Role:

@@ -198,9 +198,13 @@ class Anatomy:
         return hinted_role(name, self.hints)
 
     def find(self, typed: str) -> str:
-        """The segment, or `UNSEGMENTED`, that the user means by a name in any letter case."""
+        """The segment, or `UNSEGMENTED`, that the user means by a name in any letter case.
+
+        A remark in brackets, as in "Lesion (sketch)", may be left out where that fits one segment.
+        """
         known = {**self.aliases, **{name: name for name in self.tissue_names}}
         matches = [typed] if typed in known else [name for name in known if name.casefold() == typed.casefold()]
+        matches = matches or [name for name in known if name.casefold().startswith(f"{typed.casefold()} (")]
         if len(matches) != 1:
             raise InputError(f'There is no segment "{typed}". There are: {", ".join(self.tissue_names)}.')
         return known[matches[0]]

@@ -1,7 +1,7 @@
 """A table of men to be scored."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -40,6 +40,8 @@ INPUT_COLUMNS = (
 )
 LESIONS = Column("lesions", ("lesion count 3plus", "lesion count", "number of lesions", "no of mri lesions"))
 MAX_LESIONS = 20
+MAX_BIOPSIES = 20
+"""Of one man, among which a row's own is looked for. This keeps a table quick whose rows all have one ID."""
 
 
 @dataclass(frozen=True)
@@ -87,22 +89,43 @@ def men_of(table: Table) -> Men:
     return Men(inputs, table.text("patient", blank_ok=True), table.row_numbers, lesions, limits)
 
 
+def _rows_of_each_biopsy(men: Men) -> Iterator[list[int]]:
+    """Another age, PSA or volume is another biopsy. A row that leaves them empty goes with the last one that fits."""
+    biopsies_of: dict[str, list[tuple[list[float], list[int]]]] = {}
+    for index, (patient, values) in enumerate(zip(men.patients, men.inputs[:, :PIRADS].tolist(), strict=True)):
+        if not patient:
+            continue
+        biopsies = biopsies_of.setdefault(patient.casefold(), [])
+        for known, rows in reversed(biopsies[-MAX_BIOPSIES:]):
+            if not any(abs(first - second) > 0 for first, second in zip(known, values, strict=True)):
+                known[:] = np.fmax(known, values).tolist()
+                rows.append(index)
+                break
+        else:
+            biopsies.append((values, [index]))
+    return (rows for biopsies in biopsies_of.values() for _, rows in biopsies)
+
+
 def _with_lesions_together(men: Men, scores: list[str]) -> Men:
-    """In a table with a row a lesion, each of a man's rows gets his highest score, and his count of lesions."""
-    rows_of: dict[tuple[str, bytes], list[int]] = {}
-    for index, patient in enumerate(men.patients):
-        # Another age, PSA or volume is another biopsy.
-        rows_of.setdefault((patient, men.inputs[index, :PIRADS].tobytes()), []).append(index)
-    inputs, lesions = men.inputs.copy(), men.lesions.copy()
-    for (patient, _), rows in rows_of.items():
-        if patient and len(rows) > 1:
-            inputs[rows] = inputs[rows[np.argmax(inputs[rows, PIRADS])]]
-            count = min(sum(count_scored_lesions(scores[row]) for row in rows), MAX_LESIONS)
-            lesions[rows] = np.fmax(lesions[rows], count)
-    return replace(men, inputs=inputs, lesions=lesions)
+    """Where a man has a row a lesion, each gets his highest score, and his count of lesions."""
+    inputs, lesions, limits, count_in = (
+        men.inputs.copy(),
+        men.lesions.copy(),
+        men.limits[:],
+        cache(count_scored_lesions),
+    )
+    for rows in _rows_of_each_biopsy(men):
+        if len(rows) > 1:
+            whole_man = inputs[rows[np.argmax(inputs[rows, PIRADS])]].copy()
+            whole_man[:PIRADS] = np.fmax.reduce(inputs[rows, :PIRADS])
+            count = min(sum(count_in(scores[row]) for row in rows), MAX_LESIONS)
+            inputs[rows], lesions[rows] = whole_man, np.fmax.reduce(lesions[rows], initial=count)
+            limit = max(limits[row] for row in rows)
+            for row in rows:
+                limits[row] = limit
+    return replace(men, inputs=inputs, lesions=lesions, limits=limits)
 
 
 def read_men(path: Path, required: Collection[str] = INPUTS[:4]) -> Men:
     table = read_table(path, man_columns(required))
-    is_by_lesion = "lesion" in key(table.headings.get("pirads", ""))
-    return _with_lesions_together(men_of(table), table.cells["pirads"]) if is_by_lesion else men_of(table)
+    return _with_lesions_together(men_of(table), table.cells.get("pirads", [""] * len(table)))

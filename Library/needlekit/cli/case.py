@@ -12,6 +12,7 @@ from needlekit.procedure.pathology_table import read_pathology
 from needlekit.procedure.printing import rows
 from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.printing.identity import footer
+from needlekit.procedure.printing.report_folder import check_report_folder, replacing_report
 from needlekit.procedure.printing.tables import core_numbers, core_rows, needle_rows
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.record import Core
@@ -37,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     procedure = Procedure.open(args.case)
-    _change(_draft(procedure), args)  # So that a mistake in one option leaves all of them undone.
+    _change(draft := _draft(procedure), args)  # So that a mistake in one option leaves all of them undone.
+    if args.out:
+        check_report_folder(draft, args.out)
     done = _change(procedure, args)
     check_saved(procedure)
     # Ranking notes its aims in the journal, and Slicer may have this case open.
@@ -129,11 +132,10 @@ def _target_id(state: State, typed: str) -> str:
 def _write(folder: Path, procedure: Procedure, rankings: Rankings) -> None:
     # Drawing is slow to import.
     from needlekit.procedure.printing.labels import write_labels
-    from needlekit.procedure.printing.private import private_files
-    from needlekit.procedure.printing.report import write_report
+    from needlekit.procedure.printing.report import write_report_files
     from needlekit.procedure.printing.worksheet import write_worksheet
 
-    with private_files(folder) as scratch:
-        write_report(procedure, scratch)
+    with replacing_report(procedure, folder) as scratch:
+        write_report_files(procedure, scratch)
         write_worksheet(scratch / "worksheet.html", procedure.state, rankings.all() or [])
         write_labels(scratch / "labels.html", procedure.state)

@@ -12,7 +12,7 @@ from needlekit.cli.output import Output, columns, show_progress
 from needlekit.cli.plan_procedure import procedure_of
 from needlekit.errors import InputError
 from needlekit.field_of_view import FieldOfView
-from needlekit.files import replacing_files
+from needlekit.planning.plan_folder import replacing_plan
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure import wording
 from needlekit.procedure.aiming import Aim
@@ -59,7 +59,7 @@ def _write(folder: Path, procedure: Procedure, rankings: list[Ranking]) -> None:
     from needlekit.procedure.printing.worksheet import write_worksheet
 
     state, targets = procedure.state, [ranking.target for ranking in rankings]
-    with replacing_files(folder, outdated=["target-*-band-*.vtp"]) as scratch:
+    with replacing_plan(folder) as scratch:
         write_worksheet(scratch / "worksheet.html", state, rankings)
         if state.insertions:
             case_report(procedure, shows_needles=False).write(scratch / "procedure.html")

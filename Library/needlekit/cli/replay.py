@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--names", action="append", default=[], metavar="LABEL=NAME,...", help="once for each segmentation, in order")
     add("--role", action="append", default=[], metavar="NUMBER=ROLE", help=f"of a series: {', '.join(ROLES)}")
     add("--patient", metavar="ID", help="whose procedure, if the folder holds several")
+    add("--study", metavar="NUMBER", help="which of his procedures, counted from the oldest; or its date, YYYY-MM-DD")
     add("--frame", default="brigham", help="a known frame, or a frame file (default: brigham)")
     add("--pose", type=Path, metavar="TRANSFORM", help="the frame's, if the folder has no scan of it")
     add("--template", default="brigham", metavar="NAME", help="(default: brigham)")
@@ -66,7 +67,9 @@ def run(args: argparse.Namespace) -> Output:
     if not (stacks := find_series(args.folder)):
         raise InputError(f"{args.folder} holds no DICOM images.")
     replay = Replay(procedure, list(np.reshape(args.target, (-1, 3))), anatomy, _roles(args.role, stacks))
-    replay.run(stacks, patient_of(stacks, args.patient), show_progress)
+    patient = patient_of(stacks, args.patient)
+    stacks = replay.select(stacks, patient, args.study)
+    replay.run(stacks, patient, show_progress)
     seconds, state = time.perf_counter() - started, procedure.state
     if args.out:
         procedure.keep_in(args.out)

@@ -51,6 +51,7 @@ class Series:
     """The nearest of "axial", "coronal" and "sagittal". A series' second axial plane is "axial-2"."""
     stated_images: int = 0
     """How many images the whole DICOM series says that it has, if it says."""
+    study_uid: str = ""
     frames: tuple[Frame, ...] = field(default=(), repr=False)
 
     @property
@@ -97,6 +98,7 @@ def read_part(path: Path, tags: TagReader) -> Series | None:
             uid=tags.text(header, "SeriesInstanceUID"),
             modality=tags.text(header, "Modality").upper(),
             study_date=tags.text(header, "StudyDate"),
+            study_uid=tags.text(header, "StudyInstanceUID"),
             birth_date=tags.text(header, "PatientBirthDate"),
             stated_images=int(tags.number(header, "ImagesInAcquisition")),
             frames=tuple(read_frames(tags, header, file)),

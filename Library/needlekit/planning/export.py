@@ -7,10 +7,11 @@ from pathlib import Path
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.field_of_view import FieldOfView
-from needlekit.files import replacing_files, write_text
+from needlekit.files import write_text
 from needlekit.markups import write_markups
 from needlekit.planning import display, figures, summary
 from needlekit.planning.gun import Gun
+from needlekit.planning.plan_folder import replacing_plan
 from needlekit.planning.planner import Plan, plan_path
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.surfaces import write_model
@@ -22,7 +23,7 @@ SCENE_FILE, REPORT_FILE = "plan.mrml", "report.html"
 
 
 def export_plan(folder: Path, plan: Plan, anatomy: Anatomy, settings: PlanSettings, scan: Volume | None = None) -> None:
-    with replacing_files(folder) as scratch:
+    with replacing_plan(folder) as scratch:
         _write_files(scratch, plan, anatomy, settings, scan)
 
 

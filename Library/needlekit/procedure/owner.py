@@ -16,6 +16,7 @@ from needlekit.errors import InputError, explain
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole, hinted_scan_role
+from needlekit.intake.times import are_days_apart
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure.actions import (
     Action,
@@ -126,11 +127,14 @@ class Procedure:
             # Cores that were taken from a patient with no name are not given the name of whoever comes next.
             may_be_next = patient.is_known and not state.patient.is_known and bool(state.insertions or state.cores)
             is_stranger = patient.differs_from(state.patient) or may_be_next
-            if is_stranger or (state.closed and not known):
+            is_later = are_days_apart(new.acquired, state.record_acquired) and new.acquired > state.record_acquired
+            if is_stranger or ((state.closed or is_later) and not known):
                 if not any(series.key and each.key == series.key for each in state.refusals):
                     # Its description may be a file's name, and that may be the other patient's.
                     name = f"Series {series.number}" if series.number else "A scan"
-                    self.do(ScanRefused(Refusal(name, series.key, is_late=not is_stranger)))
+                    is_late = bool(state.closed) and not is_stranger
+                    refusal = Refusal(name, series.key, is_late=is_late, is_of_later_visit=not (is_stranger or is_late))
+                    self.do(ScanRefused(refusal))
                 return None
             if known is None:
                 self._do_with_voxels(new.voxels_key, scan, ScanArrived(new, patient))

@@ -24,6 +24,10 @@ BENIGN = ("benign", "negative", "nocancer")
 GLEASON = re.compile(r"(?:gleason\s*)?(?:(\d+)\s*\(\s*)?([345])\s*\+\s*([345])\s*\)?(?:\s*=\s*(\d+))?", re.IGNORECASE)
 
 
+class NoResults(InputError):
+    """No row of the table has a result."""
+
+
 def cores_in_jar(state: State, typed: str) -> list[Core]:
     """A jar is named by its label, or by the number that its label starts with."""
     typed = " ".join(typed.casefold().split())
@@ -42,14 +46,14 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
     for index, patient_id in enumerate(table.text("patient_id", blank_ok=True)):
         if Patient(patient_id).differs_from(state.patient):
             raise table.error(index, "patient_id", "is not this case's patient")
+    if not any(typed_results := _results(table)):
+        raise NoResults(f"{table.source} holds no result.")
     rows: dict[str, list[Pathology | None]] = {}
-    for index, (typed, result) in enumerate(zip(table.text("jar"), _results(table), strict=True)):
+    for index, (typed, result) in enumerate(zip(table.text("jar"), typed_results, strict=True)):
         try:
             rows.setdefault(cores_in_jar(state, typed)[0].jar, []).append(result)
         except InputError as error:
             raise InputError(f"{table.source}, row {table.row_numbers[index]}: {error}") from error
-    if not any(map(any, rows.values())):
-        raise InputError(f"{table.source} holds no result.")
     actions = []
     for jar, results in rows.items():
         cores = [core for core in state.cores if core.jar == jar]

@@ -1,6 +1,7 @@
 """Runs a past procedure's series through a case, accepting what is found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from needlekit.anatomy.segments import Anatomy
@@ -11,6 +12,7 @@ from needlekit.errors import InputError
 from needlekit.intake.arrivals import read_arrival
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole, hinted_scan_role
+from needlekit.intake.times import dicom_moment
 from needlekit.procedure import needles
 from needlekit.procedure.actions import (
     AddTarget,
@@ -25,6 +27,7 @@ from needlekit.procedure.case_anatomy import segmentation_of
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import DrawnTarget, Scan, new_id
 from needlekit.procedure.steps import gland_link
+from needlekit.procedure.studies import choose_study, day_text
 from needlekit.procedure.targets import Target
 from needlekit.procedure.view import guide_of, outside_its_scan, unconfirmed_planning
 from needlekit.procedure.work import finish_work
@@ -64,6 +67,17 @@ class Replay:
     """By series number, in place of the guess."""
     warnings: list[str] = field(default_factory=list)
     _is_drawn: bool = False
+    _earlier_keys: set[str] = field(default_factory=set)
+
+    def select(self, stacks: Sequence[Series], patient: Patient, study: str | None = None) -> list[Series]:
+        """The stacks to run: all but the patient's other procedures and later studies."""
+        own = [each for each in stacks if not Patient.of(each).differs_from(patient)]
+        chosen, earlier = choose_study(own, self._stated_role, self.procedure.state.equipment.frame, study)
+        self._earlier_keys = {each.key for each in earlier}
+        left_out = {each.key for each in own} - self._earlier_keys - {each.key for each in chosen}
+        days = [day_text(each) for each in own if each.key in left_out]
+        self.warnings += [f"Another study of this patient ({day}) was left out." for day in dict.fromkeys(days)]
+        return [each for each in stacks if each.key not in left_out]
 
     def run(self, stacks: Sequence[Series], patient: Patient, progress: Progress = no_progress) -> None:
         """`stacks` is in order of time."""
@@ -77,7 +91,8 @@ class Replay:
                 continue
             if not self._is_drawn and self._planning_is_over(stacks, index):
                 self._draw()
-            self._receive(series)
+            with self._at_time_of(series):
+                self._receive(series)
         if guide_of(state := self.procedure.state) is None:
             frame = state.latest(ScanRole.FRAME)
             raise InputError(
@@ -91,6 +106,17 @@ class Replay:
         self.warnings = list(dict.fromkeys(self.warnings))
         progress(1.0, "Replayed")
 
+    @contextmanager
+    def _at_time_of(self, series: Series) -> Iterator[None]:
+        """What a scan shows is recorded at the scan's time, or with no time if its tags have none."""
+        clock, moment = self.procedure.clock, dicom_moment(series.acquired)
+        time = moment.isoformat(timespec="milliseconds") if moment else ""
+        self.procedure.clock = lambda: time
+        try:
+            yield
+        finally:
+            self.procedure.clock = clock
+
     def _stated_role(self, series: Series) -> ScanRole | None:
         hint = hinted_scan_role(series)
         # A series' later echoes and phase images stay out, whatever its role.
@@ -100,8 +126,10 @@ class Replay:
     def _planning_is_over(self, stacks: Sequence[Series], index: int) -> bool:
         """Whether this stack may be the first with a needle. The targets were placed just before that."""
         state, role = self.procedure.state, self._stated_role(stacks[index])
-        if (planning := state.latest(ScanRole.PLANNING)) is None or role is not None:
-            return planning is not None and role is ScanRole.NEEDLE
+        if (planning := state.latest(ScanRole.PLANNING)) is None or planning.key in self._earlier_keys:
+            return False
+        if role is not None:
+            return role is ScanRole.NEEDLE
         later = [each for each in stacks[index:] if not Patient.of(each).differs_from(state.patient)]
         if guide_of(state) is None or ScanRole.PLANNING in map(self._stated_role, later):
             return False
@@ -134,7 +162,7 @@ class Replay:
                 self.warnings.append(f"{series.name} could not be read. {problem}")
         if (scan := procedure.receive(series, volume, problem)) is None:
             procedure.do(KeepPatient())
-            self.warnings.append(f"{series.name} is of another patient, and was refused.")
+            self.warnings.append(f"{series.name} is {procedure.state.refusals[-1].cause}, and was refused.")
             return
         if series.number in self.roles and (role := self._stated_role(series)):
             procedure.do(SetRole(scan.id, role))
@@ -153,12 +181,10 @@ class Replay:
 
     def _accept(self, scan: Scan) -> None:
         state = self.procedure.state
-        mark, frame = state.marks[scan.id], None if state.given_pose else state.latest(ScanRole.FRAME)
+        mark = state.marks[scan.id]
         try:
             if mark.path_ras is None:
                 raise InputError(mark.problem or "None was found.")
-            if frame and scan.is_elsewhere_than(frame):
-                raise InputError("It was not scanned in the same position as the Z-frame.")
             self.procedure.do(needles.accept(state, scan.id))
         except InputError as error:
             self.warnings.append(f"No needle was accepted in {scan.name}. {error}")

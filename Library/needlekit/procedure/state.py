@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date
 from typing import Literal, Protocol, TypeVar
 
 from needlekit.anatomy.roles import Role
@@ -13,6 +12,7 @@ from needlekit.errors import InputError, check_range
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import RoleHint, ScanRole
+from needlekit.intake.times import are_days_apart
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Tissue
@@ -86,15 +86,7 @@ class Scan:
         if self.frame_of_reference and other.frame_of_reference and self.frame_of_reference != other.frame_of_reference:
             return True
         # Some scanners, and anonymisers, keep a frame of reference from one visit to the next.
-        days = [day for day in map(dicom_day, (self.acquired, other.acquired)) if day]
-        return len(days) == 2 and abs(days[0] - days[1]).days > 1
-
-
-def dicom_day(acquired: str) -> date | None:
-    try:
-        return date.fromisoformat(acquired[:8])
-    except ValueError:
-        return None
+        return are_days_apart(self.acquired, other.acquired)
 
 
 @dataclass(frozen=True)
@@ -106,6 +98,15 @@ class Refusal:
     is_dismissed: bool = False
     is_late: bool = False
     """It may be this patient's, but came when his case was closed."""
+    is_of_later_visit: bool = False
+    """It may be this patient's, but is of a later day than the needles and cores in the record."""
+
+    @property
+    def cause(self) -> str:
+        """It goes on from "refused, as"."""
+        if self.is_of_later_visit:
+            return "of a later day than this procedure"
+        return "it came after the case was closed" if self.is_late else "of another patient"
 
 
 @dataclass(frozen=True, eq=False)
@@ -291,6 +292,13 @@ class State:
     def has_stranger(self) -> bool:
         """Whether another patient's scan has come, and the user has not yet said whose case goes on."""
         return any(not each.is_dismissed for each in self.refusals)
+
+    @property
+    def record_acquired(self) -> str:
+        """When the procedure in the record was scanned. Empty until it has a needle or a core."""
+        scans = [self.scan(each.scan_id) for each in self.insertions]
+        scans += self.scans_for(ScanRole.FRAME)[::-1] if scans or self.cores else []
+        return next((scan.acquired for scan in scans if scan.acquired), "")
 
     def scan(self, scan_id: str) -> Scan:
         return _find(self.scans, scan_id, "scan")

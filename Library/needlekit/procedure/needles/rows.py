@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from needlekit.anatomy.sectors import Location
 from needlekit.errors import InputError
+from needlekit.intake.roles import ScanRole
+from needlekit.intake.times import are_days_apart
 from needlekit.procedure.actions import AcceptNeedle
 from needlekit.procedure.advice import Advice, advise, tip_leaves
 from needlekit.procedure.case import SeenNeedle
@@ -69,7 +71,17 @@ def notch_location(view: View, row: Insertion) -> Location | None:
     return None if notch_ras is None else view.location(notch_ras.mean(axis=0))
 
 
+def _check_is_of_this_procedure(state: State, scan_id: str) -> None:
+    """A needle's hole and depth mean nothing beside a template that lay elsewhere."""
+    scan, frames = state.scan(scan_id), state.scans_before(scan_id, ScanRole.FRAME) or state.scans_for(ScanRole.FRAME)
+    if frames and not state.given_pose and scan.is_elsewhere_than(frames[-1]):
+        raise InputError("This needle was not scanned in the same position as the Z-frame.")
+    if are_days_apart(scan.acquired, state.record_acquired):
+        raise InputError("This needle was scanned on another day than the procedure in the record.")
+
+
 def accept(state: State, scan_id: str, placement: Placement | None = None) -> AcceptNeedle:
+    _check_is_of_this_procedure(state, scan_id)
     (path_ras, guide), placement = path_and_guide(state, scan_id), placement or propose(state, scan_id)
     mark, extent, last = state.marks[scan_id], state.scan(scan_id).extent, previous_row(state, scan_id)
     line = guide.line(placement.hole)

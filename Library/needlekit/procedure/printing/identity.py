@@ -3,7 +3,8 @@
 from datetime import date, datetime
 
 from needlekit.intake.roles import ScanRole
-from needlekit.procedure.state import State, dicom_day
+from needlekit.intake.times import dicom_day
+from needlekit.procedure.state import State
 
 
 def written_day(day: date | None) -> str:

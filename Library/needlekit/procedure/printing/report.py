@@ -13,7 +13,7 @@ from needlekit.procedure.journal import parse_journal
 from needlekit.procedure.owner import Procedure, replayed
 from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day, written_time
-from needlekit.procedure.printing.private import private_files
+from needlekit.procedure.printing.report_folder import replacing_report
 from needlekit.procedure.printing.rows import CORE_HEADER, NEEDLE_HEADER, core_lines, needle_lines
 from needlekit.procedure.printing.tables import core_numbers, write_tables
 from needlekit.procedure.record import Core, Insertion
@@ -35,15 +35,19 @@ def write_case_report(case: Path, out: Path, journal: str | None = None) -> Path
 
 def write_report(procedure: Procedure, out: Path) -> Path:
     """The page as HTML and PDF, and the CSV files, in the folder `out`. The HTML's path is returned."""
+    with replacing_report(procedure, Path(out)) as scratch:
+        write_report_files(procedure, scratch)
+    return Path(out) / "report.html"
+
+
+def write_report_files(procedure: Procedure, scratch: Path) -> None:
     require("reportlab", "report")
     from needlekit.procedure.printing.pdf import write_pdf  # The HTML alone needs no PDF library.
 
-    report, out = case_report(procedure), Path(out)
-    with private_files(out) as scratch:
-        report.write(scratch / "report.html")
-        write_pdf(scratch / "report.pdf", report)
-        write_tables(procedure, scratch)
-    return out / "report.html"
+    report = case_report(procedure)
+    report.write(scratch / "report.html")
+    write_pdf(scratch / "report.pdf", report)
+    write_tables(procedure, scratch)
 
 
 def case_report(procedure: Procedure, shows_needles: bool = True) -> Report:
@@ -243,5 +247,4 @@ def _withheld(state: State) -> Iterator[str]:
         elif scan.role is ScanRole.NEEDLE and not state.insertion_in(scan.id):
             yield f"No needle was accepted in {scan.name}."
     for refusal in state.refusals:
-        cause = "it came after the case was closed" if refusal.is_late else "of another patient"
-        yield f"Refused, as {cause}: {refusal.name.lower()}."
+        yield f"Refused, as {refusal.cause}: {refusal.name.lower()}."

@@ -26,6 +26,7 @@ def next_step(rankings: Rankings) -> Prompt:
     if refusals := [each for each in state.refusals if not each.is_dismissed]:
         last = refusals[-1]
         cause = "arrived after this case was closed" if last.is_late else "is not of this case's patient"
+        cause = f"is {last.cause}" if last.is_of_later_visit else cause
         return Prompt(Step.PATIENT, f"{last.name} {cause}. Start a new case?", "No holes are given meanwhile.", True)
     if state.closed:
         return report_prompt(state)
