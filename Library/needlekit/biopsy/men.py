@@ -1,6 +1,7 @@
 """A table of men to be scored."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -92,10 +93,11 @@ def men_of(table: Table) -> Men:
 def _rows_of_each_biopsy(men: Men) -> Iterator[list[int]]:
     """Another age, PSA or volume is another biopsy. A row that leaves them empty goes with the last one that fits."""
     biopsies_of: dict[str, list[tuple[list[float], list[int]]]] = {}
-    for index, (patient, values) in enumerate(zip(men.patients, men.inputs[:, :PIRADS].tolist(), strict=True)):
-        if not patient:
+    counts = Counter(patients := [patient.casefold() for patient in men.patients])
+    for index, patient in enumerate(patients):
+        if not patient or counts[patient] == 1:
             continue
-        biopsies = biopsies_of.setdefault(patient.casefold(), [])
+        biopsies, values = biopsies_of.setdefault(patient, []), men.inputs[index, :PIRADS].tolist()
         for known, rows in reversed(biopsies[-MAX_BIOPSIES:]):
             if not any(abs(first - second) > 0 for first, second in zip(known, values, strict=True)):
                 known[:] = np.fmax(known, values).tolist()
