@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 NAMES = [f"Generated{case}" for case in ("Pelvis", "ZFrame", "NeedleScan", "Biopsy", "Track", "Forces")]
+NAMES.append("PracticeScanner")
 
 
 class NeedleKitSamples(ScriptedLoadableModule):

@@ -57,6 +57,11 @@ class LiveTracking(VTKObservationMixin):
     def is_on(self) -> bool:
         return self._child.is_running
 
+    @property
+    def is_busy(self) -> bool:
+        """It is starting, or has a frame in hand."""
+        return self.is_on and self._is_waiting
+
     def sentence(self) -> tuple[str, bool]:
         """And whether it is a warning."""
         if self.tip is None:

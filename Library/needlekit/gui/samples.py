@@ -77,9 +77,13 @@ def _add_scan(scan: Volume, name: str) -> Any:
     return add_scan(slicer.mrmlScene, scan, slicer.mrmlScene.GenerateUniqueName(name), PRACTICE)
 
 
-def _add_anatomy(case: DemoCase) -> Generator[None, None, tuple[Any, Any]]:
+def _check_no_case_is_open() -> None:
     if session().procedure.path is not None:
         raise InputError(_("A patient's case is open, and a sample must not join it. Close the scene first."))
+
+
+def _add_anatomy(case: DemoCase) -> Generator[None, None, tuple[Any, Any]]:
+    _check_no_case_is_open()
     scan, segmentation, entry, target = add_demo_case(slicer.mrmlScene, case)
     binding = session().binding
     for earlier in binding.segmentations.used_nodes():
@@ -113,6 +117,14 @@ def add_procedure(_panel: Any, made: tuple[DemoCase, Volume]) -> Steps:
     yield
     with drawn_afterwards():
         show_in_3d(segmentation)
+
+
+def add_practice(panel: Any, made: tuple[DemoCase, Volume]) -> Steps:
+    from needlekit.gui.practice import practice_console
+
+    _check_no_case_is_open()
+    yield from add_procedure(panel, made)
+    practice_console().open(PRACTICE)
 
 
 def add_needle_scan(panel: Any, scan: Volume) -> Steps:
@@ -149,6 +161,7 @@ def add_forces(panel: Any, columns: dict[str, Array]) -> Steps:
 SAMPLES: dict[str, tuple[str, str, str, Callable[[Any, Any], Steps]]] = {
     "GeneratedPelvis": ("NeedlePlanning", "Plan", "planning.pelvis:demo_case", add_pelvis),
     "GeneratedZFrame": ("NeedleGuidance", "Patient", "samples:pelvis_and_frame_scan", add_procedure),
+    "PracticeScanner": ("NeedleGuidance", "Patient", "samples:pelvis_and_frame_scan", add_practice),
     "GeneratedNeedleScan": ("NeedleLocalization", "FindNeedle", "localization.simulate:example_scan", add_needle_scan),
     "GeneratedBiopsy": ("NeedlePlanning", "Biopsy", "planning.pelvis:demo_case", add_biopsy),
     "GeneratedTrack": ("NeedlePlanning", "Bending", "samples:measured_track", add_track),

@@ -1,21 +1,26 @@
-"""The Live section, with frames from a volume that is updated in place, and from a pyigtl server on loopback."""
+"""The Live section, with frames from the practice scanner, a volume updated in place, and a server on loopback."""
 
 import os
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import qt
 import slicer
 
 from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest, generated
+from needlekit.gui.practice import practice_console
 from needlekit.gui.worker import WORKER_PYTHON
 from needlekit.intensity import scale_intensity
 from needlekit.localization.simulation.artefact import Acquisition, Metal
 from needlekit.localization.simulation.rods import Rod
 from needlekit.localization.tracking.simulate import LiveSequence
 from needlekit.localization.tracking.transforms import scan_planes
+from needlekit.planning.gun import Gun
+from needlekit.practice import PracticePatient
+from needlekit.procedure.actions import CheckFrame, SetEquipment
 from needlekit.procedure.live import planned_tip
 from needlekit.scene.live import update_volume
 
@@ -47,15 +52,48 @@ class LiveTest(GuidanceTest):
         self.wait_until(lambda: words in self.controls.liveLabel.text or update_volume(node, image), 60)
         return tip_ras
 
-    def test_the_tip_is_shown_only_while_it_is_current_and_the_case_is_not_in_doubt(self):
-        self.plan()
+    def test_a_practice_case_with_frames_from_each_source(self):
+        # One test, since a case takes long to prepare.
+        console = practice_console()
+        slicer.util.selectModule("SampleData")
+        slicer.util.findChild(slicer.util.getModuleWidget("SampleData").parent, "PracticeScannerPushButton").click()
+        self.wait_until(lambda: console.ui.insertButton.text == "Waiting for a hole")
+        self.rest()
+        self.session.do(CheckFrame(), SetEquipment({"gun": Gun(confirmed=True)}))
+        self.rest()
         self.open("Needles")
-        section, scans = self.step.live, self.state.scans
-        self.controls, live, self.planned = section.ui, section.live, planned_tip(self.session.rankings)
+        section = self.step.live
+        self.controls, self.live, self.planned = section.ui, section.live, planned_tip(self.session.rankings)
         self.assertTrue(section.widget.collapsed)
         self.assert_every_control_has_a_tooltip()
-        section.widget.collapsed = False
+        self.check_practice_needle(console)
+        self.check_tip_is_shown_only_while_current()
+        self.check_server_and_doubt()
+        slicer.mrmlScene.Clear()
+        self.wait_until(lambda: not self.live.is_on and not console.widget.visible)
+        self.assertFalse(self.live.sends_transforms)
 
+    def check_practice_needle(self, console):
+        console.patient, seen = PracticePatient(seed=1), []
+        self.live.listeners.append(lambda: self.live.tip and seen.append(self.live.tip.ras))
+        with patch("needlekit.gui.practice.LIVE_MM", 12):
+            console.ui.insertButton.click()
+        self.wait_until(lambda: len(seen) > 2 or not console.is_busy)
+        self.screenshot("practice-live")
+        self.wait_for_scans(3)
+        self.live.listeners.pop()
+        true_ras = console.needle.tip.ras
+        self.assertGreater(np.linalg.norm(seen[0] - true_ras), 6)
+        np.testing.assert_allclose(seen[-1], true_ras, atol=3)
+        if self.step.ui.moveButton.enabled:
+            self.press("move")
+        self.press("accept")
+        np.testing.assert_allclose(self.state.marks[self.state.scans[-1].id].path_ras[-1], true_ras, atol=3)
+        self.assertEqual(self.state.insertions[0].line.label, "F,0")
+        self.screenshot("practice-needle")
+
+    def check_tip_is_shown_only_while_current(self):
+        live, scans = self.live, self.state.scans
         node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "MR")
         self.controls.sourceBox.currentIndex = 1
         self.controls.volumesBox.setCheckState(node, qt.Qt.Checked)
@@ -72,6 +110,8 @@ class LiveTest(GuidanceTest):
         self.assertEqual(self.state.scans, scans)
         self.controls.followBox.click()
 
+    def check_server_and_doubt(self):
+        planned = planned_tip(self.session.rankings)
         image = self.frame(-5)[0]
         np.savez(self.folder / "frame.npz", voxels=image.voxels, matrix=image.ijk_to_ras)
         python = os.environ.get(WORKER_PYTHON)
@@ -84,11 +124,8 @@ class LiveTest(GuidanceTest):
         self.controls.sendBox.click()
         self.controls.followBox.click()
         self.wait_until(lambda: "ahead of the tip" in self.controls.liveLabel.text, 60)
-        np.testing.assert_allclose(np.array(server.stdout.readline().split(), float), self.planned.ras, atol=1e-3)
+        np.testing.assert_allclose(np.array(server.stdout.readline().split(), float), planned.ras, atol=1e-3)
         self.screenshot("live-server")
         self.arrive(image, "needle", replace(TAGS, patient_id="OTHER"))
         self.wait_until(lambda: "no distance is given" in self.controls.liveLabel.text)
         self.assertFalse(slicer.util.getNodes("PLANNED_LINE"))
-        slicer.mrmlScene.Clear()
-        self.wait_until(lambda: not live.is_on)
-        self.assertFalse(live.sends_transforms)

@@ -12,7 +12,7 @@ import slicer
 from NeedleGuidanceLib.selftests.guidance_test import GuidanceTest
 from needlekit.case_folders import incoming_folder, stored_cases
 from needlekit.intake.practice_scanner import send_series
-from needlekit.procedure.actions import CloseCase
+from needlekit.procedure.actions import CloseCase, KeepPatient
 from needlekit.procedure.owner import Procedure
 from needlekit.site.equipment import remembered_links
 from needlekit.volume import Volume
@@ -83,8 +83,13 @@ class ScannerTest(GuidanceTest):
         self.send(3, patient="C")
         self.wait_until(lambda: self.state.patient.id == "C")
         self.send(4, patient="D")
+        self.wait_for_scans(2)
+        self.session.do(KeepPatient())
+        self.rest()
+        self.assertEqual(self.numbers_by_patient()["D"], ["4"])
+        self.send(5, patient="D")
         slicer.mrmlScene.Clear()
-        self.assertEqual(self.numbers_by_patient(), {"A": ["1"], "B": ["2"], "C": ["3"], "D": ["4"]})
+        self.assertEqual(self.numbers_by_patient(), {"A": ["1"], "B": ["2"], "C": ["3"], "D": ["4", "5"]})
         self.assertFalse(incoming_folder().exists())
         self.assertNotEqual(self.call("echoscu"), 0)
 
