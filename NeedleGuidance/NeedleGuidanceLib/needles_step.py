@@ -217,7 +217,7 @@ class NeedlesStep(StepPanel):
             _("Accept needle"),
             "" if may_accept else _("Settle the shift") if is_waiting else _("No needle waits"),
         )
-        self.offer(ui.coreButton, _("Core taken"), "" if self._core_scan_id() and is_open else _("Accept a needle"))
+        self.offer(ui.coreButton, _("Core taken"), "" if self._core_scan_id() and is_open else _("Nothing to fire"))
         has_target = bool(self._target_ids()) and is_open
         ui.blindButton.enabled = ui.targetBox.enabled = has_target
         ui.placeButton.enabled = ui.confirmButton.enabled = has_target and scan is not None

@@ -12,6 +12,7 @@ from needlekit.procedure.actions import CloseCase, EnterPathology, LabelJar, Reo
 from needlekit.procedure.printing.labels import write_labels
 from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
 from needlekit.procedure.steps import Prompt, Step, report_prompt
+from needlekit.procedure.view import today_scan
 
 PATTERNS = (None, *GLEASON_PATTERNS)
 JAR = 0
@@ -106,3 +107,9 @@ class ReportStep(StepPanel):
             ui.lengthBox.value, ui.cancerBox.value = (result.length_mm, result.cancer_mm) if result else (0, 0)
             ui.primaryBox.currentIndex = PATTERNS.index(result.primary if result else None)
             ui.secondaryBox.currentIndex = PATTERNS.index(result.secondary if result else None)
+
+    def draw(self) -> str:
+        if self.has_changed("scan", scan := today_scan(self.state)):
+            gland = self.session.today.gland
+            self.show_scan(scan, gland.points_ras.mean(axis=0) if gland else None)
+        return ""

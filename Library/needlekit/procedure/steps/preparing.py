@@ -57,5 +57,5 @@ def anatomy_prompt(rankings: Rankings) -> Prompt:
     if any(work.is_long for work in pending_work(rankings.procedure)):
         return Prompt(Step.ANATOMY, "Outlining the organs…")
     if view := today(state).anatomy.names or (planning and view_of(state, planning.id).anatomy.names):
-        return Prompt(Step.ANATOMY, f"Outlined: {', '.join(view[:8])}{'…' * (len(view) > 8)}.", remark)
+        return Prompt(Step.ANATOMY, f"Outlined: {', '.join(view[:8])}{' and more' * (len(view) > 8)}.", remark)
     return Prompt(Step.ANATOMY, "No organ is outlined, so no risk is assessed.", remark, True)
