@@ -7,7 +7,7 @@ import pytest
 from needlekit.intake.practice_scanner import send_series
 from needlekit.volume import Volume
 from procedure.patients import needle_scan
-from run_selftests import SLICER, run_in_slicer
+from run_selftests import MODULES, SLICER, run_in_slicer
 
 SHARED = """
 import os, signal, time, qt, slicer
@@ -36,14 +36,17 @@ test.wait_for_scans(3)
 print("ANSWER", test.step.key, len(test.state.cores), test.answer)
 slicer.util.exit(0)
 """
+# The question comes at start-up, before any script runs, so a module has to answer it.
 SAY_YES = """
 import qt
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 def say_yes():
     box = qt.QApplication.activeModalWidget()
     box.button(qt.QMessageBox.Yes).click() if box else qt.QTimer.singleShot(50, say_yes)
-say_yes()
-from NeedleGuidanceLib.resuming import offer_interrupted_case
-offer_interrupted_case()
+class SayYes(ScriptedLoadableModule):
+    def __init__(self, parent):
+        super().__init__(parent)
+        say_yes()
 """
 
 
@@ -59,6 +62,7 @@ def test_a_killed_procedure_resumes_with_the_scan_that_came_meanwhile_and_leaves
     scan = needle_scan()
     tags = {"PatientName": "Practice^Patient", "SeriesDescription": "GUIDANCE"}
     send_series(tmp_path / "INBOX", Volume(1000 * scan.voxels / scan.voxels.max(), scan.ijk_to_ras), 3, **tags)
-    resumed = run_in_slicer(SAY_YES + SHARED + RESUMED, **capturing)
+    (tmp_path / "SayYes.py").write_text(SAY_YES, encoding="utf-8")
+    resumed = run_in_slicer(SHARED + RESUMED, [*MODULES, tmp_path], **capturing)
     assert "ANSWER Needles 1 The needle's line passes" in resumed.stdout, resumed.stdout
     assert not list((tmp_path / "TMPDIR").rglob("*.npy"))

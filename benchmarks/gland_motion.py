@@ -79,7 +79,8 @@ def rescanned(scan: Volume, motion: Array, rng: np.random.Generator) -> Volume:
 
 def other_patients(data: Path, rng: np.random.Generator) -> Iterator[Trial]:
     last = None
-    for path in rng.permutation(sorted((data / "prostates").glob("*_gland.nrrd")))[:25]:
+    paths = sorted((data / "prostates").glob("*_gland.nrrd"))
+    for path in (paths[each] for each in rng.permutation(len(paths))[:25]):
         mask, scan = read_volume(path), read_volume(path.with_name(path.name.replace("_gland", "_t2")))
         region = GlandRegion.around(mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]))
         centre = region.centre_ras

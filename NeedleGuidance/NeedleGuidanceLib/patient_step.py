@@ -88,7 +88,7 @@ class PatientStep(StepPanel):
         ui.watchButton.text = _("Folder watched…") if state.watch.folder else _("Watch a folder…")
         ui.unwatchButton.enabled = bool(state.watch.folder)
         rows = [(scan.name, "", _note(scan)) for scan in state.scans]
-        rows += [(each.name, "", _("Refused: another patient's.")) for each in state.refusals]
+        rows += [(each.name, "", _("Refused, as {cause}.").format(cause=each.cause)) for each in state.refusals]
         fill_table(ui.scansTable, [_("Series"), _("Role"), _("Note")], rows, 8, widest=150)
         roles = [_("Z-frame"), _("Planning"), _("Needle"), _("Earlier scan"), _("Other")]
         for row in range(len(rows)):

@@ -8,10 +8,11 @@ import slicer
 from needlekit.arrays import Array
 from needlekit.gui.case_panel import CasePanel
 from needlekit.gui.widgets import set_text
+from needlekit.intake.roles import ScanRole
 from needlekit.procedure.state import Scan
 from needlekit.procedure.steps import Prompt, Step, next_step
 from needlekit.reuse import is_same
-from needlekit.scene.scans import show_scan
+from needlekit.scene.scans import fit_window, show_scan
 from needlekit.scene.views import reset_slices
 
 ANSWER_LINES = 4
@@ -72,7 +73,9 @@ class StepPanel(CasePanel):
         if scan and scan.extent and self.session.procedure.has_voxels(scan.id):
             reset_slices(slicer.mrmlScene)
             centre_ras = scan.extent.centre_ras if centre_ras is None else centre_ras
-            show_scan(self.session.binding.scans.node(scan.id), centre_ras, field_mm)
+            show_scan(node := self.session.binding.scans.node(scan.id), centre_ras, field_mm)
+            if scan.role is ScanRole.NEEDLE:
+                fit_window(node)
             self.session.schedule()
         elif centre_ras is not None:
             show_scan(None, centre_ras)

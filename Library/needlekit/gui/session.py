@@ -165,7 +165,7 @@ class Session(VTKObservationMixin):
         self.procedure, self.rankings = procedure, Rankings(procedure)
         self.binding = CaseBinding(slicer.mrmlScene, procedure)
         self._remembered = SiteSetup.of(procedure.state)
-        self._noted: Path | str | None = None
+        self._noted: Path | None = None
         procedure.observers += [self._store, self.schedule]
         self._timer.start(0)
 
@@ -175,9 +175,8 @@ class Session(VTKObservationMixin):
         if procedure.path is None and (self.state.scans or self.state.given_pose or self.state.cores):
             procedure.keep_in(new_case_path(procedure.id))
         with suppress(InputError, OSError):  # A full disk is reported for the case itself.
-            if self._noted != (open_path := (None if self.state.closed else procedure.path) or ""):
-                if open_path or self._noted:
-                    note_open_case(open_path or None)
+            if self._noted != (open_path := None if self.state.closed else procedure.path):
+                note_open_case(open_path)
                 self._noted = open_path
             changed = (
                 (setup.equipment, setup.watched_folder),

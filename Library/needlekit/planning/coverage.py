@@ -14,7 +14,7 @@ def coverage_warnings(obstacles: Obstacles, start_ras: Array, end_ras: Array) ->
 
     Bone need not reach it: the pubic arch may lie wholly before the first slice.
     """
-    unseen = {}
+    unseen: dict[str, None] = {}
     for layer in obstacles.anatomy.layers:
         if layer.grid is None:
             continue

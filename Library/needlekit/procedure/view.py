@@ -208,7 +208,7 @@ def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None, guide: Gu
         needles = tuple(each.needle for each in state.insertions if guide.offers(each.line))
     planning = state.latest(ScanRole.PLANNING)
     gun = state.equipment.gun or UNKNOWN_GUN
-    return _case(guide, view.anatomy, view.settings, gun, state.aiming, needles, planning and planning.extent)
+    return _case(guide, view.anatomy, view.settings, gun, state.aiming, needles, planning.extent if planning else None)
 
 
 def outside_its_scan(state: State, target_id: str) -> bool:

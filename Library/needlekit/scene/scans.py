@@ -112,6 +112,16 @@ def add_scan(scene: Any, scan: Volume, name: str, tags: Series | None = None) ->
     return node
 
 
+def fit_window(node: Any) -> None:
+    """To the middle of the scan, where bright fat by the coil would leave it dark. A user's own window stays."""
+    node.CreateDefaultDisplayNodes()
+    if (display := node.GetDisplayNode()).GetAutoWindowLevel():
+        voxels = slicer.util.arrayFromVolume(node)
+        middle = voxels[tuple(slice(size // 4, size - size // 4, 2) for size in voxels.shape)]
+        display.AutoWindowLevelOff()
+        display.SetWindowLevelMinMax(*np.percentile(middle, [0.5, 98]))
+
+
 def shown_volume(scene: Any) -> Any:
     """The red view's."""
     view = scene.GetNodeByID("vtkMRMLSliceCompositeNodeRed")
