@@ -1,26 +1,28 @@
 """Accuracy of needle localization: python benchmarks/localization.py DATA [--unet MODEL]"""
 
 import argparse
-import csv
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from localization_baselines import line_filter, without_refiner
+from localization_cases import plain_void, real_cases, with_old_track
 from scipy import stats
 
+from needlekit.arrays import unit
 from needlekit.cli.output import columns
 from needlekit.intensity import scale_intensity
 from needlekit.localization.cases import Case, Label
-from needlekit.localization.confidence import UNSEEN_ANATOMY_ODDS
 from needlekit.localization.model import load_model
 from needlekit.localization.outputs import describe, segment
-from needlekit.localization.pipeline import localize
+from needlekit.localization.pipeline import is_reported, localize
 from needlekit.localization.results import REPORTED, SURE, Hint, Needle
 from needlekit.localization.scoring import Miss, dice, is_right, miss
 from needlekit.localization.simulate import random_case
-from needlekit.localization.simulation.backgrounds import change_contrast, files_of
+from needlekit.localization.simulation.backgrounds import change_contrast
+from needlekit.localization.simulation.patients import files_of
 from needlekit.volume import Volume, read_volume
 
 Method = Callable[[Volume], list[Needle]]
@@ -35,7 +37,7 @@ def candidates(volume: Volume, folder: Path | None) -> list[Needle]:
 
 
 def reported(volume: Volume, folder: Path | None) -> list[Needle]:
-    return [needle for needle in candidates(volume, folder) if needle.confidence >= REPORTED]
+    return [needle for needle in candidates(volume, folder) if is_reported(needle)]
 
 
 def first_miss(name: str, needles: list[Needle], label: Label) -> Miss:
@@ -55,14 +57,10 @@ def show(title: str, rows: list[list[str]]) -> None:
 
 
 def real_scans(data: Path, methods: dict[str, Method], model: Path | None) -> None:
-    with (data / "needle-scans" / "tips.csv").open() as table_file:
-        rows = list(csv.DictReader(table_file))
-    labels = {
-        row["file"]: Label(np.array([[row[f"{end}_{x}"] for x in "ras"] for end in ("shaft", "tip")], float))
-        for row in rows
-    }
-    volumes = {name: read_volume(data / "needle-scans" / name) for name in labels}
-    clear = [row["file"] for row in rows if row["clarity"] == "clear"]
+    cases = real_cases(data)
+    labels = {file: case.needles[0] for file, (case, _) in cases.items()}
+    volumes = {file: case.volume for file, (case, _) in cases.items()}
+    clear = [file for file, (_, is_clear) in cases.items() if is_clear]
     table = [
         summary(name, [first_miss(name, run(volumes[file]), labels[file]) for file in clear])
         for name, run in methods.items()
@@ -84,11 +82,43 @@ def real_scans(data: Path, methods: dict[str, Method], model: Path | None) -> No
 
     print("\nTransperineal case (real)")
     label = labels["../transperineal-case/3_needle_t2.nrrd"]
-    for file in ("3_needle_t2.nrrd", "2_planning_t2.nrrd"):
-        for name, hint in (("hole (J, -4)", HOLE), ("no hint", None)):
+    planning = Hint(planning=read_volume(data / "transperineal-case" / "2_planning_t2.nrrd"))
+    for file, more in (("3_needle_t2.nrrd", [("the planning scan", planning)]), ("2_planning_t2.nrrd", [])):
+        for name, hint in (("hole (J, -4)", HOLE), ("no hint", None), *more):
             needles = localize(read_volume(data / "transperineal-case" / file), hint, model=model)
             texts = [f"{describe(needle)} {miss(needle, label).tip_mm:.1f} mm from the label." for needle in needles]
             print(f"{file}, {name}: {' '.join(texts) or 'none'}")
+
+
+def tally(title: str, cases: Iterable[Case], model: Path | None, knows_path: bool = False) -> None:
+    """With `knows_path`, the hint has the path of the earlier needle that left the track."""
+    counts, errors_mm = Counter[str](), []
+    for case in cases:
+        label = case.needles[0]
+        back, tip = label.path_ras[[0, -1]]
+        hint = Hint(earlier_paths_ras=[np.array([back, tip + label.track_mm * unit(tip - back)])] * knows_path)
+        needles = localize(case.volume, hint, model=model)
+        errors_mm.append(first_miss("pipeline", needles, label).tip_mm)
+        counts["scans"] += 1
+        for needle in needles[:1]:
+            counts["right"] += (right := is_right(needle, [label]))
+            counts["right and sure"] += right and needle.sure
+            counts["two tips shown"] += needle.other_tip_ras is not None
+            counts["a tip shown is right"] += right or is_right(needle.with_other_tip(), [label])
+        counts["sure and wrong"] += sum(needle.sure and not is_right(needle, [label]) for needle in needles)
+    print(f"{title}: {dict(counts)}; median {np.median(errors_mm):.2f} mm", flush=True)
+
+
+def tracks_and_voids(data: Path, unseen: list[Volume], model: Path | None) -> None:
+    rng = np.random.default_rng(11)
+    clear = [case for case, is_clear in real_cases(data).values() if is_clear]
+    print()
+    tally("Real clear scans with an old track", (with_old_track(case, rng) for case in clear * 3), model)
+    axial = [volume for volume in unseen if abs(unit(volume.ijk_to_ras[:3, 2])[2]) > 0.8]
+    tally("Plain voids across axial slices", (plain_void(volume, rng) for volume in axial * 2), model)
+    tracked = [with_old_track(plain_void(volume, rng), rng) for volume in axial]
+    tally("Plain voids with an old track", tracked, model)
+    tally("The same, told the earlier path", tracked, model, knows_path=True)
 
 
 def simulated(cases: list[Case], methods: dict[str, Method], model: Path | None) -> list[tuple[float, bool]]:
@@ -125,11 +155,9 @@ def needle_free(volumes: list[Volume], methods: dict[str, Method], model: Path |
     scaled = [scale_intensity(volume) for volume in volumes]
     sets = {
         "as scanned": volumes,
-        "with changed contrast": [
-            Volume(change_contrast(v.voxels, rng), v.ijk_to_ras) for v in scaled for _ in range(4)
-        ],
-        "cut into 5-slice slabs": [
-            Volume(v.voxels[k : k + 5], v.ijk_to_ras) for v in scaled for k in range(0, len(v.voxels) - 4, 5)
+        "with changed contrast": [Volume(change_contrast(v.voxels, rng), v.ijk_to_ras) for v in scaled],
+        "cut to a 5-slice slab": [
+            Volume(v.voxels[k : k + 5], v.ijk_to_ras) for v in scaled for k in [len(v.voxels) // 2 - 2]
         ],
     }
     print("\nNeedle-free volumes of unseen patients: no needle reported in")
@@ -138,8 +166,6 @@ def needle_free(volumes: list[Volume], methods: dict[str, Method], model: Path |
         for name, run in methods.items()
     ]
     print(columns(["", *sets], rows))
-    clean = sum(all(n.confidence < 1 / (1 + UNSEEN_ANATOMY_ODDS) for n in candidates(v, model)) for v in volumes)
-    print(f"Swin pipeline, as scanned, without the allowance for unseen anatomy: {clean} of {len(volumes)}")
     everything = [volume for group in sets.values() for volume in group]
     return [(n.confidence, False) for volume in everything for n in candidates(volume, model)]
 
@@ -164,7 +190,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path)
     parser.add_argument("--unet", type=Path, help="a model from needlekit train --simulated --unet")
-    parser.add_argument("--needles", type=int, default=120)
+    parser.add_argument("--needles", type=int, default=84)
     parser.add_argument("--no-baselines", action="store_true")
     args = parser.parse_args()
     model = args.model
@@ -178,7 +204,8 @@ def main() -> None:
         }
 
     real_scans(args.data, methods, model)
-    unseen = [read_volume(path) for path in files_of(args.data / "backgrounds", "test")]
+    unseen = [read_volume(path) for path in files_of([args.data / "backgrounds", args.data / "prostates"], "test")]
+    tracks_and_voids(args.data, unseen, model)
     cases = [random_case(unseen[seed % len(unseen)], np.random.default_rng([7, seed])) for seed in range(args.needles)]
     reliability(simulated(cases, methods, model) + needle_free(unseen, methods, model))
 

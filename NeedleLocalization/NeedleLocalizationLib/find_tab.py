@@ -50,6 +50,8 @@ class FindTab(Panel):
         self.on_click(ui.findButton, self._find)
         self.on_click(ui.exampleButton, self._make_example)
         self.on_click(ui.alignButton, self._align_views)
+        self.on_click(ui.shallowerButton, lambda: self._choose_tip(deeper=False))
+        self.on_click(ui.deeperButton, lambda: self._choose_tip(deeper=True))
         self.on_click(ui.addButton, self._add_needle)
         self.on_click(ui.removeButton, lambda: self.nodes.remove(self._chosen_number()))
         self.on_click(ui.saveButton, self._save_case)
@@ -134,6 +136,11 @@ class FindTab(Panel):
             align_slices(slicer.mrmlScene, needle.entry_ras, needle.tip_ras)
             frame_in_3d(slicer.mrmlScene, needle.entry_ras, needle.tip_ras)
 
+    def _choose_tip(self, deeper: bool) -> None:
+        self._edits.removeObservers()
+        self.nodes.choose_tip(self._chosen_number(), deeper)
+        self._align_views()
+
     def _add_needle(self) -> None:
         self.parameters.is_correcting = True
         line = self.nodes.add_empty_line()
@@ -186,6 +193,8 @@ class FindTab(Panel):
 
         ui.addButton.enabled, ui.removeButton.enabled = bool(parameters.scan), bool(needles)
         lacking = "" if parameters.subject.strip() else _("Give the subject's code")
+        if any(needle.other_tip_ras is not None for needle in needles.values()):
+            lacking = _("Say which tip is right")
         if not (parameters.has_run or needles):
             lacking = _("Find or add the needle")
         self.offer(
@@ -206,6 +215,8 @@ class FindTab(Panel):
         ]
         fill_table(ui.needlesTable, [_("No."), _("Confidence"), _("Tip"), _("Bow")], rows, 5)
         ui.needlesTable.visible = ui.alignButton.visible = bool(needles)
+        has_two_tips = bool(needles) and needles[self._chosen_number()].other_tip_ras is not None
+        ui.shallowerButton.visible = ui.deeperButton.visible = has_two_tips
         if not needles:
             ui.answerLabel.text = _("No needle found near the hint.") if self.parameters.hint else _("No needle found.")
             ui.notesLabel.text = _(

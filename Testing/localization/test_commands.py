@@ -30,6 +30,14 @@ def test_each_format_gives_the_same_needle_and_its_own_folder(command, files, tm
     assert read_volume(tmp_path / "2-scan" / "needles.seg.nrrd").voxels.max() == 1
 
 
+def test_a_planning_scan_and_earlier_needles_can_be_given(command, files):
+    start = ("localize", files / "scan.nrrd", "--earlier", *ENTRY, *TIP, "--earlier", 0, 0, 0, 9, 9, 9, "--planning")
+    (needle,) = command.json(*start, files / "empty.nrrd")[0]["needles"]
+    assert distance(needle["tip_ras"], TIP) < 1.5
+    assert (needle["other_tip_ras"], needle["other_confidence"]) == (None, 0)
+    assert command.json(*start, files / "scan.mha")[0]["needles"] == []
+
+
 def test_an_earlier_needle_does_not_outlive_a_run_that_finds_none(command, files, tmp_path):
     command.text("localize", files / "scan.nrrd", "--out", tmp_path)
     text = command.text("localize", files / "scan.nrrd", "--out", tmp_path, "--region", 80, 0, 0, 100, 20, 20)

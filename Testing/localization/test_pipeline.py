@@ -67,8 +67,8 @@ def test_a_tip_beyond_the_scan_is_said_to_be_outside():
     assert "outside the scan" in describe(through)
 
 
-@pytest.mark.parametrize("slices", [1, 3, 5])
-def test_a_slab_or_a_single_slice_will_do(slices):
+@pytest.mark.parametrize("slices", [1, 3, 5, 12])
+def test_a_needle_that_lies_in_one_slice_is_found_however_many_there_are(slices):
     tip = [62, 58, 3 * (slices // 2)]
     (found,) = localize(tube_scan([[0, 25, tip[2]], tip], shape=(slices, 96, 96), spacing=(1.1, 1.1, 3)))
     assert distance(found.tip_ras, tip) < 2

@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 
 from needlekit.arrays import unit
+from needlekit.held_out import TEST_PATIENTS
+from needlekit.localization.simulation.abdomens import generate_abdomen
 from needlekit.localization.simulation.artefact import Acquisition, Metal, dipole_field, signal_ratio
-from needlekit.localization.simulation.backgrounds import files_of, generate_background
+from needlekit.localization.simulation.backgrounds import generate_background
+from needlekit.localization.simulation.patients import files_of, patient_of
 from needlekit.localization.simulation.rods import Rod
 from needlekit.localization.simulation.scenes import COARSE_SHAPES, random_scene
+from needlekit.localization.simulation.tracks import add_track_ahead
 from needlekit.localization.training.samples import Example
 
 ROD = Rod(np.array([20.0, 20, 30]), np.array([0.0, 0, 1]), 100.0)
@@ -62,10 +66,24 @@ def test_scenes_fit_their_batch_and_are_dark_where_they_are_labelled(shape):
     assert np.median(contrasts) < -0.1
 
 
-def test_no_patient_is_in_two_splits(real_data):
-    splits = [
-        {path.name.split("_")[0] for path in files_of(real_data / "backgrounds", name)}
-        for name in ("training", "calibration", "test")
-    ]
-    assert [len(split) for split in splits] == [7, 2, 3]
-    assert len(set.union(*splits)) == 12
+def test_a_track_runs_as_far_past_the_tip_as_its_label_says():
+    for seed in range(5):
+        image = np.ones((80, 41, 41), np.float32)
+        ahead_mm = add_track_ahead(image, np.ones(3), ROD, np.random.default_rng(seed))
+        assert np.flatnonzero(image.min((1, 2)) < 0.95)[-1] == pytest.approx(30 + ahead_mm, abs=3.5)
+
+
+def test_a_generated_abdomen_is_a_body_in_air():
+    voxels = generate_abdomen(np.random.default_rng(0)).voxels
+    assert not voxels[[0, -1]][:, [0, -1]].any()
+    assert 0.4 < (voxels > 0.1).mean() < 0.8
+
+
+def test_no_patient_is_in_two_splits_and_no_mask_is_taken_for_a_scan(real_data):
+    folders = [real_data / "backgrounds", real_data / "prostates"]
+    files = [files_of(folders, name) for name in ("training", "calibration", "test")]
+    splits = [set(map(patient_of, paths)) for paths in files]
+    assert [len(split) for split in splits] == [43, 19, 18]
+    assert len(set.union(*splits)) == 80
+    assert splits[2] >= set(TEST_PATIENTS)
+    assert sum(map(len, files)) == 19 + 68

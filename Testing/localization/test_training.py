@@ -5,13 +5,14 @@ import torch
 from localization.scans import ENTRY, TIP, distance, tube_scan
 from needlekit.errors import InputError
 from needlekit.localization.cases import Label, read_cases, save_case
+from needlekit.localization.confidence import EVIDENCE
 from needlekit.localization.features import FEATURES
 from needlekit.localization.model import SHIPPED
 from needlekit.localization.networks import build
 from needlekit.localization.scoring import dice
 from needlekit.localization.training import runs, storage
 from needlekit.localization.training.augmentation import augment
-from needlekit.localization.training.calibration import fit_weights
+from needlekit.localization.training.calibration import Outcome, fit_calibration, fit_weights
 from needlekit.localization.training.loop import Schedule, Trainer, read_checkpoint, weights_in
 from needlekit.volume import Volume, write_volume
 
@@ -93,7 +94,7 @@ def test_training_on_simulation_resumes_only_the_same_run(tmp_path, monkeypatch)
     def steps_taken(**settings):
         told = []
         runs.train_on_simulation(
-            tmp_path,
+            [tmp_path],
             tmp_path / "out",
             steps=1,
             calibration_scenes=0,
@@ -111,7 +112,7 @@ def test_training_on_simulation_gives_the_mean_of_its_late_weights(tmp_path, mon
     written = []
     monkeypatch.setattr(storage, "write_model", lambda _, networks, *more: written.append(networks.state_dict()))
     monkeypatch.setattr(runs, "AVERAGED_AT", (0.5, 1))
-    runs.train_on_simulation(tmp_path, tmp_path / "out", steps=2, calibration_scenes=0)
+    runs.train_on_simulation([tmp_path], tmp_path / "out", steps=2, calibration_scenes=0)
     first, last = (weights_in(read_checkpoint(path)[1]) for path in sorted(tmp_path.rglob("*.safetensors")))
     name = "finder.body.head.weight"
     assert not torch.equal(first[name], last[name])
@@ -133,7 +134,18 @@ def test_calibration_recovers_known_odds():
     rng = np.random.default_rng(0)
     evidence = rng.normal(size=(4000, 2))
     right = rng.random(4000) < 1 / (1 + np.exp(-(evidence @ [1.5, -0.7] + 0.4)))
-    assert fit_weights(list(zip(evidence, right, strict=True)), np.zeros(3), 5) == pytest.approx(
-        [1.5, -0.7, 0.4], abs=0.15
-    )
-    assert fit_weights(list(zip(evidence, right, strict=True)), np.array([1, 0.5, 0]), 5)[1] > 0
+    results = [Outcome("wide", *pair) for pair in zip(evidence, right, strict=True)]
+    assert fit_weights(results, np.zeros(3), 5) == pytest.approx([1.5, -0.7, 0.4], abs=0.15)
+    assert fit_weights(results, np.array([1, 0.5, 0]), 5)[1] > 0
+
+
+def test_calibration_leaves_false_needles_in_at_most_one_needle_free_volume_in_a_hundred():
+    evidence = np.random.default_rng(0).normal(size=(600, len(EVIDENCE)))
+    results = [Outcome("wide", row, row[0] > 0) for row in evidence[:300]]
+    needle_free = [[Outcome("wide", row, False)] for row in evidence[300:]]
+
+    def reported(calibration):
+        return sum(calibration.logit(one.evidence, "wide") >= 0 for (one,) in needle_free)
+
+    assert reported(fit_calibration(results, [])) > 100
+    assert 0 < reported(fit_calibration(results, needle_free)) <= 3

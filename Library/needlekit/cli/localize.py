@@ -7,7 +7,7 @@ import numpy as np
 
 from needlekit.cli.output import Output
 from needlekit.cli.scan_options import SCAN_HELP, add_scan_options, scan_choice
-from needlekit.dicom import choose_planes, holds_dicom, read_series
+from needlekit.dicom import choose_planes, holds_dicom, read_scan, read_series
 from needlekit.errors import InputError
 from needlekit.localization.model import ENGINES, load_model
 from needlekit.localization.outputs import control_points, describe, write_needles
@@ -33,6 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--region", nargs=6, type=float, metavar=POINT * 2, help="a hint: opposite corners of a box around the tip")
     add(
+        "--earlier",
+        nargs=6,
+        type=float,
+        action="append",
+        default=[],
+        metavar=POINT * 2,
+        help="the entry and tip of an earlier needle, whose track may show; repeat it for each",
+    )
+    add("--planning", type=Path, metavar="VOLUME", help="a scan with no needle, of the patient in the same position")
+    add(
         "--min-confidence",
         type=float,
         default=REPORTED,
@@ -48,11 +58,14 @@ def read_hint(args: argparse.Namespace) -> Hint:
     if (args.entry is None) != (args.target is None):
         raise InputError("A planned path needs both --entry and --target.")
     path = None if args.entry is None else np.array([args.entry, args.target])
-    return Hint(path, args.radius, None if args.region is None else np.reshape(args.region, (2, 3)))
+    region = None if args.region is None else np.reshape(args.region, (2, 3))
+    planning = None if args.planning is None else read_scan(args.planning)
+    return Hint(path, args.radius, region, list(np.reshape(args.earlier, (-1, 2, 3))), planning)
 
 
 def as_json(needle: Needle) -> dict[str, Any]:
-    names = ("tip_ras", "entry_ras", "confidence", "tip_outside", "sure", "length_mm", "bow_mm")
+    names: tuple[str, ...] = ("tip_ras", "entry_ras", "confidence", "tip_outside", "sure", "length_mm", "bow_mm")
+    names += ("other_tip_ras", "other_confidence")
     return {name: getattr(needle, name) for name in names} | {"curve_ras": control_points(needle)}
 
 

@@ -12,6 +12,7 @@ from needlekit.arrays import Array, transform_points
 from needlekit.errors import InputError
 from needlekit.files import read_versioned, write_versioned
 from needlekit.intensity import scale_intensity
+from needlekit.localization.curves import evenly_spaced
 from needlekit.localization.grids import check_field, inside, slices_first
 from needlekit.localization.outputs import label_voids
 from needlekit.localization.planes import Planes
@@ -23,6 +24,8 @@ class Label:
     path_ras: Array
     """The centre line that can be seen, from entry to tip, at about a point a millimetre."""
     tip_outside: bool = False
+    track_mm: float = 0.0
+    """How far a simulated old track runs on past the tip."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +39,6 @@ class Case:
     decoys: list[Array] = field(default_factory=list)
     """Lines, each a start and an end, that look like needles and are not."""
     subject: str = ""
-
-
-def evenly_spaced(points_ras: ArrayLike) -> Array:
-    """A polyline with about a point a millimetre."""
-    points = np.asarray(points_ras, float)
-    travelled = np.concatenate([[0], np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()])
-    stations = np.linspace(0, travelled[-1], round(travelled[-1]) + 1)
-    return np.transpose([np.interp(stations, travelled, coordinate) for coordinate in points.T])
 
 
 def label_in(volume: Volume, points_ras: ArrayLike, tip_outside: bool = False) -> Label | None:

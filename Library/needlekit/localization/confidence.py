@@ -1,7 +1,7 @@
-"""From the evidence for a candidate to the probability that it is a needle with its tip in the right place."""
+"""From the evidence for a candidate to the probability that it is a needle, and that a tip shown for it is right."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from scipy import special
@@ -25,44 +25,48 @@ EVIDENCE = (
     "log_radius",
 )
 RIGHT_WITHIN_MM = 5.0
-UNSEEN_ANATOMY_ODDS = 4.0
-"""Whole volumes of new patients hold more that looks like a needle than those of the calibration's two patients."""
+Search = Literal["narrow", "wide", "hinted"]
+"""Of a slab or a small region, of a whole volume, or along a planned path. Each meets other look-alikes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Logistic weights for EVIDENCE and then a constant. A hint narrows the search, so it has its own."""
+    """For each kind of search, logistic weights for EVIDENCE and then a constant."""
 
-    unhinted: Array
-    hinted: Array
+    weights: dict[Search, Array]
 
     @classmethod
-    def from_json(cls, content: Any) -> "Calibration":
+    def from_manifest(cls, manifest: dict[str, Any]) -> "Calibration":
         try:
-            weights = np.array(
-                [[content[kind][name] for name in (*EVIDENCE, "constant")] for kind in ("unhinted", "hinted")], float
-            )
+            stored = manifest["calibration"]
+            if manifest["version"] == 1:
+                stored = from_version_1(stored)
+            names = (*EVIDENCE, "constant")
+            return cls({kind: np.array([stored[kind][name] for name in names], float) for kind in get_args(Search)})
         except (KeyError, TypeError, ValueError) as error:
             raise InputError("The model's calibration is missing or damaged.") from error
-        return cls(*weights)
 
     def to_json(self) -> dict[str, dict[str, float]]:
         return {
             kind: dict(zip((*EVIDENCE, "constant"), weights.round(4).tolist(), strict=True))
-            for kind, weights in vars(self).items()
+            for kind, weights in self.weights.items()
         }
 
-    def logit(self, evidence: Array, hinted: bool) -> float:
-        weights = self.hinted if hinted else self.unhinted
-        return float(evidence @ weights[:-1] + weights[-1])
+    def logit(self, evidence: Array, search: Search) -> float:
+        return float(np.append(evidence, 1) @ self.weights[search])
 
-    def probability(self, evidence: Array, hinted: bool, wide: bool) -> float:
-        """`wide` is a search of a whole volume, not of a slab or near a hint."""
-        logit = self.logit(evidence, hinted) - wide * np.log(UNSEEN_ANATOMY_ODDS)
-        # No simulation can vouch for more than this about a real scan.
-        return min(float(special.expit(logit)), 0.99)
+
+def from_version_1(stored: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+    """Such a model has no weights for whole volumes, and was used there with a quarter of its odds."""
+    narrow = stored["unhinted"]
+    return {"narrow": narrow, "wide": narrow | {"constant": narrow["constant"] - np.log(4)}, "hinted": stored["hinted"]}
+
+
+def probability(logit: float) -> float:
+    """No simulation can vouch for more than 0.99 about a real scan."""
+    return min(float(special.expit(logit)), 0.99)
 
 
 _GUESS = np.array([0.45, 0.3, 0.25, 0.7, -0.3, 0.4, 0, -0.4, 0, -1, 0.3, 1.5, 0, -3.8])
-UNCALIBRATED = Calibration(_GUESS, _GUESS)
+UNCALIBRATED = Calibration(dict.fromkeys(get_args(Search), _GUESS))
 """The prior of a calibration, which also ranks the candidates while one is being fitted."""

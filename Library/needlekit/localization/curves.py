@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import polynomial
+from numpy.typing import ArrayLike
 
 from needlekit.arrays import Array, unit
 
@@ -63,3 +64,11 @@ class Curve:
 
     def stations_mm(self) -> Array:
         return np.linspace(self.start_mm, self.end_mm, max(round(self.length_mm), 1) + 1)
+
+
+def evenly_spaced(points_ras: ArrayLike) -> Array:
+    """A polyline with about a point a millimetre."""
+    points = np.asarray(points_ras, float)
+    travelled = np.concatenate([[0], np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()])
+    stations = np.linspace(0, travelled[-1], round(travelled[-1]) + 1)
+    return np.transpose([np.interp(stations, travelled, coordinate) for coordinate in points.T])

@@ -14,7 +14,7 @@ from needlekit.localization.confidence import Calibration
 from needlekit.onnx_models import Network, onnx_network
 
 SHIPPED = Path(__file__).parent / "weights"
-FORMAT, VERSION = "localization-model", 1
+FORMAT, VERSION = "localization-model", 2
 ENGINES = ("auto", "onnx", "torch")
 
 
@@ -48,7 +48,7 @@ def load_model(chosen: Path | None = None, engine: str = "auto") -> Model:
 
 @lru_cache(maxsize=2)
 def _load(folder: Path, engine: str, _changed_ns: int) -> Model:
-    calibration = Calibration.from_json(read_manifest(folder).get("calibration"))
+    calibration = Calibration.from_manifest(read_manifest(folder))
     if engine == "torch" or (engine == "auto" and has_cuda()):
         storage = require("needlekit.localization.training.storage", "train")
         return storage.as_model(storage.read_networks(folder), calibration, "cuda" if has_cuda() else "cpu")

@@ -13,6 +13,7 @@ from needlekit.planning.segmentation_files import Colour, write_segmentation
 from needlekit.volume import Volume
 
 CONTROL_POINT_MM = 5
+OTHER_TIP_LABEL = "other possible tip"
 SURE_COLOUR, UNSURE_COLOUR = (0.2, 0.9, 0.9), (1.0, 0.55, 0.1)
 
 
@@ -52,6 +53,11 @@ def end_label(needle: Needle) -> str:
     return ("leaves the scan" if needle.tip_outside else "tip") + ("" if needle.sure else " (unsure)")
 
 
+def other_tip_place(needle: Needle) -> str:
+    further_mm = needle.with_other_tip().length_mm - needle.length_mm
+    return f"{abs(further_mm):.0f} mm {'deeper' if further_mm > 0 else 'shallower'}"
+
+
 def describe(needle: Needle, corrected: bool = False) -> str:
     if needle.tip_outside:
         where = f"with its tip outside the scan, which it leaves at {position(needle.tip_ras)}"
@@ -59,6 +65,12 @@ def describe(needle: Needle, corrected: bool = False) -> str:
         where = f"with its tip at {position(needle.tip_ras)}"
     if corrected:
         return f"Corrected needle {where}."
+    if needle.other_tip_ras is not None:
+        other = f"{other_tip_place(needle)}, at {position(needle.other_tip_ras)} ({needle.other_confidence:.0%})"
+        return (
+            f"Two tips are plausible, so check the images. The likelier is at {position(needle.tip_ras)} (confidence "
+            f"{needle.confidence:.0%}), and the other is {other}. An old track can look like more needle."
+        )
     opening = "Needle" if needle.sure else "Unsure, so check the images: possibly a needle"
     return f"{opening} {where} (confidence {needle.confidence:.0%})."
 
@@ -66,10 +78,14 @@ def describe(needle: Needle, corrected: bool = False) -> str:
 def write_needles(folder: Path, volume: Volume, needles: Sequence[Needle]) -> None:
     """An earlier run's needles in this folder are removed, so that none is taken for one of these."""
     segments = {number: (f"Needle {number}", colour(needle)) for number, needle in enumerate(needles, 1)}
-    outdated = [f"needle-{digits}{kind}.mrk.json" for digits in ("[0-9]", "[0-9][0-9]") for kind in ("", "-curve")]
+    kinds = ("", "-curve", "-other-tip")
+    outdated = [f"needle-{digits}{kind}.mrk.json" for digits in ("[0-9]", "[0-9][0-9]") for kind in kinds]
     with replacing_files(folder, outdated) as scratch:
         write_segmentation(scratch / "needles.seg.nrrd", segment(volume, needles), segments)
         for number, needle in enumerate(needles, 1):
             ends = [needle.entry_ras, needle.tip_ras]
             write_markups(scratch / f"needle-{number}.mrk.json", "Line", ends, ["entry", end_label(needle)])
             write_markups(scratch / f"needle-{number}-curve.mrk.json", "Curve", control_points(needle))
+            if needle.other_tip_ras is not None:
+                other = scratch / f"needle-{number}-other-tip.mrk.json"
+                write_markups(other, "Fiducial", needle.other_tip_ras, [OTHER_TIP_LABEL])

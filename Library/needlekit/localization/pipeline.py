@@ -1,6 +1,7 @@
 """Finding the needles in a scan."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -9,12 +10,14 @@ from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import check_range
 from needlekit.localization import hints
 from needlekit.localization.candidates import SLAB_SLICES, find_candidates
+from needlekit.localization.confidence import Search, probability
 from needlekit.localization.curves import Curve
 from needlekit.localization.ends import points_inward
 from needlekit.localization.features import finder_input
 from needlekit.localization.grids import Scan, prepare
 from needlekit.localization.model import Model, load_model
 from needlekit.localization.planes import Planes
+from needlekit.localization.planning_scan import likeness_in, prepare_planning
 from needlekit.localization.readings import read
 from needlekit.localization.results import REPORTED, Hint, Needle
 from needlekit.localization.thin_lines import find_thin_lines
@@ -23,13 +26,22 @@ from needlekit.volume import Volume
 
 MIRRORS = ((), (0, 1, 2), (0, 1), (2,))
 MIRRORED_VOXELS = 1_600_000
-MOST_CANDIDATES, MOST_THIN_LINES = 48, 32
 WORTH_TRACING_LOGIT, WORTH_CLIMBING_SCORE = 0.0, -4.0
 PLAINLY_NONE_LOGIT = -3.8
 SETTLED = 0.8
 """Above this confidence, other candidates along the same needle are not traced."""
-MOST_FRUITLESS = 8
-"""Candidates are traced likeliest first, until so many have come to nothing."""
+SMALL_REGION_MM3 = 750_000
+"""About what a slab holds."""
+
+
+class Effort(NamedTuple):
+    candidates: int
+    thin_lines: int
+    failed_traces: int
+    """Candidates are traced likeliest first, until so many have come to nothing."""
+
+
+EFFORTS: dict[Search, Effort] = dict.fromkeys(("wide", "narrow", "hinted"), Effort(48, 32, 8))
 
 
 def localize(
@@ -45,46 +57,57 @@ def localize(
     check_range("The least confidence", min_confidence, 0, 1)
     progress(0.0, "Preparing the scan")
     scan = prepare(volume)
-    if hint is not None and hint.path_ras is None and hint.region_ras is None:
-        hint = None
     loaded = model if isinstance(model, Model) else load_model(model, engine)
-    needles = [needle for needle, _ in search(scan, loaded, hint, progress) if needle.confidence >= min_confidence]
+    found = search(scan, loaded, hint or Hint(), progress)
     progress(1.0, "Done")
-    return needles
+    return [needle for needle, _ in found if is_reported(needle, min_confidence)]
 
 
-def search(scan: Scan, model: Model, hint: Hint | None, progress: Progress = no_progress) -> list[tuple[Needle, Trace]]:
-    """Every distinct candidate that was traced, however doubtful."""
-    if hint is not None:
-        hints.check_hint(hint, scan.fine)
+def is_reported(needle: Needle, min_confidence: float = REPORTED) -> bool:
+    """Doubt between two tips does not hide a needle, unless the user has asked for surer ones than usual."""
+    return max(needle.confidence, min(needle.either_confidence, REPORTED)) >= min_confidence
+
+
+def kind_of_search(scan: Scan, hint: Hint) -> Search:
+    if hint.path_ras is not None:
+        return "hinted"
+    is_small = hint.region_ras is not None and np.ptp(hint.region_ras, axis=0).prod() <= SMALL_REGION_MM3
+    return "narrow" if is_small or len(scan.coarse.voxels) <= SLAB_SLICES else "wide"
+
+
+def search(scan: Scan, model: Model, hint: Hint, progress: Progress = no_progress) -> list[tuple[Needle, Trace]]:
+    """Every distinct candidate that was traced, however doubtful, the surest first."""
+    hints.check_hint(hint, scan.fine)
+    planning = None if hint.planning is None else prepare_planning(hint.planning)
     progress(0.1, "Searching the volume")
     heat = find_heat(scan, model)
     progress(0.7, "Following candidates")
-    hinted = hint is not None and hint.path_ras is not None
-    wide = hint is None and len(heat.voxels) > SLAB_SLICES
-    found: list[tuple[Needle, Trace]] = []
-    fruitless = 0
-    for curve in screen(scan, model, heat, hint):
-        if any(needle.confidence > SETTLED and lies_on(curve.at(curve.stations_mm()), needle) for needle, _ in found):
+    kind = kind_of_search(scan, hint)
+    found: list[tuple[float, Needle, Trace]] = []
+    failures = 0
+    for curve in screen(scan, model, heat, hint, EFFORTS[kind]):
+        stations = curve.at(curve.stations_mm())
+        if any(needle.either_confidence > SETTLED and lies_on(stations, needle) for _, needle, _ in found):
             continue
         before = len(found)
-        for traced in trace_either_way(model.refiner, scan.fine, heat, curve):
-            if hint is not None and not hints.agrees(hint, traced.path_ras):
-                continue
-            path, confidence = traced.path_ras, model.calibration.probability(traced.evidence, hinted, wide)
-            found.append((Needle(path[-1], path[0], confidence, traced.tip_outside, path, traced.radius_mm), traced))
-        fruitless += all(needle.confidence < REPORTED for needle, _ in found[before:])
-        if fruitless == MOST_FRUITLESS:
+        for traced in trace_either_way(model.refiner, scan.fine, heat, curve, hint.earlier_paths_ras):
+            if hints.agrees(hint, traced.path_ras):
+                logit = model.calibration.logit(traced.evidence, kind)
+                if planning is not None:
+                    logit -= likeness_in(planning, model.refiner, traced.curve)
+                found.append((logit, traced.as_needle(probability(logit)), traced))
+        failures += not any(is_reported(needle) for _, needle, _ in found[before:])
+        if failures == EFFORTS[kind].failed_traces:
             break
     distinct: list[tuple[Needle, Trace]] = []
-    for needle, traced in sorted(found, key=lambda pair: -model.calibration.logit(pair[1].evidence, hinted)):
+    for _, needle, traced in sorted(found, key=lambda entry: -entry[0]):
         if not any(same_needle(needle, other) for other, _ in distinct):
             distinct.append((needle, traced))
     return distinct
 
 
 def find_heat(scan: Scan, model: Model) -> Volume:
-    """The mean over mirror images finds fainter needles, so a scan gets as many as its size allows."""
+    """The mean over mirror images finds fainter needles, so a small scan gets as many as its size allows."""
     mirrors = MIRRORS[: max(MIRRORED_VOXELS // scan.coarse.voxels.size, 1)]
     logits = np.zeros(scan.coarse.voxels.shape, np.float32)
     for axes in mirrors:
@@ -93,11 +116,10 @@ def find_heat(scan: Scan, model: Model) -> Volume:
     return Volume(special.expit(logits / len(mirrors)), scan.coarse.ijk_to_ras)
 
 
-def screen(scan: Scan, model: Model, heat: Volume, hint: Hint | None) -> list[Curve]:
+def screen(scan: Scan, model: Model, heat: Volume, hint: Hint, effort: Effort) -> list[Curve]:
     """The candidates that the refiner does not dismiss at a glance, likeliest first, each pointing towards its tip."""
-    curves = find_candidates(heat, MOST_CANDIDATES) + find_thin_lines(scan.detail, heat, MOST_THIN_LINES)
-    if hint is not None:
-        curves = [curve for curve in curves if hints.near(hint, curve.at(curve.stations_mm()), 10).any()]
+    curves = find_candidates(heat, effort.candidates) + find_thin_lines(scan.detail, heat, effort.thin_lines)
+    curves = [curve for curve in curves if hints.near(hint, curve.at(curve.stations_mm()), 10).any()]
     forwards = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, curve) for curve in curves])
     # A short line is all in view from either end, so one that is plainly no needle needs no second look.
     kept = [
@@ -112,13 +134,13 @@ def screen(scan: Scan, model: Model, heat: Volume, hint: Hint | None) -> list[Cu
             continue
         if max(forward.tip_logit, backward.tip_logit) > 0:
             ahead = forward.tip_logit > backward.tip_logit
-        elif hint is not None and hint.path_ras is not None:
+        elif hint.path_ras is not None:
             ahead = curve.axis @ (hint.path_ras[1] - hint.path_ras[0]) > 0
         else:
             ahead = points_inward(scan.fine, curve)
         chosen.append((logit, curve if ahead else curve.reversed()))
 
-    probes = [] if hint is None else hints.probes(hint, scan.fine)
+    probes = hints.probes(hint, scan.fine)
     readings = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, probe) for probe in probes])
     scores = np.array([reading.needle_logit + min(reading.tip_logit, 0) / 2 for reading in readings])
     best = [index for index in np.argsort(-scores)[:3] if scores[index] > WORTH_CLIMBING_SCORE]

@@ -11,6 +11,7 @@ from needlekit.localization.planes import ACROSS_MM, ALONG_MM, COLUMNS, ROWS, Pl
 from needlekit.threads import in_threads
 from needlekit.volume import Volume
 
+PEAK_MM = 4.0
 # The sense of each plane, then the shift in pixels: across the first, across the second, and along both.
 _VIEWS = (((1, 1), (1, 0, 1)), ((1, -1), (-1, 0, -2)), ((-1, 1), (0, 1, 3)), ((-1, -1), (0, -1, 0)))
 
@@ -33,15 +34,18 @@ class Reading:
         points = self.planes.to_ras(np.column_stack([*across_mm, ALONG_MM]))
         return points[reached], (reach / variance.clip(0.3) ** 2)[reached], void.sum(-1).mean(0)[reached] / 2
 
-    def tip(self) -> tuple[Array, float]:
-        """The point on the planes' axis that is level with the tip, and the probability of its being within 4 mm."""
-        along_mm, share = peak(special.logsumexp(self.maps[1], axis=-1).sum(0), ALONG_MM)
-        return self.planes.to_ras(np.array([0, 0, along_mm])), float(share)
+    def tip_logits(self) -> Array:
+        """That the tip is in each row, if it is in any."""
+        return special.logsumexp(self.maps[1], axis=-1).sum(0)
+
+    def tip(self) -> Array:
+        """The point on the planes' axis that is level with the tip."""
+        return self.planes.to_ras(np.array([0, 0, peak(self.tip_logits(), ALONG_MM)[0]]))
 
 
 def peak(logits: Array, places_mm: Array) -> tuple[Array, Array]:
     """The mean of a distribution near its mode, so that a rival peak does not drag it, and the share that is near."""
-    near = special.softmax(logits, axis=-1) * (np.abs(places_mm - places_mm[logits.argmax(-1)][..., None]) <= 4)
+    near = special.softmax(logits, axis=-1) * (np.abs(places_mm - places_mm[logits.argmax(-1)][..., None]) <= PEAK_MM)
     return near @ places_mm / near.sum(-1), near.sum(-1)
 
 
@@ -52,14 +56,18 @@ def read(refiner: Network, volume: Volume, views: list[Planes]) -> list[Reading]
     return [Reading(planes, own, *logits) for planes, own, logits in zip(views, maps, verdicts.tolist(), strict=True)]
 
 
-def read_steadily(refiner: Network, volume: Volume, planes: Planes) -> Reading:
+def read_steadily(refiner: Network, volume: Volume, views: list[Planes]) -> list[Reading]:
     """The mean over four mirror images, each moved by a pixel or so, which is steadier than any one."""
-    views = [Planes(planes.to_ras(np.array(shift)), planes.axes).mirrored(*signs) for signs, shift in _VIEWS]
-    readings = read(refiner, volume, views)
+    moved = [Planes(v.to_ras(np.array(shift)), v.axes).mirrored(*signs) for v in views for signs, shift in _VIEWS]
+    readings = read(refiner, volume, moved)
+    return [mean_of(planes, readings[len(_VIEWS) * n : len(_VIEWS) * (n + 1)]) for n, planes in enumerate(views)]
+
+
+def mean_of(planes: Planes, readings: list[Reading]) -> Reading:
     maps = np.zeros_like(readings[0].maps)
     for reading, (signs, shift) in zip(readings, _VIEWS, strict=True):
         for plane, sign in enumerate(signs):
             moved = reading.maps[:, plane, :, ::sign].take(np.arange(ROWS) - shift[2], 1, mode="clip")
-            maps[:, plane] += moved.take(np.arange(COLUMNS) - shift[plane], 2, mode="clip") / len(views)
+            maps[:, plane] += moved.take(np.arange(COLUMNS) - shift[plane], 2, mode="clip") / len(_VIEWS)
     logits = np.mean([[reading.needle_logit, reading.tip_logit] for reading in readings], 0)
     return Reading(planes, maps, *logits.tolist())

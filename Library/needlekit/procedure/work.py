@@ -115,6 +115,8 @@ def needle_search(procedure: Procedure, scan: Scan) -> Work:
     def done(needles: list[Needle]) -> list[Action]:
         marks = (Mark(each.path_ras, len(needles), each.sure, each.tip_outside) for each in needles)
         mark = next(marks, Mark())
+        if needles and needles[0].other_tip_ras is not None:
+            mark = replace(mark, other_path_ras=needles[0].with_other_tip().path_ras)
         is_clear = mark.found == 1 and mark.is_sure
         return [NeedleSearched(scan.id, replace(mark, is_provisional=not (has_plan or is_clear)))]
 

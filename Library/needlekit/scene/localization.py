@@ -1,14 +1,16 @@
 """Found needles as nodes: a line, a curve and a segment each, which stay in step when the user corrects one."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.localization.cases import evenly_spaced, void_radius_mm
-from needlekit.localization.outputs import SURE_COLOUR, colour, control_points, end_label, label_voids
+from needlekit.localization.cases import void_radius_mm
+from needlekit.localization.curves import evenly_spaced
+from needlekit.localization.outputs import OTHER_TIP_LABEL, SURE_COLOUR, colour, control_points, end_label, label_voids
 from needlekit.localization.results import Hint, Needle
 from needlekit.scene.geometry import points_ras, volume_in_world
 from needlekit.scene.outputs import Outputs
@@ -17,6 +19,7 @@ from needlekit.volume import Volume
 
 SHAPE_ATTRIBUTE = "NeedleKit.Shape"
 CORRECTED_ATTRIBUTE = "NeedleKit.Corrected"
+OTHER_CONFIDENCE_ATTRIBUTE = "NeedleKit.OtherConfidence"
 MOVED_MM = 0.01
 
 
@@ -55,6 +58,9 @@ class NeedleNodes:
             confidence = float(curve.GetAttribute("NeedleKit.Confidence"))
             outside = curve.GetAttribute("NeedleKit.TipOutside") == "true"
             needles[number] = Needle(shape[-1, :3], shape[0, :3], confidence, outside, shape[:, :3], shape[:, 3])
+            if (other := self.outputs.get(f"other{number}")) and len(points := points_ras(other)):
+                chance = float(other.GetAttribute(OTHER_CONFIDENCE_ATTRIBUTE))
+                needles[number] = replace(needles[number], other_tip_ras=points[0], other_confidence=chance)
         return needles
 
     def is_corrected(self, number: int) -> bool:
@@ -75,11 +81,18 @@ class NeedleNodes:
             self._draw(number, needle, control_points(needle), corrected=False)
 
     def remove(self, number: int) -> None:
-        self.outputs.clear([f"line{number}", f"curve{number}"])
+        self.outputs.clear([f"line{number}", f"curve{number}", f"other{number}"])
         if segmentation := self.outputs.get("voids"):
             segmentation.GetSegmentation().RemoveSegment(f"Needle_{number}")
             if not segmentation.GetSegmentation().GetNumberOfSegments():
                 self.outputs.clear(["voids"])
+
+    def choose_tip(self, number: int, deeper: bool) -> None:
+        """Settle a needle with two plausible tips. The choice is a correction by the user."""
+        needle = self.needles()[number]
+        chosen = sorted((needle, needle.with_other_tip()), key=lambda one: one.length_mm)[deeper]
+        chosen = through(chosen.path_ras, chosen.radius_mm, False)
+        self._draw(number, chosen, control_points(chosen), corrected=True)
 
     def add_empty_line(self) -> Any:
         number = max(self.numbers(), default=0) + 1
@@ -147,7 +160,18 @@ class NeedleNodes:
         # The line's ends are the ones to drag.
         for index in range(len(controls)):
             curve.SetNthControlPointVisibility(index, 0 < index < len(controls) - 1)
+        self._draw_other_tip(number, needle)
         self._draw_void(number, needle)
+
+    def _draw_other_tip(self, number: int, needle: Needle) -> None:
+        if needle.other_tip_ras is None:
+            self.outputs.clear([f"other{number}"])
+            return
+        name, points = f"Needle {number} other tip", [needle.other_tip_ras]
+        node = self.outputs.markups(f"other{number}", "vtkMRMLMarkupsFiducialNode", name, points, colour(needle))
+        node.SetAttribute(OTHER_CONFIDENCE_ATTRIBUTE, repr(needle.other_confidence))
+        node.SetNthControlPointLabel(0, OTHER_TIP_LABEL)
+        node.GetDisplayNode().SetGlyphScale(2.0)
 
     def _draw_void(self, number: int, needle: Needle) -> None:
         is_new = self.outputs.get("voids") is None

@@ -2,6 +2,7 @@ import contextlib
 import os
 import signal
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,22 @@ class LocalizationTest(PanelTest):
         self.assert_cleared()
         self.assertIsNone(self.find())
         self.assertEqual(self.ui.answerLabel.text, "No needle found.")
+
+    def test_two_plausible_tips_are_both_shown_and_the_user_chooses(self):
+        self.add_scan()
+        self.find()
+        self.assertFalse(self.ui.deeperButton.visible)
+        found = self.panel.nodes.needles()[1]
+        other_ras = found.tip_ras - 15 * found.direction
+        self.panel._show([replace(found, confidence=0.6, other_tip_ras=other_ras, other_confidence=0.35)])
+        self.save_and_reopen()
+        self.assertIn("15 mm shallower", self.ui.answerLabel.text)
+        np.testing.assert_allclose(points_ras(self.panel.outputs.get("other1")), [other_ras], atol=1e-3)
+        self.click(self.ui.shallowerButton)
+        np.testing.assert_allclose(points_ras(self.panel.outputs.get("line1"))[1], other_ras, atol=1e-2)
+        self.assertIsNone(self.panel.outputs.get("other1"))
+        self.assertIn("Corrected needle", self.ui.answerLabel.text)
+        self.assertFalse(self.ui.deeperButton.visible)
 
     def test_the_needle_follows_a_chain_of_transforms_and_never_outlives_its_inputs(self):
         scan = self.add_scan()

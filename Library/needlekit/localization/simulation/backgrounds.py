@@ -1,30 +1,17 @@
 """What a needle is put into: real needle-free scans, and generated tissue."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
 from needlekit.arrays import Array
-from needlekit.errors import InputError
 from needlekit.intensity import scale_intensity
 from needlekit.localization.grids import slices_first
 from needlekit.localization.simulation.rods import log_uniform
 from needlekit.resampling import resample
 from needlekit.volume import Volume
-
-Split = Literal["training", "calibration", "test"]
-# Fixed before any training. A file is named for its patient, up to the first underscore.
-HELD_OUT: dict[str, Split] = {
-    "Prostate3T-03-0004": "calibration",
-    "ProstateX-0004": "calibration",
-    "Prostate3T-03-0005": "test",
-    "ProstateX-0001": "test",
-    "ProstateX-0227": "test",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +20,8 @@ class Background:
     """[j, i, k], so that turning it in plane gathers whole columns of slices."""
     pixel_mm: float
     slice_mm: float
-
-
-def files_of(folder: Path, split: Split) -> list[Path]:
-    paths = sorted(path for path in folder.glob("*") if path.name.endswith((".nrrd", ".nii", ".nii.gz", ".mha")))
-    chosen = [path for path in paths if HELD_OUT.get(path.name.split("_")[0], "training") == split]
-    if not chosen:
-        raise InputError(f"{folder} holds no needle-free images for {split}.")
-    return chosen
+    weight: float = 1.0
+    """How often it is drawn, against others of its size."""
 
 
 def as_background(volume: Volume) -> Background:
@@ -97,8 +78,8 @@ def generate_background(rng: Generator, shape: tuple[int, int, int] = (176, 176,
 
 def pick(backgrounds: list[Background], rng: Generator) -> Background:
     """A large scan has more anatomy to show, and is drawn more often."""
-    sides_mm = np.cbrt([one.voxels.size * one.pixel_mm**2 * one.slice_mm for one in backgrounds])
-    return backgrounds[rng.choice(len(backgrounds), p=sides_mm / sides_mm.sum())]
+    odds = np.array([one.weight * np.cbrt(one.voxels.size * one.pixel_mm**2 * one.slice_mm) for one in backgrounds])
+    return backgrounds[rng.choice(len(backgrounds), p=odds / odds.sum())]
 
 
 def cut(background: Background, rng: Generator, shape: tuple[int, int, int], spacing_mm: Array) -> Array:

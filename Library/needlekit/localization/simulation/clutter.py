@@ -127,6 +127,20 @@ def add_air(image: Array, spacing_mm: Array, rng: Generator) -> None:
     image *= 1 - within(np.abs(height_mm - rng.uniform(8, 40) - gap_mm / 2), gap_mm / 2, 1.5)
 
 
+def add_endorectal_coil(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+    """A black balloon across the slices, with a glare beside its wires that falls off with distance. Returns a wire."""
+    field_mm, radius_mm = spacing_mm * image.shape[::-1], rng.uniform(12, 22)
+    centre_mm, direction = field_mm * rng.uniform(0.15, 0.85, 3), unit([*rng.normal(0, 0.15, 2), 1])
+    z, y, x = (np.arange(size, dtype=np.float32) for size in image.shape)
+    drift_mm = (z * spacing_mm[2] - centre_mm[2])[:, None, None] * complex(*direction[:2])
+    places = (x * spacing_mm[0] + 1j * spacing_mm[1] * y[:, None] - complex(*centre_mm[:2])).astype("complex64")
+    places = places - drift_mm.astype("complex64")
+    wires = radius_mm * np.exp(1j * (rng.uniform(0, 7) + np.array([-0.8, 0.8])))
+    glare = sum(1 / (1 + np.abs(places - complex(wire)) / rng.uniform(8, 16)) for wire in wires)
+    image *= (rng.uniform(0.1, 0.4) + rng.uniform(1, 2) * glare) * (1 - within(np.abs(places), radius_mm, 1.2))
+    return Rod(centre_mm + np.array([wires[0].real, wires[0].imag, 0]), direction, 60.0)
+
+
 def dim_surroundings(image: Array, spacing_mm: Array, rod: Rod, rng: Generator) -> None:
     """Real needles mostly lie in dim, grainy tissue."""
     indices, (u, v, w) = rod.near(image.shape, spacing_mm, reach_mm := rng.uniform(14, 28))
@@ -134,7 +148,7 @@ def dim_surroundings(image: Array, spacing_mm: Array, rod: Rod, rng: Generator) 
         weight = np.clip((reach_mm - np.sqrt(u * u + v * v + np.maximum(w, 0) ** 2)) / 8, 0, 1)
         grain = smooth_noise(rng, image.shape, log_uniform(rng, 2, 6) / spacing_mm[::-1])[indices]
         image[indices] *= np.exp(rng.uniform(0, 0.35) * weight * grain)
-        image[indices] *= 1 + weight * (min(rng.uniform(0.11, 0.4) / (image[indices].mean() + 1e-3), 1.5) - 1)
+        image[indices] *= 1 + weight * (min(log_uniform(rng, 0.09, 0.4) / (image[indices].mean() + 1e-3), 1.5) - 1)
 
 
 def add_guide(image: Array, spacing_mm: Array, nose: Rod, loaded: bool, rng: Generator) -> None:

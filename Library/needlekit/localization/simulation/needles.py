@@ -45,7 +45,7 @@ def random_look(rng: Generator, sine_to_b0: float, guided: bool, in_slab: bool) 
     if sine_to_b0 < 0.2:
         return Look(residue, rng.uniform(0.7, 1.8), rng.uniform(2, 4.5), rng.uniform(-0.3, 0.3), streaks, smear, fading)
     core = rng.uniform(0.05, 0.4) * (rng.random() < (0.8 if guided else 0.3))
-    return Look(residue, rng.uniform(1.9, 3) if guided else rng.uniform(1.1, 4), 0.0, core, streaks, smear, fading)
+    return Look(residue, rng.uniform(1.9, 3.7) if guided else rng.uniform(1.1, 4), 0.0, core, streaks, smear, fading)
 
 
 def random_acquisition(rng: Generator, b0_direction: Array, sequence: Sequence | None = None) -> Acquisition:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from needlekit.arrays import Array, unit
 from needlekit.localization.cases import Case, Label
-from needlekit.localization.simulation import clutter
+from needlekit.localization.simulation import clutter, tracks
 from needlekit.localization.simulation.artefact import Metal
 from needlekit.localization.simulation.backgrounds import Background, change_contrast, cut, pick, smooth_noise
 from needlekit.localization.simulation.needles import (
@@ -26,8 +26,9 @@ from needlekit.volume import Volume
 
 Approach = Literal["any", "transperineal", "transrectal"]
 # Slices, then rows and columns, on the finder's grid; and how often each is drawn.
-COARSE_SHAPES = {(14, 64, 64): 0.59, (5, 80, 80): 0.28, (3, 80, 80): 0.05, (1, 96, 96): 0.08}
+COARSE_SHAPES = {(14, 64, 64): 0.56, (5, 80, 80): 0.3, (3, 80, 80): 0.05, (1, 96, 96): 0.09}
 FINEST_SIMULATED_MM = 0.75
+TRACK_AHEAD_SHARE = 0.3
 
 
 def random_scene(
@@ -35,7 +36,7 @@ def random_scene(
 ) -> Case:
     """A crowded scene has more needles than a patient would, and so teaches more for the same cost."""
     slab = coarse_shape[0] < 8
-    odds = {1: [0.9, 0, 0.1], 3: [0.7, 0, 0.3], 5: [0.3, 0, 0.7]}.get(coarse_shape[0], [0.76, 0.22, 0.02])
+    odds = {1: [0.9, 0, 0.1], 3: [0.7, 0, 0.3], 5: [0.3, 0, 0.7]}.get(coarse_shape[0], [0.64, 0.34, 0.02])
     approach: Approach = ("any", "transperineal", "transrectal")[rng.choice(3, p=odds)]
     pixel_mm = rng.uniform(*((0.95, 1.4) if slab else (0.8, 1.25) if approach == "transperineal" else (0.8, 1.7)))
     if rng.random() < (0.1 if slab else 0.58):
@@ -66,6 +67,8 @@ def random_scene(
         decoys.append(clutter.add_gas(image, spacing_mm, rng))
     if rng.random() < 0.12 and slices > 1:
         decoys.append(clutter.add_skin_fold(image, spacing_mm, rng))
+    if rng.random() < 0.06 and not slab:
+        decoys.append(clutter.add_endorectal_coil(image, spacing_mm, rng))
 
     if rng.random() < (0.5 if slices < 4 else 0.2):
         clutter.add_air(image, spacing_mm, rng)
@@ -146,13 +149,21 @@ def add_needles(
         if approach != "transperineal" or rng.random() < 0.4:
             metal = visible(metal, scan)
         look = random_look(rng, float(np.linalg.norm(np.cross(rod.direction, b0))), guided, len(image) < 8)
-        if not guided and rng.random() < 0.07:
+        shown_by = scan
+        if not guided and rng.random() < (0.22 if approach == "transperineal" else 0.09):
             # Carbon and ceramic leave a plain tube, which also keeps the networks from relying on the dipole's shape.
-            metal, look = Metal(0.45, 5), Look(rng.uniform(0, 0.35), log_uniform(rng, 0.9, 3.2))
-        past_mm, void = draw_needle(image, spacing_mm, rod, metal, scan, look)
+            metal, look = Metal(0.45, 5), Look(rng.uniform(0, 0.35), log_uniform(rng, 1.1, 3.2))
+            # It has no ball at its tip, however it lies to B0.
+            shown_by = replace(scan, b0_direction=rod.frame[0])
+        past_mm, void = draw_needle(image, spacing_mm, rod, metal, shown_by, look)
         if label := label_needle(clean, spacing_mm, rod, past_mm, exposed_mm):
+            if not label.tip_outside and rng.random() < TRACK_AHEAD_SHARE:
+                to_tip = replace(rod, tip_mm=label.path_ras[-1])
+                label = replace(label, track_mm=tracks.add_track_ahead(image, spacing_mm, to_tip, rng))
             labels.append(label)
             mask |= void & (clean > 0.045)
+    if rng.random() < 0.15:
+        decoys.append(tracks.add_track_beside(image, spacing_mm, rod, rng))
     if guided:
         nose = Rod(rod.points(np.array([-exposed_mm]))[0], rod.direction, 150.0)
         clutter.add_guide(image, spacing_mm, nose, bool(labels) or rng.random() < 0.3, rng)

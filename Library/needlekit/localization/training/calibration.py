@@ -1,38 +1,59 @@
 """Fitting the confidence to how often candidates turn out to be right."""
 
+import statistics
+from typing import NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 from scipy import optimize, special
 
 from needlekit.arrays import Array, Progress, no_progress, unit
+from needlekit.intensity import scale_intensity
 from needlekit.localization.cases import Case
-from needlekit.localization.confidence import UNCALIBRATED, Calibration
-from needlekit.localization.grids import prepare
+from needlekit.localization.confidence import EVIDENCE, UNCALIBRATED, Calibration, Search
+from needlekit.localization.grids import prepare, slices_first
 from needlekit.localization.model import Model
-from needlekit.localization.pipeline import search
-from needlekit.localization.results import Hint
+from needlekit.localization.pipeline import kind_of_search, search
+from needlekit.localization.results import REPORTED, Hint
 from needlekit.localization.scoring import is_right
 from needlekit.localization.simulate import random_case
-from needlekit.localization.simulation.backgrounds import as_background, generate_background
+from needlekit.localization.simulation.abdomens import generate_abdomen
+from needlekit.localization.simulation.backgrounds import as_background, change_contrast, generate_background
 from needlekit.localization.simulation.scenes import random_scene
 from needlekit.volume import Volume
 
-Outcome = tuple[Array, bool]
+SPREADS = np.append(np.full(len(EVIDENCE), 0.1), 1)
+"""Only the constant moves freely. Weights that follow the simulator closely lose real needles."""
+FALSE_NEEDLE_SHARE = 0.01
+"""At most this share of the real needle-free volumes may have a needle reported in them."""
 # As large as real scans, since a larger field holds more that can be mistaken.
 SHAPES = ((16, 110, 110), (5, 150, 150), (18, 110, 110), (3, 150, 150), (20, 100, 100), (5, 150, 150), (1, 150, 150))
 
 
+class Outcome(NamedTuple):
+    search: Search
+    evidence: Array
+    is_right: bool
+
+
 def outcomes(model: Model, case: Case, hint: Hint | None = None) -> list[Outcome]:
-    found = search(prepare(case.volume), model, hint)
-    return [(traced.evidence, is_right(needle, case.needles)) for needle, traced in found]
+    scan, hint = prepare(case.volume), hint or Hint()
+    return [
+        Outcome(
+            kind_of_search(scan, hint),
+            traced.evidence,
+            is_right(needle, case.needles) or is_right(needle.with_other_tip(), case.needles),
+        )
+        for needle, traced in search(scan, model, hint)
+    ]
 
 
-def fit_weights(results: list[Outcome], prior: Array, spread: float) -> Array:
+def fit_weights(results: list[Outcome], prior: Array, spread: Array | float) -> Array:
     """Logistic regression, with a normal prior on each weight. One keeps its prior's sign, whatever chance suggests."""
     if not results:
         return prior
-    evidence = np.array([[*row, 1] for row, _ in results])
-    right = np.array([verdict for _, verdict in results], float)
+    evidence = np.array([[*one.evidence, 1] for one in results])
+    right = np.array([one.is_right for one in results], float)
 
     def cost(weights: Array) -> tuple[float, Array]:
         logits, pull = evidence @ weights, (weights - prior) / spread**2
@@ -59,18 +80,50 @@ def rough_plan(case: Case, rng: Generator) -> Hint:
 def calibrate(model: Model, scans: list[Volume], scenes: int, progress: Progress = no_progress) -> Calibration:
     """`scans` must be needle-free, and of patients that the networks were not trained on."""
     rng = np.random.default_rng(2**31)
-    unhinted, hinted = [], []
-    real, generated = [as_background(scan) for scan in scans], [generate_background(rng)]
+    results, needle_free = [], []
+    real, generated = [as_background(scan) for scan in scans], [generate_background(rng), generate_abdomen(rng)]
     for number in range(scenes):
-        if number % 30 == 29:
-            generated = [generate_background(rng)]
-        if number % 4 == 3:
-            case = random_case(scans[rng.integers(len(scans))], rng)
+        turn, kind = divmod(number, 4)
+        scan = scans[turn % len(scans)]
+        if kind == 0:
+            case = without_needle(scan, rng, is_altered=turn >= len(scans))
+        elif kind == 1:
+            case = random_case(scan, rng)
         else:
             case = random_scene(real if rng.random() < 0.85 else generated, SHAPES[number % len(SHAPES)], rng)
-        unhinted += outcomes(model, case)
-        if number % 3 == 0:
-            hinted += outcomes(model, case, rough_plan(case, rng))
+        found = outcomes(model, case)
+        needle_free += [found] if kind == 0 else []
+        results += found + (outcomes(model, case, rough_plan(case, rng)) if number % 5 == 0 else [])
         progress((number + 1) / scenes, "Calibrating the confidence")
-    weights = fit_weights(unhinted, UNCALIBRATED.unhinted, 0.6)
-    return Calibration(weights, fit_weights(hinted, weights, 0.4))
+    return fit_calibration(results, needle_free)
+
+
+def without_needle(scan: Volume, rng: Generator, is_altered: bool) -> Case:
+    """A real scan as it is, or mirrored and in another contrast."""
+    scan = scale_intensity(slices_first(scan))
+    voxels = change_contrast(np.flip(scan.voxels, int(rng.integers(3))), rng) if is_altered else scan.voxels
+    return Case(Volume(voxels, scan.ijk_to_ras), [], np.zeros(voxels.shape, bool))
+
+
+def fit_calibration(results: list[Outcome], needle_free: list[list[Outcome]]) -> Calibration:
+    """Each kind of search departs from shared weights. `needle_free` has the candidates of each real empty scan."""
+    shared = fit_weights(results, UNCALIBRATED.weights["narrow"], SPREADS)
+    weights = {
+        kind: fit_weights([one for one in results if one.search == kind], shared, SPREADS)
+        for kind in UNCALIBRATED.weights
+    }
+    fitted = Calibration(weights)
+    worst = [max((fitted.logit(one.evidence, "wide") for one in found), default=-np.inf) for found in needle_free]
+    if worst:
+        excess = np.quantile(worst, 1 - FALSE_NEEDLE_SHARE, method="higher") - special.logit(REPORTED) + 0.01
+        weights["wide"] = weights["wide"] - np.append(np.zeros(len(EVIDENCE)), max(excess, 0))
+    return Calibration(weights)
+
+
+def adjust(calibration: Calibration, results: list[Outcome]) -> Calibration:
+    """A site has few cases, so they move the weights of every kind of search alike, and only a little."""
+    if not results:
+        return calibration
+    start = calibration.weights[statistics.mode(one.search for one in results)]
+    change = fit_weights(results, start, 0.2) - start
+    return Calibration({kind: weights + change for kind, weights in calibration.weights.items()})

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +16,10 @@ from needlekit.localization.cases import Case, read_cases
 from needlekit.localization.confidence import UNCALIBRATED, Calibration
 from needlekit.localization.model import model_folder, read_manifest
 from needlekit.localization.networks import build
-from needlekit.localization.simulation.backgrounds import as_background, files_of
+from needlekit.localization.simulation.patients import files_of, read_backgrounds
 from needlekit.localization.training import storage
 from needlekit.localization.training.augmentation import SiteCases
-from needlekit.localization.training.calibration import calibrate, fit_weights, outcomes
+from needlekit.localization.training.calibration import adjust, calibrate, outcomes
 from needlekit.localization.training.loop import Schedule, Trainer
 from needlekit.localization.training.simulated import Simulator
 from needlekit.localization.validation import FINE_TUNING_STEPS, TrainingReport, score
@@ -74,7 +74,7 @@ def fine_tune(
     if out.resolve() == base.resolve():
         raise InputError("The output folder is the model that training starts from. Choose another.")
     manifest = read_manifest(base)
-    calibration = Calibration.from_json(manifest.get("calibration"))
+    calibration = Calibration.from_manifest(manifest)
     cases = read_cases(cases_folder)
     subjects = sorted({case.subject for case in cases})
     if validate and len(subjects) < 2:
@@ -102,11 +102,8 @@ def fine_tune(
         results += [outcome for case in held_out for outcome in outcomes(tuned, case)]
 
     networks = train(cases, len(folds), "All subjects")
-    change = fit_weights(results, calibration.unhinted, 0.2) - calibration.unhinted
     about = {"architecture": manifest.get("architecture"), "steps": steps, "seed": seed, "site_cases": len(cases)}
-    storage.write_model(
-        out, networks, Calibration(calibration.unhinted + change, calibration.hinted + change), about, base
-    )
+    storage.write_model(out, networks, adjust(calibration, results), about, base)
     report = TrainingReport(out, len(cases), before, after)
     report.write(out / "validation.html")
     progress(1.0, "Done")
@@ -114,22 +111,22 @@ def fine_tune(
 
 
 def train_on_simulation(
-    backgrounds: Path,
+    backgrounds: Sequence[Path],
     out: Path,
     *,
     steps: int,
     swin: bool = True,
     base: Path | None = None,
-    calibration_scenes: int = 400,
+    calibration_scenes: int = 304,
     device: str = "auto",
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> TrainingReport:
-    """How the shipped model is made, from a folder of needle-free scans. `base` is a model to go on from."""
+    """How the shipped model is made, from folders of needle-free scans. `base` is a model to go on from."""
     check_range("The number of steps", steps, 1, 1_000_000)
     check_range("The seed", seed, 0)
     device, architecture = choose_device(device), "swin" if swin else "unet"
-    real = [as_background(read_volume(path)) for path in files_of(backgrounds, "training")]
+    real = read_backgrounds(files_of(backgrounds, "training"))
     unseen = [read_volume(path) for path in files_of(backgrounds, "calibration")]
     torch.manual_seed(seed)
     networks = build(swin)

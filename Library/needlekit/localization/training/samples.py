@@ -58,20 +58,24 @@ def choose_planes(example: Example, rng: Generator, proposed_share: float) -> Pl
     case, volume = example.case, example.scan.fine
     # Were the planes mostly exact, the refiner would learn to copy their axis and not to measure.
     shift_mm, tilt = ((0.4, 0.014), (0.75, 0.025), (1.2, 0.05))[rng.choice(3, p=[0.15, 0.5, 0.35])]
+    past_mm = 0.0
     if example.proposals and rng.random() < proposed_share:
         curve = example.proposals[rng.integers(len(example.proposals))]
         planes = Planes.at_end(volume, curve if rng.random() < 0.5 else curve.reversed())
         end, direction, shift_mm, tilt = planes.end_ras, planes.axes[2], 0.3, 0.01
     elif case.needles and (rng.random() < 0.92 or not case.decoys):
-        path = case.needles[rng.integers(len(case.needles))].path_ras
-        path = path[::-1] if rng.random() < 0.11 else path
+        label = case.needles[rng.integers(len(case.needles))]
+        backwards = rng.random() < 0.11
+        path = label.path_ras[::-1] if backwards else label.path_ras
         last = len(path) - 1 if rng.random() < 0.94 else int(rng.integers(len(path) // 2, len(path)))
         end, direction = path[last], unit(path[last] - path[max(last - 55, 0)])
+        # Were the planes always to end at the true tip, the refiner would agree with whichever end it was shown.
+        past_mm = label.track_mm * (not backwards and rng.random() < 0.5)
     else:
         field_ras = volume.to_ras(rng.uniform(0.1, 0.9, (2, 3)) * volume.voxels.shape[::-1] - 0.5)
         start, end = case.decoys[rng.integers(len(case.decoys))] if case.decoys else field_ras
         direction = unit(end - start)
-    slide_mm = rng.normal(0, 3) if rng.random() < 0.78 else rng.uniform(-18, 30)
+    slide_mm = rng.normal(past_mm, 3) if rng.random() < 0.72 else rng.uniform(-18, 30)
     pivot = end - 12 * direction + rng.normal(0, shift_mm, 3)
     direction = unit(direction + rng.normal(0, tilt, 3))
     planes = Planes.along(volume, pivot + (12 + slide_mm) * direction, direction)

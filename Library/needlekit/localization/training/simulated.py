@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from needlekit.localization.cases import Case
+from needlekit.localization.simulation.abdomens import generate_abdomen
 from needlekit.localization.simulation.backgrounds import Background, generate_background
 from needlekit.localization.simulation.scenes import COARSE_SHAPES, random_scene
 
@@ -16,8 +17,9 @@ class Simulator:
         self.generated: list[Background] = []
 
     def __call__(self, rng: Generator, count: int) -> list[Case]:
-        if len(self.generated) < self.most_generated or rng.random() < 0.025:
-            self.generated = [generate_background(rng), *self.generated][: self.most_generated]
+        if len(self.generated) < self.most_generated or rng.random() < 0.015:
+            generate = generate_abdomen if rng.random() < 0.35 else generate_background
+            self.generated = [generate(rng), *self.generated][: self.most_generated]
         shape = list(COARSE_SHAPES)[rng.choice(len(COARSE_SHAPES), p=np.array(list(COARSE_SHAPES.values())))]
         banks = [self.real if self.real and rng.random() < 0.82 else self.generated for _ in range(count)]
         return [random_scene(bank, shape, rng, crowded=True) for bank in banks]
