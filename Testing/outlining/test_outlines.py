@@ -163,7 +163,9 @@ def test_the_command_writes_what_it_reports(command, scan, tmp_path, name):
         counted_cc = (written.voxels == segment["label"]).sum() * scan.spacing_mm.prod() / 1000
         assert segment["volume_cc"] == pytest.approx(counted_cc)
     if name.endswith(".seg.nrrd"):
-        assert read_anatomy([tmp_path / name]).layers[0].names == {organ.label: organ.name for organ in ORGANS}
+        layers = read_anatomy([tmp_path / name]).layers
+        read = {label: (name, layer.error_mm) for layer in layers for label, name in layer.names.items()}
+        assert read == {each["label"]: (each["name"], each["error_mm"]) for each in answer["segments"]}
 
 
 def test_the_command_refuses_bad_files_and_spares_the_scan(command, scan, tmp_path):

@@ -153,7 +153,7 @@ def test_an_organ_that_runs_out_of_the_scan_is_not_assessed_beyond_it():
         rectum=lambda x, y, z: (y < -20) & (z < 120), bladder=lambda x, y, z: z > 160, urethra=ball((0, 0, 99), 3)
     )
     (warning,) = guide(replace(PATIENT, anatomy=organs), [TARGET]).warnings
-    assert warning.endswith("Not assessed there: Rectum.")
+    assert warning.endswith("Not assessed there: Urethra, Rectum.")
     assert any(each.endswith("Rectum, Bladder.") for each in plan_path(organs, (10, 5, 40), (10, 5, 162)).warnings)
 
 

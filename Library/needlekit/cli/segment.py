@@ -36,7 +36,8 @@ def run(args: argparse.Namespace) -> Output:
     seconds = time.perf_counter() - started
     segments = outlines.segments
     if args.out:
-        write_segmentation(args.out, outlines.labels, {each.label: (each.name, each.colour) for each in segments})
+        looks = {each.label: (each.name, each.colour) for each in segments}
+        write_segmentation(args.out, outlines.labels, looks, {each.label: each.error_mm for each in segments})
     rows = [
         (
             each.label,

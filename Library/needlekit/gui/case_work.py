@@ -1,6 +1,7 @@
 """Gives the workers what the open case is waiting for: searches, registrations and rankings."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import qt
@@ -8,9 +9,11 @@ import qt
 from needlekit.errors import explain
 from needlekit.gui.packages import ensure_packages
 from needlekit.gui.worker import Job, Worker, worker_for
+from needlekit.intake.roles import ScanRole
 from needlekit.procedure.guidance import Guidance, guide
 from needlekit.procedure.rankings import Request
-from needlekit.procedure.work import Work, pending_work, warm_up
+from needlekit.procedure.view import guide_of
+from needlekit.procedure.work import Work, pending_work, warm_up, warm_up_anatomy
 from needlekit.reuse import is_same
 
 if TYPE_CHECKING:
@@ -27,7 +30,8 @@ class CaseWork:
         self._running: dict[bool, tuple[Hashable, Worker, Job]] = {}
         """By whether it is long."""
         self._failed_ranking: Any = None
-        self._is_warm = self._is_starting = False
+        self._warmed: set[bool] = set()
+        self._is_starting = False
         self._soon = qt.QTimer()
         self._soon.setSingleShot(True)
         self._soon.connect("timeout()", self._start)
@@ -58,6 +62,9 @@ class CaseWork:
             # A ranking that is out of date still has its place: cancelling it would cost more than its wait.
             if key not in still_wanted and not isinstance(key, Request):
                 self._cancel(lane)
+        state = self._session.state
+        if guide_of(state) and not (state.closed or state.latest(ScanRole.PLANNING)):
+            self._warm_up(warm_up_anatomy, is_long=True)
         if any(lane not in self._running for lane in wanted) and not self._soon.isActive():
             self._soon.start(DRAG_PAUSE_MS if isinstance(wanted.get(False), Request) else 0)
 
@@ -126,7 +133,8 @@ class CaseWork:
 
         def done(guidance: Guidance) -> None:
             rankings.keep(request, guidance)
-            self._warm_up()
+            if rankings.request() is None:
+                self._warm_up(warm_up, is_long=False)
 
         def failed(cause: str) -> None:
             self._failed_ranking = (request.case, *request.targets)
@@ -141,8 +149,9 @@ class CaseWork:
     def retry(self) -> None:
         self._failed_ranking = None
 
-    def _warm_up(self) -> None:
-        """Once there is a plan, so that the first needle's scan does not wait for the networks to load."""
-        if not self._is_warm and self._session.rankings.request() is None:
-            self._is_warm = True
-            worker_for().submit(warm_up, {}, Job(lambda _result: None, lambda _cause, _details: None))
+    def _warm_up(self, function: Callable[[], None], is_long: bool) -> None:
+        """While the next scan is taken, so that it does not wait for the networks to load."""
+        if is_long not in self._warmed:
+            self._warmed.add(is_long)
+            with suppress(OSError):  # The real job reports it.
+                worker_for(is_long=is_long).submit(function, {}, Job(lambda _result: None, lambda *_cause: None))

@@ -12,7 +12,7 @@ from needlekit.reuse import reusing
 def coverage_warnings(obstacles: Obstacles, start_ras: Array, end_ras: Array) -> list[str]:
     """For the organs that reach a face of their scan beyond which the path goes too.
 
-    Bone need not reach it: the pubic arch may lie wholly before the first slice.
+    The pubic arch and the urethra need not reach it, since they go on before the first slice in any case.
     """
     unseen: dict[str, None] = {}
     for layer in obstacles.anatomy.layers:
@@ -21,7 +21,8 @@ def coverage_warnings(obstacles: Obstacles, start_ras: Array, end_ras: Array) ->
         crossed = _faces_passed(layer.grid, np.array([start_ras, end_ras]), -0.5)
         for structure, segments in obstacles.structures.items():
             labels = [label for label, name in layer.names.items() if name in segments]
-            if crossed.any() and any(structure == BONE or (crossed & _faces_reached(layer, e)).any() for e in labels):
+            goes_on = structure in (BONE, "Urethra") and layer.grid.outside_mm(start_ras) > 0
+            if crossed.any() and any(goes_on or (crossed & _faces_reached(layer, each)).any() for each in labels):
                 unseen[structure] = None
     return [f"Part of the path lies outside the scan. Not assessed there: {', '.join(unseen)}."] if unseen else []
 

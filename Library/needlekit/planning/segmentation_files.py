@@ -1,5 +1,6 @@
 """Slicer's `.seg.nrrd` files, DICOM segmentations, and plain label images."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count, takewhile, zip_longest
@@ -16,6 +17,7 @@ from needlekit.errors import InputError
 from needlekit.volume import Volume, is_dicom, read_image, write_image
 
 Colour = tuple[float, float, float]
+ERROR_TAG = "NeedleKit.ErrorMm"
 MOST_FILES_LISTED = 5
 
 
@@ -76,8 +78,28 @@ def _read_layers(path: Path, given: Mapping[int, str], unnamed: str) -> list[Lab
     if layers and (absent := sorted(given.keys() - layers[0].names.keys())):
         raise InputError(f"{path.name} has no label {absent[0]}. It has: {', '.join(map(str, layers[0].names))}.")
     if len(layers) == 1 and len(layers[0].names) == 1 and not given:
-        return [_named_by_file(layers[0], file_stem(path.name), is_named=bool(stored))]
-    return layers
+        layers = [_named_by_file(layers[0], file_stem(path.name), is_named=bool(stored))]
+    return [part for layer in layers for part in _by_error(layer, image)]
+
+
+def _by_error(layer: LabelLayer, image: sitk.Image) -> list[LabelLayer]:
+    """A layer has one error, so automatic outlines make one for each size of it."""
+    errors_mm = {
+        image.GetMetaData(key.replace("_Tags", "_Name")): stated_error_mm(image.GetMetaData(key))
+        for key in image.GetMetaDataKeys()
+        if key.endswith("_Tags") and ERROR_TAG in image.GetMetaData(key)
+    }
+    own_mm = {name: errors_mm.get(name, 0.0) for name in layer.names.values()}
+    return [
+        replace(layer.renamed({name: name for name in own_mm if own_mm[name] == error_mm}), error_mm=error_mm)
+        for error_mm in dict.fromkeys(own_mm.values())
+    ]
+
+
+def stated_error_mm(tags: str) -> float:
+    """From a segment's tags, as Slicer stores them."""
+    found = re.search(rf"{ERROR_TAG}:(\d\d?(?:\.\d+)?)(?:\||$)", tags)
+    return float(found[1]) if found else 0.0
 
 
 def _read_dicom_layers(path: Path, given: Mapping[int, str]) -> list[LabelLayer]:
@@ -114,7 +136,9 @@ def _stored_segments(image: sitk.Image) -> dict[int, dict[int, tuple[str, Role]]
     return segments
 
 
-def write_segmentation(path: Path, labels: Volume, segments: Mapping[int, tuple[str, Colour]]) -> None:
+def write_segmentation(
+    path: Path, labels: Volume, segments: Mapping[int, tuple[str, Colour]], errors_mm: Mapping[int, float] | None = None
+) -> None:
     image = labels.to_sitk()
     extent = " ".join(f"0 {size - 1}" for size in image.GetSize())
     image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
@@ -128,6 +152,8 @@ def write_segmentation(path: Path, labels: Volume, segments: Mapping[int, tuple[
             "Layer": "0",
             "Extent": extent,
         }
+        if errors_mm and errors_mm.get(label):
+            fields["Tags"] = f"{ERROR_TAG}:{errors_mm[label]:g}|"
         for key, value in fields.items():
             image.SetMetaData(f"Segment{index}_{key}", value)
     write_image(path, image)

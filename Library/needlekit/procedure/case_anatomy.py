@@ -46,7 +46,9 @@ def named_layers(segmentation: Segmentation, names: dict[SegmentKey, str]) -> li
 def segmentation_of(anatomy: Anatomy, name: str, scan_id: str, tissues: Tissues | None = None) -> Segmentation:
     """For an anatomy that was read from files. Its segments' names serve as their IDs."""
     chosen = tissues.chosen if tissues else {}
+    errors_mm = {name: layer.error_mm for layer in anatomy.layers for name in layer.names.values()}
     segments = tuple(
-        Segment(each, each, hint=anatomy.hints.get(each), tissue=chosen.get(each)) for each in anatomy.names
+        Segment(each, each, hint=anatomy.hints.get(each), tissue=chosen.get(each), error_mm=errors_mm[each])
+        for each in anatomy.names
     )
     return Segmentation(new_id(), name, scan_id, segments, tuple(anatomy.layers))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -151,6 +152,12 @@ def find_needles(scan: Volume, hint: Hint | None, model: Path | None, progress: 
 def warm_up() -> None:
     """Load the finder before it is needed."""
     find_needles(Volume(np.random.default_rng(0).random((16, 32, 32), np.float32), np.eye(4)), None, None)
+
+
+def warm_up_anatomy() -> None:
+    """Load the outlining and the registration before the planning scan comes."""
+    import_module("needlekit.registration.deformable")
+    import_module("needlekit.anatomy.outlining.pipeline").load_network()
 
 
 def _gland_motion(procedure: Procedure, scan: Scan) -> Iterator[Work]:

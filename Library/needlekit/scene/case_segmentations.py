@@ -19,15 +19,15 @@ from needlekit.scene.case_nodes import case_of_node, nodes_by_thing, tag, thing_
 from needlekit.scene.case_scans import ScanNodes
 from needlekit.scene.changes import stamp
 from needlekit.scene.outputs import Outputs, users_nodes
-from needlekit.scene.segmentations import layers_by_id, role_hints, segment_names, set_layers, show_in_3d
+from needlekit.scene.segmentations import error_mm, layers_by_id, role_hints, segment_names, set_layers, show_in_3d
 
 CARRIED = "CarriedAnatomy"
 
 
 def segments_of(node: Any) -> tuple[Segment, ...]:
-    hints, segmentation = role_hints(node), node.GetSegmentation()
+    hints, stored = role_hints(node), node.GetSegmentation().GetSegment
     return tuple(
-        Segment(key, name, tuple(segmentation.GetSegment(key).GetColor()), hints.get(key))
+        Segment(key, name, tuple(stored(key).GetColor()), hints.get(key), error_mm=error_mm(stored(key)))
         for key, name in segment_names(node).items()
     )
 

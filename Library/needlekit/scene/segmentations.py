@@ -17,7 +17,7 @@ from needlekit.anatomy.names import coded_role, file_stem, is_placeholder, sugge
 from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.errors import InputError
-from needlekit.planning.segmentation_files import Colour
+from needlekit.planning.segmentation_files import ERROR_TAG, Colour, stated_error_mm
 from needlekit.scene.geometry import image_in_world, oriented_image
 from needlekit.volume import Volume
 
@@ -44,6 +44,12 @@ def role_hints(node: Any) -> dict[str, Role]:
         if known := [role for role in roles if role is not Role.UNKNOWN]:
             hints[segment_id] = known[0]
     return hints
+
+
+def error_mm(segment: Any) -> float:
+    """What the file of an automatic outline states."""
+    segment.GetTag(ERROR_TAG, value := vtk.reference(""))
+    return stated_error_mm(f"{ERROR_TAG}:{value}")
 
 
 def _header_names(node: Any) -> dict[str, str]:

@@ -7,6 +7,7 @@ from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest
 from needlekit.arrays import transform_points
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun
+from needlekit.planning.segmentation_files import write_segmentation
 from needlekit.procedure.actions import CheckFrame, SetEquipment
 from needlekit.registration.pose import rigid
 from needlekit.volume import Volume, read_volume
@@ -25,7 +26,7 @@ def layers(view_name):
 class VisitsTest(GuidanceTest):
     panel_key = "Anatomy"
 
-    def arrive_with_lesion(self, earlier):
+    def prepare_with_lesion(self, earlier):
         """The lesion is drawn on the earlier scan before the day."""
         node = self.arrive(earlier, "Last month", LAST_MONTH)
         self.open("Anatomy")
@@ -36,7 +37,10 @@ class VisitsTest(GuidanceTest):
         case = self.real_data() / "transperineal-case"
         self.arrive(read_volume(case / "1_zframe.nrrd"), "Z-frame")
         self.session.do(CheckFrame(), SetEquipment({"gun": Gun(confirmed=True)}))
-        self.arrive(read_volume(case / "2_planning_t2.nrrd"), "Today")
+
+    def arrive_with_lesion(self, earlier):
+        self.prepare_with_lesion(earlier)
+        self.arrive(read_volume(self.real_data() / "transperineal-case" / "2_planning_t2.nrrd"), "Today")
         self.assertEqual(
             [scan.role for scan in self.state.scans], [ScanRole.EARLIER, ScanRole.FRAME, ScanRole.PLANNING]
         )
@@ -107,3 +111,10 @@ class VisitsTest(GuidanceTest):
         settings = editor.mrmlSegmentEditorNode()
         self.assertEqual(settings.GetOverwriteMode(), settings.OverwriteNone)
         slicer.util.selectModule(self.module_name)
+
+    def test_a_file_of_automatic_outlines_keeps_its_errors(self):
+        labels = Volume(np.pad(np.ones((4, 4, 4), np.uint8), 1), np.eye(4))
+        write_segmentation(path := self.folder / "o.seg.nrrd", labels, {1: ("Rectum", (1, 0, 0))}, {1: 2.5})
+        slicer.util.loadSegmentation(str(path))
+        self.rest()
+        self.assertEqual([each.error_mm for each in self.state.segmentations[0].segments], [2.5])
