@@ -18,14 +18,33 @@ from needlekit.localization.planes import ALONG_MM, COLUMNS, ROWS, Planes
 from needlekit.localization.readings import Reading
 from needlekit.localization.results import Hint, Needle
 from needlekit.localization.tips import weigh_tips
-from needlekit.volume import Volume
+from needlekit.volume import Volume, read_volume
 
 AHEAD = unit(TIP - ENTRY)
+
+
+def with_track(scan, tip, ahead, length_mm, depth):
+    offsets = scan.to_ras(np.moveaxis(np.indices(scan.voxels.shape)[::-1], 0, -1)) - tip
+    along = offsets @ ahead
+    track = np.exp((along**2 - (offsets**2).sum(-1)) / 1.5**2) * (along > -2) * (along < length_mm)
+    return Volume(scan.voxels * (1 - depth * track), scan.ijk_to_ras)
 
 
 def two_tipped(further_mm, confidence=0.45, other_confidence=0.4):
     path = evenly_spaced([ENTRY, TIP])
     return Needle(TIP, ENTRY, confidence, False, path, np.ones(len(path)), TIP + further_mm * AHEAD, other_confidence)
+
+
+@pytest.mark.parametrize(("length_mm", "depth"), [(10, 0.7), (18, 0.5), (25, 0.7)])
+def test_an_old_track_is_not_taken_for_more_needle(length_mm, depth):
+    (needle,) = localize(with_track(tube_scan([ENTRY, TIP]), TIP, AHEAD, length_mm, depth))
+    assert distance(needle.tip_ras, TIP) < 3
+
+
+def test_nor_is_it_in_a_real_scan(real_data):
+    shaft, tip = np.array([[24.5, -25.2, -90.3], [28.2, -10.9, -69.6]])
+    scan = read_volume(real_data / "needle-scans" / "p14_01_tra.nrrd")
+    assert distance(localize(with_track(scan, tip, unit(tip - shaft), 20, 0.7))[0].tip_ras, tip) < 3
 
 
 def test_an_earlier_path_favours_the_nearer_of_two_tips_and_one_elsewhere_does_not():

@@ -25,7 +25,7 @@ from needlekit.localization.tracing import Trace, climb, trace_either_way
 from needlekit.volume import Volume
 
 MIRRORS = ((), (0, 1, 2), (0, 1), (2,))
-MIRRORED_VOXELS = 1_600_000
+MIRRORED_VOXELS = 750_000
 WORTH_TRACING_LOGIT, WORTH_CLIMBING_SCORE = 0.0, -4.0
 PLAINLY_NONE_LOGIT = -3.8
 SETTLED = 0.8
@@ -41,7 +41,8 @@ class Effort(NamedTuple):
     """Candidates are traced likeliest first, until so many have come to nothing."""
 
 
-EFFORTS: dict[Search, Effort] = dict.fromkeys(("wide", "narrow", "hinted"), Effort(48, 32, 8))
+# In a whole volume, a needle that only a longer search finds is too faint to be told from anatomy.
+EFFORTS: dict[Search, Effort] = {"wide": Effort(24, 12, 3), "narrow": Effort(48, 12, 4), "hinted": Effort(48, 32, 8)}
 
 
 def localize(
