@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 
 # Two processes of one thread each use two cores best.
 test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.installed-for-tests
 	$(BIN)/ruff check .

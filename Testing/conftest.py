@@ -12,6 +12,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a process, and so their fixtures. Each start of Slicer goes to whichever process is free."""
+    for item in items:
+        if item.path.name != "test_selftests.py":
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("NEEDLEKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))

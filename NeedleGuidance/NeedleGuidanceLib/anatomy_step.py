@@ -106,14 +106,27 @@ class AnatomyStep(StepPanel):
             self.show_scan(self._planning)
             self.picker.pick(_("Click the same feature on today's scan."), 1, keep)
 
-        if earlier := self._earlier():
-            self.ui.compareButton.checked, self.ui.fadeSlider.value = False, 0
-            self.module.synchronize()
-            self.show_scan(earlier[0])
+        if self._earlier():
+            self._show_earlier()
             self.picker.pick(_("Click a feature on the earlier scan."), 1, second)
 
     def _drawing(self, instruction: str, count: int, shape: Any) -> Any:
-        return lambda: self.picker.pick(instruction, count, lambda points_ras: self._add_segment(*shape(points_ras)))
+        def start() -> None:
+            # What is seen on the registered scan belongs to the earlier one, wherever a registration puts it.
+            if self.ui.compareButton.checked or self.ui.fadeSlider.value:
+                self._show_earlier()
+            scan = self.session.binding.scans.shown()
+            where = _(" This draws on {scan}.").format(scan=scan.name) if scan else ""
+            self.picker.pick(instruction + where, count, lambda points_ras: self._add_segment(*shape(points_ras)))
+
+        return start
+
+    def _show_earlier(self) -> None:
+        self.ui.compareButton.checked, self.ui.fadeSlider.value = False, 0
+        self.needs_refresh = True
+        self.module.synchronize()
+        if earlier := self._earlier():
+            self.show_scan(earlier[0])
 
     def _add_segment(self, name: str, colour: Any, mask: Volume) -> None:
         """On the scan that is shown."""
@@ -172,7 +185,8 @@ class AnatomyStep(StepPanel):
         self.offer(ui.outlineButton, *((_("Cancel"),) if self._is_working() else (_("Outline the organs"), lacking)))
         self.offer(ui.editButton, _("Correct…"), "" if self._segments() else _("No segment to correct"))
         ui.earlierRow.enabled = earlier is not None
-        ui.fadeSlider.enabled = ui.compareButton.enabled = link is not None and link.motion is not None
+        may_compare = link is not None and link.motion is not None and not self.picker.instruction
+        ui.fadeSlider.enabled = ui.compareButton.enabled = may_compare
         ui.clearLandmarksButton.enabled = state.landmarks_ras is not None
         ui.strayRow.visible = bool(strays(state))
         if self.has_changed("homes", state.scans) and self._planning:

@@ -50,7 +50,7 @@ class GuideStep(StepPanel):
         )
         self.on_click(ui.frameFileButton, lambda: self._use_frame(choose_file(_("Frame"), "*.json *.txt")))
         self.on(ui.plateBox, "valueChanged(double)", self._set_plate)
-        self.on(ui.poseSelector, "currentNodeChanged(vtkMRMLNode*)", lambda node: self.session.binding.use_pose(node))
+        self.on(ui.poseSelector, "nodeActivated(vtkMRMLNode*)", lambda node: self.session.binding.use_pose(node))
 
     def _set_gun(self, confirmed: bool = False) -> None:
         """Any change takes the confirmation back, also one that makes no sense."""

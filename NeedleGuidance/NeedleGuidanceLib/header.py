@@ -56,7 +56,7 @@ class Header(CasePanel):
         for path in stored_cases()[:CASES_LISTED]:
             with suppress(InputError, OSError):
                 state = Procedure.open(path).state
-                text = f"{_title(state)} · {_('closed') if state.closed else _('not closed')}"
+                text = f"{_title(state)} {state.opened[11:16]} · {_('closed') if state.closed else _('not closed')}"
                 self._menu.addAction(text.replace("&", "&&")).connect("triggered()", partial(self._resume, path))
         self._menu.addAction(_("Another case's folder…")).connect("triggered()", partial(self._resume, None))
 

@@ -160,16 +160,24 @@ class NeedlesStep(StepPanel):
 
     def _take_core(self) -> None:
         scan_id = self._core_scan_id()
-        question = _("The needle in this scan is not accepted. Record a core from the one before, in {scan}?")
-        if scan_id == self._scan_id() or ask(question.format(scan=self.state.scan(scan_id).name)):
-            self._record(needles.core_from_needle(self.session.procedure, scan_id))
+        row, names = self.state.insertion_in(scan_id), target_names(self.state)
+        if row is None:
+            return
+        question = (
+            _("The needle in this scan is not accepted. Record a core of {name} from the one before, in {scan}?")
+            if scan_id != self._scan_id()
+            else _("The needle in {scan} was for {name}. Record this core as {name}'s?")
+            * (row.target_id != self._target_id())
+        ).format(name=names[row.target_id], scan=self.state.scan(scan_id).name)
+        if not question or ask(question):
+            self._record(needles.core_from_needle(self.session.procedure, scan_id), was_asked=bool(question))
 
-    def _record(self, core: TakeCore) -> None:
+    def _record(self, core: TakeCore, was_asked: bool = False) -> None:
         procedure = self.session.procedure
         is_soon = any(
             each.time and seconds_between(each.time, procedure.clock()) < SLIP_SECONDS for each in self.state.cores[-1:]
         )
-        if not is_soon or ask(_("A core was recorded a moment ago. Record another?")):
+        if was_asked or not is_soon or ask(_("A core was recorded a moment ago. Record another?")):
             needles.record_core(procedure, core)
 
     def _mark(self) -> None:
@@ -278,6 +286,7 @@ class NeedlesStep(StepPanel):
                 level_ras = target.centre_ras + miss_ras(path_ras, target.centre_ras)
                 slice_through_needle(slicer.mrmlScene, level_ras, heading(path_ras)[0], target.centre_ras)
                 frame_in_3d(slicer.mrmlScene, path_ras[0], target.centre_ras)
+        self.session.binding.let_drag_needle(self._stage() is Stage.PENDING)
         gun = state.equipment.gun
         # Never over a needle that the user is asked to check.
         is_in_place = self._stage() is Stage.ACCEPTED and self.session.binding.scans.shown() is scan and gun is not None
@@ -294,3 +303,7 @@ class NeedlesStep(StepPanel):
             _("Green: the needle. ") * (path_ras is not None)
             + _("Pink: the notch once fired. White: the stylet's point.") * is_in_place
         )
+
+    def undraw(self) -> None:
+        self.session.binding.let_drag_needle(False)
+        super().undraw()

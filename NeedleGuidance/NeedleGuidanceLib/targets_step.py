@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 from NeedleGuidanceLib.step import StepPanel
 from needlekit.biopsy import wording as biopsy_wording
-from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_ONLY, TRANSPERINEAL
+from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_CORES, TARGETED_ONLY, TRANSPERINEAL
 from needlekit.errors import InputError
 from needlekit.gui.widgets import cell_box, fill_table, open_in_browser, set_line, start_placing
 from needlekit.planning.risks import percent
@@ -54,9 +54,7 @@ class TargetsStep(StepPanel):
         )
         self.on(ui.targetsTable, "itemChanged(QTableWidgetItem*)", self._rename)
         self.on(ui.aimsTable, "cellClicked(int,int)", lambda row, _column: self._use_hole(row))
-        self.on(
-            ui.listSelector, "currentNodeChanged(vtkMRMLNode*)", lambda node: self.session.binding.targets.use(node)
-        )
+        self.on(ui.listSelector, "nodeActivated(vtkMRMLNode*)", lambda node: self.session.binding.targets.use(node))
         for name in NUMBERS:
             self.on(getattr(ui, f"{name}Edit"), "editingFinished()", partial(self._describe, name))
         self.on(ui.bevelBox, "activated(int)", self._configure)
@@ -124,6 +122,9 @@ class TargetsStep(StepPanel):
         self._fill_targets()
         self._fill_others(self._ranking())
         self._fill_score()
+        for label in (ui.scoreLabel, ui.othersLabel):  # A collapsible section would clip their last lines.
+            label.setMinimumHeight(0)
+            label.setMinimumHeight(max(label.heightForWidth(self.widget.width - 20), 0))
         aiming = state.aiming
         ui.listSelector.setCurrentNode(self.session.binding.targets.node)
         ui.bevelBox.currentIndex = BEVELS.index(aiming.bevel) if aiming.bevel in BEVELS else -1
@@ -188,6 +189,7 @@ class TargetsStep(StepPanel):
             sentences = (
                 [
                     biopsy_wording.headline(score),
+                    _("That count includes {count} targeted cores for each lesion.").format(count=TARGETED_CORES),
                     *score.reasons[2 * score.supported :],
                     biopsy_wording.eau_sentence(score),
                 ]

@@ -17,7 +17,7 @@ from needlekit import jobs
 from needlekit.errors import explain
 from needlekit.files import check_writable
 from needlekit.gui.packages import ensure_packages
-from needlekit.gui.widgets import drawn_afterwards, empty_on_removal, scroll_to
+from needlekit.gui.widgets import drawn_afterwards, empty_on_removal, scroll_to, take_either_decimal_mark
 from needlekit.gui.worker import Job, Worker, worker_for
 from needlekit.scene.changes import change_events, stamp
 from needlekit.scene.outputs import VERSION_ATTRIBUTE, Outputs, parameter_node
@@ -55,6 +55,7 @@ class Panel(VTKObservationMixin):
             label.textFormat = qt.Qt.PlainText  # Qt would read users' names as HTML.
         for selector in slicer.util.findChildren(self.widget, className="qMRMLNodeComboBox"):
             empty_on_removal(selector)
+        take_either_decimal_mark(self.widget)
         self.widget.setMRMLScene(slicer.mrmlScene)
         self.ui.errorIcon.setPixmap(self.widget.style().standardIcon(qt.QStyle.SP_MessageBoxWarning).pixmap(20, 20))
         self.ui.cancelButton.connect("clicked()", self.cancel)

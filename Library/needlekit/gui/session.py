@@ -152,7 +152,12 @@ class Session(VTKObservationMixin):
         """What the case holds is saved before its nodes leave the scene."""
         if self.procedure.path is None and (self.state.segmentations or self.state.targets):
             self.procedure.keep_in(new_case_path(self.procedure.id))
-        self.binding.release()
+        # Taking its nodes away is no edit of the case.
+        was_synchronizing, self._is_synchronizing = self._is_synchronizing, True
+        try:
+            self.binding.release()
+        finally:
+            self._is_synchronizing = was_synchronizing
 
     def _attach(self, procedure: Procedure) -> None:
         if (old := getattr(self, "procedure", None)) is not None:

@@ -124,6 +124,21 @@ def empty_on_removal(selector: Any) -> None:
     selector.connect("nodeAboutToBeRemoved(vtkMRMLNode*)", empty)
 
 
+class _DecimalKeys(qt.QObject):
+    def eventFilter(self, box: Any, event: Any) -> bool:
+        if event.type() != qt.QEvent.KeyPress or event.text() not in (",", "."):
+            return False
+        box.findChild(qt.QLineEdit).insert(box.textFromValue(0).strip("0"))
+        return True
+
+
+def take_either_decimal_mark(widget: Any) -> None:
+    """A number box drops the mark that is not its locale's, so that 0,5 would become 5."""
+    keys = _DecimalKeys(widget)
+    for box in widget.findChildren(qt.QDoubleSpinBox):
+        box.installEventFilter(keys)
+
+
 def set_none_text(selector: Any, text: str) -> None:
     """Setting `noneDisplay` replaces that row, and a selector that was on it would move on to the first node."""
     if selector.noneDisplay != text:

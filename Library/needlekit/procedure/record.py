@@ -71,6 +71,8 @@ class Pathology:
 
     def __post_init__(self) -> None:
         check_range("The core's length", self.length_mm, 0, 50, "mm")
+        if not self.length_mm:
+            raise InputError("A result needs the core's length.")
         check_range("The length of cancer", self.cancer_mm, 0, self.length_mm, "mm")
         patterns = self.primary, self.secondary
         if self.cancer_mm and not all(pattern in GLEASON_PATTERNS for pattern in patterns):

@@ -140,7 +140,10 @@ def _hint(state: State, scan: Scan) -> Hint | None:
     middle_ras = (centres_ras.min(axis=0) + centres_ras.max(axis=0)) / 2
     line = guide.line_through(middle_ras)
     spread_mm = max(float(np.linalg.norm(line.offset_ras(each))) for each in centres_ras)
-    return Hint(np.array([line.exit_ras, middle_ras]), min(SEARCH_RADIUS_MM + spread_mm, 100))
+    before = {each.id for each in state.scans_before(scan.id, ScanRole.NEEDLE)}
+    tracks_ras = tuple(row.needle.path_ras for row in state.insertions if row.scan_id in before)
+    path_ras = np.array([line.exit_ras, middle_ras])
+    return Hint(path_ras, min(SEARCH_RADIUS_MM + spread_mm, 100), earlier_paths_ras=tracks_ras)
 
 
 def find_needles(scan: Volume, hint: Hint | None, model: Path | None, progress: Progress = no_progress) -> list[Needle]:

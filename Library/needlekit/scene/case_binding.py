@@ -59,6 +59,7 @@ class CaseBinding:
         self._pose_stamp = stamp(self.pose_node)
         self._needle: tuple[str, Array | None] = ("", None)
         """The scan whose needle is drawn, and that needle."""
+        self._may_drag_needle = False
         self._drawn_targets: tuple[Any, ...] = ()
         self.outputs.clear([NEEDLE])
 
@@ -148,8 +149,13 @@ class CaseBinding:
         if is_deleted or not is_same(self._needle, wanted) or (wanted[1] is None and self.outputs.get(NEEDLE)):
             self._needle = wanted
             show_needle(self.outputs, mark)
+        self.let_drag_needle(self._may_drag_needle)
+
+    def let_drag_needle(self, may_drag: bool) -> None:
+        """Only while the user checks it: its ends show on every slice, so a drag meant for a target could catch one."""
+        self._may_drag_needle = may_drag
         if line := self.outputs.get(NEEDLE):
-            line.SetLocked(bool(state.closed))
+            line.SetLocked(bool(self.procedure.state.closed) or not may_drag)
 
     def release(self) -> None:
         """Take the case's nodes out of the scene. The volumes that it refused are left for the next case."""

@@ -6,11 +6,13 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import qt
 import slicer
 
 from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest, generated, needle_scan, shifted
 from needlekit.intake.practice_scanner import send_multiframe, send_series
 from needlekit.planning.pelvis import LESION_RAS
+from needlekit.procedure.actions import Describe, GradeTarget
 from needlekit.procedure.case_folder import CaseFolder
 from needlekit.procedure.owner import Procedure
 from needlekit.scene.geometry import points_ras, set_points_ras
@@ -147,6 +149,8 @@ class CaseTest(GuidanceTest):
         self.rest()
         self.assertIn("EAU", ui.scoreLabel.text)
         ui.schemeBox.currentIndex = 3
+        slicer.util.findChildren(self.step.widget, text="Systematic cores")[0].collapsed = False
+        self.session.do(Describe(clinical={"age": "66", "psa": "7"}), GradeTarget(self.state.targets[0].id, 4))
         self.press("cores")
         ui.targetsTable.cellClicked(5, 0)
         self.rest()
@@ -178,3 +182,48 @@ class CaseTest(GuidanceTest):
             self.rest()
             self.assertIn("Start a new case?", self.answer)
             self.assertEqual(len(self.state.scans), 1)
+
+    def test_leaving_a_case_changes_nothing_in_it(self):
+        self.plan()
+        self.add_target((-12, -10, -2), "Left")
+        self.open("Targets")
+        journal = self.session.procedure.path / "journal.jsonl"
+        before = journal.read_bytes()
+        self.answer_question(is_yes=True)
+        self.press("new", self.header)
+        self.assertEqual((journal.read_bytes(), self.state.targets), (before, ()))
+
+    def test_slips_of_the_hand_do_not_reach_the_record(self):
+        self.plan()
+        self.add_target((-12, -10, -2), "Left")
+        self.take_needle()
+        self.assertTrue(self.session.binding.outputs.get("Needle").GetLocked())
+        self.press("core")
+        self.assertEqual(self.step.ui.targetBox.currentText, "Left")
+        self.answer_question(is_yes=False)
+        self.press("core")
+        self.assertIn("was for Lesion", self.asked[0])
+        self.assertEqual(len(self.state.cores), 1)
+
+        ui = self.open("Report")
+        ui.saveButton.click()
+        self.assertEqual((self.step.error, self.state.cores[0].pathology), ("A result needs the core's length.", None))
+        ui.cancerBox.selectAll()
+        for key in "0,5":
+            qt.QApplication.sendEvent(ui.cancerBox, qt.QKeyEvent(qt.QEvent.KeyPress, ord(key), qt.Qt.NoModifier, key))
+        ui.cancerBox.interpretText()
+        self.assertEqual(ui.cancerBox.value, 0.5)
+
+    def test_many_targets_do_not_widen_the_panel(self):
+        width = self.module.parent.width
+        self.plan()
+        ui = self.open("Targets")
+        ui.schemeBox.currentIndex = 3
+        slicer.util.findChildren(self.step.widget, text="Systematic cores")[0].collapsed = False
+        self.session.do(Describe(clinical={"age": "66", "psa": "7"}), GradeTarget(self.state.targets[0].id, 4))
+        self.press("cores")
+        self.arrive(shifted(needle_scan(), (0, 0, 6)), "needle")
+        self.open("Targets")
+        self.assertIn("In Needles, move the targets", self.answer)
+        self.screenshot("guidance-systematic")
+        self.assertEqual(self.module.parent.width, width)

@@ -85,6 +85,12 @@ class VisitsTest(GuidanceTest):
         self.press("approveLink")
         np.testing.assert_allclose(*self.centres().values(), LESION_RAS, atol=1.5)
 
+        self.open("Anatomy")
+        self.press("compare")
+        self.press("lesion")
+        self.assertIn("This draws on Last month", self.answer)
+        self.assertEqual(layers("Yellow"), ["Last month"])
+
     def test_another_mans_lesion_is_not_aimed_at(self):
         self.arrive_with_lesion(read_volume(min((self.real_data() / "prostates").glob("*_t2.nrrd"))))
         self.press("approve")

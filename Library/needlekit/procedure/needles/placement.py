@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from needlekit.arrays import Array
+from needlekit.arrays import Array, unit
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun
@@ -27,6 +27,7 @@ USUAL_MISS_MM = 6.0
 USUAL_DEPTH_ERROR_MM = 12.0
 FAVOUR_SELECTED = 2.0
 """The odds that a needle was meant for the target in hand, before its place is known."""
+UNUSUAL_ANGLE_DEG = 20.0
 FAR_FROM_PLAN_MM = 15.0
 UNPLANNED_DEPTH_MM = 12.0
 
@@ -129,6 +130,10 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
         asked.append(f"It passes nearer to {names[nearest]}. Was it meant for {names[placement.target_id]}?")
     if (off_mm := _off_mm(line, path_ras)) > FAR_FROM_PLAN_MM:
         asked.append(f"The tip is {off_mm:.0f} mm from the line of hole {line.label}. Is that the hole?")
+    shaft_ras = path_ras[-1] - path_ras[0]
+    angle_deg = np.degrees(np.arccos(min(unit(shaft_ras) @ (line.point_ras(1) - line.point_ras(0)), 1)))
+    if angle_deg > UNUSUAL_ANGLE_DEG:
+        asked.append(f"It runs {angle_deg:.0f}° off the direction of hole {line.label}. Is it marked correctly?")
     if aim and aim.hole != line.label:
         asked.append(f"The plan was hole {aim.hole}. Was it {line.label}?")
     if state.equipment.gun and not state.marks[scan_id].tip_outside:

@@ -37,7 +37,7 @@ def core_from_needle(procedure: Procedure, scan_id: str) -> TakeCore:
 
 
 def record_core(procedure: Procedure, core: TakeCore) -> None:
-    """The next target that has no core is then the one in hand."""
+    """The next target that has no core is then the one in hand, and lesions come before systematic cores."""
     with procedure.changing():
         state, target_id = procedure.state, core.core.target_id
         if any(each.jar.split()[:1] == core.core.jar.split()[:1] for each in state.cores):
@@ -46,6 +46,7 @@ def record_core(procedure: Procedure, core: TakeCore) -> None:
         ids = [each.id for each in state.targets if each.is_active]
         first = ids.index(target_id) + 1 if target_id in ids else 0
         waiting = [each for each in [*ids[first:], *ids[:first]] if each != target_id and not state.cores_from(each)]
+        waiting.sort(key=lambda each: state.target(each).target.is_systematic)
         procedure.do(core, *map(SelectTarget, waiting[:1]))
 
 

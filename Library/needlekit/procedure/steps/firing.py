@@ -1,6 +1,7 @@
 """What is said of the aim, and of the needle in a scan."""
 
 from needlekit.errors import InputError
+from needlekit.intake.roles import ScanRole
 from needlekit.planning.risks import all_risks, dangers, not_assessed
 from needlekit.procedure import needles, wording
 from needlekit.procedure.needles import Stage
@@ -28,6 +29,9 @@ def aim_prompt(rankings: Rankings, step: Step = Step.TARGETS, then: str = "Inser
     lost = f"Not on today's scan, so not aimed at: {', '.join(unplaced)}." if unplaced else ""
     if problem := rankings.problem:
         return Prompt(step, problem, "", guide_of(state) is not None)
+    link = gland_link(state, scan) if (scan := today_scan(state)) and scan.role is ScanRole.NEEDLE else None
+    if target is None and link and link.motion is not None and not link.is_approved:
+        return Prompt(step, f"{link.sentence} In Needles, move the targets with it.", "", True)
     if target is None:
         return Prompt(step, lost or "Add a target, or segment a lesion.", "", bool(lost))
     if not is_guide_ready(state):
