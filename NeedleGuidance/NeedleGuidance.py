@@ -7,7 +7,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadab
 
 from needlekit.gui.module import PanelHost, describe
 
-WIDTH_IN_LINES = 26
+WIDTH_IN_LINES = 28
 STEPS = {
     name: f"NeedleGuidanceLib.{name.lower()}_step:{name}Step"
     for name in ("Patient", "Guide", "Anatomy", "Targets", "Needles", "Report")
@@ -40,7 +40,8 @@ class NeedleGuidanceWidget(PanelHost):
     def setup(self) -> None:
         """Nothing that a step shows may widen the panel, or its buttons would move under the pointer."""
         super().setup()
-        self.tabs.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+        for part in (self.tabs, self.panels["Header"].widget):
+            part.setSizePolicy(qt.QSizePolicy.Ignored, part.sizePolicy.verticalPolicy())
         self.tabs.setMinimumWidth(self.tabs.fontMetrics().height() * WIDTH_IN_LINES)
         self.tabs.elideMode = qt.Qt.ElideRight
 

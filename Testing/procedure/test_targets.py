@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.errors import InputError
 from needlekit.planning.tissues import Tissues
-from needlekit.procedure.case import moved_anatomy, with_bone_left_behind
-from needlekit.procedure.guidance import NOT_RANKED, KeptRankings, guide
+from needlekit.procedure.actions import AddTarget, MoveTarget
+from needlekit.procedure.case import after_gland_motion
+from needlekit.procedure.state import DrawnTarget
 from needlekit.procedure.targets import segment_targets
 from needlekit.registration.pose import rigid
 from needlekit.volume import Volume
-from procedure.cases import PATIENT, TARGET, anatomy, ball, labels, needle, rank, uniform
+from procedure import patients
+from procedure.cases import TARGET, anatomy, ball, labels, rank, uniform
 
 
 def two_lesions(x, y, z):
@@ -45,18 +47,17 @@ def test_a_lesion_with_a_slice_left_out_is_one_and_a_shattered_one_is_refused():
 
 def test_bone_does_not_leave_the_needles_way_when_the_gland_moves():
     motion = rigid(np.zeros(3), np.array([0, 8.0, 0]))
-    moved = moved_anatomy(anatomy(pubis=ball((10, 8, 90), 5), urethra=ball((10, 8, 110), 5)), motion)
-    both = with_bone_left_behind(moved, motion, Tissues())
+    both = after_gland_motion(anatomy(pubis=ball((10, 8, 90), 5), urethra=ball((10, 8, 110), 5)), motion, Tissues())
     assert both.contains("pubis", [(10, 8, 90), (10, 16, 90)]).all()
     assert both.contains("urethra", [(10, 8, 110), (10, 16, 110)]).tolist() == [False, True]
 
 
-def test_only_a_target_that_has_changed_is_ranked_again_and_its_advice_goes_with_it():
-    case, other, kept = replace(PATIENT, needles=(needle("E,-2", (0, 0)),)), replace(TARGET, name="U"), KeptRankings()
-    kept.add(guide(case, [TARGET], aimed_at=0))
-    kept.add(guide(case, kept.missing([other, TARGET])))
-    assert kept.guidance([other, TARGET]).advice.chance > 0.9
-    moved = replace(TARGET, centre_ras=TARGET.centre_ras + 1)
-    guidance = kept.guidance([other, moved])
-    assert ([each.problem for each in guidance.rankings], guidance.advice) == (["", NOT_RANKED], None)
-    assert kept.missing([other, moved]) == [moved]
+def test_only_a_target_that_has_changed_is_ranked_again():
+    procedure, rankings = patients.planned()
+    (lesion,) = procedure.state.targets
+    other = replace(TARGET, centre_ras=lesion.target.centre_ras + 5, id="other")
+    procedure.do(AddTarget(DrawnTarget(other, lesion.scan_id)))
+    rankings.finish()
+    procedure.do(MoveTarget("other", lesion.scan_id, other.centre_ras + 1))
+    assert rankings.ranking(lesion.id) and not rankings.ranking("other")
+    assert [each.id for each in rankings.request().targets] == ["other"]

@@ -226,4 +226,4 @@ class CaseTest(GuidanceTest):
         self.open("Targets")
         self.assertIn("In Needles, move the targets", self.answer)
         self.screenshot("guidance-systematic")
-        self.assertEqual(self.module.parent.width, width)
+        self.assertLessEqual(self.module.parent.width, width)

@@ -118,7 +118,7 @@ class LiveTest(GuidanceTest):
         command = [python or sys.executable, "-c", SERVER, self.folder / "frame.npz"]
         environment = slicer.util.startupEnvironment() if python else None
         server = self.enterContext(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True))
-        self.addCleanup(server.terminate)
+        self.addCleanup(server.kill)  # pyigtl catches a request to terminate, and goes on.
         self.controls.sourceBox.currentIndex = 0
         self.controls.serverEdit.text, self.controls.livePortBox.value = "127.0.0.1", int(server.stdout.readline())
         self.controls.sendBox.click()

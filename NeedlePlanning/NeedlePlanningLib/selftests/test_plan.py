@@ -115,6 +115,8 @@ class PlanTest(PanelTest):
     def test_the_plan_follows_a_dragged_target_even_from_another_module(self):
         self.plan_on_pelvis()
         slicer.util.selectModule("Data")
+        self.target.SetNthControlPointPositionWorld(0, [4, -2, 0])  # Out of the lesion, which then gets its own label.
+        self.settle()
         before = node_ids()
         for point in ([5, -2, 0], [0, 1, 4]):
             self.target.SetNthControlPointPositionWorld(0, point)
@@ -215,6 +217,8 @@ class PlanTest(PanelTest):
         np.testing.assert_allclose(self.tip_ras(), tip_ras, atol=1e-3)
         self.assertEqual(self.panel.outputs.get("chart").GetNumberOfPlotSeriesNodes(), 2)
         self.screenshot("plan-plot")
+        session().binding.targets.node.SetNthControlPointPositionWorld(0, [4, 0, 0])
+        self.settle()
         before = node_ids()
         session().binding.targets.node.SetNthControlPointPositionWorld(0, [5, 0, 0])
         self.settle()

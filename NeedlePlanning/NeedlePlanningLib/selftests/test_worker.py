@@ -8,14 +8,19 @@ import slicer
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.worker import worker_for
 from needlekit.scene.plans import add_demo_case
+from NeedlePlanningLib.plan_settings import ENGINES
 
 
 class WorkerTest(PanelTest):
     module_name, panel_key = "NeedlePlanning", "Plan"
 
+    def choose_engine(self, engine):
+        self.ui.engineBox.currentIndex = ENGINES.index(engine)
+        self.ui.engineBox.activated(ENGINES.index(engine))
+
     def start_slow_plan(self):
         *_, self.target = add_demo_case(slicer.mrmlScene)
-        self.ui.engineBox.currentText = "pynite"
+        self.choose_engine("pynite")
         self.ui.samplesBox.value = 100
         self.click(self.ui.planButton, wait=False)
         self.assertEqual((self.ui.planButton.enabled, self.ui.cancelButton.visible), (False, True))
@@ -24,7 +29,7 @@ class WorkerTest(PanelTest):
     def assert_the_next_plan_works(self):
         self.assertFalse(self.panel.is_running)
         self.assertEqual(self.panel.outputs.roles(), [])
-        self.ui.engineBox.currentText = "exact"
+        self.choose_engine("exact")
         self.ui.samplesBox.value = 30_000
         self.click(self.ui.planButton)
         self.assertIn("30,000", self.ui.notesLabel.text)
@@ -39,7 +44,7 @@ class WorkerTest(PanelTest):
     def test_a_tab_that_will_need_the_worker_starts_it_when_shown(self):
         worker_for().stop()
         self.wait_until(lambda: worker_for().pid is None)
-        self.assertFalse(self.module.show("Template").is_running)
+        self.assertFalse(slicer.util.getModuleWidget("ProbingAnalysis").show("Probing").is_running)
         self.wait_until(lambda: worker_for().pid and not worker_for().is_busy, 30)
 
     def test_cancel(self):
