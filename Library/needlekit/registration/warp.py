@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import SimpleITK as sitk
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
@@ -12,12 +13,11 @@ from needlekit.errors import InputError
 from needlekit.registration.extent import nearest_inside, points_ras
 from needlekit.registration.pose import turn_deg
 from needlekit.registration.separable import centred_grid
-from needlekit.volume import Volume, check_size
+from needlekit.volume import LPS_TO_RAS, Volume, check_size
 
 ERROR_PER_MM_UNSEEN = 0.3
 """How fast the error grows with the distance from what both scans show."""
 MAX_INVERSION_ROUNDS = 400
-VOXELS_AT_ONCE = 2_000_000
 FIELD_STEP_MM = 2.0
 LABEL_STEP_MM = 0.75
 MOST_SPLIT_VOXELS = 10_000_000
@@ -83,20 +83,23 @@ class Warp:
         if onto is None:
             today = Volume(np.broadcast_to(np.uint8(0), tuple(self.today_shape)), self.today_ijk_to_ras)
             onto = self._grid_round(volume) if labels else today
-        moves = self._displacements(onto)
-        voxels = np.zeros(onto.voxels.shape, volume.voxels.dtype if labels else np.float32)
-        slices = max(VOXELS_AT_ONCE // voxels[0].size, 1)
-        for first in range(0, len(voxels), slices):
-            slab = onto.on_grid(voxels[first : first + slices], [0, 0, first])
-            points = points_ras(slab)
-            points += np.stack([move.sample(points) for move in moves], axis=-1)
-            slab.voxels[:] = volume.sample(transform_points(self.pose, points), outside=0, nearest=labels)
-        return Volume(voxels, onto.ijk_to_ras)
+        dtype = volume.voxels.dtype if labels else np.dtype(np.float32)
+        image = Volume(volume.voxels.astype(np.uint8 if dtype.kind == "b" else dtype, copy=False), volume.ijk_to_ras)
+        # Fine enough to interpolate linearly.
+        grid = centred_grid(onto, np.maximum(onto.spacing_mm[::-1], FIELD_STEP_MM), margin_steps=1)
+        blank = Volume(np.zeros(onto.voxels.shape, np.uint8), onto.ijk_to_ras).to_sitk()
+        moved = sitk.Resample(
+            image.to_sitk(), blank, self.itk_transform(grid), sitk.sitkNearestNeighbor if labels else sitk.sitkLinear
+        )
+        return Volume(sitk.GetArrayFromImage(moved).astype(dtype, copy=False), onto.ijk_to_ras)
 
-    def _displacements(self, covering: Volume) -> list[Volume]:
-        """The displacement along R, A and S, on a grid fine enough to interpolate linearly."""
-        grid = centred_grid(covering, np.maximum(covering.spacing_mm[::-1], FIELD_STEP_MM), margin_steps=1)
-        return [Volume(move, grid.ijk_to_ras) for move in np.moveaxis(self.displacement_mm(points_ras(grid)), -1, 0)]
+    def itk_transform(self, grid: Volume) -> sitk.Transform:
+        """From today's points to the earlier scan's, in LPS, with the displacement held on `grid`."""
+        field = sitk.GetImageFromArray(self.displacement_mm(points_ras(grid)) @ LPS_TO_RAS[:3, :3], isVector=True)
+        field.CopyInformation(grid.to_sitk())
+        pose = LPS_TO_RAS @ self.pose @ LPS_TO_RAS
+        steps = [sitk.AffineTransform(pose[:3, :3].ravel(), pose[:3, 3]), sitk.DisplacementFieldTransform(field)]
+        return sitk.CompositeTransform(steps)
 
     def displacement_mm(self, points: Array) -> Array:
         kji = self.errors.to_ijk(points.reshape(-1, 3)).T[::-1]

@@ -5,15 +5,13 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from needlekit.errors import InputError
 from needlekit.files import MAX_BYTES, check_file_size, dump_versioned, load_versioned, replacing
-from needlekit.registration.extent import points_ras
 from needlekit.registration.pose import write_itk_transform
 from needlekit.registration.separable import centred_grid
 from needlekit.registration.warp import Warp
-from needlekit.volume import LPS_TO_RAS, Volume
+from needlekit.volume import Volume
 
 KIND, VERSION = "warp", 1
 SHAPES = {"rigid": (4, 4), "centre_ras": (3,), "pose": (4, 4), "today_shape": (3,), "today_ijk_to_ras": (4, 4)}
@@ -63,8 +61,4 @@ def read_warp(path: Path) -> Warp:
 def write_transform(path: Path, warp: Warp) -> None:
     """An ITK `.h5` file. Loaded in Slicer, it carries the earlier scan to today's."""
     grid = centred_grid(warp.errors, TRANSFORM_STEP_MM)
-    field = sitk.GetImageFromArray(warp.displacement_mm(points_ras(grid)) @ LPS_TO_RAS[:3, :3], isVector=True)
-    field.CopyInformation(grid.to_sitk())
-    pose = LPS_TO_RAS @ warp.pose @ LPS_TO_RAS
-    steps = [sitk.AffineTransform(pose[:3, :3].ravel(), pose[:3, 3]), sitk.DisplacementFieldTransform(field)]
-    write_itk_transform(path, sitk.CompositeTransform(steps))
+    write_itk_transform(path, warp.itk_transform(grid))
