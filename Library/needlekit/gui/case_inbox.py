@@ -1,23 +1,28 @@
 """Brings series from a folder, and from the scanner, into the open case."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import qt
 
+from needlekit.case_folders import stored_cases
 from needlekit.dicom import Series
 from needlekit.errors import InputError
 from needlekit.gui.scanner_link import ScannerLink
 from needlekit.gui.worker import Job, worker_for
 from needlekit.intake.arrivals import FolderWatch, read_arrival
+from needlekit.intake.patients import Patient
+from needlekit.procedure.owner import Procedure
 from needlekit.volume import Volume
 
 if TYPE_CHECKING:
     from needlekit.gui.session import Session
 
 POLL_MS, SLOWEST_POLL_MS = 200, 2000
+LATER_CASES = 20
 SHARE_OF_TIME = 0.1
 """The most of Slicer's time that listing a large folder may take."""
 
@@ -87,11 +92,20 @@ class Inbox:
         self._reading[job] = series
         worker_for().submit(read_arrival, {"series": series}, job)
 
+    def _without_later_patients(self, stacks: Sequence[Series]) -> list[Series]:
+        """A case that is resumed finds their scans in its folder, and they have their own cases by now."""
+        patient, held = self._session.state.patient, set()
+        if others := {each.key for each in stacks if each.key and Patient.of(each).differs_from(patient)}:
+            for path in stored_cases()[:LATER_CASES]:
+                with suppress(InputError, OSError):
+                    held |= {scan.key for scan in Procedure.open(path).state.scans}
+        return [each for each in stacks if each.key not in others & held]
+
     def _poll(self) -> None:
         started, before = time.monotonic(), self.problem
         try:
             self._watch = self._watch or FolderWatch(Path(self._folder), self._session.state.watch.since)
-            self.take(self._watch.poll(started))
+            self.take(self._without_later_patients(self._watch.poll(started)))
             self.problem = ""
         except (InputError, OSError) as error:
             self.problem = str(error)

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import time
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -12,9 +13,10 @@ import slicer
 from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest, generated, needle_scan, shifted
 from needlekit.intake.practice_scanner import send_multiframe, send_series
 from needlekit.planning.pelvis import LESION_RAS
-from needlekit.procedure.actions import Describe, GradeTarget
+from needlekit.procedure.actions import Describe, GradeTarget, WatchFolder
 from needlekit.procedure.case_folder import CaseFolder
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.state import Watch
 from needlekit.scene.geometry import points_ras, set_points_ras
 from needlekit.scene.outputs import remove_node
 from needlekit.scene.plans import add_point_list
@@ -227,3 +229,16 @@ class CaseTest(GuidanceTest):
         self.assertIn("In Needles, move the targets", self.answer)
         self.screenshot("guidance-systematic")
         self.assertLessEqual(self.module.parent.width, width)
+
+    def test_a_resumed_case_passes_over_the_scans_of_a_patient_who_has_his_own_case(self):
+        self.plan()
+        (inbox := self.folder / "inbox").mkdir()
+        self.session.do(WatchFolder(Watch(str(inbox), time.time())))
+        first = self.session.procedure.path
+        self.session.start_new_case()
+        send_series(inbox, generated()[1], 7, PatientID="OTHER", PatientName="Other^Man")
+        self.wait_for_scans(1)
+        self.session.resume(first)
+        send_series(inbox, generated()[1], 8, PatientName="Practice^Patient")
+        self.wait_for_scans(3)
+        self.assertEqual((len(self.state.scans), self.state.refusals), (3, ()))

@@ -72,6 +72,7 @@ class OutliningTried(Action):
 @dataclass(frozen=True, eq=False)
 class ApproveOutlines(Action):
     segmentation_id: str
+    undoing = "the approval of the outlines"
 
     def apply(self, state: State, time: str) -> State:
         return _with(state, replace(state.segmentation(self.segmentation_id), is_estimate=False))
