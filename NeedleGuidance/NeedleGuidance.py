@@ -1,13 +1,11 @@
 from typing import Any
 
-import qt
 import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 from needlekit.gui.module import PanelHost, describe
 
-WIDTH_IN_LINES = 28
 STEPS = {
     name: f"NeedleGuidanceLib.{name.lower()}_step:{name}Step"
     for name in ("Patient", "Guide", "Anatomy", "Targets", "Needles", "Report")
@@ -36,14 +34,7 @@ class NeedleGuidanceWidget(PanelHost):
     panel_classes = STEPS
     header_class = "NeedleGuidanceLib.header:Header"
     uses_case = True
-
-    def setup(self) -> None:
-        """Nothing that a step shows may widen the panel, or its buttons would move under the pointer."""
-        super().setup()
-        for part in (self.tabs, self.panels["Header"].widget):
-            part.setSizePolicy(qt.QSizePolicy.Ignored, part.sizePolicy.verticalPolicy())
-        self.tabs.setMinimumWidth(self.tabs.fontMetrics().height() * WIDTH_IN_LINES)
-        self.tabs.elideMode = qt.Qt.ElideRight
+    width_in_lines = 28
 
     def enter(self) -> None:
         """The data probe gives up its room, so that a small screen shows a whole step."""

@@ -64,6 +64,8 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
     """A panel that stays in view above the tabs."""
     uses_case = False
     """From the start. A module that seldom needs the case opens sooner by calling `join_case` when it does."""
+    width_in_lines = 0
+    """If set, nothing that a panel shows may widen the module, since its buttons would move under the pointer."""
 
     def __init__(self, parent: Any = None) -> None:
         VTKObservationMixin.__init__(self)
@@ -91,6 +93,11 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.tabs.addTab(self._page(key, qt.QWidget()), translate(key, title))
         self.tabs.connect("currentChanged(int)", self._tab_shown)
         self.layout.addWidget(self.tabs)
+        if self.width_in_lines:
+            self.tabs.setMinimumWidth(self.tabs.fontMetrics().height() * self.width_in_lines)
+            self.tabs.elideMode = qt.Qt.ElideRight
+            for part in (self.tabs, self._pages[HEADER]):
+                part.setSizePolicy(qt.QSizePolicy.Ignored, part.sizePolicy.verticalPolicy())
 
         self.computer_section = self._page(COMPUTER, ctk.ctkCollapsibleButton())
         self.computer_section.text, self.computer_section.collapsed = _("This computer"), True
