@@ -62,6 +62,7 @@ class PlanTest(PanelTest):
         self.assertEqual(list(cells(self.ui.layersTable))[:2], ["Skin", "Fat"])
         self.assertFalse(self.ui.planButton.visible or self.ui.dangerIcon.visible)
         self.assertTrue(self.ui.engineBox.visible)
+        slicer.util.setSliceViewerLayers(background=self.scan)
         self.screenshot("plan")
 
     def test_the_settings_and_the_gun_are_the_case_s(self):
