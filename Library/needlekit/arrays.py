@@ -25,6 +25,11 @@ def grouped(keys: Array) -> list[Array]:
     return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
 
 
+def filled_range_ijk(mask: Array) -> Array:
+    """[first or last, i j k] of a mask that is not empty."""
+    return np.array([np.flatnonzero(mask.any(axis=axes))[[0, -1]] for axes in ((0, 1), (0, 2), (1, 2))]).T
+
+
 def transform_points(matrix: Array, points: ArrayLike) -> Array:
     """Apply a 4 by 4 affine to points whose last axis is x, y, z."""
     return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]

@@ -174,7 +174,7 @@ class AnatomyStep(StepPanel):
         ui, state, earlier = self.ui, self.state, self._earlier()
         link = earlier[1] if earlier else None
         self.offer(ui.approveButton, _("Approve outlines"), "" if estimates(state) else _("No outlines to approve"))
-        is_waiting = link is not None and link.motion is not None and not link.is_approved
+        is_waiting = link is not None and link.awaits_approval
         self.offer(
             ui.approveLinkButton, _("Approve registration"), "" if is_waiting else _("No registration to approve")
         )

@@ -216,7 +216,7 @@ class NeedlesStep(StepPanel):
         ui, state, scan, stage, placement = self.ui, self.state, self.scan, self._stage(), self._placement()
         link, guide, gun = gland_link(state, scan) if scan else None, guide_of(state), state.equipment.gun
         is_open = not state.closed and not state.has_stranger
-        must_move = link is not None and link.motion is not None and not link.is_approved
+        must_move = link is not None and link.awaits_approval
         is_waiting = (stage is Stage.PENDING or self._is_corrected()) and placement is not None
         self.offer(ui.moveButton, _("Move targets"), "" if must_move and is_open else _("No shift to take"))
         may_accept = is_waiting and not must_move and is_open and not self.session.work.is_matching

@@ -11,7 +11,7 @@ from scipy import ndimage
 from needlekit.anatomy.lesions import Lesion, find_lesions
 from needlekit.anatomy.roles import ZONES, Role, RoleOf
 from needlekit.anatomy.segments import Anatomy, LabelLayer
-from needlekit.arrays import Array
+from needlekit.arrays import Array, filled_range_ijk
 from needlekit.errors import InputError
 
 GRID_MM = 1.25
@@ -109,8 +109,7 @@ def _sample(anatomy: Anatomy, roles: dict[str, Role], grid_ras: Array) -> dict[R
 
 
 def _corners_ras(layer: LabelLayer, mask: Array) -> Array:
-    filled = [np.flatnonzero(mask.any(axis=axes)) for axes in ((0, 1), (0, 2), (1, 2))]
-    return layer.labels.to_ras(list(product(*((each[0] - 1, each[-1] + 1) for each in filled))))
+    return layer.labels.to_ras(list(product(*((first - 1, last + 1) for first, last in filled_range_ijk(mask).T))))
 
 
 def _grid_round(corners_ras: Array) -> Array:

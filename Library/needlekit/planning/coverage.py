@@ -3,7 +3,7 @@
 import numpy as np
 
 from needlekit.anatomy.segments import LabelLayer
-from needlekit.arrays import Array, transform_points
+from needlekit.arrays import Array, filled_range_ijk, transform_points
 from needlekit.field_of_view import FieldOfView
 from needlekit.planning.firing import BONE, Obstacles
 from needlekit.reuse import reusing
@@ -40,5 +40,4 @@ def _faces_reached(layer: LabelLayer, label: int) -> Array:
 
 @reusing(32)
 def _corners_ijk(voxels: Array, label: int) -> Array:
-    mask = voxels == label
-    return np.array([np.flatnonzero(mask.any(axis=axes))[[0, -1]] for axes in ((0, 1), (0, 2), (1, 2))]).T
+    return filled_range_ijk(voxels == label)

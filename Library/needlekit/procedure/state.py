@@ -125,6 +125,10 @@ class Link:
     time: str = ""
 
     @property
+    def awaits_approval(self) -> bool:
+        return self.motion is not None and not self.is_approved
+
+    @property
     def is_warp(self) -> bool:
         return isinstance(self.motion, Warp)
 

@@ -13,7 +13,6 @@ from needlekit.procedure.ranking import Ranking
 
 BEVEL_NAMES = {0.0: "anterior", 90.0: "left", 180.0: "posterior", 270.0: "right"}
 AIM_HEADER = ("Hole", "Depth (mm)", "Point toward", "Chance")
-TARGET_HEADER = ("Target", *AIM_HEADER, "Straight hole")
 
 
 def bevel(bevel_deg: float | None) -> str:
@@ -69,19 +68,6 @@ def short_aim(ranking: Ranking) -> str:
         return ranking.problem
     chance = " ?" if ranking.doubt else "" if ranking.target.is_systematic else f", {percent(aim.chance)}"
     return f"{'⚠ ' * bool(dangers(aim.risks))}{aim.hole} at {aim.depth_mm:.0f} mm{chance}"
-
-
-def target_row(ranking: Ranking) -> list[str]:
-    if ranking.chosen is None or ranking.straight is None:
-        return [ranking.target.name, ranking.problem, "", "", "", ""]
-    if ranking.doubt or ranking.target.is_systematic:
-        chance = "check its place" if ranking.doubt else ""
-        return [ranking.target.name, *aim_cells(ranking.chosen)[:3], chance, ranking.straight.hole]
-    return [
-        ranking.target.name,
-        *aim_cells(ranking.chosen),
-        f"{ranking.straight.hole} ({percent(ranking.straight.chance)})",
-    ]
 
 
 def cores(ranking: Ranking) -> str:

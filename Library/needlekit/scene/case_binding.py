@@ -33,9 +33,8 @@ POSE_ROLE = "Pose"
 @reusing(1)
 def _as_if_approved(state: State) -> State:
     """For drawing alone, so that the user sees a registration before it counts."""
-    waiting = [link.motion is not None and not link.is_approved for link in state.links]
-    links = tuple(_approved(link) if waits else link for link, waits in zip(state.links, waiting, strict=True))
-    return replace(state, links=links) if any(waiting) else state
+    links = tuple(_approved(link) if link.awaits_approval else link for link in state.links)
+    return replace(state, links=links) if any(link.awaits_approval for link in state.links) else state
 
 
 @reusing(8)

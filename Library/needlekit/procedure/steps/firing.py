@@ -30,7 +30,7 @@ def aim_prompt(rankings: Rankings, step: Step = Step.TARGETS, then: str = "Inser
     if problem := rankings.problem:
         return Prompt(step, problem, "", guide_of(state) is not None)
     link = gland_link(state, scan) if (scan := today_scan(state)) and scan.role is ScanRole.NEEDLE else None
-    if target is None and link and link.motion is not None and not link.is_approved:
+    if target is None and link and link.awaits_approval:
         return Prompt(step, f"{link.sentence} In Needles, move the targets with it.", "", True)
     if target is None:
         return Prompt(step, lost or "Add a target, or segment a lesion.", "", bool(lost))
@@ -59,7 +59,7 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
     is_matching = link is None and any(work.key[0] == "gland" for work in pending_work(rankings.procedure))
     if stage is Stage.SEARCHING or is_matching:
         return Prompt(Step.NEEDLES, f"Searching {scan.name}…")
-    if link and not link.is_approved and link.motion is not None:
+    if link and link.awaits_approval:
         return Prompt(
             Step.NEEDLES, f"{link.sentence} Move the targets with it?", "The outlines are drawn where they would go."
         )
