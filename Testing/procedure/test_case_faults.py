@@ -19,25 +19,7 @@ from needlekit.procedure.view import target_names, today
 from needlekit.procedure.work import finish_work, pending_work
 from procedure import patients, tiny
 from procedure.patients import series
-
-SEMI = Gun(confirmed=True, kind="semi-automatic")
-
-
-def prompt(procedure):
-    tiny.rank_straight(rankings := Rankings(procedure))
-    return next_step(rankings)
-
-
-def gives_advice(procedure):
-    said = prompt(procedure)
-    return any(words in said.sentence + said.detail for words in (", depth ", "Chance "))
-
-
-def with_target(path=None, gun=None):
-    procedure, planning = tiny.ready(path, gun)
-    target = tiny.add_target(procedure, planning)
-    assert gives_advice(procedure)
-    return procedure, planning, target
+from procedure.prompts import gives_advice, prompt, with_target
 
 
 def untagged(procedure, name):
@@ -368,58 +350,3 @@ def test_the_sites_finder_is_the_one_that_searches(tmp_path):
     procedure.do(actions.SetEquipment({"finder": str(tmp_path)}))
     procedure.receive(series(3, "needle"), tiny.scan())
     assert pending_work(procedure)[0].arguments()["model"] == tmp_path
-
-
-# The gun
-
-
-def test_a_gun_that_is_not_confirmed_gets_no_hole_and_no_chance():
-    procedure, _, _ = with_target()
-    procedure.do(actions.SetEquipment({"gun": Gun()}))
-    tiny.rank_straight(rankings := Rankings(procedure))
-    assert aim_prompt(rankings).sentence == "No hole is given yet. Confirm the gun in hand: its kind and its lengths."
-    scan = tiny.add_needle(procedure, 3)
-    assert "not confirmed" in needles.accept(procedure.state, scan).insertion.withheld
-
-
-@pytest.mark.parametrize(
-    ("gun", "habit", "deeper_mm", "question"),
-    [
-        (SEMI, False, 0, None),
-        (SEMI, True, 22, None),
-        (SEMI, False, 22, "Was the stylet already out?"),
-        (SEMI, True, 0, "Was the stylet still in?"),
-        (replace(SEMI, throw_mm=10, notch_mm=10), False, 10, "Was the stylet already out?"),
-        (Gun(confirmed=True), False, 22, "Was the gun already fired, or its stylet out?"),
-        (Gun(confirmed=True), False, -15, "The tip is 15 mm shallower than planned."),
-    ],
-)
-def test_a_depth_that_the_stylet_explains_is_questioned(gun, habit, deeper_mm, question):
-    procedure, _, _ = with_target(gun=gun)
-    procedure.do(actions.SetEquipment({"scans_stylet_out": habit}))
-    scan = tiny.add_needle(procedure, 3, (0, 0, 113.5 + deeper_mm))
-    assert needles.questions(procedure.state, scan, needles.propose(procedure.state, scan))[-1:] == [question] * bool(
-        question
-    )
-
-
-def test_a_stylet_pushed_out_between_two_scans_is_questioned_and_its_notch_lies_behind_the_tip():
-    procedure, _, _ = with_target(gun=SEMI)
-    first = tiny.add_needle(procedure, 3, (0, 0, 113.5))
-    procedure.do(needles.accept(procedure.state, first))
-    scan = tiny.add_needle(procedure, 4, (0, 0, 135.5))
-    placement = needles.propose(procedure.state, scan)
-    assert placement.same_insertion
-    assert needles.questions(procedure.state, scan, placement)[-1] == "Was the stylet already out?"
-    assert needles.accept(procedure.state, scan, placement).insertion.chance_if_fired < 0.05
-    assert needles.questions(procedure.state, scan, out := replace(placement, stylet_out=True)) == []
-    assert needles.accept(procedure.state, scan, out).insertion.chance_if_fired > 0.9
-
-
-def test_with_no_plan_to_compare_a_semi_automatic_guns_stylet_is_always_asked_about():
-    procedure, planning = tiny.ready(gun=SEMI)
-    tiny.add_target(procedure, planning)
-    scan = tiny.add_needle(procedure, 3)
-    assert needles.questions(procedure.state, scan, needles.propose(procedure.state, scan)) == [
-        "Was the stylet already out?"
-    ]
