@@ -131,7 +131,7 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     if (off_mm := _off_mm(line, path_ras)) > FAR_FROM_PLAN_MM:
         asked.append(f"The tip is {off_mm:.0f} mm from the line of hole {line.label}. Is that the hole?")
     shaft_ras = path_ras[-1] - path_ras[0]
-    angle_deg = np.degrees(np.arccos(min(unit(shaft_ras) @ line.direction_ras, 1)))
+    angle_deg = np.degrees(np.arccos(min(float(unit(shaft_ras) @ line.direction_ras), 1)))
     if angle_deg > UNUSUAL_ANGLE_DEG:
         asked.append(f"It runs {angle_deg:.0f}° off the direction of hole {line.label}. Is it marked correctly?")
     if aim and aim.hole != line.label:
