@@ -90,8 +90,13 @@ def straight(corrected_by: Callable[[list[Array]], Array]) -> Callable[[Case, Ta
             shaft, tip = needle.path_ras
             level = tip + (tip - shaft) * (target.centre_ras[2] - tip[2]) / (tip[2] - shaft[2])
             deviations.append((level - PLACED.exits_ras[PLACED.template.index(needle.hole)]) * [1, 1, 0])
-        hole = PLACED.nearest_hole(target.centre_ras - (corrected_by(deviations) if deviations else 0))
-        return hole, round(PLACED.depth_mm(hole, target.centre_ras) - GUN.notch_centre_mm), 0.0, None
+        line = PLACED.line_through(target.centre_ras - (corrected_by(deviations) if deviations else 0))
+        return (
+            PLACED.template.index(line.label),
+            round(line.depth_mm(target.centre_ras) - GUN.notch_centre_mm),
+            0.0,
+            None,
+        )
 
     return choose
 

@@ -54,10 +54,11 @@ def summary(tips_mm: Array, share: float, effect: float) -> dict[str, float]:
 
 
 def fast() -> dict[str, float]:
-    belief, hole = Belief(CASE), PLACED.template.index(HOLES[-1])
-    forecast = belief.forecast(hole, DEPTHS_MM[-1])
-    (bending_mm,) = belief.bending_mm([hole], DEPTHS_MM[-1], forecast.particles)
-    tips_mm = forecast.needles(hole, bending_mm, BEVELS_DEG[-1], slice(-1, None)).offsets_mm[:, 0].T
+    belief, line = Belief(CASE), PLACED.line(HOLES[-1])
+    forecast = belief.forecast(line, DEPTHS_MM[-1])
+    (bending_mm,) = belief.bending_mm([line], DEPTHS_MM[-1], forecast.particles)
+    tips_mm = forecast.needles(line, bending_mm, BEVELS_DEG[-1], slice(-1, None)).points_ras()[0] - line.exit_ras
+    tips_mm = tips_mm[:, :2]
     return summary(
         tips_mm, belief.posterior.mean_share, float(belief.posterior.particle_weights @ belief.bevel_effects)
     )

@@ -90,7 +90,7 @@ def follow(facts: Facts) -> Call:
     from needlekit.registration.pose import read_pose
 
     placed, target_ras = PlacedTemplate(load_template(), read_pose(Path(facts["pose"]))), np.array(facts["target"])
-    hint = Hint(np.array([placed.exits_ras[placed.nearest_hole(target_ras)], target_ras]), SEARCH_RADIUS_MM)
+    hint = Hint(np.array([placed.line_through(target_ras).exit_ras, target_ras]), SEARCH_RADIUS_MM)
     inputs = _gland_inputs(facts)
     return lambda: (find_needles(inputs["scan"], hint, None), register_gland(**inputs))
 

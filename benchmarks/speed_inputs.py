@@ -124,9 +124,11 @@ def holes(place: Place) -> Input:
 def learn(place: Place) -> Input:
     facts, rng, needles = _pelvis(place.folder.parent.with_name("1"), 1), np.random.default_rng(2), []
     placed = PlacedTemplate(load_template(), read_pose(facts["pose"]))
-    for hole in placed.nearest_hole(np.array(facts["target"])) + rng.integers(-1, 2, 3 * place.times):
+    for hole in placed.lines.index(placed.line_through(np.array(facts["target"]))) + rng.integers(
+        -1, 2, 3 * place.times
+    ):
         local = np.outer([50, 90], [*rng.normal([0.04, 0], 0.02), 1])
-        path_ras = (placed.exits_ras[hole] + local @ placed.axes_ras[hole]).round(2)
+        path_ras = (placed.exits_ras[hole] + local @ placed.lines[hole].axes_ras).round(2)
         needles.append((placed.template.labels[hole], path_ras.tolist()))
     seen = [part for hole, (shaft, tip) in needles for part in ("--seen", hole, 0, *shaft, *tip)]
     return Input(f"{len(needles)} needles so far", _ranking(facts) + seen, facts | {"needles": needles, "points": []})

@@ -69,7 +69,7 @@ class GuideStep(StepPanel):
 
     def _place_skin(self, points_ras: Any) -> None:
         if guide := guide_of(self.state):
-            skin_distance_mm(guide.placed, points_ras[0])  # Refuses one that is behind the template.
+            skin_distance_mm(guide, points_ras[0])  # Refuses one that is behind the template.
         self.do(Configure(aiming=replace(self.state.aiming, skin_ras=points_ras[0])))
 
     def _use_needle(self, row: int) -> None:
@@ -125,9 +125,7 @@ class GuideStep(StepPanel):
         )
         skin_mm = aiming.skin_mm
         if aiming.skin_ras is not None and guide:
-            skin_mm = max(
-                float(guide.placed.seen_from_holes(aiming.skin_ras)[guide.placed.nearest_hole(aiming.skin_ras), 2]), 0
-            )
+            skin_mm = max(float(guide.line_through(aiming.skin_ras).to_local(aiming.skin_ras)[2]), 0)
         ui.skinKnownBox.checked = ui.skinBox.enabled = skin_mm is not None
         ui.skinBox.value = 10 if skin_mm is None else skin_mm
         own = next((name for name, needle in NEEDLES.items() if needle == state.settings.mechanics.needle), _("Custom"))
@@ -146,7 +144,7 @@ class GuideStep(StepPanel):
             self.outputs.clear(["Rods", "Holes"])
             centre_ras = None
             if pose and guide:
-                show_holes(self.outputs, guide.placed)
+                show_holes(self.outputs, guide)
                 if scan and scan.extent:
                     show_rods(self.outputs, frame, pose.frame_to_ras)
                     centre_ras = scan.extent.nearest_slice_ras(

@@ -218,7 +218,7 @@ class TargetsStep(StepPanel):
         is_drawn = ranking is not None and guide is not None and (shown is None or shown is scan)
         if self.has_changed("ranking", is_drawn and ranking and ranking.chosen):
             if is_drawn and ranking and guide:
-                show_ranking(self.outputs, guide.placed, ranking)
+                show_ranking(self.outputs, ranking)
             else:
                 self.outputs.clear(RANKING_ROLES)
         return _("Blue: where 50% and 95% of needles go. Dots: the holes, brighter for a better chance.") * is_drawn

@@ -106,9 +106,9 @@ def test_a_typed_skin_is_the_same_as_its_landmark():
 
 
 def test_the_poses_error_widens_the_bands_and_is_learned_from_needles():
-    case = replace(uniform(0), placed=replace(PLACED, error95_mm=6.0), choose_bevel=False)
+    case = replace(uniform(0), guide=replace(PLACED, error95_mm=6.0), choose_bevel=False)
     deep = Target("T", np.array([10.0, 5, 150]))
-    sure, unsure = rank(replace(case, placed=PLACED), deep), rank(case, deep)
+    sure, unsure = rank(replace(case, guide=PLACED), deep), rank(case, deep)
     assert np.sqrt(unsure.spread95_mm**2 - sure.spread95_mm**2) == pytest.approx(6, rel=0.08)
     assert rank(case, deep, needles=(needle("E,-2", (2, 0), 110),)).spread95_mm < 0.6 * unsure.spread95_mm
 

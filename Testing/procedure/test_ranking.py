@@ -149,7 +149,7 @@ def test_moving_the_whole_case_changes_no_chance(turn):
     case = replace(PATIENT, anatomy=lesion, choose_bevel=False)
     moved = replace(
         case,
-        placed=PlacedTemplate(PLACED.template, motion @ PLACED.frame_to_ras),
+        guide=PlacedTemplate(PLACED.template, motion @ PLACED.frame_to_ras),
         anatomy=moved_anatomy(lesion, motion),
     )
     here, there = (rank(each, *segment_targets(each.anatomy, "lesion")) for each in (case, moved))

@@ -25,10 +25,11 @@ def test_the_general_grid_has_letters_as_columns():
 
 def test_the_real_needle_is_nearest_to_the_hole_that_it_went_through():
     placed = PlacedTemplate(load_template(), rigid(np.zeros(3), np.array([-5.4, 23.8, -117.4])))
-    hole = placed.nearest_hole(np.array([15.0, 4.0, 36.0]))
-    assert placed.template.labels[hole] == "J,-4"
-    assert placed.to_hole(hole, np.array([15.0, 4.0, 36.0])) == pytest.approx([0.4, 0.2, 103.4])
-    assert placed.depth_mm(hole, np.array([15.0, 4.0, 36.0])) == pytest.approx(123.4)
+    point_ras = np.array([15.0, 4.0, 36.0])
+    line = placed.line_through(point_ras)
+    assert line.label == "J,-4"
+    assert line.to_local(point_ras) == pytest.approx([0.2, -0.4, 103.4])
+    assert line.depth_mm(point_ras) == pytest.approx(123.4)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_a_faulty_template_is_refused_by_its_cause(tmp_path, rows, cause):
 
 def depth_and_thickness(template, label):
     hole = template.index(label)
-    return PlacedTemplate(template, np.eye(4)).depth_mm(hole, np.array([0, 0, 150.0])), template.lengths_mm[hole]
+    return PlacedTemplate(template, np.eye(4)).lines[hole].depth_mm(np.array([0, 0, 150.0])), template.lengths_mm[hole]
 
 
 @pytest.mark.parametrize(("first_hole_mm", "expected"), [([35, 25, 30], (120, 20)), ([12, 7, 42], (108, 0))])

@@ -92,7 +92,7 @@ def rank_straight(rankings):
         guide, ranked = guide_of(rankings.procedure.state), []
         for target in request.targets:
             line = guide.line_through(target.centre_ras)
-            aim = Aim(line.label, line.depth_mm(target.centre_ras) - 8.5, 0.0, 0.8, {"Urethra": None})
+            aim = Aim(line, line.depth_mm(target.centre_ras) - 8.5, 0.0, 0.8, {"Urethra": None})
             ranked.append(Ranking(target, "", [aim], None, aim, aim, aim, likeliest=aim))
         advice = None
         if request.aimed_at is not None:

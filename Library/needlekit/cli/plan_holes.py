@@ -15,6 +15,7 @@ from needlekit.field_of_view import FieldOfView
 from needlekit.planning.plan_folder import replacing_plan
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure import wording
+from needlekit.procedure.advice import Advice
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.ranking import Ranking
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scan
     data = described[0] | {
         "seconds": seconds,
         "targets": described,
-        "advice": asdict(advice) if advice else None,
+        "advice": _advice_data(advice) if advice else None,
         "warnings": [f"{each.target.name} lies {each.doubt}. Check its place." for each in ranked if each.doubt]
         + warnings,
     }
@@ -66,7 +67,7 @@ def _write(folder: Path, procedure: Procedure, rankings: list[Ranking]) -> None:
             write_needles(scratch / "procedure.csv", state)
         centres_ras, names = [each.centre_ras for each in targets], [each.name for each in targets]
         write_markups(scratch / "targets.mrk.json", "Fiducial", centres_ras, names)
-        write_model(scratch / "holes.vtp", dots(case_of(today(state)).placed.exits_ras, 1.0))
+        write_model(scratch / "holes.vtp", dots(case_of(today(state)).guide.exits_ras, 1.0))
         for number, ranking in enumerate(rankings, start=1):
             for band in ranking.bands:
                 write_model(scratch / f"target-{number}-band-{band.share * 100:.0f}.vtp", band_surface(band))
@@ -80,6 +81,14 @@ def _aim_data(aim: Aim) -> dict[str, Any]:
         "bevel_direction_deg": aim.bevel_deg,
         "touch_probability": aim.risks,
     }
+
+
+def _advice_data(advice: Advice) -> dict[str, Any]:
+    data = asdict(advice)
+    if advice.other_hole:
+        del data["other_hole"]["line"]
+        data["other_hole"]["hole"] = advice.other_hole.hole
+    return data
 
 
 def _ranking_data(ranking: Ranking) -> dict[str, Any]:

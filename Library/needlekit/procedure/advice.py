@@ -95,10 +95,10 @@ def advise(case: Case, needle: SeenNeedle, target: Target, ranking: Ranking | No
     """`ranking` is the target's, from a belief that includes this needle."""
     if withheld := withholding(case, needle):
         return Advice(withheld)
-    hole, gun = case.placed.template.index(needle.hole), case.gun.as_scanned(needle.stylet_out)
-    depth_mm = case.placed.depth_mm(hole, needle.path_ras[-1]) - case.accuracy.artefact_overshoot_mm
-    inserted_mm = max(depth_mm - case.placed.template.lengths_mm[hole], 0)
-    deepest_mm = case.deepest_mm(hole) + case.gun.throw_mm - gun.throw_mm
+    line, gun = case.line_of(needle), case.gun.as_scanned(needle.stylet_out)
+    depth_mm = line.depth_mm(needle.path_ras[-1]) - case.accuracy.artefact_overshoot_mm
+    inserted_mm = max(depth_mm - line.length_mm, 0)
+    deepest_mm = case.deepest_mm(line) + case.gun.throw_mm - gun.throw_mm
     furthest_mm = int(np.clip(deepest_mm - depth_mm, 0, FURTHEST_ADVANCE_MM))
     moves_mm = np.array(sorted(range(-int(min(FURTHEST_WITHDRAWAL_MM, inserted_mm)), furthest_mm + 1), key=abs))
     needles, depth_errors_mm = _onward(case, needle, inserted_mm, target.error_mm)
@@ -131,7 +131,7 @@ def _course(case: Case, needle: SeenNeedle) -> tuple[Array, float]:
     Where the two disagree beyond their errors, one of them is wrong, and the spread takes in both.
     """
     seen, length_mm = heading(needle.path_ras)
-    from_hole = unit(needle.path_ras[-1] - case.placed.exits_ras[case.placed.template.index(needle.hole)])
+    from_hole = unit(needle.path_ras[-1] - case.line_of(needle).exit_ras)
     voxel_variance = np.sum((frame_along(seen)[:2] @ needle.voxel_ras) ** 2) / 24
     seen_variance = 2 * (POINT_NOISE_MM**2 + voxel_variance) / length_mm**2
     chord_variance = math.radians(CHORD_TURN_DEG) ** 2

@@ -1,19 +1,20 @@
-"""The belief about one patient, and the needles that it predicts through any hole."""
+"""The belief about one patient, and the needles that it predicts along any line."""
 
 import cmath
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from needlekit.anatomy.segments import UNSEGMENTED, Bundle
-from needlekit.arrays import GOLDEN_ANGLE_RAD, Array, frame_along
+from needlekit.arrays import GOLDEN_ANGLE_RAD, Array
 from needlekit.deflection import engines, exact
 from needlekit.deflection.sampling import draw_moduli
+from needlekit.planning.lines import GuideLine
 from needlekit.planning.simulation import bevel_effects
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.deviation import SHAPE_LENGTH_MM, SHAPES, Posterior, Sighting, even_normals, shapes_mm
-from needlekit.procedure.template import GLAND_DEPTH_MM
 
 PARTICLES = 1000
 PATIENTS, INSERTIONS = 512, 8
@@ -30,12 +31,16 @@ ANY_PUSHES = np.exp(1j * GOLDEN_ANGLE_RAD * np.arange(INSERTIONS * PATIENTS).res
 )
 
 
+def push(bevel_deg: float) -> complex:
+    """The direction in which the bevel pushes, in a line's own axes."""
+    return cmath.exp(1j * math.radians(bevel_deg))
+
+
 class Belief:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.steep_share = 0.0
         """The greatest share of needles, in what was predicted so far, that bend past linear beam theory."""
-        self._anteriors: dict[int, complex] = {}
         tissues, seed = case.settings.tissues, case.settings.seed
         self.tissue_names = case.anatomy.tissue_names if case.anatomy else [UNSEGMENTED]
         priors = {name: tissues[UNSEGMENTED if tissues[name].is_bone else name].prior for name in self.tissue_names}
@@ -44,10 +49,7 @@ class Belief:
         self.skins_mm = np.repeat(skins_mm, PARTICLES // len(skins_mm))
         self.bevel_effects, self._stray_share = bevel_effects(case.settings, PARTICLES)
 
-        later = (*case.needles[1:], None)
-        self.needles = [
-            needle for needle, after in zip(case.needles, later, strict=False) if not (after and after.same_insertion)
-        ]
+        self.needles = case.learned_from
         sightings = [self._sighting(needle) for needle in self.needles]
         self.posterior = Posterior(
             skins_mm, PARTICLES, case.settings.entry, case.sharing, sightings, self.stray_bend(), self._pose_sds()
@@ -62,9 +64,9 @@ class Belief:
 
     def _pose_sds(self) -> Array:
         """An error of the pose is mostly a turn about the frame, so it is an offset at the skin and a slope beyond."""
-        placed = self.case.placed
-        at_gland_mm = placed.error95_mm / RADIUS95_SDS
-        past_skin_mm = max(GLAND_DEPTH_MM - placed.template.lengths_mm.mean() - self.skins_mm.mean(), 40)
+        guide = self.case.guide
+        at_gland_mm = guide.error95_mm / RADIUS95_SDS
+        past_skin_mm = max(guide.error_distance_mm - self.skins_mm.mean(), 40)
         return at_gland_mm * np.array([POSE_ERROR_AT_SKIN, math.sqrt(1 - POSE_ERROR_AT_SKIN**2) / past_skin_mm, 0, 0])
 
     @property
@@ -73,24 +75,14 @@ class Belief:
             needle for needle, explained in zip(self.needles, self.posterior.explained, strict=True) if not explained
         ]
 
-    def place_mm(self, hole: int) -> complex:
-        return complex(*self.case.placed.template.exits_mm[hole, :2])
-
-    def push(self, hole: int, bevel_deg: float) -> complex:
-        """The direction in which the bevel pushes, in the hole's own axes."""
-        if hole not in self._anteriors:
-            axes = self.case.placed.axes_ras[hole]
-            self._anteriors[hole] = complex(*axes[:2] @ frame_along(axes[2])[0])
-        return self._anteriors[hole] * cmath.exp(1j * math.radians(bevel_deg))
-
-    def bending_mm(self, holes: list[int], steps: int, particles: Array) -> list[Array]:
-        """For each hole, [depth, particle]: the bevel's bending at each whole millimetre from 1 to `steps`."""
+    def bending_mm(self, lines: Sequence[GuideLine], steps: int, particles: Array) -> list[Array]:
+        """For each line, [depth, particle]: the bevel's bending at each whole millimetre from 1 to `steps`."""
         middles_mm = np.arange(steps) + 0.5
-        tissue = np.zeros((len(holes), steps), int)
+        tissue = np.zeros((len(lines), steps), int)
         if anatomy := self.case.anatomy:
-            exits, axes = self.case.placed.exits_ras, self.case.placed.axes_ras
-            lines = [Bundle.straight(exits[hole], axes[hole, 2], middles_mm) for hole in holes]
-            tissue = np.array([anatomy.tissue_along(line)[:, 0] for line in lines])
+            on_axis = np.zeros((2, steps, 1))
+            straight = [Bundle(line.exit_ras, line.axes_ras, middles_mm, on_axis) for line in lines]
+            tissue = np.array([anatomy.tissue_along(each)[:, 0] for each in straight])
         distinct, which = np.unique(tissue, axis=0, return_inverse=True)
         # Air is a tissue of no stiffness, which lets each particle have its own skin.
         past_skin = np.clip(middles_mm[:, None] + 0.5 - self.skins_mm[particles], 0, 1).astype(np.float32)
@@ -106,29 +98,28 @@ class Belief:
         return [bending[:, row] for row in which]
 
     def _sighting(self, needle: SeenNeedle) -> Sighting:
-        placed = self.case.placed
-        hole = placed.template.index(needle.hole)
-        local = placed.to_hole(hole, needle.path_ras)
+        line = self.case.line_of(needle)
+        local = line.to_local(needle.path_ras)
         from_tip = np.searchsorted(local[:, 2], np.arange(local[-1, 2], local[0, 2] + 6, -POINT_SPACING_MM))
         local = local[np.union1d(0, np.minimum(from_tip, len(local) - 1))]
         steps = math.ceil(local[-1, 2])
-        bending = self.bending_mm([hole], steps, np.arange(PARTICLES))[0]
+        bending = self.bending_mm([line], steps, np.arange(PARTICLES))[0]
         bending = bending[np.clip(local[:, 2].round().astype(int) - 1, 0, steps - 1)].T.astype(complex)
         own_shapes = [np.full(len(local), self.case.accuracy.artefact_across_mm)]
         if needle.bevel_deg is None:
             own_shapes.append(np.sqrt(np.mean(np.abs(bending) ** 2, axis=0) / 2))
-        voxel_variance = np.sum((placed.axes_ras[hole, :2] @ needle.voxel_ras) ** 2) / 24
+        voxel_variance = np.sum((line.axes_ras[:2] @ needle.voxel_ras) ** 2) / 24
         return Sighting(
-            hole_mm=self.place_mm(hole),
+            exit_ras=line.exit_ras,
             depths_mm=local[:, 2],
             offsets_mm=local[:, 0] + 1j * local[:, 1],
-            bending_mm=bending * (0 if needle.bevel_deg is None else self.push(hole, needle.bevel_deg)),
+            bending_mm=bending * (0 if needle.bevel_deg is None else push(needle.bevel_deg)),
             noise_mm=math.sqrt(POINT_NOISE_MM**2 + voxel_variance),
             own_shapes_mm=np.column_stack(own_shapes),
         )
 
-    def forecast(self, near_hole: int, steps: int) -> "Forecast":
-        patients = self.posterior.patients(PATIENTS, self.place_mm(near_hole))
+    def forecast(self, line: GuideLine, steps: int) -> "Forecast":
+        patients = self.posterior.patients(PATIENTS, line.exit_ras)
         shared = patients.shared_means + np.einsum("pst,pt->ps", patients.shared_roots, even_normals(PATIENTS, SHAPES))
         new = even_normals(INSERTIONS * PATIENTS, SHAPES, skip=SHAPES).reshape(INSERTIONS, PATIENTS, -1)
         weights = shared + patients.new_sds * new
@@ -138,26 +129,25 @@ class Belief:
         weights = np.stack([weights.real, weights.imag], dtype=np.float32).reshape(2, INSERTIONS * PATIENTS, -1)
         shapes = shapes_mm(np.arange(1, steps + 1)[:, None] - skins_mm).astype(np.float32).reshape(steps, -1)
         deviations_mm = shapes @ weights.transpose(0, 2, 1)
-        return Forecast(self, patients.particles, deviations_mm.reshape(2, steps, INSERTIONS, PATIENTS))
+        return Forecast(patients.particles, deviations_mm.reshape(2, steps, INSERTIONS, PATIENTS))
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """The same drawn patients, several insertions each, for every hole near one target."""
+    """The same drawn patients, several insertions each, for every line near one target."""
 
-    belief: Belief
     particles: Array
     deviations_mm: Array
     """[2, depth, insertion, patient]"""
 
     def needles(
-        self, hole: int, bending_mm: Array, bevel_deg: float | None, steps: slice, insertions: int = INSERTIONS
+        self, line: GuideLine, bending_mm: Array, bevel_deg: float | None, steps: slice, insertions: int = INSERTIONS
     ) -> Bundle:
         """Samples are in the order [insertion, patient], and `steps` counts millimetres from a depth of 1."""
-        push = ANY_PUSHES[:insertions] if bevel_deg is None else np.complex64(self.belief.push(hole, bevel_deg))
-        bent, deviations_mm = bending_mm[steps, None] * push, self.deviations_mm[:, steps, :insertions]
+        pushes = ANY_PUSHES[:insertions] if bevel_deg is None else np.complex64(push(bevel_deg))
+        bent, deviations_mm = bending_mm[steps, None] * pushes, self.deviations_mm[:, steps, :insertions]
         offsets_mm = np.empty(deviations_mm.shape, np.float32)
         np.add(deviations_mm[0], np.ascontiguousarray(bent.real), out=offsets_mm[0])
         np.add(deviations_mm[1], np.ascontiguousarray(bent.imag), out=offsets_mm[1])
-        placed, depths_mm = self.belief.case.placed, np.arange(1.0, len(bending_mm) + 1)[steps]
-        return Bundle(placed.exits_ras[hole], placed.axes_ras[hole], depths_mm, offsets_mm.reshape(2, len(bent), -1))
+        depths_mm = np.arange(1.0, len(bending_mm) + 1)[steps]
+        return Bundle(line.exit_ras, line.axes_ras, depths_mm, offsets_mm.reshape(2, len(bent), -1))

@@ -23,7 +23,7 @@ LEAST_NOISE_MM, SPARSE_NOISE_MM = 0.1, 0.5
 ON_AXIS_MM = 0.3
 # A table does not say whether a robot pierced a phantom or a hand a patient, so very close repeats are possible.
 ANY_SETTING = Sharing(prior=(1.0, 0.5))
-SKIN_MM = np.zeros(1)
+SKIN_MM, EXIT_MM = np.zeros(1), np.zeros(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +84,13 @@ def calibrate(tracks: Sequence[Track], depth_mm: float, model: TrackModel | None
         ].T
         # A track that was zeroed on its first point carries that point's error all along.
         sightings.append(
-            Sighting(0j, np.maximum(z, 0), x + 1j * y, bending_mm(z), noise_mm, np.full((len(z), 1), noise_mm))
+            Sighting(EXIT_MM, np.maximum(z, 0), x + 1j * y, bending_mm(z), noise_mm, np.full((len(z), 1), noise_mm))
         )
     zeroed = all(np.linalg.norm(track.points_mm[0]) < ON_AXIS_MM for track in tracks)
     entry = EntryError(0, model.entry.angle_scale_deg) if zeroed else model.entry
     posterior = Posterior(SKIN_MM, PARTICLES, entry, model.sharing, sightings)
 
-    patients, shapes = posterior.patients(DRAWS, 0j), shapes_mm(np.array(depth_mm))
+    patients, shapes = posterior.patients(DRAWS, EXIT_MM), shapes_mm(np.array(depth_mm))
     means = bending_mm(np.array([depth_mm]))[patients.particles, 0] + patients.shared_means @ shapes
     variances = np.sum((shapes @ patients.shared_roots) ** 2 + (patients.new_sds * shapes) ** 2, axis=1) + noise_mm**2
     tip = _mode(means, variances)

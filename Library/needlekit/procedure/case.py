@@ -11,12 +11,13 @@ from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
 from needlekit.planning.firing import Obstacles
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideLine
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.skin import past_perineum_mm
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.deviation import Sharing
+from needlekit.procedure.guides import Guide
 from needlekit.procedure.targets import Target
-from needlekit.procedure.template import GLAND_DEPTH_MM, PlacedTemplate
 from needlekit.volume import Volume
 
 MAX_NEEDLES = 40
@@ -46,6 +47,7 @@ class Accuracy:
 @dataclass(frozen=True, eq=False)
 class SeenNeedle:
     hole: str
+    """The label of the guide's line that it was meant to follow."""
     bevel_deg: float | None
     """As in `PlanSettings`. None if it was not noted."""
     path_ras: Array
@@ -73,12 +75,12 @@ class SeenNeedle:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    placed: PlacedTemplate
+    guide: Guide
     anatomy: Anatomy | None = None
     settings: PlanSettings = field(default_factory=PlanSettings)
     gun: Gun = field(default_factory=Gun)
     skin_mm: float | None = None
-    """From the plate's face on the patient's side. None is uncertain."""
+    """From where the needle leaves the guide. None is uncertain."""
     choose_bevel: bool = True
     """Otherwise the settings' direction is kept, which may be unknown."""
     prefer_safer: bool = False
@@ -97,17 +99,26 @@ class Case:
             check_range("The skin's distance from the template", self.skin_mm, 0, 150, "mm")
         check_range("The number of needles", len(self.needles), 0, MAX_NEEDLES)
         for needle in self.needles:
-            local = self.placed.to_hole(self.placed.template.index(needle.hole), needle.path_ras)
+            local = self.line_of(needle).to_local(needle.path_ras)
             if unit(local[-1] - local[0])[2] < np.cos(np.radians(STEEPEST_NEEDLE_DEG)):
                 raise InputError(
                     f"The needle does not run along hole {needle.hole}: mark its shaft first, and then its tip."
                 )
             check_range(f"The depth of the needle in hole {needle.hole}", local[-1, 2], 5, 400, "mm")
 
-    def deepest_mm(self, hole: int) -> float:
+    def line_of(self, needle: SeenNeedle) -> GuideLine:
+        return self.guide.line(needle.hole)
+
+    @property
+    def learned_from(self) -> list[SeenNeedle]:
+        """The needles that show the patient's error: the last scan of each insertion."""
+        later = (*self.needles[1:], None)
+        return [each for each, after in zip(self.needles, later, strict=False) if not (after and after.same_insertion)]
+
+    def deepest_mm(self, line: GuideLine) -> float:
         """The greatest depth before firing. Like the needle's usable length, it counts from the operator's face."""
         usable_mm = self.settings.mechanics.needle.length_mm - self.gun.throw_mm
-        return min(float(self.placed.template.max_depths_mm[hole]), usable_mm)
+        return min(line.max_depth_mm, usable_mm)
 
     @cached_property
     def believed_skin_mm(self) -> float | None:
@@ -116,16 +127,14 @@ class Case:
             return self.skin_mm
         if self.anatomy is None or self.gland is None:
             return None if self.skin_is_at_edge else self.skin_mm
-        hole = self.placed.nearest_hole(self.gland.points_ras.mean(axis=0))
-        axis_ras = self.placed.axes_ras[hole, 2]
-        skin_ras = self.placed.exits_ras[hole] + self.skin_mm * axis_ras
+        line = self.guide.line_through(self.gland.points_ras.mean(axis=0))
+        skin_ras, axis_ras = line.point_ras(line.length_mm + self.skin_mm), line.direction_ras
         past_mm = past_perineum_mm(self.anatomy, self.settings.tissues, skin_ras, axis_ras, self.skin_is_at_edge)
         return max(self.skin_mm - past_mm, 0.0)
 
     @cached_property
     def obstacles(self) -> Obstacles:
-        ahead_ras = self.placed.exits_ras.mean(axis=0) + GLAND_DEPTH_MM * self.placed.frame_to_ras[:3, 2]
-        return Obstacles.of(self.anatomy, self.settings, ahead_ras)
+        return Obstacles.of(self.anatomy, self.settings, self.guide.ahead_ras)
 
     @cached_property
     def gland(self) -> Gland | None:
@@ -178,9 +187,9 @@ def after_gland_motion(anatomy: Anatomy, motion: Array, tissues: Tissues) -> Ana
     return replace(anatomy, layers=[layer for layer in layers if layer.names])
 
 
-def skin_distance_mm(placed: PlacedTemplate, landmark_ras: Array) -> float:
+def skin_distance_mm(guide: Guide, landmark_ras: Array) -> float:
     """From the plate's face on the patient's side. A landmark within the plate is skin that is pressed against it."""
-    hole = placed.nearest_hole(landmark_ras)
-    if (depth_mm := placed.depth_mm(hole, landmark_ras)) < -2:
+    line = guide.line_through(landmark_ras)
+    if (depth_mm := line.depth_mm(landmark_ras)) < -2:
         raise InputError(f"The skin's landmark is {-depth_mm:.0f} mm behind the template.")
-    return max(float(placed.to_hole(hole, landmark_ras)[2]), 0.0)
+    return max(depth_mm - line.length_mm, 0.0)

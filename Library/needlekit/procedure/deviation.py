@@ -58,7 +58,7 @@ class Sharing:
 class Sighting:
     """Measured points of one needle, beside what the bevel alone would have done."""
 
-    hole_mm: complex
+    exit_ras: Array
     depths_mm: Array
     offsets_mm: Array
     bending_mm: Array
@@ -160,8 +160,8 @@ class Posterior:
         miss = sighting.offsets_mm - mean_mm
         return bool(chdtrc(2 * len(miss), np.vdot(miss, np.linalg.solve(covariance, miss)).real) > UNEXPLAINED_BELOW)
 
-    def _likeness(self, holes_mm: Array, hole_mm: Array | complex) -> Array:
-        return np.exp(-0.5 * np.abs((holes_mm - hole_mm) / self._sharing.reach_mm) ** 2)
+    def _likeness(self, exits_ras: Array, exit_ras: Array) -> Array:
+        return np.exp(-0.5 * np.sum(((exits_ras - exit_ras) / self._sharing.reach_mm) ** 2, axis=-1))
 
     def _fit(self, skin: int, sightings: list[Sighting], log_weights: Array) -> tuple[Array, Array, Array, Array]:
         """Adds the log likelihood. Each needle is first reduced to the few numbers that its shapes can tell apart."""
@@ -176,11 +176,11 @@ class Posterior:
             loadings.append(loading[:, :SHAPES])
             own_loadings.append(loading[:, SHAPES:] @ loading[:, SHAPES:].T)
         owners = np.repeat(np.arange(len(sightings)), [len(loading) for loading in loadings])
-        holes_mm = np.array([sighting.hole_mm for sighting in sightings])[owners]
+        exits_ras = np.array([sighting.exit_ras for sighting in sightings])[owners]
         loading, residual = np.vstack(loadings), np.vstack(residuals)
 
         shares = self._shares[:, None, None]
-        related = shares * self._likeness(holes_mm, holes_mm[:, None]) + (1 - shares) * (owners == owners[:, None])
+        related = shares * self._likeness(exits_ras, exits_ras[:, None]) + (1 - shares) * (owners == owners[:, None])
         covariance = (loading * self._variances[:, None]) @ loading.T * related + np.eye(len(owners))
         covariance += (loading * self._pose_variances) @ loading.T
         for index, own_covariance in enumerate(own_loadings):
@@ -191,9 +191,9 @@ class Posterior:
             white = rows @ residual.view(float)
             log_weights[index] -= 0.5 * np.einsum("rp,rp->p", white, white).reshape(-1, 2).sum(axis=1)
         log_weights -= 2 * np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
-        return whitening, loading, residual, holes_mm
+        return whitening, loading, residual, exits_ras
 
-    def patients(self, count: int, hole_mm: complex) -> Patients:
+    def patients(self, count: int, exit_ras: Array) -> Patients:
         """Equally likely patients, with what they share with a new needle near the given hole."""
         # The grid's node and then the particle, each by an even sequence of its own.
         for_node, for_particle = np.outer(np.sqrt([211, 223]), np.arange(count) + 0.5) % 1
@@ -205,9 +205,9 @@ class Posterior:
         shared_variances = self._shares[:, None] * self._variances
         means = np.zeros((count, SHAPES), complex)
         covariances = (shared_variances + self._pose_variances)[nodes, :, None] * np.eye(SHAPES)
-        for skin, (whitening, loading, residual, holes_mm) in enumerate(self._fits):
+        for skin, (whitening, loading, residual, exits_ras) in enumerate(self._fits):
             own = skins == skin
-            in_common = self._likeness(holes_mm, hole_mm)[:, None] * shared_variances[:, None] + self._pose_variances
+            in_common = self._likeness(exits_ras, exit_ras)[:, None] * shared_variances[:, None] + self._pose_variances
             links = whitening @ (loading * in_common)
             gains = links.transpose(0, 2, 1) @ whitening
             means[own] = np.einsum("psr,rp->ps", gains[nodes[own]], residual[:, particles[own]])

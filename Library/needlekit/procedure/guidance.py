@@ -10,7 +10,6 @@ from needlekit.planning.skin import TOLERANCE_MM
 from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
-from needlekit.procedure.guides import TemplateGuide
 from needlekit.procedure.ranking import Ranking, rank_targets
 from needlekit.procedure.targets import Target
 
@@ -55,8 +54,7 @@ def coverage_of(case: Case, rankings: Sequence[Ranking]) -> list[str]:
     """What the risks of the advised aims leave out, since no outline reaches there."""
     paths_ras = []
     for aim in filter(None, (ranking.chosen for ranking in rankings)):
-        line = TemplateGuide(case.placed).line(aim.hole)
-        paths_ras.append((line.exit_ras, line.point_ras(aim.depth_mm + case.gun.throw_mm)))
+        paths_ras.append((aim.line.exit_ras, aim.line.point_ras(aim.depth_mm + case.gun.throw_mm)))
     return list(dict.fromkeys(each for path_ras in paths_ras for each in coverage_warnings(case.obstacles, *path_ras)))
 
 

@@ -24,6 +24,7 @@ from needlekit.files import dump_versioned, load_versioned
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import RoleHint, ScanRole
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideLine
 from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.planning.tissues import Tissue, Tissues
 from needlekit.procedure import actions, state
@@ -31,7 +32,6 @@ from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import Accuracy, SeenNeedle
 from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.frame import Frame
-from needlekit.procedure.guides import GuideLine
 from needlekit.procedure.record import Core, Insertion, Pathology
 from needlekit.procedure.targets import Target
 from needlekit.procedure.template import Template

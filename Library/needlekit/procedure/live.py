@@ -8,7 +8,7 @@ from needlekit.localization.tracking.tracker import Tip
 from needlekit.procedure.advice import miss_mm, miss_ras
 from needlekit.procedure.rankings import Rankings, selected_target
 from needlekit.procedure.state import State
-from needlekit.procedure.view import doubt_on_aims, guide_of
+from needlekit.procedure.view import doubt_on_aims
 
 
 def live_target(state: State) -> tuple[Array | None, str]:
@@ -22,12 +22,11 @@ def live_target(state: State) -> tuple[Array | None, str]:
 def planned_tip(rankings: Rankings) -> Tip | None:
     """Where the advised hole and depth put the tip. None while advice is withheld or out of date."""
     state = rankings.procedure.state
-    target, guide = selected_target(state), guide_of(state)
+    target = selected_target(state)
     ranking = rankings.ranking(target.id) if target and not state.closed else None
-    if guide is None or ranking is None or (aim := ranking.chosen) is None:
+    if ranking is None or (aim := ranking.chosen) is None:
         return None
-    line = guide.line(aim.hole)
-    return Tip(line.point_ras(aim.depth_mm), line.direction_ras)
+    return Tip(aim.line.point_ras(aim.depth_mm), aim.line.direction_ras)
 
 
 def tip_in_words(tip: Tip, target_ras: Array | None) -> str:

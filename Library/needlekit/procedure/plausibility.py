@@ -10,16 +10,16 @@ FAR_FROM_GLAND_MM = 10.0
 
 
 def reach_problem(case: Case, target: Target) -> str:
-    hole = case.placed.nearest_hole(target.centre_ras)
-    x_mm, y_mm, distance_mm = case.placed.to_hole(hole, target.centre_ras)
-    depth_mm = case.placed.depth_mm(hole, target.centre_ras)
-    across_mm, _ = case.extent_mm(target, case.placed.axes_ras[hole, 2])
-    reach_mm = case.deepest_mm(hole) + case.gun.notch_from_tip_mm[1]
+    line = case.guide.line_through(target.centre_ras)
+    x_mm, y_mm, distance_mm = line.to_local(target.centre_ras)
+    depth_mm = line.depth_mm(target.centre_ras)
+    across_mm, _ = case.extent_mm(target, line.direction_ras)
+    reach_mm = case.deepest_mm(line) + case.gun.notch_from_tip_mm[1]
     if depth_mm <= 0:
         return f"behind the template, by {-depth_mm:.0f} mm"
     if distance_mm < max(case.believed_skin_mm or 0, 2):
         return "between the template and the skin" if distance_mm > 0 else "inside the template's plate"
-    if depth_mm > reach_mm or case.deepest_mm(hole) < 1:
+    if depth_mm > reach_mm or case.deepest_mm(line) < 1:
         return f"out of reach: it is {depth_mm:.0f} mm deep, and the notch reaches {reach_mm:.0f} mm"
     if math.hypot(x_mm, y_mm) > across_mm + BEYOND_EDGE_MM:
         return f"out of reach: it is {math.hypot(x_mm, y_mm):.0f} mm beside the nearest hole's line"

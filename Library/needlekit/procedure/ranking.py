@@ -1,4 +1,4 @@
-"""Ranks hole, depth and bevel direction by the chance that the gun's notch samples a target, and by the risks."""
+"""Ranks line, depth and bevel direction by the chance that the gun's notch samples a target, and by the risks."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import check_range
 from needlekit.planning.bands import Band, fit_bands
+from needlekit.planning.lines import GuideLine
 from needlekit.planning.risks import LEAST_CHANCE, NOTABLE_RISK, adds_no_risk, advised, safer_than
 from needlekit.procedure.aiming import ROUGH_INSERTIONS, Aim, Aiming, Trial
 from needlekit.procedure.belief import INSERTIONS, Belief
@@ -16,11 +17,11 @@ from needlekit.procedure.cores import CoreSet, core_set
 from needlekit.procedure.plausibility import reach_problem, target_doubt
 from needlekit.procedure.targets import MAX_TARGETS, Target
 
-HOLES_REFINED = 6
-"""The likeliest holes are tried with all the draws, and so are as many of the best once risk is counted."""
-HOLES_FOR_CORES = 11
-HOLES_TURNED = 2
-"""Where the best aim has a risk, this many holes are tried with every side of the bevel."""
+LINES_REFINED = 6
+"""The likeliest lines are tried with all the draws, and so are as many of the best once risk is counted."""
+LINES_FOR_CORES = 11
+LINES_TURNED = 2
+"""Where the best aim has a risk, this many lines are tried with every side of the bevel."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Ranking:
     problem: str = ""
     """Why there are no aims, such as "out of reach: ..."."""
     aims: list[Aim] = field(default_factory=list)
-    """The best for each hole that has a chance, the likeliest first."""
+    """The best for each line that has a chance, the likeliest first."""
     safer: Aim | None = None
     """If the likeliest has a notable risk, one that has much less."""
     default: Aim | None = None
@@ -37,7 +38,7 @@ class Ranking:
     chosen: Aim | None = None
     """The default, unless the user has chosen a hole."""
     straight: Aim | None = None
-    """The hole nearest to a straight line, with no heed to the bevel."""
+    """The line that points at the target, with no heed to the bevel."""
     cores: CoreSet | None = None
     bands: list[Band] = field(default_factory=list)
     """50% and 95%, for the chosen aim, to where it ends once fired."""
@@ -84,32 +85,32 @@ class _Options:
 
 def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
     case, target = aiming.case, aiming.target
-    own = [] if target.hole is None else [case.placed.template.index(target.hole)]
-    sides = dict.fromkeys([*own, aiming.nearest], aiming.bevels_deg[0]) | aiming.likely_holes()
+    own = [] if target.hole is None else [case.guide.line(target.hole)]
+    sides = dict.fromkeys([*own, aiming.nearest], aiming.bevels_deg[0]) | aiming.likely_lines()
     aiming.prepare(list(sides))
-    trials = {hole: aiming.attempt(hole, side, ROUGH_INSERTIONS) for hole, side in sides.items()}
+    trials = {line: aiming.attempt(line, side, ROUGH_INSERTIONS) for line, side in sides.items()}
 
-    def refine(hole: int) -> Trial:
-        if trials[hole].insertions < INSERTIONS:
-            trials[hole] = aiming.attempt(hole, aiming.best_bevel(hole), INSERTIONS)
-        return trials[hole]
+    def refine(line: GuideLine) -> Trial:
+        if trials[line].insertions < INSERTIONS:
+            trials[line] = aiming.attempt(line, aiming.best_bevel(line), INSERTIONS)
+        return trials[line]
 
-    contenders = [refine(hole) for hole in dict.fromkeys([*own, *_contending_holes(list(trials.values()))])]
+    contenders = [refine(line) for line in dict.fromkeys([*own, *_contending_lines(list(trials.values()))])]
     options = _Options(contenders)
     if options.risks[options.advised].max(initial=0) >= NOTABLE_RISK and aiming.bevel_steers:
-        turned = sorted(contenders, key=lambda trial: -trial.worth)[:HOLES_TURNED]
-        others = [(each.hole, side) for each in turned for side in aiming.bevels_deg if side != each.bevel_deg]
-        options = _Options([*contenders, *(aiming.attempt(hole, side, INSERTIONS) for hole, side in others)])
+        turned = sorted(contenders, key=lambda trial: -trial.worth)[:LINES_TURNED]
+        others = [(each.line, side) for each in turned for side in aiming.bevels_deg if side != each.bevel_deg]
+        options = _Options([*contenders, *(aiming.attempt(line, side, INSERTIONS) for line, side in others)])
     if options.chances.max() < LEAST_CHANCE and not own:
         return Ranking(target, "out of reach: no hole has a chance of 1%")
 
     taken = options.safer if case.prefer_safer and options.safer is not None else options.advised
     default, likeliest = options.aim(taken), options.aim(options.likeliest)
-    trials[options.trial(taken).hole] = options.trial(taken)
+    trials[options.trial(taken).line] = options.trial(taken)
     cores = core_set(_core_candidates([*trials.values()], refine, options, taken), wanted_chance)
-    by_hole = {hole: trial.aim(trial.advised) for hole, trial in trials.items()} | {options.trial(taken).hole: default}
-    aims = [aim for hole, aim in by_hole.items() if aim.chance >= LEAST_CHANCE or hole in own]
-    chosen = by_hole[own[0]] if own else default
+    by_line = {line: trial.aim(trial.advised) for line, trial in trials.items()} | {options.trial(taken).line: default}
+    aims = [aim for line, aim in by_line.items() if aim.chance >= LEAST_CHANCE or line in own]
+    chosen = by_line[own[0]] if own else default
     safer = options.safer if options.safer is not None else None if default == likeliest else taken
     bands, spread95_mm = _spread(aiming, chosen)
     return Ranking(
@@ -126,16 +127,16 @@ def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
     )
 
 
-def _contending_holes(trials: list[Trial]) -> list[int]:
+def _contending_lines(trials: list[Trial]) -> list[GuideLine]:
     options = _Options(trials)
-    by_chance = sorted(trials, key=lambda trial: -trial.merits.max())[:HOLES_REFINED]
-    by_worth = sorted(trials, key=lambda trial: -trial.worth)[:HOLES_REFINED]
+    by_chance = sorted(trials, key=lambda trial: -trial.merits.max())[:LINES_REFINED]
+    by_worth = sorted(trials, key=lambda trial: -trial.worth)[:LINES_REFINED]
     picked = [options.trial(option) for option in (options.advised, options.safer) if option is not None]
-    return [trial.hole for trial in (*by_chance, *by_worth, *picked)]
+    return [trial.line for trial in (*by_chance, *by_worth, *picked)]
 
 
 def _core_candidates(
-    trials: list[Trial], refine: Callable[[int], Trial], options: _Options, taken: int
+    trials: list[Trial], refine: Callable[[GuideLine], Trial], options: _Options, taken: int
 ) -> list[tuple[Trial, int]]:
     """The advised aim, and the likeliest others that are not notably riskier."""
 
@@ -143,7 +144,7 @@ def _core_candidates(
         return np.where(adds_no_risk(trial.risks, options.risks[taken]), trial.merits, 0)
 
     others = [each for each in trials if each is not options.trial(taken) and safe_merits(each).max() >= LEAST_CHANCE]
-    others = [refine(each.hole) for each in sorted(others, key=lambda each: -safe_merits(each).max())[:HOLES_FOR_CORES]]
+    others = [refine(each.line) for each in sorted(others, key=lambda each: -safe_merits(each).max())[:LINES_FOR_CORES]]
     return [
         options.places[taken],
         *((each, int(safe_merits(each).argmax())) for each in others if safe_merits(each).any()),
@@ -151,11 +152,10 @@ def _core_candidates(
 
 
 def _spread(aiming: Aiming, aim: Aim) -> tuple[list[Band], float]:
-    hole = aiming.case.placed.template.index(aim.hole)
-    needles = aiming.needles(hole, aim.bevel_deg, slice(None))
+    needles = aiming.needles(aim.line, aim.bevel_deg, slice(None))
     at_target = needles.offsets_mm[:, round(aiming.distance_mm) - 1]
     radii_mm = np.linalg.norm(at_target - np.median(at_target, axis=1, keepdims=True), axis=0)
-    fired_mm = aim.depth_mm - aiming.case.placed.template.lengths_mm[hole] + aiming.case.gun.throw_mm
+    fired_mm = aim.depth_mm - aim.line.length_mm + aiming.case.gun.throw_mm
     stations = np.arange(int(np.clip(round(fired_mm), 1, aiming.steps)) - 1, -1, -4)[::-1]
     needles = replace(needles, depths_mm=needles.depths_mm[stations], offsets_mm=needles.offsets_mm[:, stations])
     return fit_bands(needles, (0.5, 0.95)), float(np.quantile(radii_mm, 0.95))

@@ -9,10 +9,10 @@ from needlekit.arrays import Array
 from needlekit.errors import InputError, check_range
 from needlekit.planning.firing import Risks
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideLine
 from needlekit.procedure.advice import heading, miss_mm, miss_ras
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import SeenNeedle
-from needlekit.procedure.guides import GuideLine
 
 GLEASON_PATTERNS = (3, 4, 5)
 

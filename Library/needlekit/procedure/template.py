@@ -4,13 +4,14 @@ import csv
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from needlekit.arrays import Array, transform_points, unit
 from needlekit.errors import InputError, check_range
 from needlekit.files import dump_versioned, load_versioned, read_versioned
+from needlekit.planning.lines import GuideKind, GuideLine
 from needlekit.procedure.brigham_file import BrighamFile, is_brigham_file
 from needlekit.procedure.catalog import device_file
 from needlekit.registration.pose import check_rigid
@@ -23,6 +24,8 @@ THICKEST_PLATE_MM = 75.0
 BRIGHAM_MAX_DEPTH_MM = 170.0
 GLAND_DEPTH_MM = 140.0
 """A usual depth of the gland, from the operator's face."""
+FARTHEST_HOLE_MM = 50.0
+"""No hole that passes farther from a target is tried for it."""
 VERSION = 2
 """Of template files and of a scene's holes. Version 1 gave the plate no thickness."""
 
@@ -82,6 +85,9 @@ def _key(label: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class PlacedTemplate:
+    """A `Guide` with a line for each hole."""
+
+    kind: ClassVar[GuideKind] = "template"
     template: Template
     frame_to_ras: Array
     error95_mm: float = 0.0
@@ -96,25 +102,47 @@ class PlacedTemplate:
         return transform_points(self.frame_to_ras, self.template.exits_mm)
 
     @cached_property
-    def axes_ras(self) -> Array:
-        """Indexed [hole, axis, xyz]: the template's own x and y across each hole, and z along it."""
-        z = self.template.directions
-        x = unit([1.0, 0.0, 0.0] - z[:, :1] * z)
-        return np.stack([x, np.cross(z, x), z], axis=1) @ self.frame_to_ras[:3, :3].T
+    def directions_ras(self) -> Array:
+        return self.template.directions @ self.frame_to_ras[:3, :3].T
 
-    def seen_from_holes(self, point_ras: Array) -> Array:
-        """A point in each hole's own coordinates: two across it, and the distance past its exit."""
-        return np.einsum("hac,hc->ha", self.axes_ras, point_ras - self.exits_ras)
+    @cached_property
+    def lines(self) -> list[GuideLine]:
+        template = self.template
+        lengths_mm, depths_mm = template.lengths_mm.tolist(), template.max_depths_mm.tolist()
+        return list(map(GuideLine, template.labels, self.exits_ras, self.directions_ras, lengths_mm, depths_mm))
 
-    def nearest_hole(self, point_ras: Array) -> int:
-        return int(np.argmin(np.linalg.norm(self.seen_from_holes(point_ras)[:, :2], axis=1)))
+    @property
+    def name(self) -> str:
+        return self.template.name
 
-    def to_hole(self, hole: int, points_ras: Array) -> Array:
-        return (points_ras - self.exits_ras[hole]) @ self.axes_ras[hole].T
+    @property
+    def labels(self) -> list[str]:
+        return self.template.labels
 
-    def depth_mm(self, hole: int, point_ras: Array) -> float:
-        """As the operator reads it, from the near face."""
-        return float(self.to_hole(hole, point_ras)[2] + self.template.lengths_mm[hole])
+    @property
+    def error_distance_mm(self) -> float:
+        return GLAND_DEPTH_MM - float(self.template.lengths_mm.mean())
+
+    @property
+    def ahead_ras(self) -> Array:
+        return self.exits_ras.mean(axis=0) + GLAND_DEPTH_MM * self.frame_to_ras[:3, 2]
+
+    def line(self, label: str) -> GuideLine:
+        return self.lines[self.template.index(label)]
+
+    def line_through(self, point_ras: Array) -> GuideLine:
+        return self.lines[int(np.argmin(self._squared_misses(point_ras)))]
+
+    def lines_toward(self, point_ras: Array) -> list[GuideLine]:
+        squares = self._squared_misses(point_ras)
+        return [self.lines[hole] for hole in np.flatnonzero(squares <= squares.min() + FARTHEST_HOLE_MM**2)]
+
+    def offers(self, line: GuideLine) -> bool:
+        return line.label in self.labels and self.line(line.label).is_same(line)
+
+    def _squared_misses(self, point_ras: Array) -> Array:
+        to_point = point_ras - self.exits_ras
+        return np.sum(to_point**2, axis=1) - np.sum(to_point * self.directions_ras, axis=1) ** 2
 
 
 def load_template(name_or_path: str | Path = "brigham") -> Template:

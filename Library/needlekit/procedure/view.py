@@ -20,7 +20,7 @@ from needlekit.planning.skin import is_at_edge
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm, whole_gland
 from needlekit.procedure.case_anatomy import named_layers, named_segments
-from needlekit.procedure.guides import Guide, TemplateGuide
+from needlekit.procedure.guides import Guide
 from needlekit.procedure.routes import Route, carry_anatomy, carry_target, find_route
 from needlekit.procedure.scan_roles import is_same_session
 from needlekit.procedure.state import NO_SCAN, AimSettings, DrawnTarget, Pose, Scan, Segmentation, State
@@ -169,8 +169,9 @@ def frame_moved_since(state: State, scan_id: str) -> bool:
     then, now = guide_in(state, scan_id), guide_of(state)
     if then is None or now is None or then is now:
         return False
-    ends = [each.placed.exits_ras + GLAND_DEPTH_MM * each.placed.axes_ras[:, 2] for each in (then, now)]
-    return bool(np.linalg.norm(ends[0] - ends[1], axis=1).max() > MOVED_FRAME_MM)
+    lines = then.lines_toward(then.ahead_ras)
+    shifts_ras = [line.point_ras(GLAND_DEPTH_MM) - now.line(line.label).point_ras(GLAND_DEPTH_MM) for line in lines]
+    return bool(np.linalg.norm(shifts_ras, axis=1).max() > MOVED_FRAME_MM)
 
 
 def unconfirmed_planning(state: State) -> Scan | None:
@@ -227,14 +228,13 @@ def _case(
     needles: tuple[SeenNeedle, ...],
     scanned: FieldOfView | None,
 ) -> Case:
-    placed, skin_ras = guide.placed, aiming.skin_ras
-    axis_ras = placed.frame_to_ras[:3, 2]
+    skin_ras, axis_ras = aiming.skin_ras, guide.line_through(guide.ahead_ras).direction_ras
     return Case(
-        guide.placed,
+        guide,
         anatomy,
         replace(settings, bevel_direction_deg=None if isinstance(aiming.bevel, str) else aiming.bevel),
         gun,
-        aiming.skin_mm if skin_ras is None else skin_distance_mm(placed, skin_ras),
+        aiming.skin_mm if skin_ras is None else skin_distance_mm(guide, skin_ras),
         skin_is_at_edge=bool(skin_ras is not None and scanned and is_at_edge(skin_ras, axis_ras, [scanned])),
         choose_bevel=aiming.bevel == "best",
         prefer_safer=aiming.prefer_safer,
@@ -246,7 +246,7 @@ def _case(
 
 @reusing(8)
 def _guide(template: Template, frame_to_ras: Array, error95_mm: float) -> Guide:
-    return TemplateGuide(PlacedTemplate(template, frame_to_ras, error95_mm))
+    return PlacedTemplate(template, frame_to_ras, error95_mm)
 
 
 @reusing(2)

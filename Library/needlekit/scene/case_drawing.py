@@ -15,10 +15,10 @@ from needlekit.planning.segmentation_files import Colour
 from needlekit.planning.surfaces import dots, round_tube
 from needlekit.procedure.advice import heading
 from needlekit.procedure.frame import Frame
+from needlekit.procedure.guides import Guide
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.state import Mark
 from needlekit.procedure.targets import Target
-from needlekit.procedure.template import PlacedTemplate
 from needlekit.scene.outputs import Outputs
 
 ROD_COLOUR, HOLE_COLOUR, AIM_COLOUR = (1.0, 0.8, 0.1), (0.75, 0.75, 0.75), (0.2, 0.8, 1.0)
@@ -42,8 +42,8 @@ def show_rods(outputs: Outputs, frame: Frame, frame_to_ras: Array) -> None:
     outputs.model("Rods", "Z-frame rods", joined(rods), ROD_COLOUR)
 
 
-def show_holes(outputs: Outputs, placed: PlacedTemplate) -> None:
-    outputs.model("Holes", "Template holes", dots(placed.exits_ras, 0.8), HOLE_COLOUR)
+def show_holes(outputs: Outputs, guide: Guide) -> None:
+    outputs.model("Holes", "Template holes", dots(guide.exits_ras, 0.8), HOLE_COLOUR)
 
 
 def show_needle(outputs: Outputs, mark: Mark | None) -> None:
@@ -103,22 +103,20 @@ def show_firing(outputs: Outputs, path_ras: Array, gun: Gun, overshoot_mm: float
         node.GetDisplayNode().SetSliceDisplayModeToProjection()
 
 
-def show_ranking(outputs: Outputs, placed: PlacedTemplate, ranking: Ranking) -> None:
+def show_ranking(outputs: Outputs, ranking: Ranking) -> None:
     """Each hole with a chance is coloured on the template, and again where its line passes the target."""
     if ranking.chosen is None:
         outputs.clear(RANKING_ROLES)
         return
-    holes = [placed.template.index(aim.hole) for aim in ranking.aims]
-    depths_mm = placed.seen_from_holes(ranking.target.centre_ras)[holes, 2:]
-    exits_ras, axes_ras = placed.exits_ras[holes], placed.axes_ras[holes, 2]
+    lines = [aim.line for aim in ranking.aims]
     # Short rods, so that they show on whichever thick slice is nearest to the target.
     rods = [
-        round_tube(centre + np.outer([-2.5, 2.5], axis), 0.6)
-        for centre, axis in zip(exits_ras + depths_mm * axes_ras, axes_ras, strict=True)
+        round_tube(
+            line.point_ras(line.depth_mm(ranking.target.centre_ras)) + np.outer([-2.5, 2.5], line.direction_ras), 0.6
+        )
+        for line in lines
     ]
-    discs = [
-        round_tube(centre + np.outer([-1, 1], axis), 2.0) for centre, axis in zip(exits_ras, axes_ras, strict=True)
-    ]
+    discs = [round_tube(line.exit_ras + np.outer([-1, 1], line.direction_ras), 2.0) for line in lines]
     surface, percents = joined(rods + discs), [100 * aim.chance for aim in ranking.aims]
     chances = numpy_to_vtk(np.repeat(percents * 2, rods[0].GetNumberOfPoints()), deep=True)
     chances.SetName("Chance (%)")
@@ -145,8 +143,5 @@ def show_ranking(outputs: Outputs, placed: PlacedTemplate, ranking: Ranking) -> 
     for band, opacity in zip(ranking.bands, (0.5, 0.2), strict=True):
         share = f"{100 * band.share:.0f}"
         outputs.model(f"Band{share}", f"Planned {share}% band", band_surface(band), AIM_COLOUR, opacity)
-    hole = placed.template.index(ranking.chosen.hole)
-    line_ras = placed.exits_ras[hole] + np.outer(
-        np.array([0, max(ranking.chosen.depth_mm, 1)]) - placed.template.lengths_mm[hole], placed.axes_ras[hole, 2]
-    )
+    line_ras = np.array([ranking.chosen.line.point_ras(depth_mm) for depth_mm in (0, max(ranking.chosen.depth_mm, 1))])
     outputs.model("HoleLine", "Chosen hole's line", round_tube(line_ras, 0.4), (1.0, 1.0, 1.0))

@@ -98,7 +98,7 @@ class _Conversion:
         """The needles' scans in order, each with its row, and the gland's motion to the last that it is known in."""
         sight, drawings, arrivals = self.sight, self.drawings, self.arrivals
         guide, scan_ids = guide_of(self.procedure.state), []
-        mark = sight.mark(guide.placed.frame_to_ras[:3, 2] if guide else np.array([0, 0, 1.0]))
+        mark = sight.mark(guide.line_through(guide.ahead_ras).direction_ras if guide else np.array([0, 0, 1.0]))
         for row, node in zip(rows, volumes, strict=True):
             scan_id = node and arrivals.take(node, ScanRole.NEEDLE, row.scan)
             scan_ids.append(scan_id or arrivals.take_missing(row.scan or "Scan"))
@@ -111,7 +111,8 @@ class _Conversion:
         if drawings.has_moved and not is_settled:
             moved_in = next(reversed(earlier_ids or scan_ids), "") or arrivals.take_missing("An earlier needle scan")
 
-        plans = {drawings.by_name[name]: aim for name, aim in sight.plans.items() if name in drawings.by_name}
+        named = sight.plans(guide) if guide else {}
+        plans = {drawings.by_name[name]: aim for name, aim in named.items() if name in drawings.by_name}
         self.do(actions.AimsShown(plans))
         last_id = arrivals.take(in_hand, ScanRole.NEEDLE) if is_new else scan_ids[-1] if is_last else NO_SCAN
         if is_new and last_id and mark:

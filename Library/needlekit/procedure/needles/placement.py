@@ -9,9 +9,10 @@ from needlekit.arrays import Array, unit
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideLine
 from needlekit.procedure.advice import miss_mm
 from needlekit.procedure.aiming import Aim
-from needlekit.procedure.guides import Guide, GuideLine
+from needlekit.procedure.guides import Guide
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
 from needlekit.procedure.targets import Target

@@ -6,10 +6,10 @@ from needlekit.anatomy.sectors import Location
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.intake.times import are_days_apart
+from needlekit.planning.lines import GuideLine
 from needlekit.procedure.actions import AcceptNeedle
 from needlekit.procedure.advice import Advice, advise, tip_leaves
 from needlekit.procedure.case import SeenNeedle
-from needlekit.procedure.guides import GuideLine
 from needlekit.procedure.needles.placement import (
     Placement,
     followed_aim,

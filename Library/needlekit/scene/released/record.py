@@ -11,10 +11,11 @@ from needlekit.field_of_view import FieldOfView
 from needlekit.files import load_versioned
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole, hinted_scan_role
+from needlekit.planning.lines import GuideLine
 from needlekit.procedure.actions import ScanArrived, ScanRefused
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import SeenNeedle
-from needlekit.procedure.guides import GuideLine, TemplateGuide
+from needlekit.procedure.guides import Guide
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import NO_SCAN, Equipment, Mark, Refusal, Scan, new_id
@@ -51,12 +52,14 @@ def _with_arrays(content: dict[str, Any]) -> dict[str, Any]:
 def _row(content: dict[str, Any], equipment: Equipment) -> Row:
     """The record had one gun, that of the Template tab."""
     row = _with_arrays(content)
-    needle, planned = SeenNeedle(**_with_arrays(row["needle"])), Aim(**row["planned"]) if row["planned"] else None
+    needle, planned = SeenNeedle(**_with_arrays(row["needle"])), None
+    if row["planned"]:
+        planned = _aim(row["planned"], _line(row, row["planned"]["hole"], needle, equipment))
     insertion = Insertion(
         new_id(),
         NO_SCAN,
         needle,
-        _line(row, needle, equipment),
+        _line(row, needle.hole, needle, equipment),
         "",
         row["target_ras"],
         equipment.gun,
@@ -67,15 +70,19 @@ def _row(content: dict[str, Any], equipment: Equipment) -> Row:
     return Row(insertion, row["scan"], row["target"], row["target_ras"], row["core_taken"])
 
 
-def _line(row: dict[str, Any], needle: SeenNeedle, equipment: Equipment) -> GuideLine:
+def _aim(content: dict[str, Any], line: GuideLine) -> Aim:
+    return Aim(line, **{name: value for name, value in content.items() if name != "hole"})
+
+
+def _line(row: dict[str, Any], hole: str, needle: SeenNeedle, equipment: Equipment) -> GuideLine:
     """Of a template that was replaced since, only the direction and the depth are known."""
     template, tip_ras = equipment.template, needle.path_ras[-1]
-    if row["template"] == template.name and needle.hole in template.labels:
-        line = TemplateGuide(PlacedTemplate(template, row["frame_to_ras"])).line(needle.hole)
-        if abs(line.depth_mm(tip_ras) - row["depth_mm"]) < 0.01:
-            return line
+    if row["template"] == template.name and {hole, needle.hole} <= set(template.labels):
+        placed = PlacedTemplate(template, row["frame_to_ras"])
+        if abs(placed.line(needle.hole).depth_mm(tip_ras) - row["depth_mm"]) < 0.01:
+            return placed.line(hole)
     inward = row["frame_to_ras"][:3, 2]
-    return GuideLine(needle.hole, tip_ras - row["depth_mm"] * inward, inward, 0.0)
+    return GuideLine(hole, tip_ras - row["depth_mm"] * inward, inward, 0.0)
 
 
 class Sight:
@@ -85,8 +92,12 @@ class Sight:
         text, self._follow = follow.text("sight"), follow
         self._found = load_versioned(text, "sight", 1, "The scan's findings")["sight"] if text else {}
         self.stage = follow.text("stage")
-        self.plans = {name: Aim(**aim) for name, aim in self._found.get("plans", {}).items() if aim}
         self.waiting_motion = _with_arrays(self._found["motion"]) if self._found.get("motion") else None
+
+    def plans(self, guide: Guide) -> dict[str, Aim]:
+        """By the target's name."""
+        stored = self._found.get("plans", {}).items()
+        return {name: _aim(aim, guide.line(aim["hole"])) for name, aim in stored if aim and aim["hole"] in guide.labels}
 
     @property
     def is_settled(self) -> bool:

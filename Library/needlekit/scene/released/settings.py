@@ -121,7 +121,7 @@ def _skin_from_far_face(typed_mm: float, state: State) -> float:
     if (guide := guide_of(state)) is None:
         return typed_mm
     view = last_known(state, scan.id) if (scan := today_scan(state)) else today(state)
-    centres_ras = [target.centre_ras for target in view.targets] or guide.placed.exits_ras
+    centres_ras = [target.centre_ras for target in view.targets] or guide.exits_ras
     line = guide.line_through(np.mean(centres_ras, axis=0))
     depths_mm = np.arange(0, 150, SKIN_STEP_MM)
     skin = [name for name in view.anatomy.names if view.tissues.role(name) is Role.SKIN]
