@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from needlekit.case_folders import CASES_VARIABLE
 from needlekit.cli.main import main
+from needlekit.procedure.catalog import SITE_FOLDER_VARIABLE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
@@ -18,6 +20,23 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.name != "test_selftests.py":
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+
+
+def _use_own_folders(patch, folder):
+    patch.setenv(SITE_FOLDER_VARIABLE, str(folder / "site"))
+    patch.setenv(CASES_VARIABLE, str(folder / "cases"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fixtures_leave_the_home_folder_alone(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        _use_own_folders(patch, tmp_path_factory.mktemp("home"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _each_test_has_its_own_site(tmp_path_factory, monkeypatch):
+    _use_own_folders(monkeypatch, tmp_path_factory.mktemp("home"))
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array
+from needlekit.field_of_view import FieldOfView
 from needlekit.planning.segmentation_files import Colour
 from needlekit.volume import Volume
 
@@ -27,6 +28,7 @@ T2_SIGNAL = np.array([0, 330, 640, 130, 380, 950, 170, 720, 400, 600, 210], np.f
 T2_TEXTURE = np.array([0, 0.05, 0.07, 0.2, 0.12, 0.01, 0.3, 0.1, 0.28, 0.1, 0.08], np.float32)
 
 LESION_RAS = (13.0, -8.0, -2.0)
+GRID = FieldOfView(np.array([[1, 0, 0, -75], [0, 1, 0, -65], [0, 0, 1.5, -108], [0, 0, 0, 1]]), (151, 135, 118))
 
 Point = tuple[float, float, float]
 
@@ -48,8 +50,8 @@ def skin_level_mm(r: Array | float, a: Array | float) -> Array | float:
 
 
 def demo_case() -> DemoCase:
-    ijk_to_ras = np.array([[1, 0, 0, -75], [0, 1, 0, -65], [0, 0, 1.5, -108], [0, 0, 0, 1]])
-    k, j, i = (index.astype(np.float32) for index in np.ogrid[:118, :135, :151])
+    ijk_to_ras, (columns, rows, slices) = GRID.ijk_to_ras.copy(), GRID.size
+    k, j, i = (index.astype(np.float32) for index in np.ogrid[:slices, :rows, :columns])
     r, a, s = i - 75, j - 65, 1.5 * k - 108
     side = np.abs(r)
 

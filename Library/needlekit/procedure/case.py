@@ -60,6 +60,8 @@ class SeenNeedle:
     """The needle before this one, only advanced or withdrawn. The two count once."""
     stylet_out: bool = False
     """A semi-automatic gun's stylet was already pushed out when it was scanned."""
+    is_replayed: bool = False
+    """A replay accepted it: no one has checked it, and its hole was read from where it lies."""
 
     def __post_init__(self) -> None:
         if self.path_ras.shape[1:] != (3,) or not np.isfinite(self.path_ras).all() or len(self.path_ras) < 2:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, Progress, no_progress
@@ -185,7 +185,9 @@ class Replay:
         try:
             if mark.path_ras is None:
                 raise InputError(mark.problem or "None was found.")
-            self.procedure.do(needles.accept(state, scan.id))
+            accepted = needles.accept(state, scan.id)
+            row = replace(accepted.insertion, needle=replace(accepted.insertion.needle, is_replayed=True))
+            self.procedure.do(replace(accepted, insertion=row))
         except InputError as error:
             self.warnings.append(f"No needle was accepted in {scan.name}. {error}")
             return
