@@ -109,7 +109,7 @@ def download_wheels(folder: Path, requirements: Sequence[str], constraints: Sequ
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "constraints.txt"
         path.write_text("\n".join(constraints))
-        command = [sys.executable, "-m", "pip", "download", "--dest", str(folder), "--constraint", str(path)]
+        command = [sys.executable, "-m", "pip", "wheel", "--wheel-dir", str(folder), "--constraint", str(path)]
         finished = subprocess.run([*command, *requirements], capture_output=True, text=True, errors="replace")
     if finished.returncode:
         raise InputError(f"The packages could not be downloaded. {finished.stderr.strip()[-300:]}")

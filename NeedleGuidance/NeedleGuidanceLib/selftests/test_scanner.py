@@ -1,16 +1,22 @@
 """The DICOM link, with DCMTK as the scanner, on loopback."""
 
+import os
 import shutil
 import socket
 import subprocess
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import slicer
+from packaging.requirements import Requirement
 
 from NeedleGuidanceLib.selftests.guidance_test import GuidanceTest
 from needlekit.case_folders import incoming_folder, stored_cases
+from needlekit.extras import EXTRAS
+from needlekit.gui import packages
+from needlekit.gui.worker import WORKER_PYTHON
 from needlekit.intake.practice_scanner import send_series
 from needlekit.procedure.actions import CloseCase, KeepPatient
 from needlekit.procedure.owner import Procedure
@@ -92,6 +98,20 @@ class ScannerTest(GuidanceTest):
         self.assertEqual(self.numbers_by_patient(), {"A": ["1"], "B": ["2"], "C": ["3"], "D": ["4", "5"]})
         self.assertFalse(incoming_folder().exists())
         self.assertNotEqual(self.call("echoscu"), 0)
+
+    def test_the_user_is_told_what_each_package_is_for_and_may_decline(self):
+        named = {Requirement(text).name for texts in EXTRAS.values() for text in texts}
+        self.assertEqual(set(packages.purposes()), named)
+        self.enterContext(patch.dict(os.environ, {WORKER_PYTHON: ""}))
+        self.enterContext(patch.object(packages, "_installed", set()))
+        self.enterContext(patch("slicer.packaging.pip_check", lambda text: "pydicom" in text))
+        install = self.enterContext(patch("slicer.packaging.pip_ensure"))
+        ask = self.enterContext(patch("slicer.util.confirmOkCancelDisplay", return_value=False))
+        self.switch_on()
+        self.assertIn("pynetdicom receives the images that the scanner sends", ask.call_args.args[0])
+        self.assertNotIn("pydicom", ask.call_args.args[0])
+        self.assertIn("not installed: pynetdicom", self.step.error)
+        self.assertFalse(self.controls.receiveBox.checked or install.called)
 
     def test_what_came_before_a_crash_reaches_the_resumed_case(self):
         self.switch_on()
