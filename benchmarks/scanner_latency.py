@@ -24,9 +24,13 @@ def time_series(panel: ScannerTest, usual: Volume, number: int) -> None:
     panel.wait_until(lambda: len(panel.state.scans) > count)
     arrived, scan = time.perf_counter(), panel.state.scans[-1]
     panel.wait_until(lambda: scan.id in panel.state.marks and gland_link(panel.state, scan))
+    shown = time.perf_counter()
+    # A refusal takes another path, and another time.
+    panel.assertEqual(panel.state.marks[scan.id].found, 1)
+    panel.assertIsNotNone(gland_link(panel.state, scan).motion)
     print(
         f"{len(usual.voxels)} slices: sent in {sent - sending:.2f} s, in the case {arrived - sent:.2f} s later, "
-        f"needle and shift at {time.perf_counter() - sent:.2f} s. Load {os.getloadavg()[0]:.1f}."
+        f"needle and shift at {shown - sent:.2f} s. Load {os.getloadavg()[0]:.1f}."
     )
     panel.rest()
 
@@ -37,7 +41,7 @@ def main() -> None:
     panel.plan()
     panel.switch_on()
     whole = needle_scan()
-    usual = Volume(1000 * whole.voxels[30:90:2], whole.on_grid(whole.voxels, [0, 0, 30]).ijk_to_ras * [1, 1, 2, 1])
+    usual = Volume(whole.voxels[30:90:2], whole.on_grid(whole.voxels, [0, 0, 30]).ijk_to_ras * [1, 1, 2, 1])
     for number in range(1, SCANS + 1):
         time_series(panel, usual, number)
     panel.doCleanups()

@@ -16,6 +16,7 @@ from needlekit.gui.worker import Job, worker_for
 from needlekit.intake.addresses import ip_address
 from needlekit.intake.deliveries import Delivery, Scans, read_delivery
 from needlekit.intake.transfers import News
+from needlekit.jobs import import_module
 from needlekit.site.equipment import remember_links, remembered_links
 from needlekit.site.incoming import Incoming, file_in_cases
 
@@ -55,6 +56,8 @@ class ScannerLink:
         remember_links(replace(remembered_links(), scanner=scanner, port=port))
         self.status = self.problem = ""
         self._child.start("needlekit.intake.receiving:receive", folder=incoming.folder, scanner=scanner, port=port)
+        # So that the first series does not wait for the worker to start. Reading it will report any failure.
+        worker_for().submit(import_module, {"name": "pydicom"}, Job(lambda _result: None, lambda *_cause: None))
 
     def switch_off(self) -> None:
         self._child.stop()
