@@ -184,6 +184,7 @@ def _add_path(facts: Facts, kind: str) -> None:
 
 def bend(facts: Facts) -> Actions:
     panel = _open("Bending")
+    panel.parameters.is_electrode = True
     _add_path(facts, "Curve")
     yield from _presses(panel, panel.ui.predictButton, lambda: panel.parameters.answer)
 

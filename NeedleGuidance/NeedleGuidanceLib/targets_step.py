@@ -33,6 +33,8 @@ from needlekit.procedure.steps import Prompt, Step, aim_prompt
 from needlekit.procedure.systematic import NUMBERS, score_of, systematic_cores
 from needlekit.procedure.view import guide_of, target_names, today_scan
 from needlekit.scene.case_drawing import RANKING_ROLES, show_ranking
+from needlekit.site.folder import Site
+from needlekit.site.models import biopsy_model
 
 SCHEMES = ("", TARGETED_ONLY, PERILESIONAL, SYSTEMATIC, TRANSPERINEAL)
 BEVELS = ("best", "any", *BEVELS_DEG)
@@ -103,7 +105,7 @@ class TargetsStep(StepPanel):
 
     def _plan_cores(self) -> None:
         scheme = SCHEMES[self.ui.schemeBox.currentIndex]
-        if not scheme and (score := score_of(self.state)) is None:
+        if not scheme and (score := score_of(self.state, biopsy_model(Site()))) is None:
             raise InputError(_("Enter his age and PSA, and a target's PI-RADS, or choose the cores yourself."))
         self.do(systematic_cores(self.state, scheme or score.recommendation))  # type: ignore[union-attr]
 
@@ -185,7 +187,7 @@ class TargetsStep(StepPanel):
         for name in NUMBERS:
             set_line(getattr(ui, f"{name}Edit"), self.state.clinical.get(name, ""))
         try:
-            score = score_of(self.state)
+            score = score_of(self.state, biopsy_model(Site()))
             sentences = (
                 [
                     biopsy_wording.headline(score),

@@ -1,5 +1,7 @@
 """The Learned bending tab's model: training it, loading and saving it, and showing how it did."""
 
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,22 @@ from needlekit.bending.model import Model, load_model, save_model
 from needlekit.bending.regressors import RUNNERS
 from needlekit.bending.sources import Reader
 from needlekit.bending.validation import TEST_TITLES
+from needlekit.errors import InputError
 from needlekit.gui.widgets import choose_file, choose_folder, fill_table, open_in_browser, set_text
 from needlekit.scene.bending import show_validation
+from needlekit.site.folder import Site
+from needlekit.site.models import version_of
 
 FIRST_CONTACTS = (None, "tip", "entry")
 MOST_NOTES_SHOWN = 6
+
+
+@lru_cache(maxsize=1)
+def _text_of(path: Path, _version: tuple[int, ...]) -> str:
+    """A damaged model counts as none. The Site tab says what is wrong with it."""
+    with suppress(InputError):
+        return jobs.model_to_text(load_model(path))
+    return ""
 
 
 class ModelSection:
@@ -28,14 +41,26 @@ class ModelSection:
         tab.on_click(ui.trainButton, self._train_clicked)
         tab.on_click(ui.loadButton, self._load)
         tab.on_click(ui.saveButton, self._save)
-        tab.on_click(ui.shippedButton, self._use_shipped)
+        tab.on_click(ui.usualButton, self._use_usual)
         tab.on_click(ui.reportButton, self._save_report)
         ui.firstContactBox.connect("activated(int)", lambda row: tab.parameters.setValue("first_contact_index", row))
         ui.testBox.addItems(list(TEST_TITLES.values()))
         ui.testBox.connect("activated(int)", self._fill_scores)
 
+    @property
+    def text(self) -> str:
+        """The scene's model, or else the site's for a needle. Nothing stands for the shipped one."""
+        parameters, path = self._tab.parameters, Site().bending_model
+        if parameters.model or parameters.is_electrode or not (version := version_of(path)):
+            return parameters.model
+        return _text_of(path, version)
+
+    @property
+    def is_lacking(self) -> bool:
+        return not (self.text or self._tab.parameters.is_electrode)
+
     def current(self) -> Model:
-        text = self._tab.parameters.model
+        text = self.text
         if self._parsed is None or self._parsed[0] != text:
             self._parsed = text, jobs.model_from_text(text)
         return self._parsed[1]
@@ -50,9 +75,15 @@ class ModelSection:
         tab.offer(ui.trainButton, _("Train…"))
         ui.firstContactBox.currentIndex = tab.parameters.first_contact_index
         ui.loadButton.enabled = not tab.is_running
-        ui.shippedButton.enabled = bool(tab.parameters.model) and not tab.is_running
-        owner = _("This site's model.") if tab.parameters.model else _("The shipped model, of depth electrodes.")
-        ui.modelLabel.text = f"{owner} {summary.overview(model)[0]} {summary.verdict(model, tab.use)} {model.remark}"
+        ui.usualButton.enabled = bool(tab.parameters.model) and not tab.is_running
+        ui.saveButton.enabled = ui.validationSection.visible = not self.is_lacking
+        usual = _("This site's model.") if self.text else _("The shipped model, of depth electrodes.")
+        owner = _("This scene's model.") if tab.parameters.model else usual
+        ui.modelLabel.text = (
+            _("There is no model of needles yet. Train one on closed cases in the Site tab, or on a folder here.")
+            if self.is_lacking
+            else f"{owner} {summary.overview(model)[0]} {summary.verdict(model, tab.use)} {model.remark}"
+        )
         set_text(ui.notesLabel, tab.parameters.training_notes)
         if self._shown != (model, tab.use):
             self._shown = model, tab.use
@@ -71,7 +102,7 @@ class ModelSection:
         question = _("The model that you trained has not been saved to a file. Replace it?")
         return not self._tab.parameters.model_is_unsaved or slicer.util.confirmOkCancelDisplay(question)
 
-    def _use_shipped(self) -> None:
+    def _use_usual(self) -> None:
         if self._may_replace():
             self._adopt("", [])
 
@@ -82,7 +113,10 @@ class ModelSection:
         with slicer.util.NodeModify(parameters):
             parameters.model, parameters.method, parameters.training_notes = text, "", "\n".join(notes)
             parameters.model_is_unsaved = is_unsaved
-        show_validation(tab.outputs, self.current())
+        if self.is_lacking:
+            tab.outputs.clear()
+        else:
+            show_validation(tab.outputs, self.current())
         tab.ui.validationSection.collapsed = False
 
     def reader(self) -> Reader:

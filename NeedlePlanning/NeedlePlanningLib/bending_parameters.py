@@ -13,6 +13,7 @@ class BendingParameters:
     path: slicer.vtkMRMLMarkupsLineNode | slicer.vtkMRMLMarkupsCurveNode | slicer.vtkMRMLMarkupsFiducialNode | None
     """Without one, the entry and target of the Plan tab."""
     is_measured: bool = False
+    is_electrode: bool = False
     extend_mm: Annotated[float, WithinRange(1, MAX_EXTEND_MM)] = 20.0
     segmentation: slicer.vtkMRMLSegmentationNode
     fibre_directions: slicer.vtkMRMLVectorVolumeNode
@@ -23,7 +24,7 @@ class BendingParameters:
     entry_sd_mm: Annotated[float, WithinRange(0, 20)] = Aim.entry_sd_mm
 
     model: str
-    """The model's file in base64, so that a saved scene holds it. Without one, the shipped model."""
+    """The model's file in base64, so that a saved scene holds it. Without one, the instrument's usual model."""
     model_is_unsaved: bool = False
     training_notes: str
     trains_ols: bool = True

@@ -16,7 +16,9 @@ from needlekit.bending.rollout import Method
 from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TRACK
 from needlekit.gui.panel import Panel
+from needlekit.gui.session import session
 from needlekit.gui.widgets import choose_file, drawn_afterwards, set_none_text, set_text
+from needlekit.procedure.view import guide_of
 from needlekit.scene.bending import PREDICTION_ROLES, add_track, show_prediction
 from needlekit.scene.geometry import points_ras
 from needlekit.scene.outputs import users_nodes
@@ -44,6 +46,8 @@ class BendingTab(Panel):
         self.on_click(ui.predictButton, self._predict_clicked)
         self.on_click(ui.loadTracksButton, self._load_tracks)
         ui.useBox.connect("activated(int)", lambda index: self.parameters.setValue("is_measured", bool(index)))
+        ui.instrumentBox.connect("activated(int)", lambda index: self.parameters.setValue("is_electrode", bool(index)))
+        ui.purposeLabel.text = summary.PURPOSE
         ui.methodBox.connect("activated(int)", self._method_chosen)
 
     def scene_changed(self) -> None:
@@ -59,7 +63,11 @@ class BendingTab(Panel):
 
     @property
     def method(self) -> Method:
-        return self.model.method(self.use, self.parameters.method or None)
+        """The default too where the site's model has been replaced by one that lacks the chosen method."""
+        return self.model.method(self.use, self._chosen_method() or None)
+
+    def _chosen_method(self) -> str:
+        return self.parameters.method if self.parameters.method in self.model.methods else ""
 
     def _points(self) -> Any:
         if self.parameters.path or self.parameters.is_measured:
@@ -81,9 +89,9 @@ class BendingTab(Panel):
 
     def inputs(self) -> list[Any]:
         parameters = self.parameters
-        settings = ("model", "method", "is_measured", "extend_mm", "aim_sd_deg", "entry_sd_mm")
+        settings = ("method", "is_electrode", "is_measured", "extend_mm", "aim_sd_deg", "entry_sd_mm")
         paths = [parameters.path] if parameters.path or parameters.is_measured else [entry_list(), target_ras()]
-        return [*map(parameters.getValue, settings), *paths, *self.images.nodes()]
+        return [self.models.text, self._unfit(), *map(parameters.getValue, settings), *paths, *self.images.nodes()]
 
     def accept_inputs(self) -> bool:
         has_changed = super().accept_inputs()
@@ -93,7 +101,19 @@ class BendingTab(Panel):
             return False
         return has_changed
 
+    def _unfit(self) -> str:
+        """Why the model may not answer for this case."""
+        if self.models.is_lacking:
+            return _("No model of needles yet: the Plan tab needs none")
+        if self.models.text:
+            return ""
+        view = session().today
+        is_pelvis = guide_of(view.state) or any(view.tissues.role(name).is_prostate for name in view.anatomy.names)
+        return _("The model of brain electrodes does not fit this case") if is_pelvis else ""
+
     def _lacking(self) -> str:
+        if unfit := self._unfit():
+            return unfit
         if len(self._points()) < 2:
             return _("Choose a measured track") if self.parameters.is_measured else _("Choose a line, or make a plan")
         if self.parameters.is_measured and self.parameters.path.GetAttribute("NeedleKit.TipOutside") == "true":
@@ -123,7 +143,7 @@ class BendingTab(Panel):
         elif self.method.reads_images or most_stations(track.points_mm) <= MOST_STATIONS_IN_SLICER:
             show(extend(model, track, parameters.extend_mm, self.images.read(), method))
         else:
-            arguments = {"model": parameters.model, "track": track, "extend_mm": parameters.extend_mm, "method": method}
+            arguments = {"model": self.models.text, "track": track, "extend_mm": parameters.extend_mm, "method": method}
             self.run(jobs.extend_track, arguments, show)
         return not self.is_running
 
@@ -140,8 +160,8 @@ class BendingTab(Panel):
     def _show(self, prediction: Prediction) -> None:
         show_prediction(self.outputs, prediction)
         cautions = list(prediction.warnings)
-        if not self.parameters.model:
-            cautions.insert(0, _("The shipped model knows depth electrodes. For needles, train on your own cases."))
+        if not self.models.text:
+            cautions.insert(0, summary.ELECTRODES_ONLY)
         self._set_texts(summary.answer(prediction, self.use == PLAN), "\n".join(cautions))
 
     def _set_texts(self, answer: str, cautions: str) -> None:
@@ -154,14 +174,15 @@ class BendingTab(Panel):
         ui, parameters, model = self.ui, self.parameters, self.model
         self.offer(ui.predictButton, _("Predict"), self._lacking())
         ui.loadTracksButton.enabled = not self.is_running  # It would cancel a training.
-        ui.useBox.currentIndex = int(parameters.is_measured)
+        ui.useBox.currentIndex, ui.instrumentBox.currentIndex = parameters.is_measured, parameters.is_electrode
+        ui.instrumentBox.enabled = not parameters.model
         ui.extendBox.visible = parameters.is_measured
         set_none_text(ui.pathSelector, _("None") if parameters.is_measured else _("Entry and target of the Plan tab"))
         ui.aimBox.enabled = ui.entryBox.enabled = self.use == PLAN and not model.knows_aim
         ui.methodBox.clear()
         default = _("Default: {method}").format(method=summary.METHOD_TITLES[model.defaults[self.use]])
         ui.methodBox.addItems([default, *(summary.METHOD_TITLES[name] for name in model.methods)])
-        ui.methodBox.currentIndex = ["", *model.methods].index(parameters.method)
+        ui.methodBox.currentIndex = ["", *model.methods].index(self._chosen_method())
         self.images.refresh()
         set_text(ui.answerLabel, parameters.answer)
         set_text(ui.cautionsLabel, parameters.cautions)

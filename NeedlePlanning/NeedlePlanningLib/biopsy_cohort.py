@@ -12,6 +12,8 @@ from needlekit.biopsy.model import Model, loads_model, read_model, shipped_model
 from needlekit.biopsy.site import Findings
 from needlekit.biopsy.study import TrainingSettings
 from needlekit.gui.widgets import choose_file, choose_folder, open_in_browser, set_text
+from needlekit.site.folder import Site
+from needlekit.site.models import biopsy_model
 from needlekit.tables import extras_to_read
 
 
@@ -29,7 +31,7 @@ class CohortSection:
         panel.on_click(ui.scoreTableButton, self._score_table)
         panel.on_click(ui.reportButton, lambda: open_in_browser(Path(panel.parameters.report)))
         panel.on_click(ui.loadButton, self._load)
-        panel.on_click(ui.shippedButton, lambda: panel.parameters.setValue("model", ""))
+        panel.on_click(ui.shippedButton, self._swap_model)
 
     def _path_edited(self, name: str, text: str) -> None:
         if self.panel.parameters:
@@ -38,10 +40,14 @@ class CohortSection:
     def model(self) -> Model:
         text = self.panel.parameters.model
         if not text:
-            return shipped_model()
+            return biopsy_model(Site())
         if self._loaded is None or self._loaded[0] != text:
             self._loaded = text, loads_model(text, _("The scene's model"))
         return self._loaded[1]
+
+    def _swap_model(self) -> None:
+        """From the scene's model back to the usual one, or from the site's to the shipped one."""
+        self.panel.parameters.model = "" if self.panel.parameters.model else shipped_model().dumps()
 
     def inputs(self) -> list[Any]:
         names = ("cohort", "cores", "name", "seed", "repeats", "sb_dominant_percent", "missed_percent", "model")
@@ -60,7 +66,9 @@ class CohortSection:
             lacking = "" if parameters.cohort else _("{action}: no table").format(action=action)
             panel.offer(getattr(ui, button), f"{action}…", lacking)
         ui.reportButton.visible = bool(parameters.report) and Path(parameters.report).is_file()
-        ui.shippedButton.visible = bool(parameters.model)
+        site_has_own = Site().biopsy_model.exists()
+        ui.shippedButton.visible = bool(parameters.model) or site_has_own
+        ui.shippedButton.text = _("Use the site's") if parameters.model and site_has_own else _("Use shipped")
         set_text(ui.findingsLabel, parameters.findings)
 
     def _show(self, findings: Findings) -> None:

@@ -9,6 +9,7 @@ import pytest
 from needlekit.bending.model import SHIPPED
 from needlekit.bending.sources import Reader
 from needlekit.tracks import Track, read_tracks, write_tracks
+from needlekit.volume import Volume, write_volume
 
 
 def arc(radius, lengths):
@@ -35,6 +36,15 @@ def test_a_straight_track_goes_on_straight_and_a_bent_one_goes_on_bending(comman
     curve = Reader().read(tmp_path / "out" / "2_p1__bent_predicted.mrk.json")[0]
     assert curve.points_mm[-1] == pytest.approx(bent["tip_mm"])
     assert len(list((tmp_path / "out").glob("*_cone.vtp"))) == 2
+
+
+def test_the_model_of_electrodes_follows_no_plan_unasked_and_nothing_in_a_prostate(command, table, tmp_path):
+    assert "--model electrodes" in command.refusal("bend", table, "--plan")
+    assert "does not hold for needles" in command.text("bend", table, "--plan", "--model", "electrodes")
+    write_volume(tmp_path / "labels.nrrd", Volume(np.ones((4, 4, 4), np.uint8), np.eye(4)))
+    arguments = "bend", table, tmp_path / "labels.nrrd", "--extend", 5, "--names"
+    assert "has a prostate" in command.refusal(*arguments, "1=peripheral zone")
+    assert len(command.json(*arguments, "1=white matter")) == 2
 
 
 def test_a_cone_beyond_its_calibration_says_so(command, table):

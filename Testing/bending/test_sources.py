@@ -152,11 +152,11 @@ def test_loose_markups_are_one_patient_and_find_their_plans(tmp_path):
 def test_plans_are_followed_before_anything_is_inserted(command, tmp_path):
     (tmp_path / "p1").mkdir()
     (tmp_path / "p1" / "plans.csv").write_text("track,x,y,z\nA,1,2,3\nA,1,2,23\nZ,0,0,0\nZ,0,0,9\n")
-    assert [each["track"] for each in command.json("bend", tmp_path, "--plan")] == ["A", "Z"]
+    assert [each["track"] for each in command.json("bend", tmp_path, "--plan", "--model", "electrodes")] == ["A", "Z"]
     write_markups(tmp_path / "p1" / "A.mrk.json", "Curve", LINE)
-    assert [each["track"] for each in command.json("bend", tmp_path, "--plan")] == ["A", "Z"]
+    assert [each["track"] for each in command.json("bend", tmp_path, "--plan", "--model", "electrodes")] == ["A", "Z"]
     write_markups(tmp_path / "p1" / "A plan.mrk.json", "Line", LINE[:2])
-    assert "given twice" in command.refusal("bend", tmp_path, "--plan")
+    assert "given twice" in command.refusal("bend", tmp_path, "--plan", "--model", "electrodes")
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_the_next_case_has_the_equipment_to_confirm_and_nothing_of_the_last_pati
     tiny.add_target(last, planning, name="Left apex")
     template = last.state.equipment.template.with_plate(12)
     last.do(
-        actions.SetEquipment({"template": template, "scans_stylet_out": True, "finder": "finder"}),
+        actions.SetEquipment({"template": template, "scans_stylet_out": True, "finder": str(site.parent)}),
         actions.Configure(PlanSettings(Mechanics(needle))),
         actions.WatchFolder(Watch("incoming", 5.0)),
     )
@@ -39,7 +39,7 @@ def test_the_next_case_has_the_equipment_to_confirm_and_nothing_of_the_last_pati
     assert tiny.plain(state.equipment) == tiny.plain(replace(last.state.equipment, gun=replace(gun, confirmed=False)))
     assert (state.settings.mechanics.needle, remembered_setup().watched_folder) == (needle, "incoming")
     assert (state.patient, state.targets, state.scans) == (Patient(), (), ())
-    assert "Left apex" not in (site / "equipment.json").read_text()
+    assert not any(word in (site / "equipment.json").read_text() for word in ("Left apex", "incoming"))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,10 @@ from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TEST_TITLES, TRACK, USES, Score
 from needlekit.report import Report
 
+PURPOSE = (
+    "Bending learns from measured tracks how one kind of instrument curves in tissue, and predicts the rest of a path."
+)
+ELECTRODES_ONLY = "This model learned from depth electrodes in the brain, and does not hold for needles."
 METHOD_TITLES = {
     "straight": "straight line",
     "kriging": "kriging",

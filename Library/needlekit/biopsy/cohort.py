@@ -92,20 +92,24 @@ def _parse_eligible(text: str) -> bool:
     return text.lower()[0] in "1yt"
 
 
-def _assemble(source: str, rows: list[int], ids: list[str], inputs: Array, findings: Array, notes: list[str]) -> Cohort:
-    """`findings` has the two grades, the two counts of cores, the nearest significant core, and eligibility."""
-    sb_grades, tb_grades, n_sb, n_tb, nearest_mm, eligible = findings.T
+def exclusions(pirads: Array, sb_grades: Array, tb_grades: Array, n_sb: Array, n_tb: Array, eligible: Array) -> Array:
+    """For each biopsy, why it cannot be used, or nothing."""
     causes = {
-        "PI-RADS is below 3": inputs[:, PIRADS] < 3,
+        "PI-RADS is below 3": pirads < 3,
         "no targeted cores": n_tb < 1,
         f"fewer than {MIN_SYSTEMATIC_CORES} systematic cores": n_sb < MIN_SYSTEMATIC_CORES,
         "no grade for the targeted cores": np.isnan(tb_grades),
         "no grade for the systematic cores": np.isnan(sb_grades),
-        "no MRI score, so it is not known that there was a lesion": np.isnan(inputs[:, PIRADS])
-        & ~np.isnan(inputs[:, PIRADS]).all(),
+        "no MRI score, so it is not known that there was a lesion": np.isnan(pirads) & ~np.isnan(pirads).all(),
         "marked as not eligible": eligible == 0,
     }
-    cause = np.select(list(causes.values()), list(causes), "")
+    return np.select(list(causes.values()), list(causes), "")
+
+
+def _assemble(source: str, rows: list[int], ids: list[str], inputs: Array, findings: Array, notes: list[str]) -> Cohort:
+    """`findings` has the two grades, the two counts of cores, the nearest significant core, and eligibility."""
+    sb_grades, tb_grades, n_sb, n_tb, nearest_mm, eligible = findings.T
+    cause = exclusions(inputs[:, PIRADS], sb_grades, tb_grades, n_sb, n_tb, eligible)
     kept = cause == ""
     if not kept.any():
         raise InputError(f"No biopsy in {source} can be used. In row {rows[0]}: {cause[0]}.")

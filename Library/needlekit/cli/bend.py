@@ -9,15 +9,16 @@ from pathlib import Path
 from needlekit.bending.folders import files_under
 from needlekit.bending.image_files import ImageFiles, tissue_name
 from needlekit.bending.images import CaseImages
-from needlekit.bending.model import load_model
+from needlekit.bending.model import SHIPPED, load_model
 from needlekit.bending.prediction import Aim, Prediction, extend, follow_plan
-from needlekit.bending.summary import METHOD_TITLES
+from needlekit.bending.summary import ELECTRODES_ONLY, METHOD_TITLES
 from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TRACK
-from needlekit.cli.bend_shared import add_model, add_tracks, cases_of
+from needlekit.cli.bend_shared import add_model, add_tracks, cases_of, model_path
 from needlekit.cli.options import add_anatomy, anatomy, given
 from needlekit.cli.output import Output, columns, show_progress
 from needlekit.errors import InputError
+from needlekit.planning.tissues import Tissues
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,12 +54,26 @@ def _image_files(args: argparse.Namespace) -> ImageFiles:
     )
 
 
+def _check_is_no_needle(args: argparse.Namespace) -> None:
+    """A measured track shows its own bending. A plan shows none, so its whole answer would be that of electrodes."""
+    advice = "The shipped model knows only depth electrodes. For a needle, use `needlekit plan`, or --model or --site."
+    if args.plan and not args.model:
+        raise InputError(f"{advice} For an electrode's plan, add --model electrodes.")
+    if args.segmentations:
+        tissues = Tissues().for_anatomy(segments := anatomy(args))
+        if any(tissues.role(name).is_prostate for name in segments.names):
+            raise InputError(f"This case has a prostate. {advice}")
+
+
 def run(args: argparse.Namespace) -> Output:
     stated = given(angle_sd_deg=args.aim_sd, entry_sd_mm=args.entry_sd)
     if stated and not args.plan:
         raise InputError("--aim-sd and --entry-sd apply only with --plan.")
     aim = Aim(**stated) if stated else None
-    model, (cases, notes), files = load_model(args.model), cases_of(args, args.plan), _image_files(args)
+    is_shipped = (path := model_path(args)) in (None, SHIPPED)
+    if is_shipped:
+        _check_is_no_needle(args)
+    model, (cases, notes), files = load_model(path), cases_of(args, args.plan), _image_files(args)
     method = model.method(PLAN if args.plan else TRACK, args.method)
     has_images = bool(files.paths or args.segmentations)
     if has_images and len(cases) > 1:
@@ -81,6 +96,8 @@ def run(args: argparse.Namespace) -> Output:
             )
             seconds.append(time.perf_counter() - started)
         show_progress(number / len(cases), "Predicting")
+    if is_shipped:
+        predictions = [replace(each, warnings=[ELECTRODES_ONLY, *each.warnings]) for each in predictions]
     if args.out:
         from needlekit.bending.exports import write_predictions  # VTK is slow to import.
 

@@ -4,8 +4,11 @@ import argparse
 from pathlib import Path
 
 from needlekit.bending.folders import read_cases
+from needlekit.bending.model import SHIPPED
 from needlekit.bending.sources import Reader
 from needlekit.bending.trials import Case
+from needlekit.errors import InputError
+from needlekit.site.folder import Site
 
 SOURCES = "a table of tracks, a markups file, the JSON of localize, a BIDS electrodes.tsv, or a folder of cases"
 
@@ -19,7 +22,22 @@ def add_tracks(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, help="from bend-train (default: the shipped model of depth electrodes)")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--model",
+        type=lambda text: SHIPPED if text == "electrodes" else Path(text),
+        help="from bend-train, or `electrodes` for the shipped model, which is the default but for plans",
+    )
+    choice.add_argument("--site", type=Path, metavar="SITE", help="use this site's model")
+
+
+def model_path(args: argparse.Namespace) -> Path | None:
+    """None if no model was chosen."""
+    if not args.site:
+        return args.model
+    if not (path := Site.existing(args.site).bending_model).is_file():
+        raise InputError(f"{args.site} has no bending model. `needlekit site-train bending` makes one.")
+    return path
 
 
 def cases_of(args: argparse.Namespace, as_plans: bool = False) -> tuple[list[Case], list[str]]:

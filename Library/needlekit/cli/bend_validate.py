@@ -6,7 +6,7 @@ from dataclasses import asdict
 from needlekit.bending.model import Model, load_model
 from needlekit.bending.summary import EFFECT_HEADER, SCORE_HEADER, effect_rows, model_data, overview, score_rows
 from needlekit.bending.training import evaluate
-from needlekit.cli.bend_shared import add_model, add_tracks, cases_of
+from needlekit.cli.bend_shared import add_model, add_tracks, cases_of, model_path
 from needlekit.cli.output import Output, columns
 
 
@@ -23,7 +23,7 @@ def model_text(model: Model) -> str:
 
 
 def run(args: argparse.Namespace) -> Output:
-    model = load_model(args.model)
+    model = load_model(model_path(args))
     if not args.tracks:
         return Output(model_data(model), model_text(model))
     cases, notes = cases_of(args)

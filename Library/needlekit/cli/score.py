@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from needlekit.biopsy import wording
 from needlekit.biopsy.inputs import INPUTS, count_scored_lesions
-from needlekit.biopsy.model import Model, read_model
+from needlekit.biopsy.model import Model
 from needlekit.biopsy.score import TRANSPERINEAL, score_man
 from needlekit.biopsy.score_table import score_table
 from needlekit.cli.output import Output, columns
-from needlekit.cli.score_shared import add_budget, add_model
+from needlekit.cli.score_shared import add_budget, add_model, model_of
 from needlekit.errors import InputError
 from needlekit.markups import write_markups
 
@@ -137,4 +137,4 @@ def run(args: argparse.Namespace) -> Output:
         raise InputError("Give a table of men, or one man's values, not both.")
     if not args.cohort and not one_man:
         raise InputError("Give --age, --psa, --volume and --pirads, or a table of men.")
-    return (_score_cohort if args.cohort else _score_man)(args, read_model(args.model))
+    return (_score_cohort if args.cohort else _score_man)(args, model_of(args))

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from needlekit.biopsy.model import Model, read_model
 from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT
 from needlekit.cli.output import Output
 
@@ -22,7 +23,19 @@ def add_budget(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, help="a model.json from score-train (default: the shipped model)")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--model", type=Path, help="a model.json from score-train (default: the shipped model)")
+    choice.add_argument("--site", type=Path, metavar="SITE", help="use this site's model, if it has one")
+
+
+def model_of(args: argparse.Namespace) -> Model:
+    if not args.site:
+        return read_model(args.model)
+    # A plain score need not wait for these imports.
+    from needlekit.site.folder import Site
+    from needlekit.site.models import biopsy_model
+
+    return biopsy_model(Site.existing(args.site))
 
 
 def add_cohort(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,8 @@ import time
 from pathlib import Path
 
 from needlekit.biopsy.external_validation import validate_model
-from needlekit.biopsy.model import read_model
 from needlekit.cli.output import Output
-from needlekit.cli.score_shared import add_cohort, add_model, findings_output
+from needlekit.cli.score_shared import add_cohort, add_model, findings_output, model_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,5 +15,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     started = time.perf_counter()
-    findings = validate_model(args.cohort, args.out, read_model(args.model), args.cores, args.budget)
+    findings = validate_model(args.cohort, args.out, model_of(args), args.cores, args.budget)
     return findings_output(findings, time.perf_counter() - started)

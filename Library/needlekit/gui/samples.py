@@ -14,6 +14,7 @@ from needlekit.errors import InputError
 from needlekit.gui.session import session
 from needlekit.gui.widgets import drawn_afterwards
 from needlekit.gui.worker import Job, worker_for
+from needlekit.intake.patients import PRACTICE_ID
 from needlekit.planning.pelvis import DemoCase
 from needlekit.procedure.actions import Describe
 from needlekit.procedure.view import guide_of
@@ -25,7 +26,7 @@ from needlekit.volume import Volume
 
 PAUSE_MS = 20
 MESSAGE_MS = 2000
-PRACTICE = Series(frame_of_reference_uid="2.25.2", patient_id="PRACTICE", patient_name="Generated^Pelvis")
+PRACTICE = Series(frame_of_reference_uid="2.25.2", patient_id=PRACTICE_ID, patient_name="Generated^Pelvis")
 
 Steps = Iterator[None]
 
@@ -143,7 +144,7 @@ def add_biopsy(panel: Any, case: DemoCase) -> Steps:
 def add_track(panel: Any, points_ras: Array) -> Steps:
     curve = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsCurveNode", "Generated track")
     set_points_ras(curve, points_ras)
-    panel.parameters.path, panel.parameters.is_measured = curve, True
+    panel.parameters.path, panel.parameters.is_measured, panel.parameters.is_electrode = curve, True, True
     yield
     panel.ui.predictButton.click()
 

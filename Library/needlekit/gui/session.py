@@ -188,8 +188,8 @@ class Session(VTKObservationMixin):
                 (self._remembered.equipment, self._remembered.watched_folder),
             )
             if not is_same(*changed) or (self.takes_scans and setup.needle != self._remembered.needle):
-                self._remembered = setup
-                remember_setup(setup)
+                before, self._remembered = self._remembered, setup
+                remember_setup(setup, before)
 
     def _save_again(self) -> None:
         for procedure in [*self._unsaved, *[self.procedure] * bool(self.procedure.unsaved)]:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from needlekit.dicom import Series
 
+PRACTICE_ID = "PRACTICE"
+"""Of the generated patient, from whom a site learns nothing."""
+
 
 @dataclass(frozen=True)
 class Patient:

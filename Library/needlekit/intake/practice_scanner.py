@@ -8,6 +8,7 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.errors import require
+from needlekit.intake.patients import PRACTICE_ID
 from needlekit.volume import LPS_TO_RAS, Volume
 
 MR_IMAGE_STORAGE = "1.2.840.10008.5.1.4.1.1.4"
@@ -72,7 +73,7 @@ def _item(**tags: object) -> Any:
 def _save(path: Path, voxels: Array, number: int, tags: dict[str, Any]) -> None:
     image = _item(
         Modality="MR",
-        PatientID="PRACTICE",
+        PatientID=PRACTICE_ID,
         PatientName="Practice",
         StudyInstanceUID="2.25.1",
         FrameOfReferenceUID="2.25.2",

@@ -57,6 +57,10 @@ class TrainingReport:
     after: list[Score]
     """The model that was fine-tuned without that subject."""
 
+    @property
+    def is_worse(self) -> bool:
+        return sum(row.found - row.false for row in self.after) < sum(row.found - row.false for row in self.before)
+
     def verdict(self) -> str:
         if not self.after:
             return "The model is trained, and has not been validated on real scans."
@@ -67,9 +71,7 @@ class TrainingReport:
             f"In left-out subjects, {found} of {sum(row.needles for row in self.after)} needles were found, "
             f"with {false} false. Before training: {was_found}, with {was_false} false."
         )
-        return text + (
-            " Fine-tuning made it worse: keep the starting model." if found - false < was_found - was_false else ""
-        )
+        return text + " Fine-tuning made it worse: keep the starting model." * self.is_worse
 
     def rows(self) -> list[list[str]]:
         return [

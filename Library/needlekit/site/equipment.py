@@ -1,18 +1,21 @@
 """The site's frame, template, needle, gun and finder, the folder that it watches, and its scanner's address."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
 
+from needlekit.case_folders import cases_folder
 from needlekit.deflection.needle import Mechanics, Needle
 from needlekit.errors import InputError
-from needlekit.files import read_versioned, write_versioned
+from needlekit.files import read_versioned, write_text
 from needlekit.intake.addresses import DICOM_PORT, OPENIGTLINK_PORT
 from needlekit.planning.settings import PlanSettings
-from needlekit.procedure.catalog import site_folder
 from needlekit.procedure.journal import dump_value, load_value
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import Equipment, State
+from needlekit.reuse import is_same
+from needlekit.site.folder import Site, locked, write_undated
 
 KIND, VERSION = "equipment", 1
 
@@ -35,22 +38,49 @@ class SiteSetup:
         return Procedure.new(replace(self.equipment, gun=gun), PlanSettings(Mechanics(self.needle)))
 
 
-def _path() -> Path:
-    return site_folder() / "equipment.json"
+def _watched_note() -> Path:
+    """Among the cases, since a folder may be named after a patient or a day."""
+    return cases_folder() / "watched-folder.txt"
+
+
+def site_equipment(site: Site) -> tuple[Equipment, Needle]:
+    if not site.equipment.exists():
+        return Equipment(), Needle()
+    content = read_versioned(site.equipment, KIND, VERSION)
+    try:
+        equipment, needle = (load_value(json.dumps(content[key])) for key in ("equipment", "needle"))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{site.equipment} is damaged. Delete it, and enter the equipment again.") from error
+    return replace(equipment, finder=equipment.finder and str(site.path.absolute() / equipment.finder)), needle
 
 
 def remembered_setup() -> SiteSetup:
-    if not _path().exists():
-        return SiteSetup()
-    content = read_versioned(_path(), KIND, VERSION)
-    try:
-        return SiteSetup(*(load_value(json.dumps(content[key])) for key in ("equipment", "needle", "watched_folder")))
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{_path()} is damaged. Delete it, and enter the equipment again.") from error
+    note = _watched_note()
+    return SiteSetup(*site_equipment(Site()), note.read_text(encoding="utf-8").strip("\n") if note.is_file() else "")
 
 
-def remember_setup(setup: SiteSetup) -> None:
-    write_versioned(_path(), KIND, VERSION, {key: json.loads(dump_value(value)) for key, value in vars(setup).items()})
+def _remember(site: Site, changes: dict[str, Any], needle: Needle | None = None) -> None:
+    with locked(site.equipment):
+        equipment, old_needle = site_equipment(site)
+        if Path((equipment := replace(equipment, **changes)).finder) == site.finder:
+            equipment = replace(equipment, finder=site.finder.name)  # So that the folder can be moved.
+        content = {"equipment": equipment, "needle": needle or old_needle}
+        write_undated(site.equipment, KIND, VERSION, {key: json.loads(dump_value(e)) for key, e in content.items()})
+
+
+def remember_setup(setup: SiteSetup, before: SiteSetup | None = None) -> None:
+    """Only what differs from `before` is written, so that what another program has changed meanwhile stays."""
+    changes = {each.name: getattr(setup.equipment, each.name) for each in fields(Equipment)}
+    if before:
+        changes = {name: new for name, new in changes.items() if not is_same(new, getattr(before.equipment, name))}
+    _remember(Site(), changes, setup.needle)
+    if setup.watched_folder:
+        cases_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_text(_watched_note(), f"{setup.watched_folder}\n")
+
+
+def remember_finder(site: Site, folder: str) -> None:
+    _remember(site, {"finder": folder})
 
 
 @dataclass(frozen=True)
@@ -66,11 +96,11 @@ class Links:
 def remembered_links() -> Links:
     """A damaged file counts as none, since the addresses are in view before they are used."""
     try:
-        content = read_versioned(site_folder() / "links.json", "links", 1)
+        content = read_versioned(Site().links, "links", 1)
         return Links(**{name: type(default)(content[name]) for name, default in asdict(Links()).items()})
     except (KeyError, TypeError, ValueError):
         return Links()
 
 
 def remember_links(links: Links) -> None:
-    write_versioned(site_folder() / "links.json", "links", 1, asdict(links))
+    write_undated(Site().links, "links", 1, asdict(links))

@@ -18,6 +18,7 @@ from needlekit.gui.selftest_forms import SURFACES, is_shown_everywhere, other_fo
 from needlekit.gui.selftest_rules import PanelRules
 from needlekit.gui.worker import worker_for
 from needlekit.scene.geometry import points_ras, set_points_ras
+from needlekit.scene.plans import add_demo_case
 from needlekit.tracks import Track, write_tracks
 
 DEPTHS_MM = np.arange(0, 43, 3.5)
@@ -32,6 +33,14 @@ def add_markups(kind: str, name: str, points: Array) -> Any:
 
 class BendingTest(PanelTest):
     module_name, panel_key = "NeedlePlanning", "Bending"
+
+    def setUp(self) -> None:
+        super().setUp()
+        self.choose_instrument(1)
+
+    def choose_instrument(self, row: int) -> None:
+        self.ui.instrumentBox.activated(row)
+        self.settle()
 
     def tip(self) -> Array:
         self.settle()
@@ -97,6 +106,21 @@ class BendingTest(PanelTest):
         np.testing.assert_allclose(self.tip(), [3, 5, 55], atol=1e-3)
         target.RemoveAllControlPoints()
         self.assert_no_prediction()
+
+    def test_a_prostate_plan_is_never_answered_with_the_model_of_electrodes(self) -> None:
+        add_markups("Line", "Planned", np.array([[13, -4, -70], [13, -8, -2]]))
+        self.click(self.ui.predictButton)
+        self.assertIn("does not hold for needles", self.ui.cautionsLabel.text)
+        add_demo_case(slicer.mrmlScene)
+        self.assert_no_prediction()
+        self.assertEqual((self.ui.predictButton.enabled, "electrodes" in self.ui.predictButton.text), (False, True))
+        slicer.mrmlScene.Clear()
+        add_markups("Line", "Planned", np.array([[13, -4, -70], [13, -8, -2]]))
+        self.settle()
+        self.assertEqual((self.ui.predictButton.enabled, self.ui.instrumentBox.currentText), (False, "Needle"))
+        self.assertIn("Site tab", self.ui.modelLabel.text)
+        self.assertIn("learns from measured tracks", self.ui.purposeLabel.text)
+        self.screenshot("bending-no-model")
 
     def test_a_needle_whose_tip_was_not_seen_is_not_extended(self) -> None:
         add_markups("Curve", "Needle", ARC_MM).SetAttribute("NeedleKit.TipOutside", "true")
@@ -208,7 +232,7 @@ class BendingTest(PanelTest):
         self.settle()
         self.assertIn("Choose the probability of", self.ui.predictButton.text)
 
-        self.click(self.ui.shippedButton)
+        self.click(self.ui.usualButton)
         self.assertIn("No bending is predicted", self.ui.answerLabel.text)
         self.answer_file_dialog(self.folder / "site.npz")
         self.click(self.ui.loadButton)
@@ -223,4 +247,6 @@ class BendingRules(PanelRules):
     module_name, panel_key, button_name = "NeedlePlanning", "Bending", "predictButton"
 
     def add_inputs(self) -> list[Any]:
+        self.module.synchronize()
+        self.panel.parameters.is_electrode = True
         return [add_markups("Curve", "LA", ARC_MM)]

@@ -1,0 +1,123 @@
+"""The stored needle log: a site's patients in order of time, as numbers and keys that say nothing of who or when."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from needlekit.errors import InputError
+from needlekit.files import read_versioned
+from needlekit.site.folder import Site, locked, write_undated
+from needlekit.site.outcomes import Outcome
+
+KIND, VERSION = "needle-log", 1
+Origin = Literal["case", "replay", "table"]
+WITHDRAWN = "it was taken out of this site"
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a procedure is known by, when it is met again."""
+
+    key: str
+    fingerprints: Sequence[str] = ()
+    """A digest of each needle's scan, or of each track. They tell a procedure that has come by two ways."""
+
+    def is_same(self, other: "Identity") -> bool:
+        return self.key == other.key or not set(self.fingerprints).isdisjoint(other.fingerprints)
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """One procedure."""
+
+    identity: Identity
+    origin: Origin
+    patients: Sequence[Any] = ()
+    """Each `LoggedPatient`, as JSON. There are several if the equipment was changed or moved in mid-procedure."""
+    outcomes: Sequence[Outcome] = ()
+
+
+@dataclass
+class History:
+    entries: list[LogEntry] = field(default_factory=list)
+    withdrawn: list[Identity] = field(default_factory=list)
+    """They stay out, though their folder or table is read again."""
+
+    def find(self, identity: Identity) -> LogEntry | None:
+        return _best_match(identity, self.entries)
+
+    def is_withdrawn(self, identity: Identity) -> bool:
+        return any(map(identity.is_same, self.withdrawn))
+
+    def put(self, entries: Sequence[LogEntry], are_earlier: bool = False) -> None:
+        """These are different procedures, in order of time. One that is here already is replaced.
+
+        Nothing here has a date, so the new ones go last, or else first. All of them then keep their own order.
+        """
+        unmatched, replaced = list(self.entries), set()
+        for entry in entries:
+            if old := _best_match(entry.identity, unmatched):
+                unmatched.remove(old)
+                replaced.add(id(old))
+        slots: list[LogEntry | None] = [None if id(each) in replaced else each for each in self.entries]
+        added, filling = [None] * (len(entries) - len(replaced)), iter(entries)
+        self.entries = [each or next(filling) for each in ([*added, *slots] if are_earlier else [*slots, *added])]
+
+    def drop(self, identity: Identity) -> None:
+        if entry := self.find(identity):
+            self.entries.remove(entry)
+
+    def withdraw(self, identity: Identity) -> None:
+        self.drop(identity)
+        if identity not in self.withdrawn:
+            self.withdrawn.append(identity)
+
+    def readmit(self, identity: Identity) -> None:
+        self.withdrawn = [each for each in self.withdrawn if not each.is_same(identity)]
+
+
+def _best_match(identity: Identity, entries: Iterable[LogEntry]) -> LogEntry | None:
+    def likeness(entry: LogEntry) -> tuple[bool, int]:
+        return entry.identity.key == identity.key, len({*entry.identity.fingerprints} & {*identity.fingerprints})
+
+    return max((each for each in entries if each.identity.is_same(identity)), key=likeness, default=None)
+
+
+def read_history(site: Site) -> History:
+    if not site.needle_log.exists():
+        return History()
+    content = read_versioned(site.needle_log, KIND, VERSION)
+    try:
+        entries = [
+            LogEntry(
+                Identity(**each["identity"]),
+                each["origin"],
+                each["patients"],
+                [Outcome(**outcome) for outcome in each["outcomes"]],
+            )
+            for each in content["entries"]
+        ]
+        return History(entries, [Identity(**each) for each in content["withdrawn"]])
+    except (KeyError, TypeError) as error:
+        raise damaged_log(site) from error
+
+
+def damaged_log(site: Site) -> InputError:
+    return InputError(f"{site.needle_log} is damaged. Move it away, and learn from the cases again.")
+
+
+@contextmanager
+def changing_history(site: Site) -> Iterator[History]:
+    """Other programs wait meanwhile, so do nothing slow in it."""
+    with locked(site.needle_log):
+        history = read_history(site)
+        before = History(list(history.entries), list(history.withdrawn))
+        yield history
+        if history != before:
+            write_undated(site.needle_log, KIND, VERSION, asdict(history))

@@ -1,0 +1,94 @@
+"""A site's own biopsy score, bending model and needle finder, which take the place of the shipped ones."""
+
+import shutil
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from needlekit.biopsy.model import Model, read_model, shipped_model
+from needlekit.errors import InputError
+from needlekit.files import replacing_files
+from needlekit.site.equipment import remember_finder, site_equipment
+from needlekit.site.folder import Site, locked
+
+FINDER_FILES = ("model.json", "finder.onnx", "refiner.onnx")
+
+
+def version_of(path: Path) -> tuple[int, ...]:
+    """It changes when the file is replaced, and is empty if there is none."""
+    return ((status := path.stat()).st_mtime_ns, status.st_size, status.st_ino) if path.is_file() else ()
+
+
+def biopsy_model(site: Site) -> Model:
+    """The site's, or else the shipped one. It is asked for at each key that is typed."""
+    return _biopsy_model(site.biopsy_model, version) if (version := version_of(site.biopsy_model)) else shipped_model()
+
+
+@lru_cache(maxsize=1)
+def _biopsy_model(path: Path, _version: tuple[int, ...]) -> Model:
+    return read_model(path)
+
+
+def use_model(site: Site, name: str, source: Path | None) -> None:
+    """A copy of this model becomes the site's. With None, the site has none of its own again."""
+    if name == "finder":
+        _use_finder(site, source)
+    elif source is None:
+        {"biopsy": site.biopsy_model, "bending": site.bending_model}[name].unlink(missing_ok=True)
+    elif name == "biopsy":
+        # Its name was a file's or was typed, so it may hold a date.
+        replace(read_model(source), name="this site's").write(site.biopsy_model)
+    else:
+        from needlekit.bending.model import load_model, save_model  # Slow to import.
+
+        save_model(site.bending_model, load_model(source))
+    site.validation(name).unlink(missing_ok=True)
+
+
+def _use_finder(site: Site, source: Path | None) -> None:
+    """Its files stay when it is no longer used, since an open case may name it."""
+    from needlekit.localization.model import load_model, model_folder  # Slow to import.
+
+    if source:
+        load_model(folder := model_folder(source), "onnx")
+        with locked(site.finder), replacing_files(site.finder) as scratch:
+            for name in FINDER_FILES:
+                shutil.copyfile(folder / name, scratch / name)
+    remember_finder(site, str(site.finder) if source else "")
+
+
+@dataclass(frozen=True)
+class ModelState:
+    is_own: bool
+    sentence: str
+
+
+def model_states(site: Site) -> dict[str, ModelState]:
+    """A model that is damaged says so, and can still be removed."""
+    states = {}
+    for name, describe in (("biopsy", _biopsy_state), ("bending", _bending_state), ("finder", _finder_state)):
+        try:
+            states[name] = describe(site)
+        except InputError as error:
+            states[name] = ModelState(True, str(error))
+    return states
+
+
+def _biopsy_state(site: Site) -> ModelState:
+    if not site.biopsy_model.exists():
+        return ModelState(False, "The biopsy score is the shipped one.")
+    return ModelState(True, f"The biopsy score is this site's, from {biopsy_model(site).validation.men} men.")
+
+
+def _bending_state(site: Site) -> ModelState:
+    if not site.bending_model.exists():
+        return ModelState(False, "Bending has no model of needles.")
+    from needlekit.bending.model import load_model  # Slow to import.
+
+    model = load_model(site.bending_model)
+    return ModelState(True, f"Bending's model is this site's, from {model.tracks} tracks of {model.cases} patients.")
+
+
+def _finder_state(site: Site) -> ModelState:
+    is_own = bool(site_equipment(site)[0].finder)
+    return ModelState(is_own, f"The needle finder is {'a fine-tuned' if is_own else 'the shipped'} one.")

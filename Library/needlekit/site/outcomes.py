@@ -1,0 +1,60 @@
+"""What became of each insertion: its miss, the chance that was stated for it, and whether that came true."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from needlekit.procedure.record import Insertion
+from needlekit.procedure.state import State
+from needlekit.tracks import Track
+
+
+@dataclass(frozen=True)
+class Outcome:
+    number: int
+    """Among the patient's insertions, from 1."""
+    miss_mm: float | None = None
+    stated: float | None = None
+    """The plan's chance of a hit. None unless the needle followed a plan."""
+    sampled: float | None = None
+    """The chance that firing it where it was scanned sampled the target. As a rule it is near 0 or 1."""
+    is_fired: bool = False
+
+
+def scans_of_each_insertion(state: State) -> list[list[Insertion]]:
+    """A needle that was advanced or withdrawn has several rows."""
+    insertions: list[list[Insertion]] = []
+    for row in state.insertions:
+        if row.needle.same_insertion and insertions:
+            insertions[-1].append(row)
+        else:
+            insertions.append([row])
+    return insertions
+
+
+def case_outcomes(state: State) -> list[Outcome]:
+    """Of the needles that were aimed at a lesion."""
+    return [
+        _outcome(state, number, rows)
+        for number, rows in enumerate(scans_of_each_insertion(state), start=1)
+        if not state.target(rows[0].target_id).target.is_systematic
+    ]
+
+
+def _outcome(state: State, number: int, rows: Sequence[Insertion]) -> Outcome:
+    plan, own = rows[0].planned, [row for row in rows if row.target_id == rows[0].target_id]
+    misses_ras = [row.miss_ras for row in own if row.miss_ras is not None and not row.needle.one_of_several]
+    miss_mm = round(float(np.linalg.norm(misses_ras[-1])), 1) if misses_ras else None
+    is_fired, judged = any(map(state.cores_of, rows)), [row for row in own if row.chance_if_fired is not None]
+    if plan is None or plan.hole != rows[0].line.label or not judged:
+        return Outcome(number, miss_mm, is_fired=is_fired)
+    # The plan is judged at its own depth. A needle that was given up short of that has missed.
+    row = min(judged, key=lambda each: math.inf if each.depth_mm is None else abs(each.depth_mm - plan.depth_mm))
+    return Outcome(number, miss_mm, round(plan.chance, 3), round(row.chance_if_fired or 0.0, 3), is_fired)
+
+
+def track_outcomes(tracks: Sequence[Track]) -> list[Outcome]:
+    """A track has no target, so its miss is its tip's distance from the guide's line."""
+    return [Outcome(n, round(math.hypot(*track.points_mm[-1, :2]), 1)) for n, track in enumerate(tracks, start=1)]

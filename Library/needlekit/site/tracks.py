@@ -1,0 +1,69 @@
+"""A case's accepted needles, as the tracks that Bending trains on and as cases for the finder."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from needlekit.errors import InputError
+from needlekit.localization.cases import Label
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.record import Insertion
+from needlekit.procedure.state import State
+from needlekit.site.outcomes import scans_of_each_insertion
+from needlekit.site.past_cases import Unusable, key_of
+from needlekit.tracks import Track
+
+
+def is_trusted(state: State, row: Insertion) -> bool:
+    """The user accepted it as the only needle, or the finder had no doubt of it in a replay."""
+    mark = state.marks.get(row.scan_id)
+    is_clear = mark is not None and mark.is_sure and mark.other_path_ras is None
+    return not row.needle.one_of_several and (is_clear or not row.needle.is_replayed)
+
+
+@dataclass(frozen=True)
+class CaseTracks:
+    tracks: list[Track]
+    plans: list[Track]
+    """Each has its track's name."""
+
+
+def bending_tracks(procedure: Procedure) -> CaseTracks:
+    """One for each insertion, from the scan that shows most of it."""
+    state, found = procedure.state, CaseTracks([], [])
+    for number, rows in enumerate(scans_of_each_insertion(state), start=1):
+        # Two points, as a needle that was marked by hand has, show no bending.
+        curves = [e for e in rows if is_trusted(state, e) and not e.needle.tip_outside and len(e.needle.path_ras) > 2]
+        if not curves:
+            continue
+        row, name = max(curves, key=lambda each: each.needle.length_mm), f"{key_of(procedure)}-needle-{number}"
+        with suppress(InputError):  # Its points are out of order.
+            found.tracks.append(Track("", name, row.needle.path_ras))
+            if not row.needle.is_replayed:
+                found.plans.append(Track("", name, _planned_line(state, row)))
+    if not found.tracks:
+        raise Unusable("none of its needles was traced to its tip with no doubt")
+    return found
+
+
+def _planned_line(state: State, row: Insertion) -> np.ndarray:
+    """From the skin, or from the guide if the skin was not given, to the tip's depth."""
+    line, aiming = row.line, state.aiming
+    skin_mm = line.length_mm + (aiming.skin_mm or 0) if aiming.skin_ras is None else line.depth_mm(aiming.skin_ras)
+    first_mm, tip_mm = map(line.depth_mm, row.needle.path_ras[[0, -1]])
+    return np.array([line.point_ras(min(skin_mm, first_mm)), line.point_ras(tip_mm)])
+
+
+def finder_labels(procedure: Procedure) -> dict[str, Label]:
+    """By scan. A replay's needles are the finder's own unchecked answers, which would teach it its mistakes."""
+    state, labels = procedure.state, {}
+    for row in state.insertions:
+        needle, mark = row.needle, state.marks.get(row.scan_id)
+        # The user has moved its line since, and has not said which of the two is right.
+        is_changed = mark is None or mark.path_ras is None or not np.array_equal(mark.path_ras, needle.path_ras)
+        if not (needle.is_replayed or needle.one_of_several or is_changed) and procedure.has_voxels(row.scan_id):
+            labels[row.scan_id] = Label(needle.path_ras, needle.tip_outside)
+    if not labels:
+        raise Unusable("it has no scan whose only needle a user has accepted")
+    return labels
