@@ -1,193 +1,157 @@
-"""Simulated procedures: the planner against the nearest straight hole with a naive correction.
+"""Insertions to a hit in simulated sites, before and after a site has learned, against other ways to aim.
 
-    python benchmarks/procedure_gain.py [--patients 300] [--seed 1]
+    python benchmarks/procedure_gain.py [--sites 20] [--patients 20] [--seed 1] [--jobs 1]
 
-The true needle is not the planner's beam. It follows an arc of constant curvature, with kinks at the skin and at the
-pelvic floor, sized so that a straight aim misses by about the clinical median of 6.3 mm. An insertion's error is
-sqrt(share) times the patient's own draw plus sqrt(1 - share) times a new one. Only the patient's own draw obeys the
-bevel that was asked for, so with nothing shared the bevel does not steer at all. Every method meets the same draws.
+Each site learns from 20 patients, and then every method meets the same new ones. See simulated_sites.py for the truth.
+A count of insertions is corrected for luck: each insertion adds 2 × (hit − its true chance), which is 0 on average.
 """
 
 import argparse
 import cmath
 import math
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
+from simulated_sites import GUN, PLACED, Outcome, Patient, Site, ToldTheTruth
 
 from needlekit.arrays import Array
 from needlekit.cli.output import columns
-from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideLine
+from needlekit.planning.settings import PlanSettings
+from needlekit.planning.site_model import SiteModel
 from needlekit.procedure.advice import advise
 from needlekit.procedure.belief import Belief
-from needlekit.procedure.case import Case, SeenNeedle
+from needlekit.procedure.case import Case
 from needlekit.procedure.ranking import rank_targets
-from needlekit.procedure.targets import Target
-from needlekit.procedure.template import PlacedTemplate, load_template
-from needlekit.registration.pose import rigid
+from needlekit.site.learning import learn_site
+from needlekit.site.needle_log import LoggedPatient, logged_needles
 
-PLACED = PlacedTemplate(load_template(), rigid(np.zeros(3), np.array([0, 0, -20.0])))
-"""Its needles leave the plate at S = 30."""
-GUN = Gun(confirmed=True)
-LESION_RADIUS_MM, SLICE_MM = 5.0, 3.6
-MOST_INSERTIONS = 8
-
-Choice = tuple[int, float, float, float | None]
-"""The hole, depth, bevel direction and stated chance."""
+MOST_INSERTIONS, HISTORY, LUCK = 8, 20, 2.0
+SHARES, BIASES_MM = (0.0, 0.5, 0.8), (0.0, 4.0)
+NAIVE, NEVER, TRUTH, NEW, LEARNED = "Naive", "Never correcting", "Told the truth", "No history", "After 20 patients"
 
 
-def across(rng: np.random.Generator, sd: float) -> complex:
-    return complex(*rng.normal(0, sd, 2))
+@dataclass(frozen=True)
+class Choice:
+    line: GuideLine
+    depth_mm: float
+    bevel_deg: float = 0.0
+    stated: float = math.nan
 
 
-class Error:
-    def __init__(self, rng: np.random.Generator, obeys_bevel: bool) -> None:
-        self.offset_mm, self.floor_slope = across(rng, 1.0), across(rng, 0.025)
-        self.skin_slope = across(rng, 0.036) * rng.lognormal(0, 0.4)
-        self.floor_mm = rng.uniform(30, 70)
-        twist_rad = rng.normal(0, 0.45) if obeys_bevel else rng.uniform(0, 2 * math.pi)
-        self.curvature_per_mm = rng.lognormal(math.log(1 / 1800), 0.6) * cmath.exp(1j * twist_rad)
-
-    def at(self, past_skin_mm: Array, bevel_deg: float) -> Array:
-        arc = 1j * cmath.exp(1j * math.radians(bevel_deg)) * self.curvature_per_mm * past_skin_mm**2 / 2
-        kinks = self.skin_slope * past_skin_mm + self.floor_slope * np.maximum(past_skin_mm - self.floor_mm, 0)
-        return self.offset_mm + arc + kinks
+Method = Callable[[Case, Patient], Choice]
 
 
-class Patient:
-    def __init__(self, seed: list[int], share: float) -> None:
-        rng = np.random.default_rng(seed)
-        self.seed, self.share, self.own = seed, share, Error(rng, obeys_bevel=True)
-        self.skin_mm = rng.uniform(3, 25)
-        self.target = Target("lesion", rng.uniform([-18, -22, 120], [18, 8, 160]))
-        self.lesion_ras = self.target.centre_ras + rng.normal(0, 1, 3)
-
-    def insert(self, number: int, hole: int, depth_mm: float, bevel_deg: float) -> tuple[SeenNeedle, float, bool]:
-        """The needle as a scan shows it, its miss, and whether its core holds 1 mm of lesion."""
-        rng = np.random.default_rng([*self.seed, number + 1])
-        new = Error(rng, obeys_bevel=False)
-
-        def path_ras(depths_mm: Array) -> Array:
-            own, fresh = (error.at(depths_mm - self.skin_mm, bevel_deg) for error in (self.own, new))
-            offsets = math.sqrt(self.share) * own + math.sqrt(1 - self.share) * fresh
-            return PLACED.exits_ras[hole] + np.column_stack([offsets.real, offsets.imag, depths_mm])
-
-        depth_mm += rng.normal(0, 2) - PLACED.template.lengths_mm[hole]
-        notch = path_ras(depth_mm + np.arange(*GUN.notch_from_tip_mm, 0.1))
-        core_mm = 0.1 * np.sum(np.linalg.norm(notch - self.lesion_ras, axis=1) < LESION_RADIUS_MM)
-        level = path_ras(self.lesion_ras[2:] - PLACED.exits_ras[hole, 2])[0]
-        seen = path_ras(depth_mm + rng.uniform(0, 4) + rng.uniform(-0.5, 0.5) * SLICE_MM - np.array([36.0, 0.0]))
-        seen[:, :2] += rng.normal(0, 0.8, 2) + rng.normal(0, 0.45, (2, 2))
-        needle = SeenNeedle(PLACED.template.labels[hole], bevel_deg, seen)
-        return needle, float(np.linalg.norm(level - self.lesion_ras)), bool(core_mm >= 1)
+def centred(line: GuideLine, patient: Patient, bevel_deg: float = 0.0) -> Choice:
+    return Choice(line, round(line.depth_mm(patient.target.centre_ras) - GUN.notch_centre_mm), bevel_deg)
 
 
-def straight(corrected_by: Callable[[list[Array]], Array]) -> Callable[[Case, Target], Choice]:
-    def choose(case: Case, target: Target) -> Choice:
-        deviations = []
-        for needle in case.needles:
-            shaft, tip = needle.path_ras
-            level = tip + (tip - shaft) * (target.centre_ras[2] - tip[2]) / (tip[2] - shaft[2])
-            deviations.append((level - PLACED.exits_ras[PLACED.template.index(needle.hole)]) * [1, 1, 0])
-        line = PLACED.line_through(target.centre_ras - (corrected_by(deviations) if deviations else 0))
-        return (
-            PLACED.template.index(line.label),
-            round(line.depth_mm(target.centre_ras) - GUN.notch_centre_mm),
-            0.0,
-            None,
-        )
-
-    return choose
+def never(_: Case, patient: Patient) -> Choice:
+    return centred(PLACED.line_through(patient.target.centre_ras), patient)
 
 
-def planned(case: Case, target: Target) -> Choice:
-    aim = rank_targets(Belief(case), [target], wanted_chance=0.01)[0].chosen
-    if aim is None:
-        return straight(lambda _: np.zeros(3))(case, target)
-    return PLACED.template.index(aim.hole), aim.depth_mm, aim.bevel_deg or 0.0, aim.chance
+def naive(case: Case, patient: Patient) -> Choice:
+    """The nearest straight hole, corrected by the last miss."""
+    if not case.needles:
+        return never(case, patient)
+    (shaft, tip), target_ras = case.needles[-1].path_ras, patient.target.centre_ras
+    level_ras = tip + (tip - shaft) * (target_ras[2] - tip[2]) / (tip[2] - shaft[2])
+    return centred(PLACED.line_through(target_ras - case.line_of(case.needles[-1]).offset_ras(level_ras)), patient)
 
 
-@dataclass
-class Tally:
-    insertions: list[int] = field(default_factory=list)
-    misses_mm: list[list[float]] = field(default_factory=list)
-    stated: list[tuple[int, float, bool]] = field(default_factory=list)
-    in_place: list[tuple[float, bool]] = field(default_factory=list)
-
-    def operate(self, patient: Patient, choose: Callable[[Case, Target], Choice]) -> None:
-        """Insert until a core hits, and at least twice, so that every patient has a second miss."""
-        case = Case(PLACED, gun=GUN, skin_mm=patient.skin_mm)
-        hits: list[bool] = []
-        misses_mm = []
-        while len(hits) < 2 or not (any(hits) or len(hits) == MOST_INSERTIONS):
-            hole, depth_mm, bevel_deg, chance = choose(case, patient.target)
-            needle, miss_mm, hit = patient.insert(len(hits), hole, depth_mm, bevel_deg)
-            if chance is not None:
-                self.stated.append((len(hits), chance, hit))
-                if not hits:
-                    self.in_place.append((advise(case, needle, patient.target).chance or 0.0, hit))
-            case = replace(case, needles=(*case.needles, needle))
-            hits.append(hit)
-            misses_mm.append(miss_mm)
-        self.insertions.append(hits.index(True) + 1 if any(hits) else MOST_INSERTIONS + 1)
-        self.misses_mm.append(misses_mm[:2])
+def planned(case: Case, patient: Patient) -> Choice:
+    aim = rank_targets(Belief(case), [patient.target], wanted_chance=0.01)[0].chosen
+    return Choice(aim.line, aim.depth_mm, aim.bevel_deg or 0.0, aim.chance) if aim else never(case, patient)
 
 
-def against(values: Array, baseline: Array) -> str:
-    if np.array_equal(values, baseline):
-        return f"{values.mean():.2f}"
-    differences = values - baseline
-    return f"{values.mean():.2f} ({differences.mean():+.2f} ± {1.96 * differences.std() / math.sqrt(len(values)):.2f})"
+def operate(
+    patient: Patient, choose: Method, site: SiteModel | None = None
+) -> tuple[Case, list[tuple[Choice, Outcome]]]:
+    """Insert until a core hits."""
+    case = Case(PLACED, settings=PlanSettings(site=site or SiteModel()), gun=GUN, skin_mm=patient.skin_mm)
+    made: list[tuple[Choice, Outcome]] = []
+    while not made or not (made[-1][1].is_hit or len(made) == MOST_INSERTIONS):
+        choice = choose(case, patient)
+        made.append((choice, patient.insert(len(made), choice.line, choice.depth_mm, choice.bevel_deg)))
+        case = replace(case, needles=(*case.needles, made[-1][1].needle))
+    return case, made
 
 
-def came_true(stated: list[tuple[float, bool]]) -> str:
-    chance, share = np.mean(stated, axis=0) if stated else (math.nan, math.nan)
-    return f"{chance:.0%} stated, {share:.0%} hit (n = {len(stated)})"
+def history(seed: list[int], site: Site, count: int) -> list[LoggedPatient]:
+    """Patients from before the site had NeedleKit, aimed with the naive correction."""
+    cases = (operate(Patient([*seed, number], site), naive)[0] for number in range(count))
+    return [logged_needles(case, case.needles) for case in cases]
 
 
-METHODS = {
-    "straight, corrected by the last miss": straight(lambda seen: seen[-1]),
-    "straight, by the mean miss": straight(lambda seen: np.mean(seen, axis=0)),
-    "straight, never corrected": straight(lambda _: np.zeros(3)),
-    "planner": planned,
-}
+def run_site(seed: list[int], share: float, bias_mm: float, patients: int) -> dict[str, list[list[float]]]:
+    """For each method the counts, and for the two that state chances: [needle's number, stated, true]."""
+    site, truth = Site(share, bias_mm * cmath.exp(2j * math.pi * np.random.default_rng(seed).random())), ToldTheTruth()
+    learned = learn_site(history([*seed, 0], site, HISTORY))
+
+    def told(case: Case, patient: Patient) -> Choice:
+        line, bevel_deg = truth.choose(patient, case.needles)
+        return centred(line, patient, bevel_deg)
+
+    methods = {NAIVE: naive, NEVER: never, TRUTH: told, NEW: planned, LEARNED: planned}
+    results = defaultdict(list, used=[[learned.learned[0].is_used]])
+    for number, (name, method) in product(range(patients), methods.items()):
+        patient = Patient([*seed, 1, number], site)
+        case, made = operate(patient, method, learned if name == LEARNED else None)
+        luck = sum(outcome.is_hit - outcome.true_chance for _, outcome in made)
+        results[name].append([len(made) + (not made[-1][1].is_hit) + LUCK * luck])
+        results[f"{name} stated"] += [[min(n, 2), c.stated, o.true_chance] for n, (c, o) in enumerate(made)]
+        if name == LEARNED and number % 4 == 0:
+            first = made[0][1]
+            results["in place"].append([advise(case, first.needle, patient.target).chance or 0.0, first.is_hit])
+    return results
+
+
+def against(counts: Array, baseline: Array) -> str:
+    """Both are [site, patient]. Patients of one site share its model, so the interval is over sites."""
+    gaps = (counts - baseline).mean(axis=1) / baseline.mean()
+    return f"{gaps.mean():+.1%} ± {1.96 * gaps.std(ddof=1) / math.sqrt(len(gaps)):.1%}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--patients", type=int, default=300)
-    parser.add_argument("--seed", type=int, default=1)
+    for name, default in {"sites": 20, "patients": 20, "seed": 1, "jobs": 1}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
-    in_place = []
-    for share in (0.0, 0.5, 0.8):
-        tallies = {name: Tally() for name in METHODS}
-        for number in range(args.patients):
-            for name, method in METHODS.items():
-                tallies[name].operate(Patient([args.seed, number], share), method)
-        naive = next(iter(tallies.values()))
-        rows = [
-            [
-                name,
-                against(np.array(tally.insertions), np.array(naive.insertions)),
-                tally.insertions.count(MOST_INSERTIONS + 1),
-                *map(against, np.transpose(tally.misses_mm), np.transpose(naive.misses_mm)),
-            ]
-            for name, tally in tallies.items()
-        ]
-        print(f"\n{share:.0%} shared. A straight aim's median miss: {np.median(naive.misses_mm, axis=0)[0]:.1f} mm.")
-        print(columns(["Mean (against naive, 95%)", "Insertions", "No hit in 8", "First miss", "Second miss"], rows))
-        for name, tally in tallies.items():
-            for label, numbers in (("first", [0]), ("second", [1]), ("later", range(2, 8))) if tally.stated else ():
-                print(
-                    f"{name}, {label}:",
-                    came_true([each[1:] for each in tally.stated if each[0] in numbers]),
-                    flush=True,
-                )
-        in_place += tallies["planner"].in_place
-    print("\nThe chance stated for a first needle in place:")
+    means, gaps, chances, in_place = [], [], [], []
+    pairs = [(NEW, NAIVE), (LEARNED, NAIVE), (LEARNED, NEVER), (LEARNED, TRUTH)]
+    for bias_mm in BIASES_MM:
+        pooled = defaultdict(list)
+        for share in SHARES:
+            with ProcessPoolExecutor(args.jobs) as pool:
+                jobs = [pool.submit(run_site, [args.seed, n], share, bias_mm, args.patients) for n in range(args.sites)]
+                sites = [job.result() for job in jobs]
+            counts = {
+                name: np.array([each[name] for each in sites])[..., 0] for name in (NAIVE, NEVER, TRUTH, NEW, LEARNED)
+            }
+            label = [f"{share:.0%}", f"{bias_mm:g} mm"]
+            used = sum(each["used"][0][0] for each in sites)
+            means.append([*label, *(f"{each.mean():.2f}" for each in counts.values()), f"{used} of {len(sites)}"])
+            gaps.append([*label, *(against(counts[first], counts[second]) for first, second in pairs)])
+            for name in (NEW, LEARNED):
+                stated = np.concatenate([each[f"{name} stated"] for each in sites])
+                by_number = [np.nanmean(stated[stated[:, 0] == number, 1:], axis=0) for number in range(3)]
+                chances.append([name, *label, *(f"{said:.0%}, {true:.0%}" for said, true in by_number)])
+            for name, each in counts.items():
+                pooled[name].append(each)
+            in_place += [row for each in sites for row in each["in place"]]
+        together = {name: np.hstack(each) for name, each in pooled.items()}
+        gaps.append(["All", f"{bias_mm:g} mm", *(against(together[one], together[other]) for one, other in pairs)])
+    print(columns(["Shared", "Bias", *counts, "Model used"], means), end="\n\n")
+    print(columns(["Shared", "Bias", *(f"{one} against {other.lower()}" for one, other in pairs)], gaps), end="\n\n")
+    print(columns(["Stated, true", "Shared", "Bias", "First", "Second", "Later"], sorted(chances)), end="\n\n")
+    stated, hits = np.transpose(in_place)
     for lowest, highest in ((0, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 1.01)):
-        print(came_true([each for each in in_place if lowest <= each[0] < highest]))
+        own = (stated >= lowest) & (stated < highest)
+        print(f"Needles in place: {stated[own].mean():.0%} stated, {hits[own].mean():.0%} hit (n = {own.sum()})")
 
 
 if __name__ == "__main__":

@@ -18,10 +18,10 @@ from needlekit.arrays import Array
 from needlekit.cli.output import columns
 from needlekit.deflection import exact
 from needlekit.deflection.needle import Mechanics
-from needlekit.planning.settings import ANGLE_DEGREES_OF_FREEDOM
-from needlekit.procedure.belief import POINT_NOISE_MM, Belief
+from needlekit.planning.forecast.conditions import POINT_NOISE_MM
+from needlekit.planning.forecast.error_model import IS_SCALED, shapes_mm
+from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case, SeenNeedle
-from needlekit.procedure.deviation import shape_sds, shapes_mm
 from needlekit.procedure.template import PlacedTemplate, load_template
 
 PLACED = PlacedTemplate(load_template(), np.eye(4))
@@ -74,17 +74,17 @@ def by_pymc(draws: int) -> dict[str, float]:
     pushes = np.array([[-math.sin(angle), math.cos(angle)] for angle in np.radians(BEVELS_DEG)])
     apart_mm = np.linalg.norm(EXITS_MM[:, None] - EXITS_MM, axis=-1)
     likeness = np.linalg.cholesky(np.exp(-0.5 * (apart_mm / CASE.sharing.reach_mm) ** 2))
-    offset_sd, slope_sd, bend_sd, wave_sd = shape_sds(CASE.settings.entry, np.ones(1))[0]
-    shapes, stray_bend = shapes_mm(DEPTHS_MM - SKIN_MM), Belief(CASE).stray_bend()
+    model, shapes = CASE.conditions.model, shapes_mm(DEPTHS_MM - SKIN_MM)
+    usual_sds = model.sds(CASE.conditions.passage(PLACED.line(HOLES[0]), DEPTHS_MM[-1]).beam_bend, SKIN_MM, math.nan)
     noise = POINT_NOISE_MM**2 * np.eye(2) + CASE.accuracy.artefact_across_mm**2
     with pm.Model():
-        score, share = pm.Normal("score"), pm.Beta("share", *CASE.sharing.prior)
-        effect = pm.Deterministic("effect", pt.maximum(pm.Uniform("steering", -1, 1), 0))
-        scale = pm.Gamma("precision", ANGLE_DEGREES_OF_FREEDOM / 2, ANGLE_DEGREES_OF_FREEDOM / 2) ** -0.5
+        score, share = pm.Normal("score"), pm.Beta("share", *model.share_prior)
+        effect = pm.Deterministic("effect", pt.maximum(pm.Uniform("steering", *model.bevel_effects), 0))
+        scale = pm.Gamma("precision", model.degrees_of_freedom / 2, model.degrees_of_freedom / 2) ** -0.5
         shared, new = (pm.Normal(name, shape=(4, 8)) for name in ("shared", "new"))
         weights = (pt.sqrt(share) * (likeness @ shared) + pt.sqrt(1 - share) * new).reshape((8, 4))
         bending = effect * pt.exp(sum(row * score**power for power, row in enumerate(powers[::-1])))
-        sds = pt.stack([offset_sd, scale * slope_sd, pt.sqrt((scale * bend_sd) ** 2 + stray_bend**2), scale * wave_sd])
+        sds = usual_sds * scale ** IS_SCALED.astype(float)
         offsets = (weights * sds) @ shapes.T + pushes.reshape(8, 1) * bending
         misses = (offsets[:6] - OFFSETS_MM.transpose(0, 2, 1).reshape(6, 2)) @ np.linalg.cholesky(np.linalg.inv(noise))
         pm.Potential("seen", -0.5 * pt.sum(misses**2))

@@ -12,6 +12,7 @@ from needlekit.biopsy import wording as biopsy_wording
 from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_CORES, TARGETED_ONLY, TRANSPERINEAL
 from needlekit.errors import InputError
 from needlekit.gui.widgets import cell_box, fill_table, open_in_browser, set_line, start_placing
+from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.risks import percent
 from needlekit.procedure import wording
 from needlekit.procedure.actions import (
@@ -24,7 +25,6 @@ from needlekit.procedure.actions import (
     SelectTarget,
 )
 from needlekit.procedure.aiming import BEVELS_DEG
-from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.rankings import selected_target

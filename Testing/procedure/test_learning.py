@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from needlekit.errors import InputError
+from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.settings import EntryError
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import SeenNeedle
-from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.targets import Target
 from procedure.cases import PATIENT, PLACED, TARGET, needle, rank, uniform

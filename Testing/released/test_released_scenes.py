@@ -9,7 +9,7 @@ import pytest
 slicer = pytest.importorskip("slicer")
 
 from needlekit.errors import InputError  # noqa: E402
-from needlekit.procedure.deviation import Sharing  # noqa: E402
+from needlekit.planning.forecast.error_model import Sharing  # noqa: E402
 from needlekit.procedure.journal import parse_journal  # noqa: E402
 from needlekit.procedure.needles import Stage, propose, stage_of  # noqa: E402
 from needlekit.procedure.owner import Procedure  # noqa: E402

@@ -98,6 +98,14 @@ def measure_gland(anatomy: Anatomy, role_of: RoleOf, needed: str = "outline") ->
     return Gland(segments, float(volume_mm3 / 1000), grid, inside, masks, lesions, in_lesion)
 
 
+def whole_gland(anatomy: Anatomy | None, role_of: RoleOf) -> Gland | None:
+    """None unless all of it is outlined."""
+    try:
+        return measure_gland(anatomy, role_of) if anatomy else None
+    except InputError:
+        return None
+
+
 def _sample(anatomy: Anatomy, roles: dict[str, Role], grid_ras: Array) -> dict[Role, Array]:
     masks = {role: np.zeros(grid_ras.shape[:-1], bool) for role in (Role.PROSTATE, *ZONES, Role.URETHRA)}
     for layer in anatomy.layers:

@@ -14,10 +14,10 @@ from needlekit.bending.starts import GUIDED_MM, Start
 from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TRACK
 from needlekit.errors import InputError, check_range
+from needlekit.planning.forecast.error_model import ErrorModel
 from needlekit.tracks import Track
 
 MAX_EXTEND_MM = 300.0
-RADIUS95_IN_SD = float(np.sqrt(-2 * np.log(0.05)))
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ class Aim:
         check_range("The entry's standard deviation", self.entry_sd_mm, 0, 20, "mm")
 
     def radius95_mm(self, depths_mm: Array) -> Array:
-        return RADIUS95_IN_SD * np.hypot(self.entry_sd_mm, depths_mm * np.tan(np.radians(self.angle_sd_deg)))
+        slope = float(np.tan(np.radians(self.angle_sd_deg)))
+        # The bending is the learned model's part, and these spreads are stated as normal ones.
+        return ErrorModel(self.entry_sd_mm, slope, 0, 0, degrees_of_freedom=1e4).radius_mm(depths_mm, 0.95)
 
 
 @dataclass(frozen=True, eq=False)

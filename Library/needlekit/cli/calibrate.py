@@ -57,6 +57,7 @@ def run(args: argparse.Namespace) -> Output:
         f"At {args.depth:g} mm, expect the next tip at x = {result.tip_mm[0]:.2f}, y = {result.tip_mm[1]:.2f} mm"
         f" (95%: within {result.tip95_mm:.1f} mm).",
         f"Tracks: {len(tracks)}. About {result.shared:.0%} of the deviation's variance is shared between insertions.",
+        result.basis,
         *(
             f'Track "{name}" is too far from what the model expects, and only widens the region.'
             for name in result.unexplained

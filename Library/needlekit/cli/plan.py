@@ -79,6 +79,7 @@ def describe(plan: Plan, tissues: Tissues, seconds: float) -> Output:
         "skin_ras": plan.skin_ras,
         "path_ras": plan.path_ras,
         "method": plan.method,
+        "basis": plan.basis,
         "warnings": [summary.headline(plan)] * (plan.bone_depth_mm is not None) + plan.warnings,
         "diagnostics": asdict(plan.diagnostics) if plan.diagnostics else None,
     }
@@ -86,6 +87,6 @@ def describe(plan: Plan, tissues: Tissues, seconds: float) -> Output:
         "\n".join([summary.headline(plan), *plan.warnings]),
         columns(summary.LAYER_HEADER, summary.layer_rows(plan, tissues)),
         columns(summary.RISK_HEADER, summary.risk_rows(plan)),
-        f"{summary.coverage_note(plan)}\n{plan.method}",
+        f"{summary.coverage_note(plan)}\n{plan.basis} {plan.method}",
     ]
     return Output(data, "\n\n".join(paragraphs))

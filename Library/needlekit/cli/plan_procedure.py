@@ -12,6 +12,7 @@ from needlekit.errors import InputError, check_range
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole
+from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure import needles, wording
 from needlekit.procedure.actions import (
@@ -28,7 +29,6 @@ from needlekit.procedure.actions import (
 )
 from needlekit.procedure.case import Accuracy, SeenNeedle
 from needlekit.procedure.case_anatomy import segmentation_of
-from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings

@@ -99,6 +99,7 @@ def _assumptions(plan: Plan, settings: PlanSettings) -> list[tuple[str, str]]:
         ("Needle", f"{needle.diameter_mm:g} mm, bore {needle.bore_mm:g} mm, {needle.modulus_mpa / 1000:g} GPa"),
         ("Bevel", f"{needle.bevel_deg:g}°, {mechanics.force_law} force law, direction {direction}{turn}"),
         ("Gap from guide to skin", f"{mechanics.gap_mm:g} mm"),
-        ("Entry error", f"{entry.offset_sd_mm:g} mm and {entry.angle_scale_deg:g}°"),
+        ("Entry error", f"{entry.offset_sd_mm:g} mm and {entry.angle_scale_deg:g}°, unless the site's is used"),
+        ("Basis", plan.basis),
         ("Correlation between tissues", f"{settings.tissues.correlation:g}"),
     ]

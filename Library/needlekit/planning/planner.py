@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import ArrayLike
 
+from needlekit.anatomy.gland import whole_gland
 from needlekit.anatomy.segments import Anatomy, Bundle
 from needlekit.arrays import Array, Progress, no_progress, unit
 from needlekit.deflection import engines
@@ -18,7 +19,9 @@ from needlekit.field_of_view import FieldOfView
 from needlekit.planning.bands import Band, fit_bands
 from needlekit.planning.coverage import coverage_warnings
 from needlekit.planning.firing import BONE, Obstacles, Risks, fire
+from needlekit.planning.forecast.conditions import Conditions
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideKind
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.simulation import bend_insertions, draw_insertions
 from needlekit.planning.skin import find_skin
@@ -66,6 +69,8 @@ class Plan:
     tips_ras: Array
     """Some of the simulated tips."""
     method: str
+    basis: str
+    """A sentence on what the forecast rests on."""
     warnings: list[str]
     diagnostics: ChainDiagnostics | None
 
@@ -82,10 +87,12 @@ def plan_path(
     progress: Progress = no_progress,
     gun: Gun | None = None,
     scans: Sequence[FieldOfView] = (),
+    guide_kind: GuideKind | None = None,
 ) -> Plan:
     """Predict a needle that is aimed from `entry_ras`, on the skin, straight at `target_ras`.
 
-    `scans` tell whether the entry was put where the scans end, short of the skin.
+    `scans` tell whether the entry was put where the scans end, short of the skin. With no `guide_kind`, the needle
+    goes through a guide, and a site's model is that of the guide which it used last.
     """
     settings, gun = settings or PlanSettings(), gun or Gun()
     entry_ras, target_ras = _point("entry", entry_ras), _point("target", target_ras)
@@ -104,7 +111,10 @@ def plan_path(
     )
     skin_ras = entry_ras + skin.depth_mm * unit(direction)
     depth_mm = float(np.linalg.norm(target_ras - skin_ras))
-    draws = draw_insertions(anatomy, skin_ras, direction, depth_mm, settings)
+    # The gland takes a moment to measure, and only a site's model asks where in it the target lies.
+    gland = whole_gland(anatomy, settings.tissues.role) if settings.site.learned else None
+    conditions = Conditions(settings, anatomy, np.array([settings.mechanics.gap_mm]), guide_kind, gland)
+    draws = draw_insertions(conditions, skin_ras, direction, depth_mm)
     depths_mm = draws.line.depths_mm
     steps, samples = len(depths_mm), settings.samples
     last_drawn = (
@@ -113,7 +123,7 @@ def plan_path(
     stations = np.arange(last_drawn, -1, -STATION_SPACING_MM)[::-1]
 
     offsets_mm = np.empty((2, len(stations) + 1, samples), np.float32)
-    offsets_mm[:, 0] = draws.deviations.offsets_mm
+    offsets_mm[:, 0] = draws.deviations.unbent_mm(np.zeros(1))[:, 0]
     tips_mm = np.empty((samples, 3))
     arrived = np.empty(samples, bool)
     # Fired from the first depth, a needle ends at the target. From the second, its notch is centred there.
@@ -161,6 +171,7 @@ def plan_path(
         method=engines.describe_method(
             settings.engine, draws.moduli_kpa, draws.moduli_along_kpa, depth_mm, settings.mechanics, draws.diagnostics
         ),
+        basis=conditions.basis,
         warnings=[skin.remark] * bool(skin.remark)
         + _input_warnings(anatomy, depth_mm, layers, settings)
         + coverage_warnings(obstacles, skin_ras, target_ras + beyond_mm * unit(direction))

@@ -6,24 +6,9 @@ from needlekit.deflection.engines import DEFAULT_SAMPLES, Engine, check_sampling
 from needlekit.deflection.needle import Mechanics
 from needlekit.deflection.sampling import Sampler, check_draws
 from needlekit.errors import check_range
+from needlekit.planning.forecast.error_model import EntryError
+from needlekit.planning.site_model import SiteModel
 from needlekit.planning.tissues import Scenario, Tissues
-
-
-@dataclass(frozen=True)
-class EntryError:
-    """How the needle leaves its intended line at the skin, about each of the two axes across it."""
-
-    offset_sd_mm: float = 1.5
-    angle_scale_deg: float = 2.2
-    """The scale of a Student's t with `ANGLE_DEGREES_OF_FREEDOM`."""
-
-    def __post_init__(self) -> None:
-        check_range("The entry offset's spread", self.offset_sd_mm, 0, 20, "mm")
-        check_range("The entry angle's spread", self.angle_scale_deg, 0, 10, "degrees")
-
-
-# Clinical misses have a long tail: a normal spread with their median of 6.3 mm puts 2% beyond 15 mm, and 12% were.
-ANGLE_DEGREES_OF_FREEDOM = 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +25,8 @@ class PlanSettings:
     sampler: Sampler = "direct"
     samples: int = DEFAULT_SAMPLES["exact"]
     seed: int = 0
+    site: SiteModel = field(default_factory=SiteModel)
+    """What the site has learned. It takes the place of the default entry error, for a patient."""
 
     def __post_init__(self) -> None:
         check_sampling(self.engine, self.samples)

@@ -1,40 +1,47 @@
-"""Draws many insertions along one intended line."""
+"""The forecast for one line and a patient's first needle, with any of the three engines."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, Bundle
+from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import GOLDEN_ANGLE_RAD, Array, Progress, no_progress
 from needlekit.deflection import engines
 from needlekit.deflection.needle import step_depths_mm
 from needlekit.deflection.sampling import ChainDiagnostics, draw_moduli, stream
-from needlekit.planning.settings import ANGLE_DEGREES_OF_FREEDOM, PlanSettings
+from needlekit.planning.forecast.conditions import Conditions
+from needlekit.planning.forecast.error_model import SHAPES, Sharing, shapes_mm
+from needlekit.planning.forecast.posterior import Posterior
+from needlekit.planning.lines import GuideLine
+from needlekit.planning.settings import PlanSettings
 
 
 @dataclass(frozen=True, eq=False)
 class Deviations:
-    """What differs between insertions, but for the tissue. Each is [2, sample], along the frame's x and y."""
+    """What differs between insertions, but for the tissue. Each is along the frame's x and y."""
 
-    offsets_mm: Array
-    slopes: Array
+    weights: Array
+    """[2, shape, sample]"""
     pushes: Array
-    """Which way the needle bends, and how far as a share of what the beam model gives."""
+    """[2, sample]: which way the bevel bends the needle, and how far as a share of what the beam model gives."""
+    steady_mm: Callable[[Array], Array]
+    """The site's steady deflection at some depths past the skin, as complex numbers."""
 
     def __getitem__(self, batch: slice) -> "Deviations":
-        return Deviations(self.offsets_mm[:, batch], self.slopes[:, batch], self.pushes[:, batch])
+        return Deviations(self.weights[..., batch], self.pushes[:, batch], self.steady_mm)
 
-    def lines_mm(self, depths_mm: Array) -> Array:
-        """[2, step, sample]: where each needle would go if it did not bend."""
-        lines = self.slopes[:, None] * depths_mm.astype(np.float32)[:, None]
-        lines += self.offsets_mm[:, None]
-        return lines
+    def unbent_mm(self, depths_mm: Array) -> Array:
+        """[2, step, sample]: where each needle would go if its bevel did not bend it."""
+        offsets_mm, steady_mm = shapes_mm(depths_mm).astype(np.float32) @ self.weights, self.steady_mm(depths_mm)
+        if steady_mm.any():
+            offsets_mm += np.array([steady_mm.real, steady_mm.imag], np.float32)[..., None]
+        return offsets_mm
 
     def paths_mm(self, depths_mm: Array, shape_mm: Array) -> Array:
         """[2, step, sample], given the bending in each bevel's own axes."""
-        paths = self.lines_mm(depths_mm)
+        paths = self.unbent_mm(depths_mm)
         push_x, push_y = self.pushes
         for bending, (x, y) in zip(shape_mm, [(push_x, push_y), (-push_y, push_x)], strict=False):
             paths[0] += bending * x
@@ -42,31 +49,23 @@ class Deviations:
         return paths
 
 
-def bevel_effects(settings: PlanSettings, count: int) -> tuple[Array, float]:
-    """The share of the beam's bending that goes where the bevel points, and the spread of the rest along each axis.
-
-    In patients the bevel has not been found to steer as it does in phantoms. So it is as likely to have no effect as
-    to have any up to the model's, and the needle bends just as much, but in any direction.
-    """
-    if settings.tissues.scenario != "patient":
-        return np.ones(count), 0.0
-    effects = stream(settings.seed, "bevel effect").uniform(-1, 1, count).clip(0)
-    return effects, math.sqrt((1 - np.mean(effects**2)) / 2)
-
-
-def draw_deviations(settings: PlanSettings) -> Deviations:
-    samples, entry = settings.samples, settings.entry
-    rng = stream(settings.seed, "entry")
-    offsets_mm = entry.offset_sd_mm * rng.standard_normal((2, samples))
-    tails = np.sqrt(ANGLE_DEGREES_OF_FREEDOM / rng.chisquare(ANGLE_DEGREES_OF_FREEDOM, samples))
-    slopes = math.radians(entry.angle_scale_deg) * tails * rng.standard_normal((2, samples))
+def draw_deviations(conditions: Conditions, line: GuideLine, depth_mm: float) -> Deviations:
+    settings, model, skin_mm = conditions.settings, conditions.model, conditions.skin_mm
+    samples, passage = settings.samples, conditions.passage(line, skin_mm + depth_mm)
+    # What a patient's needles share makes no difference to the first.
+    posterior = Posterior(model, Sharing(0.0), conditions.skins_mm, conditions.pose_sds)
+    normals = stream(settings.seed, "entry").standard_normal((2, samples, 2 * SHAPES)).view(complex)
+    weights = posterior.draws(samples, line.exit_ras, passage).weights(*normals).T
     if settings.bevel_direction_deg is None:
         bevels_rad = np.arange(samples) * GOLDEN_ANGLE_RAD
     else:
         bevels_rad = np.full(samples, math.radians(settings.bevel_direction_deg))
-    effects, stray_sd = bevel_effects(settings, samples)
-    pushes = effects * np.stack([np.cos(bevels_rad), np.sin(bevels_rad)]) + stray_sd * rng.standard_normal((2, samples))
-    return Deviations(*(part.astype(np.float32) for part in (offsets_mm, slopes, pushes)))
+    effects = model.draw_bevel_effects(samples, stream(settings.seed, "bevel effect"))
+    return Deviations(
+        np.array([weights.real, weights.imag], np.float32),
+        np.array(effects * [np.cos(bevels_rad), np.sin(bevels_rad)], np.float32),
+        lambda depths_mm: model.steady_mm(passage, skin_mm + depths_mm, skin_mm),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,16 +89,16 @@ class Draws:
         return along
 
 
-def draw_insertions(
-    anatomy: Anatomy, entry_ras: Array, direction: Array, depth_mm: float, settings: PlanSettings
-) -> Draws:
-    line = Bundle.straight(entry_ras, direction, step_depths_mm(depth_mm))
-    deviations = draw_deviations(settings)
+def draw_insertions(conditions: Conditions, skin_ras: Array, direction: Array, depth_mm: float) -> Draws:
+    anatomy, settings = conditions.anatomy, conditions.settings
+    line = Bundle.straight(skin_ras, direction, step_depths_mm(depth_mm))
+    from_guide = GuideLine("", skin_ras - conditions.skin_mm * line.frame[2], line.frame[2], 0.0)
+    deviations = draw_deviations(conditions, from_guide, depth_mm)
     midpoints_mm = line.depths_mm - line.depths_mm[0] / 2
     tissue = np.hstack(
         [
             anatomy.tissue_along(
-                replace(line, depths_mm=midpoints_mm, offsets_mm=deviations[batch].lines_mm(midpoints_mm))
+                replace(line, depths_mm=midpoints_mm, offsets_mm=deviations[batch].unbent_mm(midpoints_mm))
             )
             for batch in engines.batches(settings.samples)
         ]
@@ -109,8 +108,7 @@ def draw_insertions(
     row_of = np.zeros(len(anatomy.tissue_names), tissue.dtype)
     row_of[met] = np.arange(len(met))
     names = [anatomy.tissue_names[index] for index in met]
-    # A needle that meets bone is stopped afterwards. One whose line meets it, but which bends clear, is beside it.
-    priors = {name: settings.tissues[UNSEGMENTED if settings.tissues[name].is_bone else name].prior for name in names}
+    priors = {name: conditions.priors[name] for name in names}
     moduli, diagnostics = draw_moduli(
         priors, settings.samples, settings.tissues.correlation, settings.seed, settings.sampler
     )

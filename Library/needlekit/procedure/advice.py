@@ -9,20 +9,17 @@ from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array, frame_along, unit
 from needlekit.field_of_view import FieldOfView
 from needlekit.planning.firing import InTarget, Risks, fire
+from needlekit.planning.forecast.conditions import POINT_NOISE_MM
+from needlekit.planning.forecast.course import further_course
+from needlekit.planning.forecast.error_model import even_normals
 from needlekit.planning.risks import advised, safer_than
 from needlekit.procedure.aiming import Aim
-from needlekit.procedure.belief import POINT_NOISE_MM
 from needlekit.procedure.case import Case, SeenNeedle
-from needlekit.procedure.deviation import even_normals
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.targets import Target
 
 SAMPLES = 4096
 HEADING_LENGTH_MM = 30.0
-ONWARD_TURN_DEG = 2.0
-"""The spread of the needle's further course, round the heading of its last part."""
-CHORD_TURN_DEG = 3.0
-"""The spread of that heading round the line from the hole to the tip."""
 FURTHEST_ADVANCE_MM, FURTHEST_WITHDRAWAL_MM = 60, 40
 WORTH_MOVING, WORTH_REINSERTING = 0.05, 0.10
 """The gains in chance for which each is advised."""
@@ -124,26 +121,11 @@ def advise(case: Case, needle: SeenNeedle, target: Target, ranking: Ranking | No
     )
 
 
-def _course(case: Case, needle: SeenNeedle) -> tuple[Array, float]:
-    """The needle's further direction, and its spread in radians.
-
-    A short stretch of needle gives a poor heading, so it is weighed against the line from the hole to the tip.
-    Where the two disagree beyond their errors, one of them is wrong, and the spread takes in both.
-    """
-    seen, length_mm = heading(needle.path_ras)
-    from_hole = unit(needle.path_ras[-1] - case.line_of(needle).exit_ras)
-    voxel_variance = np.sum((frame_along(seen)[:2] @ needle.voxel_ras) ** 2) / 24
-    seen_variance = 2 * (POINT_NOISE_MM**2 + voxel_variance) / length_mm**2
-    chord_variance = math.radians(CHORD_TURN_DEG) ** 2
-    trust = chord_variance / (chord_variance + seen_variance)
-    disagreement = max(np.sum((seen - from_hole) ** 2) - 9 * (chord_variance + seen_variance), 0) / 4
-    variance = trust * seen_variance + disagreement + math.radians(ONWARD_TURN_DEG) ** 2
-    return unit(trust * seen + (1 - trust) * from_hole), math.sqrt(variance)
-
-
 def _onward(case: Case, needle: SeenNeedle, inserted_mm: float, carried_mm: float) -> tuple[Bundle, Array]:
     """Where the metal may really be, relative to the lesion, from behind its tip to far beyond. Depth 0 is the tip."""
-    direction, turn_sd = _course(case, needle)
+    direction, turn_sd = further_course(
+        case.conditions, case.line_of(needle), needle.path_ras[-1], *heading(needle.path_ras), needle.voxel_ras
+    )
     frame, accuracy = frame_along(direction), case.accuracy
     across, turn, along, voxel_xy, voxel_z = even_normals(SAMPLES, 5).T
     # The tip is anywhere in its voxel, which has the variance of a twelfth of each edge squared.

@@ -9,10 +9,10 @@ import numpy as np
 from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array
 from needlekit.planning.firing import NO_OBSTACLES, Firing, InTarget, Risks, fire
+from needlekit.planning.forecast.error_model import SHAPES, even_normals
 from needlekit.planning.lines import GuideLine
 from needlekit.planning.risks import LEAST_CHANCE, advised, worth
 from needlekit.procedure.belief import INSERTIONS, PATIENTS, Belief
-from needlekit.procedure.deviation import SHAPES, even_normals
 from needlekit.procedure.targets import Target
 
 BEVELS_DEG = (0.0, 90.0, 180.0, 270.0)
@@ -95,7 +95,7 @@ class Aiming:
         too_deep_mm = self.depth_reach_mm + 3 * math.hypot(case.accuracy.depth_mm, target_sd_mm)
         fired_mm = max(self.distance_mm + case.gun.dead_tip_mm + case.gun.notch_mm / 2, case.gun.throw_mm)
         self.steps = math.ceil(fired_mm + max(self.along_mm + 4, too_deep_mm))
-        self.forecast = belief.forecast(self.nearest, self.steps)
+        self.forecast = belief.forecast(self.nearest, self.steps, self.distance_mm)
         self.bevels_deg = BEVELS_DEG if case.choose_bevel else (case.settings.bevel_direction_deg,)
         self.usual_bevel_deg = (case.needles[-1].bevel_deg or 0.0) % 360 if case.needles else 0.0
         self._bending_mm: dict[GuideLine, Array] = {}

@@ -1,19 +1,25 @@
 """Predicts a patient's next insertion from the tracks of earlier ones, all measured along the guide from the skin."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from needlekit.anatomy.segments import NO_ANATOMY, UNSEGMENTED
 from needlekit.arrays import Array
 from needlekit.deflection import exact
 from needlekit.deflection.needle import Mechanics
 from needlekit.deflection.priors import Prior
+from needlekit.deflection.sampling import stream
 from needlekit.errors import InputError, check_range
-from needlekit.planning.settings import EntryError
-from needlekit.planning.tissues import Tissue
-from needlekit.procedure.deviation import SHAPES, Posterior, Sharing, Sighting, even_normals, shapes_mm
+from needlekit.planning.forecast.conditions import Conditions, as_complex, place_of
+from needlekit.planning.forecast.error_model import SHAPES, EntryError, ErrorModel, Sharing, even_normals
+from needlekit.planning.forecast.posterior import MeasuredPath, Posterior
+from needlekit.planning.lines import GuideKind, GuideLine
+from needlekit.planning.settings import PlanSettings
+from needlekit.planning.site_model import SiteModel
+from needlekit.planning.tissues import Tissue, Tissues
 from needlekit.tracks import Track
 
 MAX_TRACKS = 30
@@ -21,9 +27,6 @@ PARTICLES, DRAWS = 2048, 20_000
 MOST_POINTS = 25
 LEAST_NOISE_MM, SPARSE_NOISE_MM = 0.1, 0.5
 ON_AXIS_MM = 0.3
-# A table does not say whether a robot pierced a phantom or a hand a patient, so very close repeats are possible.
-ANY_SETTING = Sharing(prior=(1.0, 0.5))
-SKIN_MM, EXIT_MM = np.zeros(1), np.zeros(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,8 @@ class Calibration:
     modulus_kpa: Array
     """The 2.5th, 50th and 97.5th percentiles."""
     unexplained: list[str]
+    basis: str
+    """A sentence on what the forecast rests on, besides these tracks."""
 
 
 @dataclass(frozen=True)
@@ -47,62 +52,100 @@ class TrackModel:
     mechanics: Mechanics = field(default_factory=Mechanics)
     prior: Prior = Tissue.of("soft tissue").prior
     entry: EntryError = field(default_factory=EntryError)
-    sharing: Sharing = ANY_SETTING
+    sharing: Sharing = field(default_factory=Sharing)
     bevel_deg: float | None = None
     """From the table's x toward its y."""
     noise_mm: float | None = None
     """Of a point. By default it is measured from the tracks' roughness."""
+    site: SiteModel = field(default_factory=SiteModel)
 
 
 def calibrate(tracks: Sequence[Track], depth_mm: float, model: TrackModel | None = None) -> Calibration:
     model = model or TrackModel()
     check_range("The depth", depth_mm, 1, model.mechanics.needle.length_mm, "mm")
     check_range("The number of tracks", len(tracks), 1, MAX_TRACKS)
-    for track in tracks:
-        _check_along_z(track)
-    steps = math.ceil(max(depth_mm, *(track.points_mm[-1, 2] for track in tracks)))
-    normals = even_normals(PARTICLES, 1, skip=3 * SHAPES)[:, 0]
-    moduli_kpa = model.prior.modulus_kpa(normals.real)
+    noise_mm = roughness_mm(tracks) if model.noise_mm is None else model.noise_mm
+    check_range("The points' noise", noise_mm, 0.01, 10, "mm")
+    tissues = Tissues({UNSEGMENTED: Tissue("soft tissue", model.prior, False)})
+    conditions = track_conditions(PlanSettings(model.mechanics, tissues, model.entry, site=model.site))
+    paths = [measured_track(conditions, track, noise_mm) for track in tracks]
+    errors, basis = _errors(conditions, tracks)
+    moduli_kpa = model.prior.modulus_kpa(even_normals(PARTICLES, 1, skip=3 * SHAPES)[:, 0].real)
+    deepest_mm = max(depth_mm, *(track.points_mm[-1, 2] for track in tracks))
+    bending_mm, gap_mm = _tip_tracks(model, errors, moduli_kpa, math.ceil(deepest_mm)), conditions.skin_mm
+    needles = [(path, bending_mm(path.distances_mm - gap_mm)) for path in paths]
+    posterior = Posterior(errors, model.sharing, conditions.skins_mm, conditions.pose_sds, PARTICLES, needles)
+
+    line, distance_mm = track_line(conditions), gap_mm + depth_mm
+    passage = conditions.passage(line, distance_mm)
+    patients = posterior.draws(DRAWS, place_of(line), passage)
+    means, variances = patients.moments_mm(distance_mm)
+    means += bending_mm(np.array([depth_mm]))[patients.particles, 0]
+    means += errors.steady_mm(passage, np.array([distance_mm]), gap_mm)
+    variances += noise_mm**2
+    tip = _mode(means, variances)
+    tips = means + np.sqrt(variances) * even_normals(DRAWS, 1)[:, 0]
+    return Calibration(
+        tip_mm=_in_table(tip),
+        tip95_mm=float(np.quantile(np.abs(tips - tip), 0.95)),
+        mean_tip_mm=_in_table(means.mean()),
+        shared=posterior.mean_share,
+        modulus_kpa=np.quantile(moduli_kpa[patients.particles], [0.025, 0.5, 0.975]),
+        unexplained=[track.name for track, explained in zip(tracks, posterior.explained, strict=True) if not explained],
+        basis=basis,
+    )
+
+
+def track_conditions(settings: PlanSettings, guide_kind: GuideKind | None = None) -> Conditions:
+    return Conditions(settings, NO_ANATOMY, np.array([settings.mechanics.gap_mm]), guide_kind)
+
+
+def track_line(conditions: Conditions) -> GuideLine:
+    """A table's x, y and z are taken as right, anterior and superior, with the skin at the origin."""
+    return GuideLine("", np.array([0, 0, -conditions.skin_mm]), np.array([0, 0, 1.0]), 0.0)
+
+
+def _in_table(offset_mm: complex) -> Array:
+    return np.array([-offset_mm.imag, offset_mm.real])
+
+
+def measured_track(conditions: Conditions, track: Track, noise_mm: float) -> MeasuredPath:
+    _check_along_z(track)
+    line, kept = track_line(conditions), np.unique(np.linspace(0, len(track.points_mm) - 1, MOST_POINTS).round())
+    x, y, distances_mm = line.to_local(track.points_mm[kept.astype(int)]).T
+    passage = conditions.passage(line, math.ceil(distances_mm[-1]))
+    # A track that was zeroed on its first point carries that point's error all along.
+    zeroing_mm = np.full((len(kept), 1), noise_mm)
+    distances_mm = np.maximum(distances_mm, conditions.skin_mm)
+    return MeasuredPath(place_of(line), passage, distances_mm, x + 1j * y, noise_mm, zeroing_mm)
+
+
+def _errors(conditions: Conditions, tracks: Sequence[Track]) -> tuple[ErrorModel, str]:
+    """Without a site's model, the tracks may be a robot's in a phantom, whose bevel steers and whose needles repeat."""
+    if conditions.learned and conditions.learned.is_used:
+        return conditions.model, conditions.basis
+    entry = conditions.settings.entry
+    is_zeroed = all(np.linalg.norm(track.points_mm[0]) < ON_AXIS_MM for track in tracks)
+    errors = ErrorModel.of_entry(replace(entry, offset_sd_mm=0.0) if is_zeroed else entry)
+    return replace(errors, doubt_mm=conditions.model.doubt_mm), conditions.basis
+
+
+def _tip_tracks(model: TrackModel, errors: ErrorModel, moduli_kpa: Array, steps: int) -> Callable[[Array], Array]:
+    """Gives [particle, depth]: how far the bevel has bent each particle's tip by the time it is at each depth."""
     pushes = np.exp(2j * np.pi * np.arange(PARTICLES) / PARTICLES)
     if model.bevel_deg is not None:
         check_range("The bevel's direction", model.bevel_deg, -360, 360, "degrees")
-        pushes[:] = np.exp(1j * math.radians(model.bevel_deg))
+        pushes[:] = np.exp(1j * math.radians(model.bevel_deg - 90))
+    pushes *= errors.draw_bevel_effects(PARTICLES, stream(0, "bevel effect"))
     planar = exact.insert(np.tile(moduli_kpa.astype(np.float32), (steps, 1)), steps, model.mechanics).track_mm
-    table = np.vstack([np.zeros(PARTICLES), np.tensordot([1, 1j][: len(planar)], planar, 1) * pushes])
+    table = np.vstack([np.zeros(PARTICLES), as_complex(planar) * pushes])
 
     def bending_mm(depths_mm: Array) -> Array:
         depths_mm = np.clip(depths_mm, 0, steps)
         before = np.minimum(depths_mm.astype(int), steps - 1)
         return (table[before] + (depths_mm - before)[:, None] * (table[before + 1] - table[before])).T
 
-    noise_mm = roughness_mm(tracks) if model.noise_mm is None else model.noise_mm
-    check_range("The points' noise", noise_mm, 0.01, 10, "mm")
-    sightings = []
-    for track in tracks:
-        x, y, z = track.points_mm[
-            np.unique(np.linspace(0, len(track.points_mm) - 1, MOST_POINTS).round().astype(int))
-        ].T
-        # A track that was zeroed on its first point carries that point's error all along.
-        sightings.append(
-            Sighting(EXIT_MM, np.maximum(z, 0), x + 1j * y, bending_mm(z), noise_mm, np.full((len(z), 1), noise_mm))
-        )
-    zeroed = all(np.linalg.norm(track.points_mm[0]) < ON_AXIS_MM for track in tracks)
-    entry = EntryError(0, model.entry.angle_scale_deg) if zeroed else model.entry
-    posterior = Posterior(SKIN_MM, PARTICLES, entry, model.sharing, sightings)
-
-    patients, shapes = posterior.patients(DRAWS, EXIT_MM), shapes_mm(np.array(depth_mm))
-    means = bending_mm(np.array([depth_mm]))[patients.particles, 0] + patients.shared_means @ shapes
-    variances = np.sum((shapes @ patients.shared_roots) ** 2 + (patients.new_sds * shapes) ** 2, axis=1) + noise_mm**2
-    tip = _mode(means, variances)
-    tips = means + np.sqrt(variances) * even_normals(DRAWS, 1)[:, 0]
-    return Calibration(
-        tip_mm=np.array([tip.real, tip.imag]),
-        tip95_mm=float(np.quantile(np.abs(tips - tip), 0.95)),
-        mean_tip_mm=np.array([means.real.mean(), means.imag.mean()]),
-        shared=posterior.mean_share,
-        modulus_kpa=np.quantile(moduli_kpa[patients.particles], [0.025, 0.5, 0.975]),
-        unexplained=[track.name for track, explained in zip(tracks, posterior.explained, strict=True) if not explained],
-    )
+    return bending_mm
 
 
 def _check_along_z(track: Track) -> None:

@@ -5,22 +5,24 @@ from functools import cached_property
 
 import numpy as np
 
-from needlekit.anatomy.gland import Gland, measure_gland
-from needlekit.anatomy.segments import Anatomy, Bundle
+from needlekit.anatomy.gland import Gland, whole_gland
+from needlekit.anatomy.segments import NO_ANATOMY, Anatomy, Bundle
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
 from needlekit.planning.firing import Obstacles
+from needlekit.planning.forecast.conditions import Conditions
+from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.gun import Gun
 from needlekit.planning.lines import GuideLine
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.skin import past_perineum_mm
 from needlekit.planning.tissues import Tissues
-from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.targets import Target
 from needlekit.volume import Volume
 
 MAX_NEEDLES = 40
+UNCERTAIN_SKINS_MM = np.array([2.0, 7.0, 14.0, 25.0, 42.0])
 SHORTEST_NEEDLE_MM = 5.0
 STEEPEST_NEEDLE_DEG = 35.0
 
@@ -135,12 +137,20 @@ class Case:
         return max(self.skin_mm - past_mm, 0.0)
 
     @cached_property
+    def conditions(self) -> Conditions:
+        skins_mm = UNCERTAIN_SKINS_MM if self.believed_skin_mm is None else np.array([self.believed_skin_mm])
+        anatomy, guide = self.anatomy or NO_ANATOMY, self.guide
+        return Conditions(
+            self.settings, anatomy, skins_mm, guide.kind, self.gland, guide.error95_mm, guide.error_distance_mm
+        )
+
+    @cached_property
     def obstacles(self) -> Obstacles:
         return Obstacles.of(self.anatomy, self.settings, self.guide.ahead_ras)
 
     @cached_property
     def gland(self) -> Gland | None:
-        return whole_gland(self.anatomy, self.settings.tissues)
+        return whole_gland(self.anatomy, self.settings.tissues.role)
 
     def in_target(self, target: Target, needles: Bundle) -> Array:
         """[step, sample]"""
@@ -156,13 +166,6 @@ class Case:
             return self.settings.hit_radius_mm, self.settings.hit_radius_mm
         across_mm = np.linalg.norm(np.cross(target.outline_mm, axis_ras), axis=1).max()
         return float(across_mm), float(np.abs(target.outline_mm @ axis_ras).max())
-
-
-def whole_gland(anatomy: Anatomy | None, tissues: Tissues) -> Gland | None:
-    try:
-        return measure_gland(anatomy, tissues.role) if anatomy else None
-    except InputError:
-        return None
 
 
 def moved_anatomy(anatomy: Anatomy, motion: Array) -> Anatomy:

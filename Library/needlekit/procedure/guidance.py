@@ -11,6 +11,7 @@ from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
 from needlekit.procedure.ranking import Ranking, rank_targets
+from needlekit.procedure.reasons import basis, latest_lesson
 from needlekit.procedure.targets import Target
 
 
@@ -23,6 +24,10 @@ class Guidance:
     """How many the belief rests on."""
     shared: float
     warnings: list[str]
+    basis: str = ""
+    """What the forecast rests on, in sentences."""
+    lesson: str = ""
+    """How the latest needle has changed it."""
 
 
 def guide(
@@ -47,7 +52,8 @@ def guide(
     warnings += case.anatomy.remarks if case.anatomy else []
     warnings += reliability_warnings(belief.steep_share, None, None)
     warnings += _skin_warnings(case)
-    return Guidance(rankings, advice, len(belief.needles), belief.posterior.mean_share, warnings)
+    shared = belief.posterior.mean_share
+    return Guidance(rankings, advice, len(belief.needles), shared, warnings, basis(belief), latest_lesson(belief))
 
 
 def coverage_of(case: Case, rankings: Sequence[Ranking]) -> list[str]:

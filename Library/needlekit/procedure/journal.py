@@ -23,14 +23,15 @@ from needlekit.field_of_view import FieldOfView
 from needlekit.files import dump_versioned, load_versioned
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import RoleHint, ScanRole
+from needlekit.planning.forecast.error_model import ErrorModel, Sharing
 from needlekit.planning.gun import Gun
 from needlekit.planning.lines import GuideLine
 from needlekit.planning.settings import EntryError, PlanSettings
+from needlekit.planning.site_model import LearnedError, Setup, SiteModel
 from needlekit.planning.tissues import Tissue, Tissues
 from needlekit.procedure import actions, state
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import Accuracy, SeenNeedle
-from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.frame import Frame
 from needlekit.procedure.record import Core, Insertion, Pathology
 from needlekit.procedure.targets import Target
@@ -81,6 +82,7 @@ _CLASSES += [state.Scan, state.Refusal, state.Link, state.Segment, state.Segment
 _CLASSES += [state.Equipment, state.AimSettings, state.Mark, state.Watch, Patient, ScanRole, RoleHint, FieldOfView]
 _CLASSES += [Anatomy, LabelLayer, Volume, Role, Location, Target, Warp, Frame, Template, Gun, GuideLine]
 _CLASSES += [PlanSettings, Mechanics, Needle, EntryError, Tissues, Tissue, Prior, Sharing, Accuracy]
+_CLASSES += [SiteModel, LearnedError, Setup, ErrorModel]
 _CLASSES += [Aim, SeenNeedle, Insertion, Core, Pathology]
 STORED = {kind.__name__: kind for kind in _CLASSES}
 """Their names and fields are the format. A field may be added if it has a default."""

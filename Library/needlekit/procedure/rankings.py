@@ -91,6 +91,11 @@ class Rankings:
         guidances = filter(None, map(self._guidance, self._kept))
         return list(dict.fromkeys(warning for each in guidances for warning in each.warnings))
 
+    def reasons(self, target_id: str) -> str:
+        """Why the target's chance is what it is. Empty until it is ranked."""
+        guidance = self._guidance(target_id)
+        return f"{guidance.lesson} {guidance.basis}".strip() if guidance else ""
+
     def advice(self) -> Advice | None:
         """For the needle in place. None if there is none, or its target is not ranked yet."""
         state = self.procedure.state

@@ -13,12 +13,12 @@ from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import RoleHint, ScanRole
 from needlekit.intake.times import are_days_apart
+from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Tissue
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import Accuracy
-from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.frame import Frame, load_frame
 from needlekit.procedure.record import Core, Insertion
 from needlekit.procedure.targets import Target

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from needlekit.anatomy.gland import Gland
+from needlekit.anatomy.gland import Gland, whole_gland
 from needlekit.anatomy.roles import Role
 from needlekit.anatomy.sectors import Location, locate
 from needlekit.anatomy.segments import Anatomy, LabelLayer
@@ -18,7 +18,7 @@ from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.skin import is_at_edge
 from needlekit.planning.tissues import Tissues
-from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm, whole_gland
+from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm
 from needlekit.procedure.case_anatomy import named_layers, named_segments
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.routes import Route, carry_anatomy, carry_target, find_route
@@ -261,7 +261,7 @@ def _named(target: Target, name: str) -> Target:
 
 @reusing(4)
 def _gland(anatomy: Anatomy, tissues: Tissues) -> Gland | None:
-    return whole_gland(anatomy, tissues)
+    return whole_gland(anatomy, tissues.role)
 
 
 @reusing(128)

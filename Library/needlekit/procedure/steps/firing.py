@@ -48,6 +48,7 @@ def aim_prompt(rankings: Rankings, step: Step = Step.TARGETS, then: str = "Inser
         all_risks(aim.risks),
         "The outlines are not approved." if estimates(state) else "",
         *rankings.warnings(),
+        rankings.reasons(target.id),
     )
     return Prompt(step, wording.headline(ranking), detail, bool(ranking.doubt or dangers(aim.risks)))
 
@@ -97,8 +98,9 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
     sentence = wording.advice(
         advice, target_names(state)[row.target_id], state.target(row.target_id).target.is_systematic
     )
+    reasons = rankings.reasons(row.target_id) if advice.other_hole else ""
     return Prompt(
-        Step.NEEDLES, sentence, joined(distance, not_assessed(advice.risks), *rankings.warnings()), is_warning
+        Step.NEEDLES, sentence, joined(distance, not_assessed(advice.risks), *rankings.warnings(), reasons), is_warning
     )
 
 

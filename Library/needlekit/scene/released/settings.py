@@ -11,11 +11,11 @@ from needlekit.anatomy.roles import Role
 from needlekit.deflection.needle import Mechanics, Needle
 from needlekit.errors import InputError
 from needlekit.files import load_versioned
+from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.planning.tissues import PRIORS_VERSION, Tissues
 from needlekit.procedure.case import Accuracy
-from needlekit.procedure.deviation import Sharing
 from needlekit.procedure.frame import Frame, load_frame
 from needlekit.procedure.state import AimSettings, Equipment, Pose, State
 from needlekit.procedure.systematic import CHOICES, NUMBERS

@@ -1,0 +1,110 @@
+"""What a site has learned of its needles' errors. `needlekit.site.learning` makes it."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from needlekit.deflection.needle import Needle
+from needlekit.planning.forecast.error_model import ErrorModel
+from needlekit.planning.lines import GuideKind
+
+GUIDE_WORDS = {"template": "the template", "angled": "the angled guide", "freehand": "freehand"}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Needles are learned together only if these agree. None is not stated, as in a table of tracks."""
+
+    guide_kind: GuideKind | None = None
+    needle: Needle | None = None
+
+    def __post_init__(self) -> None:
+        if self.needle:  # Its usable length does not change how it bends.
+            object.__setattr__(self, "needle", replace(self.needle, length_mm=Needle.length_mm))
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Setup":
+        return cls(content["guide_kind"], content["needle"] and Needle(**content["needle"]))
+
+    @property
+    def words(self) -> str:
+        needle = self.needle
+        kind = (
+            needle and f"needle of {needle.diameter_mm:g} mm, {needle.modulus_mpa / 1000:g} GPa, {needle.bevel_deg:g}°"
+        )
+        return f"{GUIDE_WORDS.get(self.guide_kind or '', 'guide not stated')}; {kind or 'needle not stated'}"
+
+
+@dataclass(frozen=True)
+class LearnedError:
+    """For one setup. After a change was noticed, it rests only on the patients since."""
+
+    setup: Setup
+    patients: int
+    needles: int
+    model: ErrorModel
+    left_out_gain: float | None
+    """By how much its log likelihood beat the defaults' for a patient who was left out. None with only one patient."""
+    shared: float
+    bias_mm: tuple[float, float]
+    """At 100 mm past the skin: a table's x and y, or right and anterior for a needle that runs toward the head."""
+    median_miss_mm: float
+    """Of a straight aim, at the same depth."""
+    patients_before_change: int = 0
+    """How many were set aside, because the needles have behaved differently since."""
+    change_doubt_mm: float = 0.0
+    """What a change that is recent, or only suspected, adds to the spread at 100 mm."""
+
+    @property
+    def is_used(self) -> bool:
+        return self.left_out_gain is not None and self.left_out_gain > 0
+
+    @property
+    def has_changed(self) -> bool:
+        return self.patients_before_change > 0
+
+    @property
+    def basis(self) -> str:
+        """It goes on from "The forecast rests on"."""
+        yours = f"your last {self.patients} patients" if self.patients > 1 else "your last patient"
+        basis = yours if self.is_used else f"published errors, since {yours} did not yet give a better one"
+        if self.has_changed:
+            basis += ". Your needles have behaved differently since then, so earlier patients are set aside"
+        return basis + ", and the bands are wider for now" * (self.has_changed and self.change_doubt_mm >= 1)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "LearnedError":
+        model = ErrorModel(**{name: _tuples(value) for name, value in content["model"].items()})
+        parts = {"setup": Setup.from_json(content["setup"]), "model": model, "bias_mm": _tuples(content["bias_mm"])}
+        return cls(**content | parts)
+
+
+@dataclass(frozen=True)
+class SiteModel:
+    learned: tuple[LearnedError, ...] = ()
+    """The setup that was used last comes first."""
+
+    def for_setup(self, guide_kind: GuideKind | None, needle: Needle | None) -> LearnedError | None:
+        """That setup's own, or else one learned from a table that does not say. With no kind, the guide used last."""
+        wanted = Setup(guide_kind, needle)
+
+        def fits(setup: Setup) -> bool:
+            is_guided = guide_kind is None and setup.guide_kind != "freehand"
+            is_unstated = setup.guide_kind is None and guide_kind != "freehand"
+            is_same_needle = None in (setup.needle, wanted.needle) or setup.needle == wanted.needle
+            return is_same_needle and (is_guided or is_unstated or setup.guide_kind == guide_kind)
+
+        def rank(each: LearnedError) -> tuple[bool, bool, bool]:
+            return not each.is_used, each.setup.guide_kind is None, each.setup.needle is None
+
+        return min((each for each in self.learned if fits(each.setup)), key=rank, default=None)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "SiteModel":
+        return cls(tuple(map(LearnedError.from_json, content["learned"])))
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else value

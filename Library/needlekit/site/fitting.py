@@ -1,0 +1,166 @@
+"""Fits the error model to one setup's patients.
+
+The model is hierarchical: a site has its spreads, share and steady deflection, each patient a scale and a shared error,
+and each needle an error of its own. The last three integrate out. The site's spreads are set at their most probable
+values, and its steady deflection at its mean, each under a prior round the defaults.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from needlekit.arrays import Array
+from needlekit.planning.forecast.error_model import STEADY_TERMS, ErrorModel
+from needlekit.site.likelihood import Cohort
+
+OFFSET, SLOPE, BEND, WAVE, SHARE, TAILS, BEVEL, GAP, FLOOR = range(9)
+"""The parameters: four logarithms of factors on the default spreads, the share's logit, the logarithm of the scale's
+degrees of freedom, the bevel's effect, and the growths with the gap and with the pelvic floor."""
+PRIOR_MEANS = np.array([0, 0, 0, 0, 0.3, math.log(6), 0.25, 0, 0])
+IS_SIZE = np.arange(9) <= WAVE
+PRIOR_COVARIANCE = np.diag(np.square([0.5, 0.4, 0.6, 0.8, 2.0, 0.7, 0.4, 0.08, 0.15])) + 0.4**2 * np.outer(
+    *[IS_SIZE] * 2
+)
+PRIOR_PRECISION = np.linalg.inv(PRIOR_COVARIANCE)
+STEADY_SDS_MM = np.array([1.2, 2.5, 1.2, 1.5, 1.5, 1.2, 1.2, 1.2, 1.2])
+STEADY_SIZES = {0.0: 0.45, 1.0: 0.45, 3.0: 0.1}
+"""Each kind of steady deflection may be absent, usual or large, with these prior chances."""
+SHARE_SPREAD, BEVEL_SPREAD = 0.4, 0.3
+"""How patients differ: in the share's logit, and as a part of the bevel's effect."""
+MAX_STEPS, CLOSE_ENOUGH = 40, 0.02
+DIFFERENCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    default: ErrorModel
+    """With the usual gap and floor of the site."""
+    parameters: Array
+    steady: Array
+    steady_covariance: Array
+
+    @classmethod
+    def at_prior(cls, default: ErrorModel) -> "Fit":
+        return cls(default, PRIOR_MEANS, default.steady_weights, np.diag(STEADY_SDS_MM**2))
+
+    @property
+    def share(self) -> float:
+        return float(expit(self.parameters[SHARE]))
+
+    @property
+    def model(self) -> ErrorModel:
+        """As if the parameters were known exactly."""
+        default, values = self.default, self.parameters.tolist()
+        offset, slope, bend, wave = np.exp(self.parameters[IS_SIZE]).tolist()
+        # A smooth floor at 0, since the search needs a slope everywhere.
+        effect = 0.02 * float(np.logaddexp(0, values[BEVEL] / 0.02))
+        return replace(
+            default,
+            offset_mm=offset * default.offset_mm,
+            slope=slope * default.slope,
+            bend=bend * default.bend,
+            stray=bend * default.stray,
+            wave=wave * default.wave,
+            degrees_of_freedom=math.exp(values[TAILS]),
+            bevel_effects=(effect, effect),
+            gap_growth=values[GAP],
+            floor_growth=values[FLOOR],
+            steady=tuple(zip(self.steady.real.tolist(), self.steady.imag.tolist(), strict=True)),
+        )
+
+    def log_likelihoods(self, cohort: Cohort, change: Array | float = 0.0) -> Array:
+        moved = replace(self, parameters=self.parameters + change)
+        return cohort.log_likelihoods(moved.model, moved.share)
+
+    def log_prior(self, change: Array | float = 0.0) -> float:
+        apart = self.parameters + change - PRIOR_MEANS
+        return float(-0.5 * apart @ PRIOR_PRECISION @ apart)
+
+
+def fit_errors(cohort: Cohort, start: Fit) -> Fit:
+    """Quasi-Newton steps in the spreads, each after the steady deflection has been solved for."""
+    fit, curvature, last = start, None, None
+    for _ in range(MAX_STEPS):
+        fit = with_steady(fit, cohort)
+        here = fit.log_likelihoods(cohort)
+        scores = np.array([fit.log_likelihoods(cohort, step) - here for step in DIFFERENCE * np.eye(9)]) / DIFFERENCE
+        gradient = scores.sum(axis=1) - PRIOR_PRECISION @ (fit.parameters - PRIOR_MEANS)
+        if curvature is None or last is None:
+            centred = scores - scores.mean(axis=1, keepdims=True)
+            curvature = PRIOR_PRECISION + centred @ centred.T
+        else:
+            curvature = _updated(curvature, last[0], last[1] - gradient)
+        step = np.linalg.solve(curvature, gradient)
+        if gradient @ step < CLOSE_ENOUGH:
+            break
+        step /= max(np.abs(step).max(), 1)
+        for _ in range(10):
+            if fit.log_likelihoods(cohort, step).sum() + fit.log_prior(step) > here.sum() + fit.log_prior():
+                break
+            step /= 3
+        fit, last = replace(fit, parameters=fit.parameters + step), (step, gradient)
+    return fit
+
+
+def _updated(curvature: Array, step: Array, fall: Array) -> Array:
+    """The BFGS update, from a step and the gradient's fall over it."""
+    if step @ fall <= 1e-9:
+        return curvature
+    expected = curvature @ step
+    return curvature + np.outer(fall, fall) / (step @ fall) - np.outer(expected, expected) / (step @ expected)
+
+
+def with_steady(fit: Fit, cohort: Cohort) -> Fit:
+    """The mean over every choice of sizes, each weighed by its evidence. So a term that the needles lack stays 0."""
+    evidence = cohort.evidence(fit.model, fit.share)
+    information = evidence.information.sum(axis=0)
+    pulls = evidence.pulls.sum(axis=0) + information @ fit.steady
+    choices = list(product(STEADY_SIZES, repeat=len(STEADY_TERMS)))
+    counts = [terms.stop - terms.start for terms in STEADY_TERMS.values()]
+    means, covariances, log_evidences = gaussian_update(
+        information, pulls, np.repeat(choices, counts, axis=1) * STEADY_SDS_MM
+    )
+    chances = softmax(log_evidences + [sum(math.log(STEADY_SIZES[size]) for size in each) for each in choices])
+    mean = chances @ means
+    apart = means - mean
+    between = np.einsum("c,ca,cb->ab", chances, apart, apart.conj()).real / 2
+    return replace(fit, steady=mean, steady_covariance=np.einsum("c,cab->ab", chances, covariances) + between)
+
+
+def gaussian_update(information: Array, pulls: Array, prior_sds: Array) -> tuple[Array, Array, Array]:
+    """The mean, the covariance and the log evidence of complex weights with a prior round 0. Leading axes broadcast."""
+    outer = prior_sds[..., None] * prior_sds[..., None, :]
+    precision = np.eye(prior_sds.shape[-1]) + information * outer
+    covariance = np.linalg.inv(precision) * outer
+    mean = (covariance @ pulls[..., None])[..., 0]
+    return mean, covariance, 0.5 * np.sum(pulls.conj() * mean, axis=-1).real - np.linalg.slogdet(precision)[1]
+
+
+def forecast_model(fit: Fit, cohort: Cohort, tips: Array) -> ErrorModel:
+    """For a new patient: wider than the fit, by what is still not known of the site.
+
+    `tips` is [needle, term]: the steady shapes at the tips of the site's needles.
+    """
+    here = fit.log_likelihoods(cohort).sum() + fit.log_prior()
+
+    def variance(direction: Array) -> float:
+        step = 0.05 * direction
+        around = sum(fit.log_likelihoods(cohort, each).sum() + fit.log_prior(each) for each in (step, -step))
+        return float(1 / max((2 * here - around) / 0.05**2, direction @ PRIOR_PRECISION @ direction))
+
+    model, axes = fit.model, np.eye(9)
+    share_variance = variance(axes[SHARE]) + SHARE_SPREAD**2
+    effect = model.bevel_effects[0]
+    half_range = math.sqrt(3 * (variance(axes[BEVEL]) + (BEVEL_SPREAD * effect) ** 2))
+    middle = float(fit.parameters[BEVEL])
+    at_tips = np.einsum("na,ab,nb->", tips, fit.steady_covariance, tips) / np.sum(tips[:, 1] ** 2)
+    return replace(
+        model,
+        degrees_of_freedom=1 / (1 / model.degrees_of_freedom + 2 * variance(IS_SIZE.astype(float))),
+        share_prior=(1 / (1 - fit.share) / share_variance, 1 / fit.share / share_variance),
+        bevel_effects=(middle - half_range, middle + half_range),
+        doubt_mm=math.sqrt(at_tips),
+    )

@@ -1,0 +1,134 @@
+"""A patient's needles as plain numbers, measured from their lines. It holds no name, ID, date or scanner position."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from needlekit.arrays import Array
+from needlekit.deflection.needle import Mechanics, Needle
+from needlekit.planning.forecast.conditions import Conditions, at_distances
+from needlekit.planning.forecast.error_model import Passage
+from needlekit.planning.forecast.posterior import MeasuredPath
+from needlekit.planning.lines import GuideKind, GuideLine
+from needlekit.planning.settings import PlanSettings
+from needlekit.planning.site_model import Setup
+from needlekit.procedure.calibration import measured_track, roughness_mm, track_conditions, track_line
+from needlekit.procedure.case import Case, SeenNeedle
+from needlekit.procedure.state import State
+from needlekit.procedure.view import case_of, guide_in, last_known
+from needlekit.tracks import Track, by_case
+
+INFERRED_HOLE_MM = 15.0
+"""A hole that was inferred from its needle hides the needle's offset, so only its direction and bend are learned."""
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedNeedle:
+    path: MeasuredPath
+    skin_mm: float
+    bevel_deg: float | None
+    bending_mm: Array
+    """[stiffness, point]: what the beam model gives at the needle's points, along the bevel's push."""
+    pose_sds: Array
+
+    def to_json(self) -> dict[str, Any]:
+        path = self.path
+        arrays = {
+            "place_mm": path.place_ras,
+            "distances_mm": path.distances_mm,
+            "anterior_mm": path.offsets_mm.real,
+            "left_mm": path.offsets_mm.imag,
+            "own_shapes_mm": path.own_shapes_mm,
+            "bending_mm": np.array([self.bending_mm.real, self.bending_mm.imag]),
+        }
+        return {name: array.round(3).tolist() for name, array in arrays.items()} | {
+            "passage": asdict(path.passage),
+            "noise_mm": path.noise_mm,
+            "skin_mm": self.skin_mm,
+            "bevel_deg": self.bevel_deg,
+            "pose_sds": self.pose_sds.tolist(),
+        }
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "LoggedNeedle":
+        def array(name: str) -> Array:
+            return np.array(content[name], float)
+
+        path = MeasuredPath(
+            array("place_mm"),
+            Passage(**content["passage"]),
+            array("distances_mm"),
+            array("anterior_mm") + 1j * array("left_mm"),
+            content["noise_mm"],
+            array("own_shapes_mm"),
+        )
+        along, across = array("bending_mm")
+        return cls(path, content["skin_mm"], content["bevel_deg"], along + 1j * across, array("pose_sds"))
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedPatient:
+    setup: Setup
+    needles: tuple[LoggedNeedle, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"setup": asdict(self.setup), "needles": [needle.to_json() for needle in self.needles]}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "LoggedPatient":
+        return cls(Setup.from_json(content["setup"]), tuple(map(LoggedNeedle.from_json, content["needles"])))
+
+
+def logged_case(state: State) -> list[LoggedPatient]:
+    """One for each kind of guide that the case used. A phantom gives none.
+
+    A needle that was only advanced or withdrawn counts once, and one that was among several in its scan not at all.
+    """
+    if state.settings.tissues.scenario != "patient":
+        return []
+    by_kind: dict[GuideKind, list[LoggedNeedle]] = {}
+    for row, after in zip(state.insertions, (*state.insertions[1:], None), strict=False):
+        guide = guide_in(state, row.scan_id)
+        if guide and not (row.needle.one_of_several or (after and after.needle.same_insertion)):
+            case = case_of(last_known(state, row.scan_id), (), guide)
+            by_kind.setdefault(guide.kind, []).append(_scanned(case, row.line, row.needle))
+    return [_patient(Setup(kind, state.settings.mechanics.needle), own) for kind, own in by_kind.items()]
+
+
+def logged_needles(case: Case, needles: Sequence[SeenNeedle]) -> LoggedPatient:
+    """For a program that keeps no `Procedure`. Each needle is an insertion of its own."""
+    logged = [_scanned(case, case.line_of(needle), needle) for needle in needles]
+    return _patient(Setup(case.guide.kind, case.settings.mechanics.needle), logged)
+
+
+def logged_tracks(
+    tracks: Sequence[Track], guide_kind: GuideKind | None = None, needle: Needle | None = None
+) -> list[LoggedPatient]:
+    """One for each case of a table whose z runs along the guide from the skin, in the table's order."""
+    conditions = track_conditions(PlanSettings(Mechanics(needle or Needle())), guide_kind)
+    line, noise_mm = track_line(conditions), roughness_mm(tracks)
+
+    def logged(track: Track) -> LoggedNeedle:
+        return _logged(conditions, line, measured_track(conditions, track, noise_mm), None)
+
+    return [_patient(Setup(guide_kind, needle), list(map(logged, own))) for own in by_case(tracks).values()]
+
+
+def _scanned(case: Case, line: GuideLine, needle: SeenNeedle) -> LoggedNeedle:
+    artefact_mm = INFERRED_HOLE_MM if needle.is_replayed else case.accuracy.artefact_across_mm
+    path = case.conditions.measure(line, needle.path_ras, needle.voxel_ras, artefact_mm)
+    return _logged(case.conditions, line, path, None if needle.is_replayed else needle.bevel_deg)
+
+
+def _logged(conditions: Conditions, line: GuideLine, path: MeasuredPath, bevel_deg: float | None) -> LoggedNeedle:
+    bending_mm = at_distances(conditions.typical_bending_mm(line, math.ceil(path.distances_mm[-1])), path.distances_mm)
+    return LoggedNeedle(path, conditions.skin_mm, bevel_deg, bending_mm, conditions.pose_sds)
+
+
+def _patient(setup: Setup, needles: Sequence[LoggedNeedle]) -> LoggedPatient:
+    """The lines' places are kept only as seen from the first."""
+    paths = [replace(each.path, place_ras=each.path.place_ras - needles[0].path.place_ras) for each in needles]
+    return LoggedPatient(setup, tuple(replace(each, path=path) for each, path in zip(needles, paths, strict=True)))
