@@ -97,7 +97,7 @@ def run_site(seed: list[int], share: float, bias_mm: float, patients: int) -> di
         return centred(line, patient, bevel_deg)
 
     methods = {NAIVE: naive, NEVER: never, TRUTH: told, NEW: planned, LEARNED: planned}
-    results = defaultdict(list, used=[[learned.learned[0].is_used]])
+    results: dict[str, list[list[float]]] = defaultdict(list, used=[[learned.learned[0].is_used]])
     for number, (name, method) in product(range(patients), methods.items()):
         patient = Patient([*seed, 1, number], site)
         case, made = operate(patient, method, learned if name == LEARNED else None)

@@ -5,12 +5,15 @@ python benchmarks/procedure_real.py DATA_FOLDER
 
 import sys
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from needlekit.cli.output import columns
-from needlekit.procedure.calibration import calibrate
+from needlekit.procedure.calibration import TrackModel, calibrate
+from needlekit.site.learning import learn_site
+from needlekit.site.needle_log import logged_tracks
 from needlekit.tracks import Track, by_case, read_tracks
 
 CUT_MM = 60
@@ -18,7 +21,10 @@ CUT_MM = 60
 
 def insertions(data: Path) -> None:
     results = defaultdict(list)
-    for tracks in by_case(read_tracks(data / "insertions/tracks.csv")).values():
+    table = read_tracks(data / "insertions/tracks.csv")
+    for phantom, tracks in by_case(table).items():
+        site = learn_site(logged_tracks([track for track in table if track.case != phantom]))
+        models = {"": TrackModel(), ", after the other phantoms": TrackModel(site=site)}
         for left_out in tracks:
             *tip_mm, depth_mm = left_out.points_mm[-1]
             whole = [track for track in tracks if track is not left_out]
@@ -28,10 +34,10 @@ def insertions(data: Path) -> None:
                 ("four; average their tips", whole, np.mean([track.points_mm[-1, :2] for track in whole], axis=0)),
                 ("four cut at 60 mm; fit a line", cut, [depth_mm, 1] @ np.polyfit(pooled[:, 2], pooled[:, :2], 1)),
             ]
-            for name, known, naive_mm in trials:
-                result = calibrate(known, depth_mm)
+            for (learning, model), (name, known, naive_mm) in product(models.items(), trials):
+                result = calibrate(known, depth_mm, model)
                 misses_mm = np.linalg.norm(np.array([result.tip_mm, naive_mm, [0, 0]]) - tip_mm, axis=1)
-                results[name].append([*misses_mm, result.tip95_mm])
+                results[name.replace(";", f"{learning};")].append([*misses_mm, result.tip95_mm])
     rows = []
     for name, each in results.items():
         ours, naive, straight, radii = np.transpose(each)

@@ -83,7 +83,11 @@ def test_a_needle_marked_from_tip_to_shaft_is_refused():
         replace(PATIENT, needles=(replace(ALIKE[0], path_ras=ALIKE[0].path_ras[::-1]),))
 
 
-def test_one_needle_promises_little_more_than_its_aim_gives_if_nothing_is_shared():
-    learned = rank(KEPT_BEVEL, needles=(needle("E,-2", (-5, 3)),)).chosen
-    unshared = rank(KEPT_BEVEL, replace(TARGET, hole=learned.hole), sharing=Sharing(0.0)).chosen
-    assert learned.chance < unshared.chance + 0.08
+def test_one_needle_cannot_show_the_share_so_its_chance_lies_between_those_of_none_and_much():
+    seen = (needle("E,-2", (-5, 3)),)
+    learned = rank(KEPT_BEVEL, needles=seen).chosen
+    unshared, shared = (
+        rank(KEPT_BEVEL, replace(TARGET, hole=learned.hole), needles=seen, sharing=Sharing(share)).chosen.chance
+        for share in (0.0, 0.8)
+    )
+    assert unshared < learned.chance < (unshared + shared) / 2 + 0.02

@@ -19,7 +19,7 @@ from needlekit.site.likelihood import Cohort
 OFFSET, SLOPE, BEND, WAVE, SHARE, TAILS, BEVEL, GAP, FLOOR = range(9)
 """The parameters: four logarithms of factors on the default spreads, the share's logit, the logarithm of the scale's
 degrees of freedom, the bevel's effect, and the growths with the gap and with the pelvic floor."""
-PRIOR_MEANS = np.array([0, 0, 0, 0, 0.3, math.log(6), 0.25, 0, 0])
+PRIOR_MEANS = np.array([0, 0, 0, 0, 0.3, math.log(8), 0.25, 0, 0])
 IS_SIZE = np.arange(9) <= WAVE
 PRIOR_COVARIANCE = np.diag(np.square([0.5, 0.4, 0.6, 0.8, 2.0, 0.7, 0.4, 0.08, 0.15])) + 0.4**2 * np.outer(
     *[IS_SIZE] * 2
