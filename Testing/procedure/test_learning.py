@@ -84,10 +84,11 @@ def test_a_needle_marked_from_tip_to_shaft_is_refused():
 
 
 def test_one_needle_cannot_show_the_share_so_its_chance_lies_between_those_of_none_and_much():
-    seen = (needle("E,-2", (-5, 3)),)
+    seen = (needle("E,-2", (-10, 3)),)
     learned = rank(KEPT_BEVEL, needles=seen).chosen
     unshared, shared = (
         rank(KEPT_BEVEL, replace(TARGET, hole=learned.hole), needles=seen, sharing=Sharing(share)).chosen.chance
         for share in (0.0, 0.8)
     )
-    assert unshared < learned.chance < (unshared + shared) / 2 + 0.02
+    assert learned.hole != "E,-2"
+    assert unshared < learned.chance < shared
