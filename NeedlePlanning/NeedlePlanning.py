@@ -10,6 +10,7 @@ TABS = {
     "Plan": "NeedlePlanningLib.plan_tab:PlanTab",
     "Biopsy": "NeedlePlanningLib.biopsy_tab:BiopsyTab",
     "Bending": "NeedlePlanningLib.bending_tab:BendingTab",
+    "Site": "NeedlePlanningLib.site_tab:SiteTab",
 }
 
 

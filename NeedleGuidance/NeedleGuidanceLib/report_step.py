@@ -6,6 +6,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
+from NeedleGuidanceLib.site_section import SiteSection
 from NeedleGuidanceLib.step import StepPanel
 from needlekit.gui.widgets import ask, choose_folder, fill_table, open_in_browser
 from needlekit.procedure.actions import CloseCase, EnterPathology, LabelJar, ReopenCase, StrikeCore
@@ -23,7 +24,7 @@ class ReportStep(StepPanel):
 
     def setup(self) -> None:
         ui = self.ui
-        self._row = 0
+        self._row, self.site = 0, SiteSection(self, ui.detailLabel)
         self.on_click(ui.reportButton, lambda: self._write_report(self.case_folder() / "report"))
         self.on_click(ui.copyButton, self._save_report)
         self.on_click(ui.labelsButton, self._open_labels)
@@ -86,6 +87,7 @@ class ReportStep(StepPanel):
         self.offer(ui.reportButton, _("Report"))
         self.offer(ui.labelsButton, _("Jar labels"), "" if state.cores else _("No cores to label"))
         ui.closeButton.text = _("Reopen the case") if state.closed else _("Close the case")
+        self.site.fill()
         rows = [
             (
                 core.jar,

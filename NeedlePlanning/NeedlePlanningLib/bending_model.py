@@ -17,8 +17,7 @@ from needlekit.bending.validation import TEST_TITLES
 from needlekit.errors import InputError
 from needlekit.gui.widgets import choose_file, choose_folder, fill_table, open_in_browser, set_text
 from needlekit.scene.bending import show_validation
-from needlekit.site.folder import Site
-from needlekit.site.models import version_of
+from needlekit.site.folder import Site, version_of
 
 FIRST_CONTACTS = (None, "tip", "entry")
 MOST_NOTES_SHOWN = 6

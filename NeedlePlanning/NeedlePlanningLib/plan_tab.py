@@ -37,6 +37,7 @@ class PlanParameters:
     is_danger: bool = False
     cautions: str
     risks: str
+    basis: str
     notes: str
 
 
@@ -138,6 +139,7 @@ class PlanTab(CasePanel):
             parameters.planned_for, parameters.answer = target.id if target else "", summary.headline(plan)
             parameters.is_danger = plan.bone_depth_mm is not None or bool(dangers(plan.fired_touch_probability))
             parameters.cautions, parameters.notes = " ".join([*left_out, *plan.warnings]), plan.method
+            parameters.basis = plan.basis
             parameters.risks = f"{all_risks(plan.fired_touch_probability)} {summary.coverage_note(plan)}"
 
     def refresh(self) -> None:
@@ -157,6 +159,7 @@ class PlanTab(CasePanel):
         set_text(ui.noticeLabel, self.session.notice)
         set_text(ui.cautionsLabel, parameters.cautions)
         ui.risksLabel.text = parameters.risks
+        set_text(ui.basisLabel, parameters.basis)
         header = [_("Tissue"), _("mm"), _("Stiffness drawn")]
         fill_table(ui.layersTable, header, table_rows(self.outputs.get("layers")))
         ui.plotButton.visible = self.outputs.get("chart") is not None

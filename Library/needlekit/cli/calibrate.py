@@ -7,7 +7,9 @@ from pathlib import Path
 
 from needlekit.cli import options
 from needlekit.cli.output import Output
+from needlekit.cli.site_option import add_site, site_of
 from needlekit.errors import InputError
+from needlekit.planning.site_model import SiteModel
 from needlekit.procedure.calibration import TrackModel, calibrate
 from needlekit.tracks import Track, by_case, read_tracks
 
@@ -28,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--entry-angle", type=float, metavar="DEG", help="spread of the entry angle")
     add("--shared", type=float, metavar="SHARE", help="of the deviation's variance, 0 to 0.99 (default: learned)")
     add("--noise", type=float, metavar="MM", help="of a point (default: measured from the tracks)")
+    add_site(parser)
     options.add_mechanics(parser)
 
 
@@ -39,16 +42,26 @@ def _one_case(tracks: list[Track], chosen: str | None) -> list[Track]:
     return matches[0]
 
 
+def _learned_from_others(site: Path, tracks: list[Track]) -> SiteModel | None:
+    """If the site has learned from this very patient, his tracks would count twice."""
+    from needlekit.site.folder import Site  # A command with no site does not wait for these imports.
+    from needlekit.site.sources import tracks_identity
+    from needlekit.site.updating import model_without
+
+    return model_without(Site(site), tracks_identity(tracks))
+
+
 def run(args: argparse.Namespace) -> Output:
     tracks = _one_case(read_tracks(args.tracks), args.case)
-    defaults = TrackModel()
+    defaults, site = TrackModel(), site_of(args)
     model = TrackModel(
-        options.mechanics(args),
+        options.mechanics(args, site.needle),
         options.parse_prior(args.prior, "log-normal") if args.prior else defaults.prior,
         replace(defaults.entry, **options.given(offset_sd_mm=args.entry_offset, angle_scale_deg=args.entry_angle)),
         replace(defaults.sharing, share=args.shared),
         args.bevel_direction,
         args.noise,
+        (args.site and _learned_from_others(args.site, tracks)) or site.model,
     )
     started = time.perf_counter()
     result = calibrate(tracks, args.depth, model)

@@ -1,10 +1,13 @@
 """`needlekit case`"""
 
 import argparse
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 from needlekit.cli.output import Output, columns, show_progress
-from needlekit.errors import InputError
+from needlekit.cli.site_shared import add_own_site
+from needlekit.errors import InputError, explain
 from needlekit.procedure import needles
 from needlekit.procedure.actions import CloseCase, Describe, LabelJar, ReopenCase, StrikeCore
 from needlekit.procedure.owner import Procedure
@@ -19,6 +22,8 @@ from needlekit.procedure.record import Core
 from needlekit.procedure.state import State
 from needlekit.procedure.steps import next_step
 from needlekit.procedure.view import target_names
+from needlekit.site.closing import is_to_be_learned
+from needlekit.site.folder import Site
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label", action="append", default=[], nargs=2, metavar=("CORE", "JAR"), help="relabel a core's jar")
     add("--pathology", type=Path, metavar="TABLE", help="results, with columns jar, length_mm, cancer_mm, gleason")
     add("--close", action="store_true", help="the procedure is over; pathology can still be entered")
+    add_own_site(parser)
 
 
 def run(args: argparse.Namespace) -> Output:
@@ -41,8 +47,10 @@ def run(args: argparse.Namespace) -> Output:
     _change(draft := _draft(procedure), args)  # So that a mistake in one option leaves all of them undone.
     if args.out:
         check_report_folder(draft, args.out)
+    site, before = Site.existing(args.site), replace(procedure.state, closed="") if args.reopen else procedure.state
     done = _change(procedure, args)
     check_saved(procedure)
+    learned = [_teach(site, args.case)] if is_to_be_learned(before, procedure.state) else []
     # Ranking notes its aims in the journal, and Slicer may have this case open.
     rankings, state = Rankings(_draft(procedure)), procedure.state
     if args.out or not state.closed:
@@ -55,18 +63,31 @@ def run(args: argparse.Namespace) -> Output:
         "sentence": prompt.sentence,
         "detail": prompt.detail,
         "closed": bool(state.closed),
+        "site": " ".join(learned),
         "operator": state.operator,
         "needles": needle_rows(state),
         "cores": core_rows(procedure),
         "corrections": [{"time": time, "sentence": sentence} for time, sentence in corrections(procedure.journal)],
     }
     paragraphs = [
-        "\n".join(filter(None, [footer(state), procedure.notice, *done])),
+        "\n".join(filter(None, [footer(state), procedure.notice, *done, *learned])),
         f"{prompt.step.name.capitalize()}: {prompt.sentence} {prompt.detail}".strip(),
         needles_text(state),
         columns(rows.CORE_HEADER, rows.core_lines(procedure)) if state.cores else "",
     ]
     return Output(data, "\n\n".join(filter(None, paragraphs)))
+
+
+def _teach(site: Site, case: Path) -> str:
+    """The case is closed and saved, whatever happens here."""
+    from needlekit.site.updating import learn_from  # Slow to import.
+
+    try:
+        left_out = learn_from(site, [case], progress=show_progress).left_out
+    except Exception as error:
+        print(f"needlekit: the site could not learn. {explain(error)[0]}", file=sys.stderr)
+        return "The site has not learned from this case. Run `needlekit site-learn` on it."
+    return left_out[0].sentence if left_out else "The site has learned from this case."
 
 
 def needles_text(state: State) -> str:

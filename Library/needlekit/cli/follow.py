@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from needlekit.cli.output import Output
+from needlekit.cli.site_option import add_site, site_of
 from needlekit.dicom import Series, find_series
 from needlekit.dicom.series import series_identity
 from needlekit.errors import InputError, check_range
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pose", type=Path, metavar="TRANSFORM", help="search only near the path from the template to the target")
     add("--template", default="brigham", metavar="NAME", help="(default: brigham)")
     add("--model", type=Path, metavar="DIR", help="a needle finder of your own")
+    add_site(parser)
     add("--scans", type=int, metavar="N", help="stop after this many series (default: at Ctrl-C)")
     add("--wait", type=float, default=7200, metavar="S", help="stop when none has come for this long (default: 7200)")
 
@@ -74,7 +76,9 @@ def run(args: argparse.Namespace) -> Output:
 
 def _planned(args: argparse.Namespace) -> tuple[Procedure, Scan]:
     """Only the planning scan's tags are needed."""
-    procedure = Procedure.new(Equipment(template=load_template(args.template), finder=str(args.model or "")))
+    site = site_of(args)
+    equipment = Equipment(template=load_template(args.template), finder=str(args.model or site.finder))
+    procedure = Procedure.new(equipment, site.settings)
     received = [procedure.receive(series, None) for series in find_series(args.planning)]
     scans = [scan for scan in received if scan]
     if not scans or not all(received) or len({scan.frame_of_reference for scan in scans}) > 1:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from needlekit.anatomy.segments import UNSEGMENTED, Anatomy
+from needlekit.cli.site_option import add_site, site_of
 from needlekit.deflection.engines import DEFAULT_SAMPLES, Engine
-from needlekit.deflection.needle import GAUGES_MM, MATERIALS_MPA, NEEDLES, ForceLaw, Mechanics
+from needlekit.deflection.needle import GAUGES_MM, MATERIALS_MPA, NEEDLES, ForceLaw, Mechanics, Needle
 from needlekit.deflection.priors import Distribution, Prior
 from needlekit.deflection.sampling import Sampler
 from needlekit.errors import InputError
@@ -21,10 +22,9 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def add_mechanics(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("needle")
+def add_needle(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    add("--needle", choices=NEEDLES, default=next(iter(NEEDLES)), help="a preset (default: %(default)s)")
+    add("--needle", choices=NEEDLES, help=f"a preset (default: {next(iter(NEEDLES))}, or that of --site)")
     add("--gauge", type=int, choices=GAUGES_MM, help="sets the diameter and the bore")
     add("--diameter", type=float, metavar="MM")
     add("--bore", type=float, metavar="MM")
@@ -32,13 +32,19 @@ def add_mechanics(parser: argparse.ArgumentParser) -> None:
     add("--modulus", type=float, metavar="MPA", help="the needle's Young's modulus")
     add("--bevel-angle", type=float, metavar="DEG")
     add("--length", type=float, metavar="MM", help="usable length, from the guide's exit")
+
+
+def add_mechanics(parser: argparse.ArgumentParser) -> None:
+    add_needle(group := parser.add_argument_group("needle"))
+    add = group.add_argument
     add("--gap", type=float, metavar="MM", help=f"from the guide's exit to the skin (default: {Mechanics.gap_mm:g})")
     add("--turn", type=float, nargs=2, metavar=("MM", "DEG"), help="at this depth, turn the bevel by this much")
     add("--force-law", choices=get_args(ForceLaw), help="tan(α/2) squared (default), or as the paper prints it")
 
 
-def mechanics(args: argparse.Namespace) -> Mechanics:
-    needle = NEEDLES[args.needle]
+def stated_needle(args: argparse.Namespace, usual: Needle | None = None) -> Needle | None:
+    """The usual one, as the options change it. None if there is neither."""
+    needle = NEEDLES.get(args.needle) or usual or next(iter(NEEDLES.values()))
     diameter_mm, bore_mm = GAUGES_MM.get(args.gauge, (needle.diameter_mm, needle.bore_mm))
     presets = {
         "diameter_mm": diameter_mm,
@@ -52,9 +58,14 @@ def mechanics(args: argparse.Namespace) -> Mechanics:
         bevel_deg=args.bevel_angle,
         length_mm=args.length,
     )
+    is_stated = usual or args.needle or args.gauge or args.material or numbers
+    return replace(needle, **presets | numbers) if is_stated else None
+
+
+def mechanics(args: argparse.Namespace, usual: Needle | None = None) -> Mechanics:
     turn_depth_mm, turn_deg = args.turn or (None, None)
     return Mechanics(
-        replace(needle, **presets | numbers),
+        stated_needle(args, usual) or next(iter(NEEDLES.values())),
         **given(gap_mm=args.gap, force_law=args.force_law, turn_depth_mm=turn_depth_mm, turn_deg=turn_deg),
     )
 
@@ -152,6 +163,7 @@ def add_plan_settings(parser: argparse.ArgumentParser) -> None:
     add("--entry-offset", type=float, metavar="MM", help="spread of the entry point")
     add("--entry-angle", type=float, metavar="DEG", help="spread of the entry angle")
     add("--within", type=float, metavar="MM", help="the distance from the target that is a hit (default: 5)")
+    add_site(parser)
     add_mechanics(parser)
     add_sampling(parser)
 
@@ -176,9 +188,11 @@ def plan_settings(args: argparse.Namespace, anatomy: Anatomy) -> PlanSettings:
         tissues = tissues.choosing(name, tissue)
     for name in (segment(typed, anatomy) for typed in args.avoid):
         tissues = tissues.choosing(name, replace(tissues[name], avoid=True))
+    site = site_of(args)
     return replace(
         settings,
-        mechanics=mechanics(args),
+        site=site.model,
+        mechanics=mechanics(args, site.needle),
         tissues=replace(tissues, **given(correlation=args.correlation)),
         entry=replace(settings.entry, **given(offset_sd_mm=args.entry_offset, angle_scale_deg=args.entry_angle)),
         **given(bevel_direction_deg=args.bevel_direction, hit_radius_mm=args.within),

@@ -10,6 +10,7 @@ import numpy as np
 from needlekit.cli import options, plan_template
 from needlekit.cli.case import check_saved, needles_text
 from needlekit.cli.output import Output, columns, show_progress
+from needlekit.cli.site_option import add_site, site_of
 from needlekit.dicom import Series, find_series
 from needlekit.dicom.series import grouped, series_identity
 from needlekit.errors import InputError
@@ -51,16 +52,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     plan_template.add_plate(add)
     add("--model", type=Path, metavar="DIR", help="a needle finder of your own")
     add("--stylet", choices=("in", "out"), help="of a semi-automatic gun, in the scans")
+    add_site(parser)
     options.add_gun(parser)
 
 
 def run(args: argparse.Namespace) -> Output:
     _check(args)
-    finder = str(args.model.absolute()) if args.model else ""
+    site = site_of(args)
+    finder = str(args.model.absolute()) if args.model else site.finder
     equipment = Equipment(
         load_frame(args.frame), plan_template.template(args), options.gun(args), args.stylet == "out", finder
     )
-    procedure = Procedure.new(equipment)
+    procedure = Procedure.new(equipment, site.settings)
     if args.pose:
         procedure.do(GivePose(Pose(read_pose(args.pose), read_pose_error_mm(args.pose))))
     anatomy, started = options.anatomy(args), time.perf_counter()

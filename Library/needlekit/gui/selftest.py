@@ -120,13 +120,13 @@ class PanelTest(unittest.TestCase):
         self.assertTrue(controls)
         self.assertEqual([widget.objectName for widget in controls if not is_explained(widget)], [])
 
-    def screenshot(self, name: str) -> None:
-        """Of the whole window, into the folder that NEEDLEKIT_SCREENSHOTS names, if it is set."""
+    def screenshot(self, name: str, widget: Any = None) -> None:
+        """Of a widget or the whole window, into the folder that NEEDLEKIT_SCREENSHOTS names, if it is set."""
         if folder := os.environ.get("NEEDLEKIT_SCREENSHOTS"):
             self.settle()
             slicer.util.forceRenderAllViews()
             self.settle()
-            slicer.util.mainWindow().grab().save(str(Path(folder) / f"{name}.png"))
+            (widget or slicer.util.mainWindow()).grab().save(str(Path(folder) / f"{name}.png"))
 
 
 class _Loader(unittest.TestLoader):

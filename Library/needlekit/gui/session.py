@@ -17,6 +17,7 @@ from needlekit.case_folders import new_case_path, note_open_case
 from needlekit.errors import InputError, explain
 from needlekit.gui.case_inbox import Inbox
 from needlekit.gui.case_work import CaseWork
+from needlekit.gui.site_work import SiteWork
 from needlekit.gui.widgets import drawn_afterwards
 from needlekit.procedure.actions import Action, WatchFolder
 from needlekit.procedure.owner import Procedure
@@ -45,7 +46,7 @@ class Session(VTKObservationMixin):
         """Set by Needle Guidance. From then on, each volume that is added to the scene arrives in the case."""
         self.notice, self.details = "", ""
         """What went wrong outside any panel's own button."""
-        self.work, self.inbox = CaseWork(self), Inbox(self)
+        self.work, self.inbox, self.site = CaseWork(self), Inbox(self), SiteWork(self)
         self._is_synchronizing = self._is_telling = False
         self._watched: list[Any] = []
         self._unsaved: list[Procedure] = []
@@ -118,6 +119,7 @@ class Session(VTKObservationMixin):
         finally:
             self._is_synchronizing = False
         self.work.update()
+        self.site.update()
         self._is_telling = True  # Each listener would start all this again.
         try:
             for listener in self.listeners:
@@ -172,6 +174,7 @@ class Session(VTKObservationMixin):
         self._remembered = SiteSetup.of(procedure.state)
         self._noted: Path | None = None
         procedure.observers += [self._store, self.schedule]
+        self.site.attach(procedure)
         self._timer.start(0)
 
     def _keep(self) -> None:

@@ -16,6 +16,7 @@ from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import Equipment, State
 from needlekit.reuse import is_same
 from needlekit.site.folder import Site, locked, write_undated
+from needlekit.site.stored_model import stored_model
 
 KIND, VERSION = "equipment", 1
 
@@ -35,7 +36,9 @@ class SiteSetup:
     def new_procedure(self) -> Procedure:
         """The gun's lengths are filled in, and are confirmed anew for each patient."""
         gun = self.equipment.gun and replace(self.equipment.gun, confirmed=False)
-        return Procedure.new(replace(self.equipment, gun=gun), PlanSettings(Mechanics(self.needle)))
+        return Procedure.new(
+            replace(self.equipment, gun=gun), PlanSettings(Mechanics(self.needle), site=stored_model(Site()))
+        )
 
 
 def _watched_note() -> Path:

@@ -1,5 +1,6 @@
 """Past cases as what the other models train on. A man goes by a code, and nothing typed or dated is written."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,31 +45,40 @@ class Export:
 
 
 def _gather(
-    sources: Sequence[Path], site: Site, extract: Callable[[Procedure], Content], unit: str, progress: Progress
-) -> tuple[list[tuple[str, PastCase[Content], Content]], Export]:
+    sources: Sequence[Path], site: Site, extract: Callable[[Procedure], Content], progress: Progress
+) -> tuple[list[tuple[str, PastCase[Content], Content]], list[LeftOut]]:
     """Each case with its man's code."""
     selection = select_cases(sources, extract, read_history(site), progress)
     if not (cases := [case for case, _ in selection.cases]):
         raise nothing_usable(selection.left_out)
     codes = man_codes([each.patient for each in cases], [each.identity.key for each in cases])
-    unnamed = sum(not each.patient.is_known for each in cases)
     coded = [(code, case, content) for code, (case, content) in zip(codes, selection.cases, strict=True)]
     # In order of their codes, since a row's place in time may tell a colleague whose it is.
     coded.sort(key=lambda each: each[0])
-    return coded, Export(len(set(codes)), len(cases), len(cases), unit, selection.left_out, unnamed)
+    return coded, selection.left_out
+
+
+def _export(coded: Sequence[tuple[str, PastCase[Any], Any]], count: int, unit: str, left_out: list[LeftOut]) -> Export:
+    unnamed = sum(not case.patient.is_known for _, case, _ in coded)
+    return Export(len({code for code, *_ in coded}), len(coded), count, unit, left_out, unnamed)
 
 
 def export_cohort(sources: Sequence[Path], site: Site, out: Path, progress: Progress = no_progress) -> Export:
     if out.suffix.lower() != ".csv":
         raise InputError(f"The cohort is written as CSV, so {out.name} must end in .csv.")
-    coded, export = _gather(sources, site, cohort.cohort_row, "biopsies", progress)
+    coded, left_out = _gather(sources, site, cohort.cohort_row, progress)
     write_csv(out, cohort.COLUMNS, ([code, *row] for code, _, row in coded))
-    return export
+    return _export(coded, len(coded), "biopsies", left_out)
 
 
 def export_tracks(sources: Sequence[Path], site: Site, out: Path, progress: Progress = no_progress) -> Export:
     _check_is_own(out)
-    coded, export = _gather(sources, site, bending_tracks, "tracks", progress)
+    coded, left_out = _gather(sources, site, bending_tracks, progress)
+    # A model holds for one instrument, so the commonest is taken.
+    usual = Counter(own.setup for *_, own in coded).most_common(1)[0][0]
+    other = "its guide or needle is not the site's commonest"
+    left_out += [LeftOut(str(case.path), other) for _, case, own in coded if own.setup != usual]
+    coded = [(code, case, own) for code, case, own in coded if own.setup == usual]
     tracks = [replace(track, case=code) for code, _, own in coded for track in own.tracks]
     plans = [replace(plan, case=code) for code, _, own in coded for plan in own.plans]
     with replacing_files(out, ["plans.csv"]) as scratch:
@@ -76,13 +86,13 @@ def export_tracks(sources: Sequence[Path], site: Site, out: Path, progress: Prog
         write_tracks(scratch / "tracks.csv", tracks)
         if plans:
             write_tracks(scratch / "plans.csv", plans)
-    return replace(export, count=len(tracks))
+    return _export(coded, len(tracks), "tracks", left_out)
 
 
 def export_scans(sources: Sequence[Path], site: Site, out: Path, progress: Progress = no_progress) -> Export:
     _check_is_own(out)
-    coded, export = _gather(sources, site, finder_labels, "scans", lambda share, text: progress(share / 4, text))
-    left_out, saved = list(export.left_out), []
+    coded, left_out = _gather(sources, site, finder_labels, lambda share, text: progress(share / 4, text))
+    saved = []
     with replacing_files(out, FINDER_FILES) as scratch:
         (scratch / EXPORT_MARK).touch()
         for number, (code, case, labels) in enumerate(coded):
@@ -96,13 +106,12 @@ def export_scans(sources: Sequence[Path], site: Site, out: Path, progress: Progr
                     left_out.append(LeftOut(f"{case.path}, {procedure.state.scan(scan_id).name}", str(error)))
                     continue
                 save_case(scratch, volume, [label], code)
-                saved.append((code, number))
+                saved.append(number)
         if not saved:
             raise nothing_usable(left_out)
     for folder in (each for each in out.glob("case-*") if not any(each.iterdir())):
         folder.rmdir()
-    men, cases = (len(set(each)) for each in zip(*saved, strict=True))
-    return replace(export, men=men, cases=cases, count=len(saved), left_out=left_out)
+    return _export([coded[number] for number in set(saved)], len(saved), "scans", left_out)
 
 
 def _check_is_own(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """A site's folder: what lies where, and how two programs take turns to change a file in it."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -58,6 +59,18 @@ class Site:
 
     def validation(self, model_name: str) -> Path:
         return self.path / f"{model_name}-validation.html"
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def version_of(path: Path) -> tuple[int, ...]:
+    """It changes when the file is replaced, and is empty if there is none."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    return ()
 
 
 @contextmanager

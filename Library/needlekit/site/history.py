@@ -1,10 +1,9 @@
 """The stored needle log: a site's patients in order of time, as numbers and keys that say nothing of who or when."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from needlekit.errors import InputError
 from needlekit.files import read_versioned
@@ -14,10 +13,6 @@ from needlekit.site.outcomes import Outcome
 KIND, VERSION = "needle-log", 1
 Origin = Literal["case", "replay", "table"]
 WITHDRAWN = "it was taken out of this site"
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -38,8 +33,8 @@ class LogEntry:
 
     identity: Identity
     origin: Origin
-    patients: Sequence[Any] = ()
-    """Each `LoggedPatient`, as JSON. There are several if the equipment was changed or moved in mid-procedure."""
+    patients: Sequence[str] = ()
+    """A `LoggedPatient` for each kind of guide, as compact JSON that only learning has to unpack."""
     outcomes: Sequence[Outcome] = ()
 
 
@@ -121,3 +116,12 @@ def changing_history(site: Site) -> Iterator[History]:
         yield history
         if history != before:
             write_undated(site.needle_log, KIND, VERSION, asdict(history))
+
+
+def withdraw(site: Site, identities: Sequence[Identity]) -> None:
+    """The model goes too, so that none of these is in it even if a new one is never learned."""
+    with changing_history(site) as history:
+        if any(map(history.find, identities)):
+            site.needle_model.unlink(missing_ok=True)
+        for identity in identities:
+            history.withdraw(identity)

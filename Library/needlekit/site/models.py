@@ -9,14 +9,9 @@ from needlekit.biopsy.model import Model, read_model, shipped_model
 from needlekit.errors import InputError
 from needlekit.files import replacing_files
 from needlekit.site.equipment import remember_finder, site_equipment
-from needlekit.site.folder import Site, locked
+from needlekit.site.folder import Site, locked, version_of
 
 FINDER_FILES = ("model.json", "finder.onnx", "refiner.onnx")
-
-
-def version_of(path: Path) -> tuple[int, ...]:
-    """It changes when the file is replaced, and is empty if there is none."""
-    return ((status := path.stat()).st_mtime_ns, status.st_size, status.st_ino) if path.is_file() else ()
 
 
 def biopsy_model(site: Site) -> Model:

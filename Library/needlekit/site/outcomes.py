@@ -23,6 +23,13 @@ class Outcome:
     is_fired: bool = False
 
 
+def is_trusted(state: State, row: Insertion) -> bool:
+    """The user accepted it as the only needle, or the finder had no doubt of it in a replay."""
+    mark = state.marks.get(row.scan_id)
+    is_clear = mark is not None and mark.is_sure and mark.other_path_ras is None
+    return not row.needle.one_of_several and (is_clear or not row.needle.is_replayed)
+
+
 def scans_of_each_insertion(state: State) -> list[list[Insertion]]:
     """A needle that was advanced or withdrawn has several rows."""
     insertions: list[list[Insertion]] = []
@@ -45,7 +52,7 @@ def case_outcomes(state: State) -> list[Outcome]:
 
 def _outcome(state: State, number: int, rows: Sequence[Insertion]) -> Outcome:
     plan, own = rows[0].planned, [row for row in rows if row.target_id == rows[0].target_id]
-    misses_ras = [row.miss_ras for row in own if row.miss_ras is not None and not row.needle.one_of_several]
+    misses_ras = [row.miss_ras for row in own if row.miss_ras is not None and is_trusted(state, row)]
     miss_mm = round(float(np.linalg.norm(misses_ras[-1])), 1) if misses_ras else None
     is_fired, judged = any(map(state.cores_of, rows)), [row for row in own if row.chance_if_fired is not None]
     if plan is None or plan.hole != rows[0].line.label or not judged:

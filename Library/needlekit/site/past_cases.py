@@ -16,7 +16,8 @@ from needlekit.planning import pelvis
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.printing.identity import day_of
 from needlekit.procedure.state import State
-from needlekit.site.history import WITHDRAWN, History, Identity, digest
+from needlekit.site.folder import digest
+from needlekit.site.history import WITHDRAWN, History, Identity
 
 MAX_FOLDERS, DEEPEST = 20_000, 3
 Content = TypeVar("Content")
@@ -151,12 +152,13 @@ def select_cases(
     """`extract` takes what is wanted from one case, or raises `Unusable`. Only one case is in memory at a time."""
     paths = list({path.resolve(): path for source in sources for path in case_folders(source)}.values())
     selection: Selection[Content] = Selection()
-    opened, kept = [], []
+    opened: list[PastCase[Content]] = []
+    kept: list[PastCase[Content]] = []
     for number, path in enumerate(paths):
         progress(number / len(paths), f"Reading case {number + 1} of {len(paths)}")
         try:
             opened.append(_past_case(path, extract))
-        except (InputError, OSError) as error:
+        except Exception as error:  # One case must not keep a site from learning from the others.
             selection.left_out.append(LeftOut(str(path), explain(error)[0]))
     # Of two records of one procedure, the one that was checked at the table counts, and then the later.
     for case in sorted(opened, key=lambda each: (each.is_replayed, -each.changed)):

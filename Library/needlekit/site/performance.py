@@ -67,13 +67,13 @@ def chances(patients: Patients) -> list[Chances]:
     rows = []
     for name, (first, last) in NEEDLES.items():
         judged = (
-            [(e.stated, e.sampled) for e in own if e.stated is not None and first <= e.number <= last]
+            [(e.stated, e.sampled or 0.0) for e in own if e.stated is not None and first <= e.number <= last]
             for own in patients
         )
         if sums := [(len(own), *np.sum(own, axis=0)) for own in judged if own]:
             counts, stated, hits = np.array(sums).T
-            shares = (float(each.sum() / counts.sum()) for each in (stated, hits))
-            rows.append(Chances(name, int(counts.sum()), len(counts), *shares, share_interval(hits, counts)))
+            count, interval = int(counts.sum()), share_interval(hits, counts)
+            rows.append(Chances(name, count, len(counts), stated.sum() / count, hits.sum() / count, interval))
     return rows
 
 

@@ -1,33 +1,40 @@
-"""What can be learned from a replay's needles, whose holes no one recorded.
+"""The lines of a replay's needles, which no one recorded.
 
 A replay reads each hole from where its needle lies. That puts every needle within half a hole's spacing of its line,
-however far it strayed, and a model that learned from it would promise hits that do not come.
+however far it strayed, and a model that believed it would promise hits that do not come.
 """
 
 from dataclasses import replace
 
+from needlekit.intake.roles import ScanRole
+from needlekit.planning.lines import GuideLine
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
-from needlekit.procedure.view import guide_in, planning_before, view_of
-from needlekit.site.outcomes import scans_of_each_insertion
-from needlekit.site.tracks import is_trusted
+from needlekit.procedure.view import guide_in, view_of
+from needlekit.site.outcomes import is_trusted, scans_of_each_insertion
 
 
-def with_holes_as_aimed(state: State) -> State:
+def with_lines_as_aimed(state: State) -> State:
     """The first needle at a target is taken to have gone through the hole that points at it.
 
-    The operator corrected the later ones by an amount that is not known, so they are left out.
+    If it did not, its error is overstated, which is the safe side. The operator corrected the later ones by an amount
+    that is not known, so they are left out, as are those in doubt.
     """
     kept: list[Insertion] = []
     tried: set[str] = set()
     for rows in scans_of_each_insertion(state):
-        first, is_first_try = rows[0], rows[0].target_id not in tried
+        first, trusted = rows[0], [row for row in rows if is_trusted(state, row)]
+        if not first.needle.is_replayed:
+            kept += [replace(row, needle=replace(row.needle, same_insertion=False)) for row in trusted[-1:]]
+        elif trusted and first.target_id not in tried and (line := _aimed_line(state, first)):
+            needle = replace(trusted[-1].needle, hole=line.label, same_insertion=False, is_replayed=False)
+            kept.append(replace(trusted[-1], line=line, needle=needle))
         tried |= {row.target_id for row in rows}
-        if not any(row.needle.is_replayed for row in rows):
-            kept += rows
-        elif is_first_try and (trusted := [row for row in rows if is_trusted(state, row)]):
-            guide, view = guide_in(state, first.scan_id), view_of(state, planning_before(state, first.scan_id))
-            if guide and (target := view.target(first.target_id)):
-                line, row = guide.line_through(target.centre_ras), trusted[-1]
-                kept.append(replace(row, line=line, needle=replace(row.needle, hole=line.label, same_insertion=False)))
     return replace(state, insertions=tuple(kept))
+
+
+def _aimed_line(state: State, row: Insertion) -> GuideLine | None:
+    """By the last scan that the operator had seen. Other guides than a template have many lines to a target."""
+    guide, seen = guide_in(state, row.scan_id), state.scans_before(row.scan_id, ScanRole.PLANNING, ScanRole.NEEDLE)
+    target = next(filter(None, (view_of(state, scan.id).target(row.target_id) for scan in reversed(seen))), None)
+    return guide.line_through(target.centre_ras) if guide and guide.kind == "template" and target else None

@@ -5,21 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.localization.cases import Label
+from needlekit.planning.site_model import Setup
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
-from needlekit.site.outcomes import scans_of_each_insertion
+from needlekit.procedure.view import guide_of
+from needlekit.site.outcomes import is_trusted, scans_of_each_insertion
 from needlekit.site.past_cases import Unusable, key_of
 from needlekit.tracks import Track
-
-
-def is_trusted(state: State, row: Insertion) -> bool:
-    """The user accepted it as the only needle, or the finder had no doubt of it in a replay."""
-    mark = state.marks.get(row.scan_id)
-    is_clear = mark is not None and mark.is_sure and mark.other_path_ras is None
-    return not row.needle.one_of_several and (is_clear or not row.needle.is_replayed)
 
 
 @dataclass(frozen=True)
@@ -27,11 +23,13 @@ class CaseTracks:
     tracks: list[Track]
     plans: list[Track]
     """Each has its track's name."""
+    setup: Setup
 
 
 def bending_tracks(procedure: Procedure) -> CaseTracks:
     """One for each insertion, from the scan that shows most of it."""
-    state, found = procedure.state, CaseTracks([], [])
+    state, guide = procedure.state, guide_of(procedure.state)
+    found = CaseTracks([], [], Setup(guide.kind if guide else None, state.settings.mechanics.needle))
     for number, rows in enumerate(scans_of_each_insertion(state), start=1):
         # Two points, as a needle that was marked by hand has, show no bending.
         curves = [e for e in rows if is_trusted(state, e) and not e.needle.tip_outside and len(e.needle.path_ras) > 2]
@@ -47,7 +45,7 @@ def bending_tracks(procedure: Procedure) -> CaseTracks:
     return found
 
 
-def _planned_line(state: State, row: Insertion) -> np.ndarray:
+def _planned_line(state: State, row: Insertion) -> Array:
     """From the skin, or from the guide if the skin was not given, to the tip's depth."""
     line, aiming = row.line, state.aiming
     skin_mm = line.length_mm + (aiming.skin_mm or 0) if aiming.skin_ras is None else line.depth_mm(aiming.skin_ras)

@@ -31,15 +31,6 @@ class Trained:
         return [self.summary, *self.warnings, *self.export.lines]
 
 
-class TooFew(InputError):
-    """It brings the list of what was left out, which is what the user needs next."""
-
-    def __init__(self, cause: InputError, export: Export) -> None:
-        causes = dict.fromkeys(each.cause.rstrip(".") for each in export.left_out)
-        why = f" Causes: {'; '.join(list(causes)[:5])}." if causes else ""
-        super().__init__(f"{cause} {export.lines[0]}{why}")
-
-
 @contextmanager
 def _exported(
     export: Callable[..., Export], name: str, sources: Sequence[Path], site: Site, progress: Progress
@@ -52,7 +43,10 @@ def _exported(
         try:
             yield path, done, lambda share, text: progress(EXPORT_SHARE + (1 - EXPORT_SHARE) * share, text)
         except InputError as error:
-            raise TooFew(error, done) from error
+            # As a rule there were too few, and the user needs to know why.
+            causes = list(dict.fromkeys(each.cause.rstrip(".") for each in done.left_out))[:5]
+            why = f" Causes: {'; '.join(causes)}." if causes else ""
+            raise InputError(f"{error} {done.lines[0]}{why}") from error
 
 
 def _keep_report(report: Path, place: Path) -> Path:

@@ -1,0 +1,36 @@
+"""Cases that wait to be learned from. A note of each outlives Slicer, which may well be shut right after a closing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from needlekit.case_folders import JOURNAL, cases_folder
+from needlekit.files import write_text
+from needlekit.procedure.state import State, new_id
+from needlekit.site.folder import Site
+from needlekit.site.past_cases import LeftOut, is_practice
+
+
+def is_to_be_learned(before: State, state: State) -> bool:
+    """A closed case's cores can still be struck, which changes its insertions a core."""
+    same_cores = [core.id for core in before.cores] == [core.id for core in state.cores]
+    return bool(state.closed) and not (before.closed and same_cores) and not is_practice(state)
+
+
+def note_case(path: Path) -> None:
+    """Among the cases, since a case's path has its date."""
+    write_text(cases_folder() / f".to-learn-{new_id()}", str(path.absolute()))
+
+
+def waiting_notes() -> list[Path]:
+    return sorted(cases_folder().glob(".to-learn-*"))
+
+
+def learn_noted(site: Site, notes: Sequence[Path]) -> list[LeftOut]:
+    """The notes go only once their cases are in the log."""
+    from needlekit.site.updating import learn_from  # Slicer's own process needs none of the statistics.
+
+    paths = [Path(note.read_text(encoding="utf-8")) for note in notes if note.exists()]
+    update = learn_from(site, [path for path in paths if (path / JOURNAL).is_file()])
+    for note in notes:
+        note.unlink(missing_ok=True)
+    return update.left_out
