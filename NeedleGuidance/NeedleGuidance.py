@@ -16,8 +16,8 @@ class NeedleGuidance(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         help_text = _(
-            "Takes one patient through a needle procedure, from the Z-frame's scan to the pathology. The large sentence"
-            " says what to do next. The case saves itself at each step."
+            "Takes one patient through a needle procedure, with a template, an angled guide or freehand. The large"
+            " sentence says what to do next. The case saves itself at each step."
         )
         describe(self, _("Needle Guidance"), help_text, ["Case", "Template", "Follow"])
         if not slicer.app.commandOptions().noMainWindow:

@@ -45,7 +45,12 @@ def frame_along(direction: ArrayLike) -> Array:
 
     For a direction within 25 degrees of the anterior axis, x is as near to superior instead.
     """
-    z = unit(direction)
-    reference = np.array([0.0, 1.0, 0.0] if abs(z[1]) < np.cos(np.radians(25)) else [0.0, 0.0, 1.0])
-    x = unit(reference - (reference @ z) * z)
-    return np.stack([x, np.cross(z, x), z])
+    return frames_along(np.asarray(direction)[None])[0]
+
+
+def frames_along(directions: Array) -> Array:
+    """`frame_along` for each row."""
+    z = unit(directions)
+    reference = np.where(np.abs(z[:, 1:2]) < np.cos(np.radians(25)), [0.0, 1.0, 0.0], [0.0, 0.0, 1.0])
+    x = unit(reference - np.sum(reference * z, axis=1, keepdims=True) * z)
+    return np.stack([x, z[:, [1, 2, 0]] * x[:, [2, 0, 1]] - z[:, [2, 0, 1]] * x[:, [1, 2, 0]], z], axis=1)

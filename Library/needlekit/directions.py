@@ -3,8 +3,22 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from needlekit.arrays import Array
+
 SIDES = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 """The negative and the positive end of each RAS axis."""
+
+
+def angles_deg(direction_ras: Array, main_axis: int) -> Array:
+    """How far a direction is turned from one RAS axis toward each of the other two. The main axis's own is 0.
+
+    The first is the angle seen in their common slice, and the second the angle out of that slice.
+    """
+    first, second = (axis for axis in range(3) if axis != main_axis)
+    angles = np.zeros(3)
+    angles[first] = np.arctan2(direction_ras[first], abs(direction_ras[main_axis]))
+    angles[second] = np.arcsin(np.clip(direction_ras[second], -1, 1))
+    return np.degrees(angles)
 
 
 def in_words(offset_ras: ArrayLike) -> str:

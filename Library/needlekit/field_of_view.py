@@ -31,6 +31,10 @@ class FieldOfView:
     def moved(self, motion: Array) -> "FieldOfView":
         return FieldOfView(motion @ self.ijk_to_ras, self.size)
 
+    def holds(self, points_ras: Array) -> Array:
+        ijk = transform_points(np.linalg.inv(self.ijk_to_ras), points_ras)
+        return np.all((ijk >= -0.5) & (ijk <= np.array(self.size) - 0.5), axis=-1)
+
     def outside_mm(self, point_ras: ArrayLike) -> float:
         """How far a point lies outside the box, or 0."""
         ijk = transform_points(np.linalg.inv(self.ijk_to_ras), point_ras)

@@ -17,7 +17,7 @@ from needlekit.procedure.actions import ApproveLink, ApproveOutlines, AssignToSc
 from needlekit.procedure.routes import carry_scans
 from needlekit.procedure.state import NO_SCAN, Link, Scan, Segment, Segmentation
 from needlekit.procedure.steps import Prompt, Step, anatomy_prompt, earlier_link_in_doubt, estimates, strays
-from needlekit.procedure.view import home_of
+from needlekit.procedure.view import home_of, is_of_prostate
 from needlekit.procedure.work import pending_work
 from needlekit.scene.comparing import compare_side_by_side, fade_to, registered_node, show_registered
 from needlekit.scene.segmentations import set_layers, set_segment
@@ -182,7 +182,15 @@ class AnatomyStep(StepPanel):
             s.error_mm for each, s in self._segments() if self._planning and each.scan_id == self._planning.id
         )
         lacking = _("No planning scan") if self._planning is None else _("Organs outlined") * has_outlines
-        self.offer(ui.outlineButton, *((_("Cancel"),) if self._is_working() else (_("Outline the organs"), lacking)))
+        self.offer(
+            ui.outlineButton,
+            *(
+                (_("Cancel"),)
+                if self._is_working()
+                else (_("Outline the organs") if is_of_prostate(state) else _("Outline a pelvis"), lacking)
+            ),
+        )
+        ui.urethraButton.visible = ui.rectumButton.visible = is_of_prostate(state)
         self.offer(ui.editButton, _("Correct…"), "" if self._segments() else _("No segment to correct"))
         ui.earlierRow.enabled = earlier is not None
         may_compare = link is not None and link.motion is not None and not self.picker.instruction

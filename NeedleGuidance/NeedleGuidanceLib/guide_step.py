@@ -1,4 +1,4 @@
-"""The frame to check by eye, the skin, the needle and the gun."""
+"""The guide, the frame or the skin to check by eye, the needle and the gun."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,24 +6,26 @@ from typing import Any, get_args
 
 from slicer.i18n import tr as _
 
-from NeedleGuidanceLib.step import StepPanel
+from NeedleGuidanceLib.step import BODY_FIELD_MM, StepPanel
 from needlekit.arrays import transform_points
 from needlekit.deflection.needle import NEEDLES
 from needlekit.gui.widgets import choose_file, fill_box, show_svg
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun, GunKind
 from needlekit.planning.gun_diagram import gun_svg
-from needlekit.procedure.actions import CheckFrame, Configure, SetEquipment
+from needlekit.procedure.actions import CheckFrame, CheckSkin, Configure, SetEquipment
 from needlekit.procedure.brigham_file import is_brigham_file
 from needlekit.procedure.case import skin_distance_mm
 from needlekit.procedure.catalog import device_file, device_files
 from needlekit.procedure.frame import load_frame
+from needlekit.procedure.freehand import UP_RAS
+from needlekit.procedure.guide_choices import FREEHAND, guide_files, guide_in_file
 from needlekit.procedure.steps import Prompt, Step, guide_prompt
-from needlekit.procedure.template import load_template
-from needlekit.procedure.view import guide_of, pose_of
-from needlekit.scene.case_drawing import show_holes, show_rods, show_skin
+from needlekit.procedure.view import guide_of, pose_of, skin_of, terms_of
+from needlekit.scene.case_drawing import show_body, show_holes, show_rods, show_skin
 
-KINDS = get_args(GunKind)
+KINDS, LYINGS = get_args(GunKind), list(UP_RAS)
+GUIDE_ROLES = ("Rods", "Holes", "Body")
 
 
 class GuideStep(StepPanel):
@@ -31,7 +33,7 @@ class GuideStep(StepPanel):
 
     def setup(self) -> None:
         ui = self.ui
-        self.on_click(ui.checkButton, lambda: self.do(CheckFrame()))
+        self.on_click(ui.checkButton, lambda: self.do(CheckSkin() if self.state.is_freehand else CheckFrame()))
         self.on_click(ui.confirmButton, lambda: self._set_gun(confirmed=True))
         self.on(ui.kindBox, "activated(int)", lambda _row: self._set_gun())
         for box in (ui.throwBox, ui.notchBox, ui.deadTipBox):
@@ -39,14 +41,18 @@ class GuideStep(StepPanel):
         self.on(ui.styletBox, "toggled(bool)", lambda is_out: self.do(SetEquipment({"scans_stylet_out": is_out})))
         self.on(ui.skinKnownBox, "toggled(bool)", lambda _is_known: self._type_skin())
         self.on(ui.skinBox, "valueChanged(double)", lambda _mm: self._type_skin())
-        self.on_click(ui.skinButton, lambda: self.picker.pick(_("Click on the skin."), 1, self._place_skin))
-        self.on(ui.needleBox, "activated(int)", self._use_needle)
+        self.on_click(ui.skinButton, self._pick_skin)
         self.on(
-            ui.templateBox, "activated(int)", lambda row: self._use_template(ui.templateBox.itemText(row) * bool(row))
+            ui.lyingBox,
+            "activated(int)",
+            lambda row: self.do(Configure(aiming=replace(self.state.aiming, lying=LYINGS[row]))),
         )
+        self.on(ui.needleBox, "activated(int)", self._use_needle)
+        self.on(ui.guideBox, "activated(int)", self._choose_guide)
         self.on(ui.frameBox, "activated(int)", lambda row: self._use_frame(ui.frameBox.itemText(row) * bool(row)))
         self.on_click(
-            ui.templateFileButton, lambda: self._use_template(choose_file(_("Template"), "*.json *.csv *.txt"))
+            ui.guideFileButton,
+            lambda: self._use_guide(choose_file(_("Template or angled guide"), "*.json *.csv *.txt")),
         )
         self.on_click(ui.frameFileButton, lambda: self._use_frame(choose_file(_("Frame"), "*.json *.txt")))
         self.on(ui.plateBox, "valueChanged(double)", self._set_plate)
@@ -67,8 +73,12 @@ class GuideStep(StepPanel):
         skin_mm = self.ui.skinBox.value if self.ui.skinKnownBox.checked else None
         self.do(Configure(aiming=replace(self.state.aiming, skin_mm=skin_mm, skin_ras=None)))
 
+    def _pick_skin(self) -> None:
+        instruction = _("Click on the marker on the skin.") if self.state.is_freehand else _("Click on the skin.")
+        self.picker.pick(instruction, 1, self._place_skin)
+
     def _place_skin(self, points_ras: Any) -> None:
-        if guide := guide_of(self.state):
+        if (guide := guide_of(self.state)) and not self.state.is_freehand:
             skin_distance_mm(guide, points_ras[0])  # Refuses one that is behind the template.
         self.do(Configure(aiming=replace(self.state.aiming, skin_ras=points_ras[0])))
 
@@ -77,18 +87,20 @@ class GuideStep(StepPanel):
         if needle := NEEDLES.get(self.ui.needleBox.itemText(row)):
             self.do(Configure(replace(settings, mechanics=replace(settings.mechanics, needle=needle))))
 
-    def _use_template(self, name_or_path: str | Path | None) -> None:
-        if name_or_path:
-            self._use(device_file("templates", name_or_path), {"template": load_template(name_or_path)})
+    def _choose_guide(self, row: int) -> None:
+        """The first row is the guide in use, and the last is none."""
+        if row:
+            path = guide_files().get(self.ui.guideBox.itemText(row))
+            self.do(SetEquipment(guide_in_file(path) if path else FREEHAND))
+
+    def _use_guide(self, path: Path | None) -> None:
+        if path:
+            self.do(SetEquipment(guide_in_file(path)))
 
     def _use_frame(self, name_or_path: str | Path | None) -> None:
         if name_or_path:
-            self._use(device_file("frames", name_or_path), {"frame": load_frame(name_or_path)})
-
-    def _use(self, path: Path, changes: dict[str, object]) -> None:
-        """A Brigham file's grid is placed in its own frame, and is wrong in any other."""
-        both = {"frame": load_frame(path), "template": load_template(path)} if is_brigham_file(path) else {}
-        self.do(SetEquipment(changes | both))
+            path = device_file("frames", name_or_path)
+            self.do(SetEquipment(guide_in_file(path) if is_brigham_file(path) else {"frame": load_frame(path)}))
 
     def _set_plate(self, thickness_mm: float) -> None:
         self.do(SetEquipment({"template": self.state.equipment.template.with_plate(thickness_mm)}))
@@ -99,11 +111,16 @@ class GuideStep(StepPanel):
     def fill(self) -> None:
         ui, state, pose = self.ui, self.state, pose_of(self.state)
         equipment, aiming, gun, guide = state.equipment, state.aiming, state.equipment.gun, guide_of(state)
-        self.offer(
-            ui.checkButton,
-            _("The rods match"),
-            _("No frame yet") if pose is None else _("Rods checked") * pose.is_checked,
-        )
+        if not state.is_freehand:
+            self.offer(
+                ui.checkButton,
+                _("The rods match"),
+                _("No frame yet") if pose is None else _("Rods checked") * pose.is_checked,
+            )
+        elif (skin := skin_of(state)) and not skin.problem:
+            self.offer(ui.checkButton, _("The skin matches"), _("Skin checked") * skin.is_checked)
+        else:
+            self.offer(ui.checkButton, _("The skin matches"), _("No skin yet"))
         self.offer(
             ui.confirmButton,
             _("Confirm the gun"),
@@ -124,24 +141,48 @@ class GuideStep(StepPanel):
             equipment.scans_stylet_out,
         )
         skin_mm = aiming.skin_mm
-        if aiming.skin_ras is not None and guide:
+        if aiming.skin_ras is not None and guide and not state.is_freehand:
             skin_mm = max(float(guide.line_through(aiming.skin_ras).to_local(aiming.skin_ras)[2]), 0)
         ui.skinKnownBox.checked = ui.skinBox.enabled = skin_mm is not None
         ui.skinBox.value = 10 if skin_mm is None else skin_mm
         own = next((name for name, needle in NEEDLES.items() if needle == state.settings.mechanics.needle), _("Custom"))
         fill_box(ui.needleBox, list(dict.fromkeys([*NEEDLES, own])), own)
         if self.has_changed("devices", equipment):
-            fill_box(ui.templateBox, [equipment.template.name, *device_files("templates")], equipment.template.name)
+            fill_box(
+                ui.guideBox, [equipment.guide_name, *guide_files(), _("Freehand, with no frame")], equipment.guide_name
+            )
             fill_box(ui.frameBox, [equipment.frame.name, *device_files("frames")], equipment.frame.name)
-        ui.templateBox.currentIndex = ui.frameBox.currentIndex = 0
+        ui.guideBox.currentIndex = ui.frameBox.currentIndex = 0
+        ui.skinKnownBox.visible = ui.skinBox.visible = not state.is_freehand
+        ui.lyingBox.visible, ui.lyingBox.currentIndex = state.is_freehand, LYINGS.index(aiming.lying)
+        ui.skinButton.text = _("Marker") if state.is_freehand else _("Place")
+        ui.frameBox.enabled = ui.frameFileButton.enabled = ui.poseSelector.enabled = not state.is_freehand
+        ui.plateBox.visible = equipment.guide_kind == "template"
         ui.plateBox.value = float(equipment.template.lengths_mm.mean())
         ui.poseSelector.setCurrentNode(self.session.binding.pose_node if state.given_pose else None)
 
     def draw(self) -> str:
+        if self.has_changed("skin", self.state.aiming.skin_ras, self.state.is_freehand):
+            show_skin(self.outputs, self.state.aiming.skin_ras, _("marker") if self.state.is_freehand else _("skin"))
+        return self._draw_skin() if self.state.is_freehand else self._draw_frame()
+
+    def _draw_skin(self) -> str:
+        scan, skin = self.state.latest(ScanRole.PLANNING), skin_of(self.state)
+        is_drawn = skin is not None and not skin.problem
+        if self.has_changed("guide", skin and skin.surface, scan and scan.voxels_key):
+            self.outputs.clear(GUIDE_ROLES)
+            if skin and is_drawn:
+                show_body(self.outputs, skin.surface)
+            self.show_scan(scan, field_mm=BODY_FIELD_MM)
+        return _("Yellow: the skin. Where the scan cuts the body off there is none. ") * is_drawn + _(
+            "Depth is counted from the skin."
+        )
+
+    def _draw_frame(self) -> str:
         state, pose, guide = self.state, pose_of(self.state), guide_of(self.state)
-        scan, frame = None if state.given_pose else state.latest(ScanRole.FRAME), state.equipment.frame
+        scan, frame = state.frame_scan, state.equipment.frame
         if self.has_changed("guide", guide, frame, scan and scan.voxels_key):
-            self.outputs.clear(["Rods", "Holes"])
+            self.outputs.clear(GUIDE_ROLES)
             centre_ras = None
             if pose and guide:
                 show_holes(self.outputs, guide)
@@ -151,7 +192,7 @@ class GuideStep(StepPanel):
                         transform_points(pose.frame_to_ras, frame.rods_mm.mean(axis=(0, 1)))
                     )
             self.show_scan(scan, centre_ras)
-        if self.has_changed("skin", state.aiming.skin_ras):
-            show_skin(self.outputs, state.aiming.skin_ras)
-        depth = _("Depth is counted from the template's face on the operator's side, and the skin from its other face.")
+        depth = _("Depth is counted from {place}, and the skin from where the needle leaves it.").format(
+            place=terms_of(state).depth_from
+        )
         return _("Yellow: the frame's rods as registered. ") * bool(pose and scan) + depth

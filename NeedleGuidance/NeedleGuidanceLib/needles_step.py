@@ -8,7 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from NeedleGuidanceLib.live_section import LiveSection
-from NeedleGuidanceLib.step import StepPanel
+from NeedleGuidanceLib.step import StepPanel, name_bevel_sides
 from needlekit.directions import in_words
 from needlekit.errors import InputError
 from needlekit.gui.widgets import ask, fill_box, fill_table
@@ -18,12 +18,13 @@ from needlekit.procedure import needles
 from needlekit.procedure.actions import ApproveLink, SearchAgain, SelectTarget, TakeCore
 from needlekit.procedure.advice import heading, miss_ras
 from needlekit.procedure.aiming import BEVELS_DEG
+from needlekit.procedure.line_words import brief_name
 from needlekit.procedure.needles import Placement, Stage
 from needlekit.procedure.owner import seconds_between
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import Scan, State
 from needlekit.procedure.steps import Prompt, Step, aim_prompt, gland_link, needle_prompt
-from needlekit.procedure.view import guide_of, last_known, target_names, today_scan, view_of
+from needlekit.procedure.view import guide_of, last_known, target_names, terms_of, today_scan, view_of
 from needlekit.scene.case_drawing import FIRING_ROLES, show_firing
 from needlekit.scene.views import frame_in_3d, slice_through_needle
 
@@ -133,8 +134,8 @@ class NeedlesStep(StepPanel):
     def _choose_target(self, row: int) -> None:
         target_id = self._target_ids()[row]
         if self._placement():
-            aim = self.state.aims_before.get(self._scan_id(), {}).get(target_id)
-            plan = {"hole": aim.hole, "bevel_deg": aim.bevel_deg} if aim and self._stage() is Stage.PENDING else {}
+            hole, bevel_deg = needles.followed_line(self.state, self._scan_id(), target_id)
+            plan = {"hole": hole, "bevel_deg": bevel_deg} if self._stage() is Stage.PENDING else {}
             self._correct(target_id=target_id, **plan)
         self.do(SelectTarget(target_id))
 
@@ -237,7 +238,11 @@ class NeedlesStep(StepPanel):
         fill_box(ui.targetBox, [names[each] for each in self._target_ids()], names.get(self._target_id(), ""))
         fill_box(ui.scanBox, [each.name for each in self._scans()], "")
         ui.scanBox.currentIndex = self._scans().index(scan) if scan else -1
-        fill_box(ui.holeBox, guide.labels if guide else [], placement.hole if placement else "")
+        line = guide.line(placement.hole) if guide and placement and state.is_freehand else None
+        labels = needles.line_choices(state, scan.id, placement) if scan and placement else []
+        fill_box(ui.holeBox, labels, placement.hole if placement else "")
+        ui.holeBox.visible = not state.is_freehand
+        name_bevel_sides(ui.bevelBox, line)
         ui.bevelBox.currentIndex = (
             BEVELS.index(placement.bevel_deg) if placement and placement.bevel_deg in BEVELS else -1
         )
@@ -251,7 +256,7 @@ class NeedlesStep(StepPanel):
             (
                 number,
                 names[row.target_id],
-                row.line.label,
+                brief_name(row.line),
                 _miss(row),
                 _chance(state, row),
                 len(state.cores_of(row)) or "",
@@ -260,7 +265,7 @@ class NeedlesStep(StepPanel):
         ]
         fill_table(
             ui.needlesTable,
-            ["#", _("Target"), _("Hole"), _("Miss"), _("Chance"), _("Cores")],
+            ["#", _("Target"), terms_of(state).way.capitalize(), _("Miss"), _("Chance"), _("Cores")],
             rows[::-1],
             3,
             widest=130,

@@ -6,7 +6,7 @@ from functools import partial
 from slicer.i18n import tr as _
 
 from NeedleGuidanceLib.scanner_section import ScannerSection
-from NeedleGuidanceLib.step import StepPanel
+from NeedleGuidanceLib.step import BODY_FIELD_MM, StepPanel
 from needlekit.dicom import find_series
 from needlekit.errors import InputError
 from needlekit.gui.widgets import cell_box, choose_folder, fill_table, set_line
@@ -105,5 +105,5 @@ class PatientStep(StepPanel):
     def draw(self) -> str:
         planning = self.state.latest(ScanRole.PLANNING)
         if self.has_changed("scan", planning and planning.voxels_key):
-            self.show_scan(planning, field_mm=160)
+            self.show_scan(planning, field_mm=BODY_FIELD_MM if self.state.is_freehand else 160)
         return ""

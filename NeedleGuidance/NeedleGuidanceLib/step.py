@@ -9,6 +9,9 @@ from needlekit.arrays import Array
 from needlekit.gui.case_panel import CasePanel
 from needlekit.gui.widgets import set_text
 from needlekit.intake.roles import ScanRole
+from needlekit.planning.lines import GuideLine
+from needlekit.procedure.aiming import BEVELS_DEG
+from needlekit.procedure.line_words import bevel_side
 from needlekit.procedure.state import Scan
 from needlekit.procedure.steps import Prompt, Step, next_step
 from needlekit.reuse import is_same
@@ -17,6 +20,14 @@ from needlekit.scene.views import reset_slices
 
 ANSWER_LINES = 4
 """Room is kept for them, so that the controls below stay where they are."""
+BODY_FIELD_MM = 320
+"""A view this wide shows the skin too."""
+
+
+def name_bevel_sides(box: Any, line: GuideLine | None) -> None:
+    """The box's last rows are the bevel's four sides. Which they are in the patient depends on the line."""
+    for row, bevel_deg in enumerate(BEVELS_DEG if line else (), start=box.count - len(BEVELS_DEG)):
+        box.setItemText(row, line and bevel_side(line, bevel_deg).capitalize())
 
 
 class StepPanel(CasePanel):

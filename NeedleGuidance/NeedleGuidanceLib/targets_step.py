@@ -7,7 +7,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from NeedleGuidanceLib.step import StepPanel
+from NeedleGuidanceLib.step import BODY_FIELD_MM, StepPanel, name_bevel_sides
 from needlekit.biopsy import wording as biopsy_wording
 from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_CORES, TARGETED_ONLY, TRANSPERINEAL
 from needlekit.errors import InputError
@@ -25,20 +25,21 @@ from needlekit.procedure.actions import (
     SelectTarget,
 )
 from needlekit.procedure.aiming import BEVELS_DEG
+from needlekit.procedure.entries import choose_entry
 from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.rankings import selected_target
 from needlekit.procedure.state import DrawnTarget
 from needlekit.procedure.steps import Prompt, Step, aim_prompt
 from needlekit.procedure.systematic import NUMBERS, score_of, systematic_cores
-from needlekit.procedure.view import guide_of, target_names, today_scan
+from needlekit.procedure.view import guide_of, is_of_prostate, target_names, terms_of, today_scan
 from needlekit.scene.case_drawing import RANKING_ROLES, show_ranking
 from needlekit.site.folder import Site
 from needlekit.site.models import biopsy_model
 
 SCHEMES = ("", TARGETED_ONLY, PERILESIONAL, SYSTEMATIC, TRANSPERINEAL)
 BEVELS = ("best", "any", *BEVELS_DEG)
-NAME, GRADE = 0, 2
+NAME, WHERE, GRADE = range(3)
 
 
 class TargetsStep(StepPanel):
@@ -49,6 +50,7 @@ class TargetsStep(StepPanel):
         ui = self.ui
         self.on_click(ui.addButton, lambda: start_placing(self.session.binding.targets.made()))
         self.on_click(ui.removeButton, lambda: self.do(RemoveTarget(self._targets()[self._selected_row()].id)))
+        self.on_click(ui.entryButton, self._pick_entry)
         self.on_click(ui.worksheetButton, self._open_worksheet)
         self.on_click(ui.coresButton, self._plan_cores)
         self.on(
@@ -86,6 +88,11 @@ class TargetsStep(StepPanel):
             aim = ranking.aims[row]
             self.do(ChooseHole(ranking.target.id, None if aim == ranking.default else aim.hole))
 
+    def _pick_entry(self) -> None:
+        target_id = self._targets()[self._selected_row()].id
+        instruction = _("Click on the skin where the needle is to enter.")
+        self.picker.pick(instruction, 1, lambda points_ras: self.do(choose_entry(self.state, target_id, points_ras[0])))
+
     def _describe(self, name: str) -> None:
         if (text := getattr(self.ui, f"{name}Edit").text) != self.state.clinical.get(name, ""):
             self.do(Describe(clinical={**self.state.clinical, name: text}))
@@ -120,15 +127,19 @@ class TargetsStep(StepPanel):
     def fill(self) -> None:
         ui, state, rankings = self.ui, self.state, self.session.rankings
         ui.addButton.enabled, ui.removeButton.enabled = not state.closed, bool(self._targets()) and not state.closed
-        self.offer(ui.worksheetButton, _("Worksheet"), "" if rankings.all() else _("No holes yet"))
+        self.offer(ui.worksheetButton, _("Worksheet"), "" if rankings.all() else _("No aims yet"))
+        ui.entryButton.visible, ui.entryButton.enabled = state.is_freehand, ui.removeButton.enabled
+        ui.systematicSection.visible = is_of_prostate(state)
+        ui.othersSection.text = _("Other {ways}").format(ways=terms_of(state).ways)
         self._fill_targets()
-        self._fill_others(self._ranking())
+        self._fill_others(ranking := self._ranking())
         self._fill_score()
         for label in (ui.scoreLabel, ui.othersLabel):  # A collapsible section would clip their last lines.
             label.setMinimumHeight(0)
             label.setMinimumHeight(max(label.heightForWidth(self.widget.width - 20), 0))
         aiming = state.aiming
         ui.listSelector.setCurrentNode(self.session.binding.targets.node)
+        name_bevel_sides(ui.bevelBox, ranking.chosen.line if ranking and ranking.chosen else None)
         ui.bevelBox.currentIndex = BEVELS.index(aiming.bevel) if aiming.bevel in BEVELS else -1
         ui.saferBox.checked, ui.wantedBox.value = aiming.prefer_safer, 100 * aiming.wanted_chance
         ui.shareBox.value = -1 if aiming.sharing.share is None else 100 * aiming.sharing.share
@@ -164,6 +175,8 @@ class TargetsStep(StepPanel):
                 self.acting(partial(self._grade, row)),
             )
             box.currentIndex, box.enabled = drawn.pirads or 0, not drawn.target.is_systematic
+        for column in (WHERE, GRADE):
+            table.setColumnHidden(column, not is_of_prostate(self.state))
         table.selectRow(self._selected_row())
 
     def _fill_others(self, ranking: Ranking | None) -> None:
@@ -177,10 +190,14 @@ class TargetsStep(StepPanel):
         rows = [
             [*wording.aim_cells(aim)[shown], *(percent(aim.risks[name]) for name in assessed)] for aim in ranking.aims
         ]
-        fill_table(ui.aimsTable, [*[_("Hole"), _("Depth"), _("Point"), _("Chance")][shown], *assessed], rows, 5)
+        fill_table(
+            ui.aimsTable,
+            [*[terms_of(self.state).way.capitalize(), _("Depth"), _("Point"), _("Chance")][shown], *assessed],
+            rows,
+            5,
+        )
         ui.aimsTable.selectRow(ranking.aims.index(ranking.chosen) if ranking.chosen in ranking.aims else -1)
-        straight = "" if ranking.target.is_systematic else wording.offer(_("Nearest straight:"), ranking.straight)
-        ui.othersLabel.text = f"{straight} {wording.cores(ranking)}"
+        ui.othersLabel.text = f"{wording.plainest(ranking)} {wording.cores(ranking)}"
 
     def _fill_score(self) -> None:
         ui = self.ui
@@ -215,7 +232,9 @@ class TargetsStep(StepPanel):
         # A target that the user has just placed is in view already.
         is_placed_here = target is not None and self.session.binding.targets.was_just_added(target.id)
         if self.has_changed("scan", scan and scan.voxels_key, target and target.id) and not is_placed_here:
-            self.show_scan(scan, target.centre_ras if target else None, 110)
+            self.show_scan(
+                scan, target.centre_ras if target else None, BODY_FIELD_MM if self.state.is_freehand else 110
+            )
         shown = self.session.binding.scans.shown()
         is_drawn = ranking is not None and guide is not None and (shown is None or shown is scan)
         if self.has_changed("ranking", is_drawn and ranking and ranking.chosen):
@@ -223,4 +242,9 @@ class TargetsStep(StepPanel):
                 show_ranking(self.outputs, ranking)
             else:
                 self.outputs.clear(RANKING_ROLES)
-        return _("Blue: where 50% and 95% of needles go. Dots: the holes, brighter for a better chance.") * is_drawn
+        return (
+            _("Blue: where 50% and 95% of needles go. Dots: the {ways}, brighter for a better chance.").format(
+                ways=terms_of(self.state).ways
+            )
+            * is_drawn
+        )

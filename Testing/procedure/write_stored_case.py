@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from needlekit.anatomy.body_surface import BodySurface
 from needlekit.anatomy.roles import Role
 from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
@@ -17,7 +18,7 @@ from needlekit.procedure import actions, needles
 from needlekit.procedure.case_folder import LOCK
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.record import Pathology
-from needlekit.procedure.state import AimSettings, DrawnTarget, Link, Pose, Watch
+from needlekit.procedure.state import AimSettings, DrawnTarget, Link, Pose, ScannedSkin, Watch
 from needlekit.procedure.targets import Target
 from needlekit.registration.warp import Warp
 from needlekit.volume import Volume
@@ -45,6 +46,8 @@ def write(path):
         actions.GivePose(Pose(np.eye(4))),
         actions.GivePose(None),
         actions.ConfirmScan(planning),
+        actions.SkinFound(planning, ScannedSkin(BodySurface(np.ones((1, 3)), np.eye(3)[:1]))),
+        actions.CheckSkin(),
         actions.SetLandmarks(np.zeros((3, 2, 3))),
         actions.LinkFound(Link(earlier, planning, warp, "Registered.")),
         actions.ApproveLink(earlier, planning),

@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> Output:
         "\n".join(filter(None, [footer(state), procedure.notice, *done, *learned])),
         f"{prompt.step.name.capitalize()}: {prompt.sentence} {prompt.detail}".strip(),
         needles_text(state),
-        columns(rows.CORE_HEADER, rows.core_lines(procedure)) if state.cores else "",
+        columns(*rows.core_table(procedure)) if state.cores else "",
     ]
     return Output(data, "\n\n".join(filter(None, paragraphs)))
 

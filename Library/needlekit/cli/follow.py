@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from needlekit.anatomy.body_surface import NO_SURFACE
+from needlekit.cli import plan_template
 from needlekit.cli.output import Output
 from needlekit.cli.site_option import add_site, site_of
 from needlekit.dicom import Series, find_series
@@ -17,12 +19,12 @@ from needlekit.intake.arrivals import FolderWatch, read_arrival
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole, hinted_scan_role
 from needlekit.procedure import wording
-from needlekit.procedure.actions import AddTarget, GivePose, SetRole
+from needlekit.procedure.actions import AddTarget, GivePose, SetRole, SkinFound
 from needlekit.procedure.advice import miss_mm
+from needlekit.procedure.entries import choose_entry
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.state import DrawnTarget, Equipment, Pose, Scan, new_id
+from needlekit.procedure.state import DrawnTarget, Equipment, Pose, Scan, ScannedSkin, new_id
 from needlekit.procedure.targets import Target
-from needlekit.procedure.template import load_template
 from needlekit.procedure.work import needle_search
 from needlekit.registration.pose import read_pose
 
@@ -41,8 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the planning scan's DICOM folder or file: whose case it is",
     )
     add("--target", type=float, nargs=3, required=True, metavar=("R", "A", "S"))
-    add("--pose", type=Path, metavar="TRANSFORM", help="search only near the path from the template to the target")
-    add("--template", default="brigham", metavar="NAME", help="(default: brigham)")
+    add("--pose", type=Path, metavar="TRANSFORM", help="search only near the path from the guide to the target")
+    add("--template", metavar="NAME", help="(default: brigham)")
+    plan_template.add_guide(add)
+    add("--entry", type=float, nargs=3, metavar=("R", "A", "S"), help="freehand: search first near the path from here")
     add("--model", type=Path, metavar="DIR", help="a needle finder of your own")
     add_site(parser)
     add("--scans", type=int, metavar="N", help="stop after this many series (default: at Ctrl-C)")
@@ -77,7 +81,7 @@ def run(args: argparse.Namespace) -> Output:
 def _planned(args: argparse.Namespace) -> tuple[Procedure, Scan]:
     """Only the planning scan's tags are needed."""
     site = site_of(args)
-    equipment = Equipment(template=load_template(args.template), finder=str(args.model or site.finder))
+    equipment = Equipment(finder=str(args.model or site.finder), **plan_template.guide_fields(args))
     procedure = Procedure.new(equipment, site.settings)
     received = [procedure.receive(series, None) for series in find_series(args.planning)]
     scans = [scan for scan in received if scan]
@@ -87,6 +91,11 @@ def _planned(args: argparse.Namespace) -> tuple[Procedure, Scan]:
     procedure.do(SetRole(scans[-1].id, ScanRole.PLANNING), AddTarget(target))
     if args.pose:
         procedure.do(GivePose(Pose(read_pose(args.pose))))
+    if args.entry:
+        if not procedure.state.is_freehand:
+            raise InputError("--entry needs --guide freehand.")
+        procedure.do(SkinFound(scans[-1].id, ScannedSkin(NO_SURFACE)))
+        procedure.do(choose_entry(procedure.state, target.id, np.array(args.entry)))
     return procedure, scans[-1]
 
 

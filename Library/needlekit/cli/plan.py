@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         nargs=3,
         metavar=ras,
-        help="with --template, may be repeated",
+        help="with --template or --guide, may be repeated",
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="write a report, and files that Slicer opens")
     parser.add_argument(
@@ -43,15 +43,15 @@ def run(args: argparse.Namespace) -> Output:
     settings = options.plan_settings(args, anatomy)
     scan = read_scan(args.volume) if args.volume else None
     scans = [FieldOfView.of(scan)] if scan else []
-    if args.template is not None:
-        from needlekit.cli import plan_holes  # A freehand plan does not wait for these imports.
+    if args.template is not None or args.guide is not None:
+        from needlekit.cli import plan_holes  # A plan of one path does not wait for these imports.
 
-        return plan_holes.run(args, anatomy, settings, scans[0] if scan else None)
+        return plan_holes.run(args, anatomy, settings, scan)
     plan_template.check_unused(args)
     if args.entry is None or not args.target:
         raise InputError("Give --entry R A S and --target R A S.")
     if len(args.target) > 1:
-        raise InputError("One entry has one --target. Several need --template.")
+        raise InputError("One entry has one --target. Several need --template or --guide.")
     settings = replace(settings, entry_is_on_skin=args.on_skin)
     started = time.perf_counter()
     plan = plan_path(anatomy, args.entry, args.target[0], settings, show_progress, options.gun(args), scans)

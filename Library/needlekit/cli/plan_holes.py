@@ -1,4 +1,4 @@
-"""`needlekit plan --template`: the best hole for each target, given the needles seen so far."""
+"""`needlekit plan --template` or `--guide`: the best line for each target, given the needles seen so far."""
 
 import argparse
 import time
@@ -6,27 +6,31 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from needlekit.anatomy.segments import Anatomy
 from needlekit.cli import options
 from needlekit.cli.output import Output, columns, show_progress
 from needlekit.cli.plan_procedure import procedure_of
 from needlekit.errors import InputError
-from needlekit.field_of_view import FieldOfView
 from needlekit.planning.plan_folder import replacing_plan
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure import wording
 from needlekit.procedure.advice import Advice
 from needlekit.procedure.aiming import Aim
+from needlekit.procedure.entries import entry_notes
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.rankings import Rankings
+from needlekit.procedure.state import State
 from needlekit.procedure.view import case_of, today
+from needlekit.volume import Volume
 
 HOLES_SHOWN = 8
 
 
-def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scanned: FieldOfView | None) -> Output:
-    procedure = procedure_of(args, anatomy, settings, scanned)
+def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scan: Volume | None) -> Output:
+    procedure = procedure_of(args, anatomy, settings, scan)
     rankings, started = Rankings(procedure), time.perf_counter()
     rankings.finish(show_progress)
     seconds = time.perf_counter() - started
@@ -37,7 +41,7 @@ def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scan
     if args.out:
         _write(args.out, procedure, ranked)
     advice, warnings = rankings.advice(), [*anatomy.remarks, *rankings.warnings()]
-    described = [_ranking_data(ranking) for ranking in ranked]
+    described = [_ranking_data(procedure.state, ranking) for ranking in ranked]
     data = described[0] | {
         "seconds": seconds,
         "targets": described,
@@ -45,9 +49,15 @@ def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scan
         "warnings": [f"{each.target.name} lies {each.doubt}. Check its place." for each in ranked if each.doubt]
         + warnings,
     }
-    notes = "\n".join([wording.depth_note(options.gun(args)), wording.gun(options.gun(args)), *warnings])
+    notes = "\n".join(
+        [
+            wording.depth_note(options.gun(args), procedure.state.equipment.guide_kind),
+            wording.gun(options.gun(args)),
+            *warnings,
+        ]
+    )
     paragraphs = [wording.advice(advice)] if advice else []
-    return Output(data, "\n\n".join([*paragraphs, *map(_text, ranked), notes]))
+    return Output(data, "\n\n".join([*paragraphs, *(_text(procedure.state, each) for each in ranked), notes]))
 
 
 def _write(folder: Path, procedure: Procedure, rankings: list[Ranking]) -> None:
@@ -67,7 +77,9 @@ def _write(folder: Path, procedure: Procedure, rankings: list[Ranking]) -> None:
             write_needles(scratch / "procedure.csv", state)
         centres_ras, names = [each.centre_ras for each in targets], [each.name for each in targets]
         write_markups(scratch / "targets.mrk.json", "Fiducial", centres_ras, names)
-        write_model(scratch / "holes.vtp", dots(case_of(today(state)).guide.exits_ras, 1.0))
+        guide = case_of(today(state)).guide
+        exits_ras = guide.exits_ras if guide.labels else [aim.line.exit_ras for each in rankings for aim in each.aims]
+        write_model(scratch / "holes.vtp", dots(np.array(exits_ras), 1.0))
         for number, ranking in enumerate(rankings, start=1):
             for band in ranking.bands:
                 write_model(scratch / f"target-{number}-band-{band.share * 100:.0f}.vtp", band_surface(band))
@@ -80,6 +92,9 @@ def _aim_data(aim: Aim) -> dict[str, Any]:
         "hit_probability": aim.chance,
         "bevel_direction_deg": aim.bevel_deg,
         "touch_probability": aim.risks,
+        "exit_ras": aim.line.exit_ras,
+        "direction_ras": aim.line.direction_ras,
+        "instruction": wording.instruction(aim),
     }
 
 
@@ -88,15 +103,18 @@ def _advice_data(advice: Advice) -> dict[str, Any]:
     if advice.other_hole:
         del data["other_hole"]["line"]
         data["other_hole"]["hole"] = advice.other_hole.hole
-    return data
+    if advice.tilt:
+        data["tilt"]["aim"] = _aim_data(advice.tilt.aim)
+    return data | {"sentence": wording.advice(advice)}
 
 
-def _ranking_data(ranking: Ranking) -> dict[str, Any]:
+def _ranking_data(state: State, ranking: Ranking) -> dict[str, Any]:
     data: dict[str, Any] = {
         "target": ranking.target.name,
         "holes": list(map(_aim_data, ranking.aims)),
         "problem": ranking.problem,
         "doubt": ranking.doubt,
+        "notes": entry_notes(state, ranking.chosen) if ranking.chosen else [],
     }
     if ranking.chosen and ranking.straight and ranking.cores:
         data |= {
@@ -114,12 +132,13 @@ def _ranking_data(ranking: Ranking) -> dict[str, Any]:
     return data
 
 
-def _text(ranking: Ranking) -> str:
-    lines = [wording.headline(ranking), wording.alternative(ranking)]
+def _text(state: State, ranking: Ranking) -> str:
+    notes = entry_notes(state, ranking.chosen) if ranking.chosen else []
+    lines = [wording.headline(ranking), *notes, wording.alternative(ranking)]
     if ranking.straight:
         lines += [
             columns(*wording.aim_table(ranking.aims[:HOLES_SHOWN])),
-            wording.offer("Nearest straight:", ranking.straight),
+            wording.plainest(ranking),
             wording.cores(ranking),
         ]
     return "\n".join(filter(None, lines))

@@ -1,10 +1,11 @@
-"""The options of `needlekit plan --template`, as the actions of a case that is kept in memory."""
+"""The options of `needlekit plan --template` or `--guide`, as the actions of a case that is kept in memory."""
 
 import argparse
 from dataclasses import replace
 
 import numpy as np
 
+from needlekit.anatomy.body_surface import NO_SURFACE, surface_in_scan
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array
 from needlekit.cli import options, plan_template
@@ -14,7 +15,7 @@ from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.settings import PlanSettings
-from needlekit.procedure import needles, wording
+from needlekit.procedure import needles
 from needlekit.procedure.actions import (
     AddTarget,
     ChooseHole,
@@ -26,31 +27,57 @@ from needlekit.procedure.actions import (
     ScanArrived,
     SelectTarget,
     SetSegmentation,
+    SkinFound,
 )
+from needlekit.procedure.aiming import BEVELS_DEG
 from needlekit.procedure.case import Accuracy, SeenNeedle
 from needlekit.procedure.case_anatomy import segmentation_of
+from needlekit.procedure.entries import choose_entry
 from needlekit.procedure.guidance import guide
+from needlekit.procedure.guides import Guide
+from needlekit.procedure.line_words import TERMS, bevel_side
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings
-from needlekit.procedure.state import AimSettings, DrawnTarget, Equipment, Link, Mark, Pose, Scan, new_id
+from needlekit.procedure.state import (
+    AimSettings,
+    DrawnTarget,
+    Equipment,
+    Link,
+    Mark,
+    Pose,
+    Scan,
+    ScannedSkin,
+    State,
+    new_id,
+)
 from needlekit.procedure.targets import Target, segment_targets
+from needlekit.procedure.view import case_of, skin_of, today
 from needlekit.registration.pose import read_pose, read_pose_error_mm
+from needlekit.volume import Volume
 
 BOUNDLESS_VOXELS = 200_000
 
 
 def procedure_of(
-    args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scanned: FieldOfView | None
+    args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, volume: Volume | None
 ) -> Procedure:
     _check(args, settings)
-    seen = [_needle(fields, args.slice) for fields in args.seen]
-    procedure = Procedure.new(Equipment(template=plan_template.template(args), gun=options.gun(args)), settings)
-    procedure.do(GivePose(Pose(read_pose(args.pose), read_pose_error_mm(args.pose))), Configure(aiming=_aiming(args)))
-    planning = _add_scan(procedure, "Planning scan", ScanRole.PLANNING, scanned or _boundless(np.eye(3)))
-    first = _add_targets(procedure, args, anatomy, planning)
+    procedure = Procedure.new(Equipment(gun=options.gun(args), **plan_template.guide_fields(args)), settings)
+    _check_guide(args, procedure.state.equipment)
+    if args.pose:
+        procedure.do(GivePose(Pose(read_pose(args.pose), read_pose_error_mm(args.pose))))
+    procedure.do(Configure(aiming=_aiming(args)))
+    scanned = FieldOfView.of(volume) if volume else _boundless(np.eye(3))
+    planning = _add_scan(procedure, "Planning scan", ScanRole.PLANNING, scanned)
+    first, skin = _add_targets(procedure, args, anatomy, planning), _skin(procedure.state, args, volume)
+    procedure.do(*[SkinFound(planning, skin)] if skin else [])
+    own = choose_entry(procedure.state, first, np.array(args.entry)) if args.entry else ChooseHole(first, args.hole)
+    procedure.do(own)
     if args.gland_motion:
         drawn, planning = planning, _add_scan(procedure, "Latest scan", ScanRole.PLANNING, _boundless(np.eye(3)))
         procedure.do(LinkByHand(Link(drawn, planning, read_pose(args.gland_motion), "As given by --gland-motion.")))
+        procedure.do(*[SkinFound(planning, skin)] if skin else [])
+    seen = [_needle(fields, args.slice, case_of(today(procedure.state)).guide) for fields in args.seen]
     for number, needle in enumerate(seen, start=1):
         # The plan that stood before each needle is wanted only for the record.
         if args.out and (request := (rankings := Rankings(procedure)).request()):
@@ -61,21 +88,46 @@ def procedure_of(
             MarkNeedle(scan, Mark(needle.path_ras, is_by_hand=True)),
         )
         placement = needles.Placement(first, needle.hole, needle.bevel_deg, args.stylet == "out" and needle is seen[-1])
-        procedure.do(needles.accept(procedure.state, scan, placement), ChooseHole(first, args.hole))
+        procedure.do(needles.accept(procedure.state, scan, placement), own)
     return procedure
 
 
+def _skin(state: State, args: argparse.Namespace, volume: Volume | None) -> ScannedSkin | None:
+    """None unless the case is freehand and no segment gives it."""
+    if not state.is_freehand or skin_of(state):
+        return None
+    try:
+        if volume is None:
+            raise InputError("Give the skin: the planning scan with --volume, a segment named Skin, or --entry R A S.")
+        return ScannedSkin(surface_in_scan(volume), is_checked=True)
+    except InputError as error:
+        if not args.entry:
+            raise
+        return ScannedSkin(NO_SURFACE, str(error))
+
+
+def _check_guide(args: argparse.Namespace, equipment: Equipment) -> None:
+    option, terms = "--guide" if args.guide else "--template", TERMS[equipment.guide_kind]
+    if equipment.guide_kind == "freehand":
+        if args.gap is not None or (args.hole and args.entry):
+            raise InputError(
+                "A freehand needle starts on the skin: leave out --gap, and give --entry or --hole, not both."
+            )
+    elif args.pose is None:
+        raise InputError(f"{option} needs --pose TRANSFORM, which `needlekit zframe --out` writes.")
+    elif args.entry is not None:
+        raise InputError(f"With {option} the entry is a {terms.way}: leave out --entry, and give the skin with --skin.")
+    elif args.lying:
+        raise InputError("--lying needs --guide freehand.")
+
+
 def _check(args: argparse.Namespace, settings: PlanSettings) -> None:
-    if args.pose is None:
-        raise InputError("--template needs --pose TRANSFORM, which `needlekit zframe --out` writes.")
-    if args.entry is not None:
-        raise InputError("With --template the entry is a hole: leave out --entry, and give the skin with --skin.")
     if settings.engine != "exact" or settings.sampler != "direct" or args.samples is not None:
         raise InputError(
-            "Holes are ranked with the exact engine and their own draws: leave out --engine, --sampler and --samples."
+            "Aims are ranked with the exact engine and their own draws: leave out --engine, --sampler and --samples."
         )
     if args.on_skin:
-        raise InputError("With --template the entry is a hole: leave out --on-skin.")
+        raise InputError("--on-skin is for a plan of one path: leave it out.")
     if args.skin and args.gap is not None:
         raise InputError("Give the skin with --skin or with --gap, not both.")
     if args.seen and args.gun == "semi-automatic" and not args.stylet:
@@ -86,18 +138,23 @@ def _check(args: argparse.Namespace, settings: PlanSettings) -> None:
         raise InputError("Give --target R A S or --lesion SEGMENT.")
 
 
-def _needle(fields: list[str], slice_mm: float) -> SeenNeedle:
-    hole, bevel, *numbers = fields
-    names: dict[str, float | None] = {name: degrees for degrees, name in wording.BEVEL_NAMES.items()} | {"any": None}
+def _needle(fields: list[str], slice_mm: float, guide: Guide) -> SeenNeedle:
+    label, bevel, *numbers = fields
     check_range("The slice thickness", slice_mm, 0.1, 20, "mm")
+    problem = (
+        f"--seen {' '.join(fields)}: give a {TERMS[guide.kind].way} or any, a bevel direction or any, and six numbers."
+    )
     try:
-        bevel_deg = names[bevel.lower()] if bevel.lower() in names else float(bevel)
-        points_ras = np.array(numbers, float).reshape(2, 3)
+        needle = SeenNeedle(label, None, np.array(numbers, float).reshape(2, 3), np.diag([0.75, 0.75, slice_mm]))
+        line = guide.line_along(needle.path_ras) if label.lower() == "any" else guide.line(label)
+        sides = {bevel_side(line, degrees): degrees for degrees in BEVELS_DEG} | {"any": None}
+        return replace(
+            needle, hole=line.label, bevel_deg=sides[bevel.lower()] if bevel.lower() in sides else float(bevel)
+        )
+    except InputError:
+        raise
     except ValueError:
-        raise InputError(
-            f"--seen {' '.join(fields)}: give a hole, a bevel direction or any, and six numbers."
-        ) from None
-    return SeenNeedle(hole, bevel_deg, points_ras, np.diag([0.75, 0.75, slice_mm]))
+        raise InputError(problem) from None
 
 
 def _aiming(args: argparse.Namespace) -> AimSettings:
@@ -110,6 +167,7 @@ def _aiming(args: argparse.Namespace) -> AimSettings:
         args.wanted,
         Sharing(args.shared),
         Accuracy(**errors),
+        args.lying or "supine",
     )
 
 
@@ -138,5 +196,5 @@ def _add_targets(procedure: Procedure, args: argparse.Namespace, anatomy: Anatom
         )
     drawn = [DrawnTarget(replace(target, id=new_id()), scan_id) for target in targets]
     procedure.do(*(RemoveTarget(each.id) for each in lesions), *map(AddTarget, drawn))
-    procedure.do(SelectTarget(drawn[0].id), ChooseHole(drawn[0].id, args.hole))
+    procedure.do(SelectTarget(drawn[0].id))
     return drawn[0].id

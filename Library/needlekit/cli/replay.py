@@ -48,7 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--study", metavar="NUMBER", help="which of his procedures, counted from the oldest; or its date, YYYY-MM-DD")
     add("--frame", default="brigham", help="a known frame, or a frame file (default: brigham)")
     add("--pose", type=Path, metavar="TRANSFORM", help="the frame's, if the folder has no scan of it")
-    add("--template", default="brigham", metavar="NAME", help="(default: brigham)")
+    add("--template", metavar="NAME", help="(default: brigham)")
+    plan_template.add_guide(add)
     plan_template.add_plate(add)
     add("--model", type=Path, metavar="DIR", help="a needle finder of your own")
     add("--stylet", choices=("in", "out"), help="of a semi-automatic gun, in the scans")
@@ -61,7 +62,11 @@ def run(args: argparse.Namespace) -> Output:
     site = site_of(args)
     finder = str(args.model.absolute()) if args.model else site.finder
     equipment = Equipment(
-        load_frame(args.frame), plan_template.template(args), options.gun(args), args.stylet == "out", finder
+        load_frame(args.frame),
+        gun=options.gun(args),
+        scans_stylet_out=args.stylet == "out",
+        finder=finder,
+        **plan_template.guide_fields(args),
     )
     procedure = Procedure.new(equipment, site.settings)
     if args.pose:

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from needlekit.anatomy.roles import BodyRegion
 from needlekit.anatomy.segments import NO_ANATOMY, Anatomy, Bundle
 from needlekit.arrays import GOLDEN_ANGLE_RAD, Array
 from needlekit.planning.gun import Gun
@@ -30,10 +31,18 @@ class Obstacles:
     needle_radius_mm: float
 
     @classmethod
-    def of(cls, anatomy: Anatomy | None, settings: PlanSettings, target_ras: Array) -> "Obstacles":
-        """The target tells the region of the body, and so which organs are listed as not assessed."""
-        anatomy = anatomy or NO_ANATOMY
-        structures = settings.tissues.structures(anatomy.names, settings.tissues.region_at(anatomy, target_ras))
+    def of(
+        cls, anatomy: Anatomy | None, settings: PlanSettings, target_ras: Array, usual: BodyRegion = BodyRegion.PELVIS
+    ) -> "Obstacles":
+        """The target tells the region of the body, and so which organs are listed as not assessed.
+
+        The `usual` region's are listed too, unless the target is in the pelvis.
+        """
+        anatomy, tissues = anatomy or NO_ANATOMY, settings.tissues
+        region = tissues.region_at(anatomy, target_ras)
+        structures = tissues.structures(anatomy.names, region)
+        if BodyRegion.PELVIS not in (usual, region):
+            structures = tissues.structures(anatomy.names, usual) | (structures if region else {})
         return cls(anatomy, structures, settings.mechanics.needle.diameter_mm / 2)
 
     @property
@@ -56,6 +65,16 @@ class Obstacles:
             for structure, bit in bits.items():
                 touching = np.flatnonzero(touched & bit)
                 yield structure, touching, flags[:, touching] & bit > 0
+
+    def touched_at(self, points_ras: Array) -> Array:
+        """[way, needle, assessed structure], for points [way, step, needle, 3]. It is rougher than `contacts`."""
+        touched = np.zeros((len(points_ras), points_ras.shape[2], len(self.assessed)), bool)
+        for layer in (layer for part in self._by_error for layer in part.layers):
+            labels = layer.labels_at(points_ras)
+            for index, structure in enumerate(self.assessed):
+                if (table := layer.table(dict.fromkeys(self.structures[structure], 1), touched.dtype)).any():
+                    touched[..., index] |= table.take(labels).any(axis=1)
+        return touched
 
     @cached_property
     def _by_error(self) -> list[Anatomy]:

@@ -24,6 +24,7 @@ class GuideLine:
     length_mm: float
     """From where depth is counted to the exit."""
     max_depth_mm: float = DEEPEST_MM
+    kind: GuideKind = "template"
 
     @cached_property
     def axes_ras(self) -> Array:

@@ -8,7 +8,7 @@ from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
-from needlekit.arrays import Array, frame_along
+from needlekit.arrays import Array, frame_along, frames_along
 from needlekit.files import write_text
 from needlekit.planning.bands import Band
 
@@ -52,6 +52,14 @@ def round_tube(centres_ras: Array, radii_mm: Array | float) -> vtkPolyData:
 def dots(centres_ras: Array, radius_mm: float = 0.35) -> vtkPolyData:
     first_vertices = np.arange(len(centres_ras)) * len(OCTAHEDRON)
     return surface(centres_ras[:, None] + radius_mm * OCTAHEDRON, first_vertices[:, None, None] + OCTAHEDRON_FACES)
+
+
+def tiles(centres_ras: Array, normals_ras: Array, width_mm: float) -> vtkPolyData:
+    """A flat square at each point. Together they cut a slice in an outline."""
+    corners_mm = width_mm / 2 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    points_ras = centres_ras[:, None] + corners_mm @ frames_along(normals_ras)[:, :2]
+    triangles = 4 * np.arange(len(centres_ras))[:, None, None] + [[0, 1, 2], [0, 2, 3]]
+    return surface(points_ras.reshape(-1, 3), triangles.reshape(-1, 3))
 
 
 def write_model(path: Path, surface_ras: vtkPolyData) -> None:

@@ -125,11 +125,11 @@ class Tissues:
         matched = {name: typed[name.casefold()] for name in names if name.casefold() in typed}
         return replace(self, chosen=matched | self.chosen)
 
-    def _region_of(self, name: str) -> BodyRegion | None:
+    def region_of(self, name: str) -> BodyRegion | None:
         return REGION_OF_ROLE.get(self.role(name)) or suggested_region(name)
 
     def _regions(self, names: Iterable[str]) -> list[BodyRegion]:
-        found = set(map(self._region_of, names))
+        found = set(map(self.region_of, names))
         return [region for region in BodyRegion if region in found]
 
     def region_at(self, anatomy: Anatomy, point_ras: ArrayLike) -> BodyRegion | None:
@@ -140,7 +140,7 @@ class Tissues:
         points_ras, distances_mm = np.add(point_ras, SURROUNDINGS_MM), np.linalg.norm(SURROUNDINGS_MM, axis=1)
         nearest_mm = {}
         for region in regions:
-            names = {name for name in anatomy.names if self._region_of(name) is region}
+            names = {name for name in anatomy.names if self.region_of(name) is region}
             if (inside := anatomy.contains_any(names, points_ras)).any():
                 nearest_mm[region] = distances_mm[inside].min()
         return min(nearest_mm, key=nearest_mm.__getitem__, default=None)

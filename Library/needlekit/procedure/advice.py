@@ -1,7 +1,7 @@
 """With a needle in place: the chance that firing it samples the target, and what would raise that chance."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,17 +12,19 @@ from needlekit.planning.firing import InTarget, Risks, fire
 from needlekit.planning.forecast.conditions import POINT_NOISE_MM
 from needlekit.planning.forecast.course import further_course
 from needlekit.planning.forecast.error_model import even_normals
+from needlekit.planning.lines import GuideKind
 from needlekit.planning.risks import advised, safer_than
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.targets import Target
+from needlekit.procedure.tilting import Tilt, tilt_toward
 
 SAMPLES = 4096
 HEADING_LENGTH_MM = 30.0
 FURTHEST_ADVANCE_MM, FURTHEST_WITHDRAWAL_MM = 60, 40
-WORTH_MOVING, WORTH_REINSERTING = 0.05, 0.10
-"""The gains in chance for which each is advised."""
+WORTH_MOVING, WORTH_REINSERTING, WORTH_NEW_ENTRY = 0.05, 0.10, 0.25
+"""The gains in chance for which each is advised. A new freehand entry costs another anaesthetic and puncture."""
 COST_PER_MM = 0.0005
 """So that of two moves that are nearly as good, the shorter is advised."""
 
@@ -51,6 +53,9 @@ class Advice:
     """Where what is advised keeps a notable risk: a move with under half of it, which costs too much to advise."""
     passed: Risks = field(default_factory=dict)
     """The chance that the needle has gone through each structure already."""
+    tilt: Tilt | None = None
+    """If turning a freehand needle about its entry is better than any move along it."""
+    kind: GuideKind = "template"
 
 
 def heading(path_ras: Array) -> tuple[Array, float]:
@@ -92,13 +97,16 @@ def advise(case: Case, needle: SeenNeedle, target: Target, ranking: Ranking | No
     """`ranking` is the target's, from a belief that includes this needle."""
     if withheld := withholding(case, needle):
         return Advice(withheld)
-    line, gun = case.line_of(needle), case.gun.as_scanned(needle.stylet_out)
+    line, gun = case.line_held(needle), case.gun.as_scanned(needle.stylet_out)
+    needle = replace(needle, hole=line.label)
     depth_mm = line.depth_mm(needle.path_ras[-1]) - case.accuracy.artefact_overshoot_mm
     inserted_mm = max(depth_mm - line.length_mm, 0)
     deepest_mm = case.deepest_mm(line) + case.gun.throw_mm - gun.throw_mm
-    furthest_mm = int(np.clip(deepest_mm - depth_mm, 0, FURTHEST_ADVANCE_MM))
+    # A freehand needle is as a rule scanned long before it is at its target.
+    wanted_mm = max(FURTHEST_ADVANCE_MM, miss_mm(needle.path_ras, target.centre_ras)[1])
+    furthest_mm = int(np.clip(deepest_mm - depth_mm, 0, wanted_mm))
     moves_mm = np.array(sorted(range(-int(min(FURTHEST_WITHDRAWAL_MM, inserted_mm)), furthest_mm + 1), key=abs))
-    needles, depth_errors_mm = _onward(case, needle, inserted_mm, target.error_mm)
+    needles, depth_errors_mm = _onward(case, needle, inserted_mm, target.error_mm, furthest_mm)
     in_target = InTarget(case.in_target(target, needles), needles.depths_mm[0])
     firing = fire(needles, gun, case.obstacles, moves_mm, in_target, depth_errors_mm, reached_mm=0.0)
     chances, risks = firing.hits.mean(axis=1), firing.risk_table()
@@ -109,19 +117,37 @@ def advise(case: Case, needle: SeenNeedle, target: Target, ranking: Ranking | No
     merits = firing.merits() - COST_PER_MM * np.abs(moves_mm)
     best = advised(merits, risks)
     best = [0, best][advised(np.array([chances[0], chances[best] - WORTH_MOVING]), risks[[0, best]])]
-    other = ranking.default if ranking else None
-    if other:
-        both = np.array([risks[best], [other.risks[name] for name in case.obstacles.assessed]])
-        other = [None, other][advised(np.array([chances[best], other.chance - WORTH_REINSERTING]), both)]
-    safer = None if other else safer_than(best, chances, risks)
+    chance, kept_risks = chances[best], risks[best]
+
+    def is_better(aim: Aim, gain: float) -> bool:
+        both = np.array([kept_risks, _assessed(case, aim)])
+        return bool(advised(np.array([chance, aim.chance - gain]), both))
+
+    tilt = None
+    # Where every chance is low, twice the chance is worth a tilt.
+    if ranking and (aim := ranking.from_same_entry) and is_better(aim, min(WORTH_MOVING, aim.chance / 2)):
+        passing_ras = target.centre_ras + miss_ras(needle.path_ras, target.centre_ras)
+        if tilt := tilt_toward(target.centre_ras, line, passing_ras, inserted_mm, aim):
+            best, chance, kept_risks = 0, aim.chance, _assessed(case, aim)
+    gain = WORTH_NEW_ENTRY if line.kind == "freehand" else WORTH_REINSERTING
+    other = ranking.default if ranking and ranking.default and is_better(ranking.default, gain) else None
+    tilt = None if other else tilt
+    safer = None if other or tilt else safer_than(best, chances, risks)
     here, moved = move(0), move(best)
     safer_move = None if safer is None else move(safer)
     return Advice(
-        "", here.chance, here.risks, moved.advance_mm, moved.chance, moved.risks, other, safer_move, firing.passed
+        *("", here.chance, here.risks, moved.advance_mm, moved.chance, moved.risks),
+        *(other, safer_move, firing.passed, tilt, line.kind),
     )
 
 
-def _onward(case: Case, needle: SeenNeedle, inserted_mm: float, carried_mm: float) -> tuple[Bundle, Array]:
+def _assessed(case: Case, aim: Aim) -> Array:
+    return np.array([aim.risks[name] for name in case.obstacles.assessed])
+
+
+def _onward(
+    case: Case, needle: SeenNeedle, inserted_mm: float, carried_mm: float, furthest_mm: float
+) -> tuple[Bundle, Array]:
     """Where the metal may really be, relative to the lesion, from behind its tip to far beyond. Depth 0 is the tip."""
     direction, turn_sd = further_course(
         case.conditions, case.line_of(needle), needle.path_ras[-1], *heading(needle.path_ras), needle.voxel_ras
@@ -132,7 +158,7 @@ def _onward(case: Case, needle: SeenNeedle, inserted_mm: float, carried_mm: floa
     in_voxel = frame @ needle.voxel_ras @ np.array([voxel_xy.real, voxel_xy.imag, voxel_z.real]) / math.sqrt(12)
     across_sd_mm = math.hypot(accuracy.artefact_across_mm, accuracy.target_mm, carried_mm, POINT_NOISE_MM)
     behind_mm = math.ceil(max(inserted_mm, FURTHEST_WITHDRAWAL_MM + case.gun.dead_tip_mm + case.gun.notch_mm))
-    depths_mm = np.arange(-behind_mm, FURTHEST_ADVANCE_MM + case.gun.throw_mm + 10)
+    depths_mm = np.arange(-behind_mm, furthest_mm + case.gun.throw_mm + 10)
     offsets = across_sd_mm * across + in_voxel[0] + 1j * in_voxel[1] + depths_mm[:, None] * turn_sd * turn
     tip_ras = needle.path_ras[-1] - accuracy.artefact_overshoot_mm * direction
     needles = Bundle(tip_ras, frame, depths_mm, np.stack([offsets.real, offsets.imag], dtype=np.float32))

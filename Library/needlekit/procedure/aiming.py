@@ -1,7 +1,7 @@
 """One forecast of needles, fired along the lines near a target."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from needlekit.planning.firing import NO_OBSTACLES, Firing, InTarget, Risks, fir
 from needlekit.planning.forecast.error_model import SHAPES, even_normals
 from needlekit.planning.lines import GuideLine
 from needlekit.planning.risks import LEAST_CHANCE, advised, worth
-from needlekit.procedure.belief import INSERTIONS, PATIENTS, Belief
+from needlekit.procedure.belief import INSERTIONS, PATIENTS, Belief, Forecast
 from needlekit.procedure.targets import Target
 
 BEVELS_DEG = (0.0, 90.0, 180.0, 270.0)
@@ -24,6 +24,10 @@ STEERING_MM = 2.0
 ROUGH_INSERTIONS, BEVEL_INSERTIONS = 1, 2
 """For each patient: in the first trial of a line, and in the choice of the bevel's side."""
 MOST_SHALLOWER_MM = 15
+SAME_FORECAST_MM, SAME_FORECAST_COSINE = 60.0, 0.9
+"""Lines whose exits and axes are this near share one forecast."""
+SPARE_STEPS = 6
+"""An angled line is longer than the straight one, and should not need a forecast of its own."""
 
 
 @dataclass(frozen=True)
@@ -80,25 +84,39 @@ class Trial:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Nearby:
+    """A forecast, and the bending along each line that uses it."""
+
+    line: GuideLine
+    steps: int
+    forecast: Forecast
+    bending_mm: dict[GuideLine, Array] = field(default_factory=dict)
+
+    def serves(self, line: GuideLine, steps: int) -> bool:
+        is_near = math.dist(line.exit_ras, self.line.exit_ras) < SAME_FORECAST_MM
+        cosines = np.sum(line.axes_ras * self.line.axes_ras, axis=1)
+        return steps <= self.steps and is_near and cosines.min() > SAME_FORECAST_COSINE
+
+
 class Aiming:
     """For a target that is in reach. A distance counts from a line's exit, and a depth from the operator's face."""
 
     def __init__(self, belief: Belief, target: Target) -> None:
         self.belief, self.case, self.target = belief, belief.case, target
         case = belief.case
-        self.nearest = case.guide.line_through(target.centre_ras)
+        self.nearest = case.plainest_line(target)
         self.across_mm, self.along_mm = case.extent_mm(target, self.nearest.direction_ras)
-        self.distance_mm = self.distance_along(self.nearest)
         self.depth_reach_mm = math.ceil(max(self.along_mm - case.gun.notch_mm / 2, 0) + 2)
         # A needle that goes too deep by mistake must still be followed to its end, or its risk is not counted.
-        target_sd_mm = math.hypot(case.accuracy.target_mm, target.error_mm)
+        self.target_sd_mm = target_sd_mm = math.hypot(case.accuracy.target_mm, target.error_mm)
         too_deep_mm = self.depth_reach_mm + 3 * math.hypot(case.accuracy.depth_mm, target_sd_mm)
-        fired_mm = max(self.distance_mm + case.gun.dead_tip_mm + case.gun.notch_mm / 2, case.gun.throw_mm)
-        self.steps = math.ceil(fired_mm + max(self.along_mm + 4, too_deep_mm))
-        self.forecast = belief.forecast(self.nearest, self.steps, self.distance_mm)
+        self._past_fired_mm = max(self.along_mm + 4, too_deep_mm)
+        self._forecasts: list[_Nearby] = []
+        self._nearby: dict[GuideLine, _Nearby] = {}
         self.bevels_deg = BEVELS_DEG if case.choose_bevel else (case.settings.bevel_direction_deg,)
         self.usual_bevel_deg = (case.needles[-1].bevel_deg or 0.0) % 360 if case.needles else 0.0
-        self._bending_mm: dict[GuideLine, Array] = {}
+        self.first_bevel_deg = self.usual_bevel_deg if self.usual_bevel_deg in self.bevels_deg else self.bevels_deg[0]
 
         lesion_shifts = target_sd_mm * even_normals(PATIENTS, 2, skip=2 * SHAPES)
         self._shifts_mm = np.tile([lesion_shifts[:, 0].real, lesion_shifts[:, 0].imag], INSERTIONS).astype(np.float32)
@@ -108,28 +126,73 @@ class Aiming:
     def distance_along(self, line: GuideLine) -> float:
         return line.depth_mm(self.target.centre_ras) - line.length_mm
 
+    def steps(self, line: GuideLine) -> int:
+        """How many millimetres of a line are forecast."""
+        gun = self.case.gun
+        fired_mm = max(self.distance_along(line) + gun.dead_tip_mm + gun.notch_mm / 2, gun.throw_mm)
+        return math.ceil(fired_mm + self._past_fired_mm)
+
     def prepare(self, lines: list[GuideLine]) -> None:
         """Bend the needles of many lines in one call."""
-        if lines := [line for line in lines if line not in self._bending_mm]:
-            bending_mm = self.belief.bending_mm(lines, self.steps, self.forecast.particles)
-            self._bending_mm.update(zip(lines, bending_mm, strict=True))
+        new = [line for line in dict.fromkeys([self.nearest, *lines]) if line not in self._nearby]
+        self._nearby |= {line: self._forecast_for(line, self.steps(line)) for line in new}
+        for nearby in self._forecasts:
+            if own := [line for line in new if self._nearby[line] is nearby]:
+                bending_mm = self.belief.bending_mm(own, nearby.steps, nearby.forecast.particles)
+                nearby.bending_mm.update(zip(own, bending_mm, strict=True))
+
+    def _forecast_for(self, line: GuideLine, steps: int) -> _Nearby:
+        if (nearby := next((each for each in self._forecasts if each.serves(line, steps)), None)) is None:
+            steps += SPARE_STEPS * (line.kind != "template")
+            self._forecasts.append(
+                nearby := _Nearby(line, steps, self.belief.forecast(line, steps, self.distance_along(line)))
+            )
+        return nearby
 
     def needles(self, line: GuideLine, bevel_deg: float | None, steps: slice, insertions: int = INSERTIONS) -> Bundle:
-        self.prepare([line])
-        return self.forecast.needles(line, self._bending_mm[line], bevel_deg, steps, insertions)
+        if line not in self._nearby:
+            self.prepare([line])
+        nearby = self._nearby[line]
+        return nearby.forecast.needles(line, nearby.bending_mm[line], bevel_deg, steps, insertions)
+
+    def offsets_at_target(self, line: GuideLine, bevel_deg: float | None, insertions: int = ROUGH_INSERTIONS) -> Array:
+        """[2, needle]"""
+        step = max(round(self.distance_along(line)) - 1, 0)
+        return self.needles(line, bevel_deg, slice(step, step + 1), insertions).offsets_mm[:, 0]
+
+    def spread_to(self, distance_mm: float) -> Array:
+        """[2, step, needle]: round the middle of the plainest line's needles, and on in a straight line beyond it."""
+        offsets_mm = self.needles(self.nearest, self.first_bevel_deg, slice(None), ROUGH_INSERTIONS).offsets_mm
+        offsets_mm = offsets_mm - np.median(offsets_mm, axis=2, keepdims=True)
+        growth = np.arange(offsets_mm.shape[1] + 1, distance_mm + 1, dtype=np.float32) / offsets_mm.shape[1]
+        return np.concatenate([offsets_mm, offsets_mm[:, -1:] * growth[:, None]], axis=1)
+
+    def aimed_from(self, exits_ras: list[Array], beside_mm: tuple[complex, ...] = (0,)) -> list[GuideLine]:
+        """For each exit, lines whose needles are expected to pass the target's centre at those offsets."""
+        guide, centre_ras, aimed = self.case.guide, self.target.centre_ras, []
+        self.prepare(direct := [guide.line_between(exit_ras, centre_ras) for exit_ras in exits_ras])
+        for exit_ras, line in zip(exits_ras, direct, strict=True):
+            stray_mm = complex(*np.median(self.offsets_at_target(line, self.first_bevel_deg), axis=1))
+            shifts_ras = [
+                np.array([(each - stray_mm).real, (each - stray_mm).imag]) @ line.axes_ras[:2] for each in beside_mm
+            ]
+            # A hand keeps its entry and turns. A guide keeps its angle and shifts.
+            aimed += [
+                guide.line_between(exit_ras + each * (line.kind != "freehand"), centre_ras + each)
+                for each in shifts_ras
+            ]
+        return aimed
 
     @property
     def bevel_steers(self) -> bool:
-        self.prepare([self.nearest])
-        return bool(np.abs(self._bending_mm[self.nearest][-1]).mean() >= STEERING_MM)
+        self.prepare([])
+        return bool(np.abs(self._nearby[self.nearest].bending_mm[self.nearest][-1]).mean() >= STEERING_MM)
 
     def likely_lines(self) -> dict[GuideLine, float | None]:
         """With a side for the bevel: a first sift, with the nearest line's tissue for all and a disc for the target."""
-        step = round(self.distance_mm) - 1
-        offsets = np.array(
-            [self.needles(self.nearest, bevel, slice(step, step + 1), 1).offsets_mm[:, 0] for bevel in self.bevels_deg]
-        )
-        lines = self.case.guide.lines_toward(self.target.centre_ras)
+        if not (lines := self.case.guide.lines_toward(self.target.centre_ras)):
+            return {}
+        offsets = np.array([self.offsets_at_target(self.nearest, bevel) for bevel in self.bevels_deg])
         seen_mm = np.array([line.to_local(self.target.centre_ras) for line in lines])
         misses = offsets - seen_mm[:, None, :2, None].astype(np.float32)
         distances_mm = np.hypot(misses[:, :, 0], misses[:, :, 1])
@@ -174,7 +237,7 @@ class Aiming:
         self, line: GuideLine, bevel_deg: float | None, insertions: int, depths_mm: Array, in_anatomy: bool = True
     ) -> Firing:
         case, distance_mm, samples = self.case, self.distance_along(line), insertions * PATIENTS
-        first = min(max(math.floor(distance_mm - self.along_mm) - 1, 0), self.steps - 1)
+        first = min(max(math.floor(distance_mm - self.along_mm) - 1, 0), self.steps(line) - 1)
         by_target = slice(first, max(math.ceil(distance_mm + self.along_mm), first + 1))
         needles = self.needles(line, bevel_deg, by_target, insertions)
         needles.offsets_mm[:] += self._shifts_mm[:, None, :samples]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from needlekit.anatomy.gland import Gland, whole_gland
+from needlekit.anatomy.roles import BodyRegion
 from needlekit.anatomy.segments import NO_ANATOMY, Anatomy, Bundle
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
@@ -18,6 +19,7 @@ from needlekit.planning.settings import PlanSettings
 from needlekit.planning.skin import past_perineum_mm
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.guides import Guide
+from needlekit.procedure.line_words import TERMS, line_name
 from needlekit.procedure.targets import Target
 from needlekit.volume import Volume
 
@@ -62,6 +64,8 @@ class SeenNeedle:
     """The needle before this one, only advanced or withdrawn. The two count once."""
     stylet_out: bool = False
     """A semi-automatic gun's stylet was already pushed out when it was scanned."""
+    line_is_inferred: bool = False
+    """Its line was read from the needle itself, so it shows nothing of how far needles stray from their lines."""
     is_replayed: bool = False
     """A replay accepted it: no one has checked it, and its hole was read from where it lies."""
 
@@ -99,25 +103,43 @@ class Case:
         if self.anatomy:
             tissues = self.settings.tissues.for_anatomy(self.anatomy)
             object.__setattr__(self, "settings", replace(self.settings, tissues=tissues))
+        if self.guide.kind == "freehand":
+            object.__setattr__(self, "skin_mm", 0.0)
         if self.skin_mm is not None:
-            check_range("The skin's distance from the template", self.skin_mm, 0, 150, "mm")
+            check_range(f"The skin's distance from the {TERMS[self.guide.kind].guide}", self.skin_mm, 0, 150, "mm")
         check_range("The number of needles", len(self.needles), 0, MAX_NEEDLES)
         for needle in self.needles:
-            local = self.line_of(needle).to_local(needle.path_ras)
+            local = (line := self.line_of(needle)).to_local(needle.path_ras)
             if unit(local[-1] - local[0])[2] < np.cos(np.radians(STEEPEST_NEEDLE_DEG)):
                 raise InputError(
-                    f"The needle does not run along hole {needle.hole}: mark its shaft first, and then its tip."
+                    f"The needle does not run along {line_name(line)}: mark its shaft first, and then its tip."
                 )
-            check_range(f"The depth of the needle in hole {needle.hole}", local[-1, 2], 5, 400, "mm")
+            check_range(f"The depth of the needle in {line_name(line)}", local[-1, 2], 5, 400, "mm")
 
     def line_of(self, needle: SeenNeedle) -> GuideLine:
         return self.guide.line(needle.hole)
+
+    def line_held(self, needle: SeenNeedle) -> GuideLine:
+        """The line that holds a needle in place. Freehand, that starts where it really went through the skin."""
+        meant, path_ras = self.line_of(needle), needle.path_ras
+        if meant.kind != "freehand":
+            return meant
+        inward = unit(path_ras[-1] - path_ras[0])
+        unseen_mm = max(float((path_ras[0] - meant.exit_ras) @ inward), 0)
+        return self.guide.line_along(np.array([path_ras[0] - unseen_mm * inward, path_ras[-1]]))
+
+    def plainest_line(self, target: Target) -> GuideLine:
+        """Freehand, an entry that the user has chosen stands, also where the skin is not known."""
+        if self.guide.kind == "freehand" and target.hole:
+            return self.guide.line_between(self.guide.line(target.hole).exit_ras, target.centre_ras)
+        return self.guide.line_through(target.centre_ras)
 
     @property
     def learned_from(self) -> list[SeenNeedle]:
         """The needles that show the patient's error: the last scan of each insertion."""
         later = (*self.needles[1:], None)
-        return [each for each, after in zip(self.needles, later, strict=False) if not (after and after.same_insertion)]
+        pairs = zip(self.needles, later, strict=False)
+        return [each for each, after in pairs if not (each.line_is_inferred or (after and after.same_insertion))]
 
     def deepest_mm(self, line: GuideLine) -> float:
         """The greatest depth before firing. Like the needle's usable length, it counts from the operator's face."""
@@ -127,7 +149,7 @@ class Case:
     @cached_property
     def believed_skin_mm(self) -> float | None:
         """`skin_mm`, unless the perineum cannot lie there."""
-        if self.skin_mm is None or self.settings.tissues.scenario != "patient":
+        if self.skin_mm is None or self.guide.kind == "freehand" or self.settings.tissues.scenario != "patient":
             return self.skin_mm
         if self.anatomy is None or self.gland is None:
             return None if self.skin_is_at_edge else self.skin_mm
@@ -146,7 +168,8 @@ class Case:
 
     @cached_property
     def obstacles(self) -> Obstacles:
-        return Obstacles.of(self.anatomy, self.settings, self.guide.ahead_ras)
+        usual = BodyRegion.ABDOMEN if self.guide.kind == "freehand" else BodyRegion.PELVIS
+        return Obstacles.of(self.anatomy, self.settings, self.guide.ahead_ras, usual)
 
     @cached_property
     def gland(self) -> Gland | None:
@@ -196,5 +219,5 @@ def skin_distance_mm(guide: Guide, landmark_ras: Array) -> float:
     """From the plate's face on the patient's side. A landmark within the plate is skin that is pressed against it."""
     line = guide.line_through(landmark_ras)
     if (depth_mm := line.depth_mm(landmark_ras)) < -2:
-        raise InputError(f"The skin's landmark is {-depth_mm:.0f} mm behind the template.")
+        raise InputError(f"The skin's landmark is {-depth_mm:.0f} mm behind the {TERMS[guide.kind].guide}.")
     return max(depth_mm - line.length_mm, 0.0)

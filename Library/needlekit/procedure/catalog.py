@@ -1,13 +1,13 @@
-"""Where frames and templates are found: those that ship, and those in a site's own folder."""
+"""Where frames, templates and angled guides are found: those that ship, and those in a site's own folder."""
 
 import os
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from needlekit.errors import InputError
 from needlekit.procedure.brigham_file import is_brigham_file
 
-Kind = Literal["frames", "templates"]
+Kind = Literal["frames", "templates", "angled-guides"]
 SITE_FOLDER_VARIABLE = "NEEDLEKIT_DEVICES"
 
 
@@ -24,7 +24,8 @@ def device_files(kind: Kind) -> dict[str, Path]:
             if path.suffix.lower() in (".json", ".csv"):
                 files.setdefault(path.stem.lower(), path)
     # A Brigham file holds both a frame and a template, so it counts for both in either folder.
-    for path in sorted(path for each in get_args(Kind) for path in (site / each).glob("[!.]*")):
+    folders = () if kind == "angled-guides" else ("frames", "templates")
+    for path in sorted(path for each in folders for path in (site / each).glob("[!.]*")):
         if path.suffix.lower() == ".txt" and path.is_file() and os.access(path, os.R_OK) and is_brigham_file(path):
             files.setdefault(path.stem.lower(), path)
     return files

@@ -10,6 +10,7 @@ from needlekit.planning.skin import TOLERANCE_MM
 from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
+from needlekit.procedure.line_words import TERMS, short_name
 from needlekit.procedure.ranking import Ranking, rank_targets
 from needlekit.procedure.reasons import basis, latest_lesson
 from needlekit.procedure.targets import Target
@@ -44,8 +45,8 @@ def guide(
     if case.needles and aimed_at is not None:
         advice = advise(case, case.needles[-1], targets[aimed_at], rankings[aimed_at])
     warnings = [
-        f"The needle in {needle.hole} is too far from anything that the model expects, so it only widens the bands."
-        " Check its hole and its tip."
+        f"The needle in {short_name(case.line_of(needle))} is too far from anything that the model expects, so it"
+        f" only widens the bands. Check its {TERMS[case.guide.kind].way} and its tip."
         for needle in belief.unexplained
     ]
     warnings += coverage_of(case, rankings)
@@ -65,11 +66,11 @@ def coverage_of(case: Case, rankings: Sequence[Ranking]) -> list[str]:
 
 
 def _skin_warnings(case: Case) -> list[str]:
-    given_mm, believed_mm = case.skin_mm, case.believed_skin_mm
+    given_mm, believed_mm, guide = case.skin_mm, case.believed_skin_mm, TERMS[case.guide.kind].guide
     taken = "2 to 42 mm" if believed_mm is None else f"{believed_mm:.0f} mm"
     if given_mm is None:
-        return [f"The skin's distance from the template is not given, and is taken as {taken}."]
+        return [f"The skin's distance from the {guide} is not given, and is taken as {taken}."]
     if believed_mm is not None and given_mm - believed_mm <= TOLERANCE_MM:
         return []
     where = "where the scan ends" if case.skin_is_at_edge else "too near the gland"
-    return [f"The skin was given as {given_mm:.0f} mm from the template, which is {where}. It is taken as {taken}."]
+    return [f"The skin was given as {given_mm:.0f} mm from the {guide}, which is {where}. It is taken as {taken}."]

@@ -1,5 +1,6 @@
 """What steers the needle. A case knows a guide only by the lines that it offers."""
 
+import re
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -39,8 +40,21 @@ class Guide(Protocol):
     def line_through(self, point_ras: Array) -> GuideLine:
         """The plainest line to a point, or the one that passes nearest."""
 
+    def line_between(self, exit_ras: Array, point_ras: Array) -> GuideLine:
+        """The nearest to that one that can be set."""
+
+    def line_along(self, path_ras: Array) -> GuideLine:
+        """The one that a needle in a scan seems to have followed."""
+
     def lines_toward(self, point_ras: Array) -> Sequence[GuideLine]:
-        """The candidates for a target."""
+        """The fixed lines that are candidates for a target."""
+
+    def exits_toward(self, point_ras: Array) -> Array:
+        """[way, 3]: the places from which it can be steered at a target."""
 
     def offers(self, line: GuideLine) -> bool:
         """Whether an earlier needle's line is still where it was. If not, nothing is learned from that needle."""
+
+
+def numbers_in(label: str) -> list[float]:
+    return [float(each) for each in re.findall(r"-?(?:\d*\.)?\d+", label.replace("−", "-"))]

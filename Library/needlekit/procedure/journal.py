@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from needlekit import codec
+from needlekit.anatomy.body_surface import BodySurface
 from needlekit.anatomy.roles import Role
 from needlekit.anatomy.sectors import Location
 from needlekit.anatomy.segments import Anatomy, LabelLayer
@@ -31,6 +32,7 @@ from needlekit.planning.site_model import LearnedError, Setup, SiteModel
 from needlekit.planning.tissues import Tissue, Tissues
 from needlekit.procedure import actions, state
 from needlekit.procedure.aiming import Aim
+from needlekit.procedure.angled import AngledGuide, Dial
 from needlekit.procedure.case import Accuracy, SeenNeedle
 from needlekit.procedure.frame import Frame
 from needlekit.procedure.record import Core, Insertion, Pathology
@@ -83,6 +85,7 @@ _CLASSES += [state.Equipment, state.AimSettings, state.Mark, state.Watch, Patien
 _CLASSES += [Anatomy, LabelLayer, Volume, Role, Location, Target, Warp, Frame, Template, Gun, GuideLine]
 _CLASSES += [PlanSettings, Mechanics, Needle, EntryError, Tissues, Tissue, Prior, Sharing, Accuracy]
 _CLASSES += [SiteModel, LearnedError, Setup, ErrorModel]
+_CLASSES += [AngledGuide, Dial, state.ScannedSkin, BodySurface]
 _CLASSES += [Aim, SeenNeedle, Insertion, Core, Pathology]
 STORED = {kind.__name__: kind for kind in _CLASSES}
 """Their names and fields are the format. A field may be added if it has a default."""

@@ -14,7 +14,9 @@ from needlekit.planning.risks import LEAST_CHANCE, NOTABLE_RISK, adds_no_risk, a
 from needlekit.procedure.aiming import ROUGH_INSERTIONS, Aim, Aiming, Trial
 from needlekit.procedure.belief import INSERTIONS, Belief
 from needlekit.procedure.cores import CoreSet, core_set
+from needlekit.procedure.line_words import TERMS
 from needlekit.procedure.plausibility import reach_problem, target_doubt
+from needlekit.procedure.search import steered_lines
 from needlekit.procedure.targets import MAX_TARGETS, Target
 
 LINES_REFINED = 6
@@ -48,6 +50,8 @@ class Ranking:
     """With no heed to the risks."""
     doubt: str = ""
     """Why the target may be misplaced, such as "25 mm outside the prostate"."""
+    from_same_entry: Aim | None = None
+    """Freehand, the best from where the latest needle went through the skin."""
 
 
 def rank_targets(
@@ -57,7 +61,7 @@ def rank_targets(
     check_range("The number of targets", len(targets), 0, MAX_TARGETS)
     rankings = []
     for index, target in enumerate(targets):
-        progress(index / len(targets), "Ranking holes")
+        progress(index / len(targets), f"Ranking {TERMS[belief.case.guide.kind].ways}")
         problem = reach_problem(belief.case, target)
         ranking = Ranking(target, problem) if problem else _rank(Aiming(belief, target), wanted_chance)
         rankings.append(replace(ranking, doubt=target_doubt(belief.case, target)))
@@ -85,8 +89,9 @@ class _Options:
 
 def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
     case, target = aiming.case, aiming.target
-    own = [] if target.hole is None else [case.guide.line(target.hole)]
-    sides = dict.fromkeys([*own, aiming.nearest], aiming.bevels_deg[0]) | aiming.likely_lines()
+    own, same_entry = _own_lines(aiming), _from_same_entry(aiming)
+    steered = [*own, *same_entry, *(steered_lines(aiming) or [aiming.nearest])]
+    sides = dict.fromkeys(steered, aiming.first_bevel_deg) | aiming.likely_lines()
     aiming.prepare(list(sides))
     trials = {line: aiming.attempt(line, side, ROUGH_INSERTIONS) for line, side in sides.items()}
 
@@ -95,14 +100,16 @@ def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
             trials[line] = aiming.attempt(line, aiming.best_bevel(line), INSERTIONS)
         return trials[line]
 
-    contenders = [refine(line) for line in dict.fromkeys([*own, *_contending_lines(list(trials.values()))])]
+    contenders = [
+        refine(line) for line in dict.fromkeys([*own, *same_entry, *_contending_lines(list(trials.values()))])
+    ]
     options = _Options(contenders)
     if options.risks[options.advised].max(initial=0) >= NOTABLE_RISK and aiming.bevel_steers:
         turned = sorted(contenders, key=lambda trial: -trial.worth)[:LINES_TURNED]
         others = [(each.line, side) for each in turned for side in aiming.bevels_deg if side != each.bevel_deg]
         options = _Options([*contenders, *(aiming.attempt(line, side, INSERTIONS) for line, side in others)])
     if options.chances.max() < LEAST_CHANCE and not own:
-        return Ranking(target, "out of reach: no hole has a chance of 1%")
+        return Ranking(target, f"out of reach: no {TERMS[case.guide.kind].way} has a chance of 1%")
 
     taken = options.safer if case.prefer_safer and options.safer is not None else options.advised
     default, likeliest = options.aim(taken), options.aim(options.likeliest)
@@ -111,6 +118,9 @@ def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
     by_line = {line: trial.aim(trial.advised) for line, trial in trials.items()} | {options.trial(taken).line: default}
     aims = [aim for line, aim in by_line.items() if aim.chance >= LEAST_CHANCE or line in own]
     chosen = by_line[own[0]] if own else default
+    if case.guide.kind == "freehand":
+        ordered = [*sorted(aims, key=lambda aim: aim.chance), default, chosen]
+        aims = list({tuple(aim.line.exit_ras): aim for aim in ordered}.values())
     safer = options.safer if options.safer is not None else None if default == likeliest else taken
     bands, spread95_mm = _spread(aiming, chosen)
     return Ranking(
@@ -124,7 +134,22 @@ def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
         likeliest=likeliest,
         bands=bands,
         spread95_mm=spread95_mm,
+        from_same_entry=by_line[same_entry[0]] if same_entry else None,
     )
+
+
+def _own_lines(aiming: Aiming) -> list[GuideLine]:
+    """The user's choice, if any. Freehand only its entry is kept, as the target may have moved since."""
+    guide, label = aiming.case.guide, aiming.target.hole
+    lines = [] if label is None else [guide.line(label)]
+    return aiming.aimed_from([line.exit_ras for line in lines]) if guide.kind == "freehand" else lines
+
+
+def _from_same_entry(aiming: Aiming) -> list[GuideLine]:
+    case = aiming.case
+    if case.guide.kind != "freehand":
+        return []
+    return aiming.aimed_from([case.line_held(needle).exit_ras for needle in case.needles[-1:]])
 
 
 def _contending_lines(trials: list[Trial]) -> list[GuideLine]:
@@ -153,9 +178,9 @@ def _core_candidates(
 
 def _spread(aiming: Aiming, aim: Aim) -> tuple[list[Band], float]:
     needles = aiming.needles(aim.line, aim.bevel_deg, slice(None))
-    at_target = needles.offsets_mm[:, round(aiming.distance_mm) - 1]
+    at_target = needles.offsets_mm[:, max(round(aiming.distance_along(aim.line)) - 1, 0)]
     radii_mm = np.linalg.norm(at_target - np.median(at_target, axis=1, keepdims=True), axis=0)
     fired_mm = aim.depth_mm - aim.line.length_mm + aiming.case.gun.throw_mm
-    stations = np.arange(int(np.clip(round(fired_mm), 1, aiming.steps)) - 1, -1, -4)[::-1]
+    stations = np.arange(int(np.clip(round(fired_mm), 1, aiming.steps(aim.line))) - 1, -1, -4)[::-1]
     needles = replace(needles, depths_mm=needles.depths_mm[stations], offsets_mm=needles.offsets_mm[:, stations])
     return fit_bands(needles, (0.5, 0.95)), float(np.quantile(radii_mm, 0.95))

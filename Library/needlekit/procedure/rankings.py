@@ -14,7 +14,16 @@ from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import case_of, doubt_on_aims, guide_of, outside_its_scan, pose_of, today, today_scan
+from needlekit.procedure.view import (
+    case_of,
+    doubt_on_aims,
+    guide_of,
+    outside_its_scan,
+    terms_of,
+    today,
+    today_scan,
+    unchecked_guide,
+)
 from needlekit.reuse import is_same
 
 TARGETS_AT_ONCE = 4
@@ -60,7 +69,7 @@ class Rankings:
         """Why nothing can be ranked, or nothing."""
         state = self.procedure.state
         if doubt := doubt_on_aims(state):
-            return f"No holes are given: {doubt}."
+            return f"No {terms_of(state).ways} are given: {doubt}."
         try:
             case_of(today(state))
         except InputError as error:
@@ -104,9 +113,9 @@ class Rankings:
         if withheld := withheld_from(state, row.scan_id, row.target_id):
             return Advice(withheld)
         if not ((guide_ := guide_of(state)) and guide_.offers(row.line)):
-            return Advice("the template has moved since this needle was accepted")
-        if not ((pose := pose_of(state)) and pose.is_checked):
-            return Advice("the frame's registration is not checked")
+            return Advice(f"the {terms_of(state).guide} has moved since this needle was accepted")
+        if unchecked := unchecked_guide(state):
+            return Advice(f"{unchecked} is not checked")
         if state.closed:
             return Advice("the case is closed")
         guidance = self._guidance(row.target_id)

@@ -29,7 +29,7 @@ from needlekit.procedure.state import DrawnTarget, Scan, new_id
 from needlekit.procedure.steps import gland_link
 from needlekit.procedure.studies import choose_study, day_text
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import guide_of, outside_its_scan, unconfirmed_planning
+from needlekit.procedure.view import guide_of, organ_of, outside_its_scan, unconfirmed_planning
 from needlekit.procedure.work import finish_work
 
 SERIES_OF_A_PROCEDURE = 3
@@ -93,7 +93,7 @@ class Replay:
                 self._draw()
             with self._at_time_of(series):
                 self._receive(series)
-        if guide_of(state := self.procedure.state) is None:
+        if guide_of(state := self.procedure.state) is None and not state.is_freehand:
             frame = state.latest(ScanRole.FRAME)
             raise InputError(
                 f"{frame.name}: {state.fits[frame.id]}"
@@ -173,7 +173,9 @@ class Replay:
         scan = procedure.state.scan(scan.id)
         if (link := gland_link(procedure.state, scan)) and not link.is_warp and not link.is_approved:
             if link.motion is None:
-                self.warnings.append(f"The gland's position in {scan.name} is not known. {link.sentence}")
+                self.warnings.append(
+                    f"The {organ_of(procedure.state)}'s position in {scan.name} is not known. {link.sentence}"
+                )
             else:
                 procedure.do(ApproveLink(link.source, link.destination))
         if scan.role is ScanRole.NEEDLE and volume:

@@ -89,7 +89,11 @@ def _role_by_place(state: State, scan: Scan, planning: Scan | None, frames: list
     frame_between = any(_is_before(state, planning, frame) and _is_before(state, frame, scan) for frame in frames)
     if frame_between and scan.extent and not is_same_session(planning, frames[-1]):
         return PLANNING
-    if is_new and (frames or state.given_pose) and any(target.is_active for target in state.targets):
+    if (
+        is_new
+        and (frames or state.given_pose or state.is_freehand)
+        and any(target.is_active for target in state.targets)
+    ):
         return NEEDLE
     is_better = _likeness_to_planning(state, scan) > _likeness_to_planning(state, planning)
     return PLANNING if is_better and planning.role_is_guessed and planning.hint.role is None else OTHER

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeVar
 
+import numpy as np
+
+from needlekit.anatomy.body_surface import BodySurface
 from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.arrays import Array
@@ -15,14 +18,18 @@ from needlekit.intake.roles import RoleHint, ScanRole
 from needlekit.intake.times import are_days_apart
 from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideKind
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Tissue
 from needlekit.procedure.aiming import Aim
+from needlekit.procedure.angled import AngledGuide, PlacedAngledGuide, load_angled_guide
 from needlekit.procedure.case import Accuracy
 from needlekit.procedure.frame import Frame, load_frame
+from needlekit.procedure.freehand import Freehand, Lying
+from needlekit.procedure.guides import Guide
 from needlekit.procedure.record import Core, Insertion
 from needlekit.procedure.targets import Target
-from needlekit.procedure.template import Template, load_template
+from needlekit.procedure.template import PlacedTemplate, Template, load_template
 from needlekit.registration.warp import Warp
 
 NO_SCAN = ""
@@ -193,6 +200,14 @@ class Pose:
 
 
 @dataclass(frozen=True, eq=False)
+class ScannedSkin:
+    surface: BodySurface
+    """Empty if none was found."""
+    problem: str = ""
+    is_checked: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Equipment:
     """What a site keeps from one patient to the next."""
 
@@ -204,22 +219,37 @@ class Equipment:
     """The habit with a semi-automatic gun."""
     finder: str = ""
     """The folder of a site's own needle finder."""
+    guide_kind: GuideKind = "template"
+    """Which is in use: the template, the angled guide, or none."""
+    angled: AngledGuide = field(default_factory=load_angled_guide)
+
+    @property
+    def guide_name(self) -> str:
+        return self.placed(np.eye(4)).name
+
+    def placed(self, frame_to_ras: Array, error95_mm: float = 0.0) -> Guide:
+        """Freehand, with no skin yet."""
+        if self.guide_kind == "angled":
+            return PlacedAngledGuide(self.angled, frame_to_ras, error95_mm)
+        return Freehand() if self.guide_kind == "freehand" else PlacedTemplate(self.template, frame_to_ras, error95_mm)
 
 
 @dataclass(frozen=True, eq=False)
 class AimSettings:
     skin_mm: float | None = None
     skin_ras: Array | None = None
-    """A landmark, which takes the place of `skin_mm`."""
+    """A landmark, which takes the place of `skin_mm`. Freehand, a marker from which the entry is measured."""
     bevel: Literal["best", "any"] | float = "best"
     prefer_safer: bool = False
     wanted_chance: float = 0.9
     sharing: Sharing = field(default_factory=Sharing)
     accuracy: Accuracy = field(default_factory=Accuracy)
+    lying: Lying = "supine"
+    """Freehand, no entry is given on the side that lies on the table."""
 
     def __post_init__(self) -> None:
         check_range("The wanted chance", self.wanted_chance, 0.01, 0.99)
-        check_range("The skin's distance from the template", self.skin_mm or 0, 0, 150, "mm")
+        check_range("The skin's distance from the guide", self.skin_mm or 0, 0, 150, "mm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,6 +301,8 @@ class State:
     fits: Mapping[str, Pose | str] = field(default_factory=dict)
     """By scan: the frame's pose, or why it does not fit."""
     given_pose: Pose | None = None
+    skins: Mapping[str, ScannedSkin] = field(default_factory=dict)
+    """By planning scan, in a freehand case."""
     settings: PlanSettings = field(default_factory=PlanSettings)
     aiming: AimSettings = field(default_factory=AimSettings)
 
@@ -291,6 +323,15 @@ class State:
     marks: Mapping[str, Mark] = field(default_factory=dict)
     insertions: tuple[Insertion, ...] = ()
     cores: tuple[Core, ...] = ()
+
+    @property
+    def is_freehand(self) -> bool:
+        return self.equipment.guide_kind == "freehand"
+
+    @property
+    def frame_scan(self) -> Scan | None:
+        """The one that places the guide."""
+        return None if self.given_pose or self.is_freehand else self.latest(ScanRole.FRAME)
 
     @property
     def has_stranger(self) -> bool:

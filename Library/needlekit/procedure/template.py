@@ -83,6 +83,11 @@ def _key(label: str) -> str:
     return label.casefold().replace("−", "-").replace(" ", "").strip("()")
 
 
+def check_pose(frame_to_ras: Array, error95_mm: float) -> None:
+    check_rigid(frame_to_ras)
+    check_range("The pose's error", error95_mm, 0, 30, "mm")
+
+
 @dataclass(frozen=True, eq=False)
 class PlacedTemplate:
     """A `Guide` with a line for each hole."""
@@ -94,8 +99,7 @@ class PlacedTemplate:
     """How far the pose may be off across the holes, at `GLAND_DEPTH_MM`. A frame's fit gives it."""
 
     def __post_init__(self) -> None:
-        check_rigid(self.frame_to_ras)
-        check_range("The pose's error", self.error95_mm, 0, 30, "mm")
+        check_pose(self.frame_to_ras, self.error95_mm)
 
     @cached_property
     def exits_ras(self) -> Array:
@@ -132,6 +136,15 @@ class PlacedTemplate:
 
     def line_through(self, point_ras: Array) -> GuideLine:
         return self.lines[int(np.argmin(self._squared_misses(point_ras)))]
+
+    def line_between(self, exit_ras: Array, point_ras: Array) -> GuideLine:
+        return self.line_through(exit_ras)
+
+    def line_along(self, path_ras: Array) -> GuideLine:
+        return self.line_through(path_ras[0])
+
+    def exits_toward(self, point_ras: Array) -> Array:
+        return np.zeros((0, 3))
 
     def lines_toward(self, point_ras: Array) -> list[GuideLine]:
         squares = self._squared_misses(point_ras)

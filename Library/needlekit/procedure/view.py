@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from needlekit.anatomy.body_surface import BodySurface
 from needlekit.anatomy.gland import Gland, whole_gland
-from needlekit.anatomy.roles import Role
+from needlekit.anatomy.roles import BodyRegion, Role
 from needlekit.anatomy.sectors import Location, locate
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array
@@ -15,17 +16,32 @@ from needlekit.errors import InputError
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideKind
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.skin import is_at_edge
 from needlekit.planning.tissues import Tissues
+from needlekit.procedure.angled import AngledGuide
 from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm
 from needlekit.procedure.case_anatomy import named_layers, named_segments
+from needlekit.procedure.freehand import Freehand, Lying
 from needlekit.procedure.guides import Guide
+from needlekit.procedure.line_words import TERMS, Terms
 from needlekit.procedure.routes import Route, carry_anatomy, carry_target, find_route
 from needlekit.procedure.scan_roles import is_same_session
-from needlekit.procedure.state import NO_SCAN, AimSettings, DrawnTarget, Pose, Scan, Segmentation, State
+from needlekit.procedure.skins import segmented_skin
+from needlekit.procedure.state import (
+    NO_SCAN,
+    AimSettings,
+    DrawnTarget,
+    Equipment,
+    Pose,
+    Scan,
+    ScannedSkin,
+    Segmentation,
+    State,
+)
 from needlekit.procedure.targets import Target
-from needlekit.procedure.template import GLAND_DEPTH_MM, PlacedTemplate, Template
+from needlekit.procedure.template import GLAND_DEPTH_MM, Template
 from needlekit.reuse import reusing
 
 UNKNOWN_GUN = Gun()
@@ -121,7 +137,8 @@ def last_known(state: State, scan_id: str) -> View:
 
 def is_at_desk(state: State) -> bool:
     """With no guide and no earlier visit, positions are taken as they are drawn."""
-    return not (state.given_pose or state.scans_for(ScanRole.FRAME, ScanRole.EARLIER))
+    guide_scan = ScanRole.PLANNING if state.is_freehand else ScanRole.FRAME
+    return not (state.given_pose or state.scans_for(guide_scan, ScanRole.EARLIER))
 
 
 def home_of(state: State, scan_id: str) -> str:
@@ -145,31 +162,73 @@ def target_names(state: State) -> dict[str, str]:
     return names
 
 
+def terms_of(state: State) -> Terms:
+    return TERMS[state.equipment.guide_kind]
+
+
+def is_of_prostate(state: State) -> bool:
+    """By the outlines, or with none by the guide."""
+    names, tissues = named_segments(state.segmentations, state.settings.tissues)
+    if any(tissues.role(name).is_prostate for name in names.values()):
+        return True
+    return not state.is_freehand and BodyRegion.ABDOMEN not in map(tissues.region_of, names.values())
+
+
+def organ_of(state: State) -> str:
+    return "gland" if is_of_prostate(state) else "organ"
+
+
+def as_now(state: State) -> str:
+    return "as he lies now" if is_of_prostate(state) else "in the present position"
+
+
+def skin_of(state: State) -> ScannedSkin | None:
+    """None until it has been looked for. One that the user has outlined needs no check."""
+    if not state.is_freehand or (planning := state.latest(ScanRole.PLANNING)) is None:
+        return None
+    view = view_of(state, planning.id)
+    surface = segmented_skin(view.anatomy, view.tissues)
+    return ScannedSkin(surface, is_checked=True) if surface else state.skins.get(planning.id)
+
+
 def pose_of(state: State) -> Pose | None:
     """A new scan of the frame puts the earlier pose in doubt, even if it does not fit."""
-    scan = state.latest(ScanRole.FRAME)
+    if state.is_freehand:
+        return None
+    scan = state.frame_scan
     fit = state.given_pose or (state.fits.get(scan.id) if scan else None)
     return fit if isinstance(fit, Pose) else None
 
 
 def guide_of(state: State) -> Guide | None:
-    pose = pose_of(state)
-    return _guide(state.equipment.template, pose.frame_to_ras, pose.error95_mm) if pose else None
+    if skin := skin_of(state):
+        return _freehand(skin.surface, state.aiming.lying)
+    return _placed(state.equipment, pose) if (pose := pose_of(state)) else None
+
+
+def unchecked_guide(state: State) -> str:
+    """What the user has yet to check by eye, or nothing."""
+    if state.is_freehand:
+        return "" if (skin := skin_of(state)) and (skin.is_checked or skin.problem) else "the skin"
+    return "" if (pose := pose_of(state)) and pose.is_checked else "the frame's registration"
 
 
 def guide_in(state: State, scan_id: str) -> Guide | None:
     """As it lay when that scan was taken, though the frame may have been scanned again since."""
     frames = state.scans_before(scan_id, ScanRole.FRAME)
-    if state.given_pose or not frames or not isinstance(pose := state.fits.get(frames[-1].id), Pose):
+    if not (state.frame_scan and frames) or not isinstance(pose := state.fits.get(frames[-1].id), Pose):
         return guide_of(state)
-    return _guide(state.equipment.template, pose.frame_to_ras, pose.error95_mm)
+    return _placed(state.equipment, pose)
 
 
 def frame_moved_since(state: State, scan_id: str) -> bool:
     then, now = guide_in(state, scan_id), guide_of(state)
-    if then is None or now is None or then is now:
-        return False
-    lines = then.lines_toward(then.ahead_ras)
+    return then is not None and now is not None and then is not now and _lie_apart(then, now)
+
+
+@reusing(8)
+def _lie_apart(then: Guide, now: Guide) -> bool:
+    lines = list(map(then.line_through, then.exits_ras))
     shifts_ras = [line.point_ras(GLAND_DEPTH_MM) - now.line(line.label).point_ras(GLAND_DEPTH_MM) for line in lines]
     return bool(np.linalg.norm(shifts_ras, axis=1).max() > MOVED_FRAME_MM)
 
@@ -179,7 +238,7 @@ def unconfirmed_planning(state: State) -> Scan | None:
 
     Or else the latest scan of him, if the frame has moved since.
     """
-    planning, frame = state.latest(ScanRole.PLANNING), None if state.given_pose else state.latest(ScanRole.FRAME)
+    planning, frame = state.latest(ScanRole.PLANNING), state.frame_scan
     if planning and not is_at_desk(state) and not is_same_session(planning, frame):
         return planning
     scan = today_scan(state)
@@ -187,16 +246,22 @@ def unconfirmed_planning(state: State) -> Scan | None:
 
 
 def doubt_on_aims(state: State) -> str:
-    """Why no hole may be given at all, or nothing."""
-    scan, frame = today_scan(state), None if state.given_pose else state.latest(ScanRole.FRAME)
+    """Why no aim may be given at all, or nothing."""
+    scan, frame = today_scan(state), state.frame_scan
     if any(not each.is_dismissed for each in state.refusals):
         return "a scan has arrived that may be another patient's"
     if guide_of(state) is None:
-        return "the template is not placed"
+        return (
+            "there is no planning scan that shows the skin"
+            if state.is_freehand
+            else f"the {terms_of(state).guide} is not placed"
+        )
+    if scan and state.is_freehand and scan.is_elsewhere_than(state.scans_for(ScanRole.PLANNING)[-1]):
+        return f"{scan.name} was not scanned in the same position as the planning scan"
     if scan and frame and scan.is_elsewhere_than(frame):
         return f"{scan.name} was not scanned in the same position as the Z-frame"
     if planning := unconfirmed_planning(state):
-        return f"it is not confirmed that {planning.name} shows this patient as he lies now"
+        return f"it is not confirmed that {planning.name} shows this patient {as_now(state)}"
     return f"{scan.name} could not be read" if scan and scan.extent is None else ""
 
 
@@ -204,7 +269,7 @@ def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None, guide: Gu
     """By default with every needle that went through the guide as it lies now."""
     state, guide = view.state, guide or guide_of(view.state)
     if guide is None:
-        raise InputError("The template is not placed.")
+        raise InputError(f"Nothing can be aimed: {doubt_on_aims(state)}.")
     if needles is None:
         needles = tuple(each.needle for each in state.insertions if guide.offers(each.line))
     planning = state.latest(ScanRole.PLANNING)
@@ -228,7 +293,10 @@ def _case(
     needles: tuple[SeenNeedle, ...],
     scanned: FieldOfView | None,
 ) -> Case:
-    skin_ras, axis_ras = aiming.skin_ras, guide.line_through(guide.ahead_ras).direction_ras
+    skin_ras, axis_ras = (
+        None if guide.kind == "freehand" else aiming.skin_ras,
+        guide.line_through(guide.ahead_ras).direction_ras,
+    )
     return Case(
         guide,
         anatomy,
@@ -244,9 +312,19 @@ def _case(
     )
 
 
+def _placed(equipment: Equipment, pose: Pose) -> Guide:
+    """The same guide after a change of the gun, so that what was derived from it is kept."""
+    return _guide(equipment.guide_kind, equipment.template, equipment.angled, pose.frame_to_ras, pose.error95_mm)
+
+
 @reusing(8)
-def _guide(template: Template, frame_to_ras: Array, error95_mm: float) -> Guide:
-    return PlacedTemplate(template, frame_to_ras, error95_mm)
+def _guide(kind: GuideKind, template: Template, angled: AngledGuide, frame_to_ras: Array, error95_mm: float) -> Guide:
+    return Equipment(template=template, guide_kind=kind, angled=angled).placed(frame_to_ras, error95_mm)
+
+
+@reusing(2)
+def _freehand(skin: BodySurface, lying: Lying) -> Guide:
+    return Freehand(skin, lying)
 
 
 @reusing(2)

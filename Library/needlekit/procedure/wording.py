@@ -6,23 +6,19 @@ from collections import Counter
 from needlekit.arrays import Array
 from needlekit.directions import in_words
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideKind, GuideLine
 from needlekit.planning.risks import NOTABLE_RISK, danger, dangers, lesser_risks, listed, notable_risks, percent
+from needlekit.procedure import line_words
 from needlekit.procedure.advice import Advice, miss_mm, miss_ras
 from needlekit.procedure.aiming import Aim
+from needlekit.procedure.line_words import TERMS, bevel_side, brief_name, short_name
 from needlekit.procedure.ranking import Ranking
-
-BEVEL_NAMES = {0.0: "anterior", 90.0: "left", 180.0: "posterior", 270.0: "right"}
-AIM_HEADER = ("Hole", "Depth (mm)", "Point toward", "Chance")
-
-
-def bevel(bevel_deg: float | None) -> str:
-    """The way that the bevel pushes the tip, in the patient. The needle's point is on that side."""
-    return "any side" if bevel_deg is None else BEVEL_NAMES.get(bevel_deg % 360, f"{bevel_deg % 360:g}°")
+from needlekit.procedure.tilting import Tilt
 
 
 def instruction(aim: Aim) -> str:
-    point = "" if aim.bevel_deg is None else f", point toward {bevel(aim.bevel_deg)}"
-    return f"hole {aim.hole}, depth {aim.depth_mm:.0f} mm{point}"
+    point = "" if aim.bevel_deg is None else f", point toward {bevel_side(aim.line, aim.bevel_deg)}"
+    return f"{line_words.instruction(aim.line)}, depth {aim.depth_mm:.0f} mm{point}"
 
 
 def headline(ranking: Ranking) -> str:
@@ -55,11 +51,12 @@ def alternative(ranking: Ranking) -> str:
 
 
 def aim_cells(aim: Aim) -> list[str]:
-    return [aim.hole, f"{aim.depth_mm:.0f}", bevel(aim.bevel_deg), percent(aim.chance)]
+    return [short_name(aim.line), f"{aim.depth_mm:.0f}", bevel_side(aim.line, aim.bevel_deg), percent(aim.chance)]
 
 
 def aim_table(aims: list[Aim]) -> tuple[list[str], list[list[str]]]:
-    return [*AIM_HEADER, *aims[0].risks], [[*aim_cells(aim), *map(percent, aim.risks.values())] for aim in aims]
+    header = [TERMS[aims[0].line.kind].way.capitalize(), "Depth (mm)", "Point toward", "Chance", *aims[0].risks]
+    return header, [[*aim_cells(aim), *map(percent, aim.risks.values())] for aim in aims]
 
 
 def short_aim(ranking: Ranking) -> str:
@@ -67,13 +64,26 @@ def short_aim(ranking: Ranking) -> str:
     if (aim := ranking.chosen) is None:
         return ranking.problem
     chance = " ?" if ranking.doubt else "" if ranking.target.is_systematic else f", {percent(aim.chance)}"
-    return f"{'⚠ ' * bool(dangers(aim.risks))}{aim.hole} at {aim.depth_mm:.0f} mm{chance}"
+    return f"{'⚠ ' * bool(dangers(aim.risks))}{brief_name(aim.line)} at {aim.depth_mm:.0f} mm{chance}"
+
+
+def plainest(ranking: Ranking) -> str:
+    if (aim := ranking.straight) is None or ranking.target.is_systematic:
+        return ""
+    return offer("Aimed straight:" if aim.line.kind == "freehand" else "Nearest straight:", aim)
+
+
+def _core_line(line: GuideLine) -> str:
+    return line.label if line.kind == "template" else line_words.instruction(line)
 
 
 def cores(ranking: Ranking) -> str:
     if ranking.cores is None or ranking.doubt or ranking.target.is_systematic:
         return ""
-    counts = Counter(f"{aim.hole} ({aim.depth_mm:.0f} mm, {bevel(aim.bevel_deg)})" for aim in ranking.cores.aims)
+    counts = Counter(
+        f"{_core_line(aim.line)} ({aim.depth_mm:.0f} mm, {bevel_side(aim.line, aim.bevel_deg)})"
+        for aim in ranking.cores.aims
+    )
     named = "; ".join(aim + f" × {count}" * (count > 1) for aim, count in counts.items())
     count = len(ranking.cores.aims)
     subject, chance = "1 core gives" if count == 1 else f"{count} cores give", ranking.cores.chance
@@ -90,9 +100,9 @@ def gun(gun: Gun) -> str:
     return f"{gun.kind.capitalize()} gun, {lengths}: {'confirmed' if gun.confirmed else 'NOT confirmed'}."
 
 
-def depth_note(gun: Gun) -> str:
+def depth_note(gun: Gun, kind: GuideKind) -> str:
     before = "before firing" if gun.kind == "automatic" else "with the stylet still in"
-    return f"Depth is the tip's {before}, in mm from the template's face on the operator's side."
+    return f"Depth is the tip's {before}, in mm from {TERMS[kind].depth_from}."
 
 
 def distance(path_ras: Array, target_ras: Array, tip_outside: bool = False) -> str:
@@ -108,6 +118,11 @@ def distance(path_ras: Array, target_ras: Array, tip_outside: bool = False) -> s
 
 def _move(advance_mm: float) -> str:
     return f"{'Advance' if advance_mm > 0 else 'Withdraw'} {abs(advance_mm):.0f} mm"
+
+
+def _tilt(tilt: Tilt) -> str:
+    first = f"Withdraw {tilt.withdraw_mm:.0f} mm, and tilt" if tilt.withdraw_mm else "Tilt"
+    return f"{first} {line_words.tilts(tilt.turn_deg_ras)}. Then advance {tilt.advance_mm:.0f} mm"
 
 
 def advice(advice: Advice, target: str = "", is_systematic: bool = False) -> str:
@@ -126,11 +141,13 @@ def advice(advice: Advice, target: str = "", is_systematic: bool = False) -> str
     if advice.advance_mm:
         words += f" {_move(advice.advance_mm)}: {percent(advice.chance_if_moved)}."
         words += notable_risks(advice.risks_if_moved) or " That removes the risk." * bool(notable_risks(advice.risks))
+    if tilt := advice.tilt:
+        words += f" {_tilt(tilt)}: {percent(tilt.aim.chance)}.{notable_risks(tilt.aim.risks)}"
     if other := advice.other_hole:
-        words += offer(" Insert again in", other)
+        words += offer(" Insert again in" if other.line.kind == "template" else " Insert again:", other)
     if safer := advice.safer_move:
         action = _move(safer.advance_mm) if safer.advance_mm else "Fire from here"
         words += f" Safer: {action.lower()}: {percent(safer.chance)}.{notable_risks(safer.risks)}"
-    if not (advice.advance_mm or advice.other_hole or advice.safer_move):
-        words += " No move or other hole is clearly better."
+    if not (advice.advance_mm or advice.tilt or advice.other_hole or advice.safer_move):
+        words += f" No move or other {TERMS[advice.kind].way} is clearly better."
     return words

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from needlekit import codec
+from needlekit.anatomy.body_surface import NO_SURFACE
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.arrays import Array, Progress, no_progress, transform_points
 from needlekit.errors import InputError
@@ -23,11 +24,23 @@ from needlekit.procedure.actions import (
     OutliningTried,
     RemoveSegmentation,
     SetSegmentation,
+    SkinFound,
 )
 from needlekit.procedure.case_anatomy import named_segments
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.state import Link, Mark, Pose, Scan, Segment, Segmentation, State, new_id
-from needlekit.procedure.view import guide_in, home_of, is_at_desk, last_known, planning_before, view_of
+from needlekit.procedure.scan_roles import is_same_session
+from needlekit.procedure.state import Link, Mark, Pose, Scan, ScannedSkin, Segment, Segmentation, State, new_id
+from needlekit.procedure.view import (
+    frame_moved_since,
+    guide_in,
+    home_of,
+    is_at_desk,
+    is_of_prostate,
+    last_known,
+    planning_before,
+    skin_of,
+    view_of,
+)
 from needlekit.registration.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
 from needlekit.volume import Volume
 
@@ -58,7 +71,7 @@ def pending_work(procedure: Procedure) -> list[Work]:
     state = procedure.state
     if state.closed:
         return []
-    return [*_frames(procedure), *_needles(procedure), *_planning(procedure)]
+    return [*(_skin if state.is_freehand else _frames)(procedure), *_needles(procedure), *_planning(procedure)]
 
 
 def finish_work(procedure: Procedure, progress: Progress = no_progress, with_long: bool = True) -> None:
@@ -92,6 +105,17 @@ def _fit(procedure: Procedure, scan: Scan) -> Work:
     )
 
 
+def _skin(procedure: Procedure) -> Iterator[Work]:
+    if (scan := procedure.state.latest(ScanRole.PLANNING)) and skin_of(procedure.state) is None:
+        yield Work(
+            ("skin", scan.voxels_key),
+            "needlekit.anatomy.body_surface:surface_in_scan",
+            lambda: {"scan": procedure.volume(scan.id)},
+            lambda surface: [SkinFound(scan.id, ScannedSkin(surface))],
+            lambda problem: SkinFound(scan.id, ScannedSkin(NO_SURFACE, problem)),
+        )
+
+
 def _needles(procedure: Procedure) -> Iterator[Work]:
     state = procedure.state
     for scan in reversed(state.scans_for(ScanRole.NEEDLE)):
@@ -111,7 +135,12 @@ def needle_search(procedure: Procedure, scan: Scan) -> Work:
     def arguments() -> dict[str, Any]:
         state = procedure.state
         finder = Path(state.equipment.finder) if state.equipment.finder else None
-        return {"scan": procedure.volume(scan.id), "hint": _hint(state, scan), "model": finder}
+        return {
+            "scan": procedure.volume(scan.id),
+            "hint": _hint(procedure, scan),
+            "model": finder,
+            "or_anywhere": state.is_freehand,
+        }
 
     def done(needles: list[Needle]) -> list[Action]:
         marks = (Mark(each.path_ras, len(needles), each.sure, each.tip_outside) for each in needles)
@@ -131,25 +160,59 @@ def needle_search(procedure: Procedure, scan: Scan) -> Work:
     )
 
 
-def _hint(state: State, scan: Scan) -> Hint | None:
-    """Round the paths to all targets, as the needle may be for another than the one in hand."""
+def _hint(procedure: Procedure, scan: Scan) -> Hint | None:
+    state = procedure.state
+    before = {each.id for each in state.scans_before(scan.id, ScanRole.NEEDLE)}
+    tracks_ras = tuple(row.needle.path_ras for row in state.insertions if row.scan_id in before)
+    if (planned := _planned_path(state, scan)) is None:
+        return None
+    return Hint(*planned, earlier_paths_ras=tracks_ras, planning=_needle_free_scan(procedure, scan))
+
+
+def _planned_path(state: State, scan: Scan) -> tuple[Array, float] | None:
+    """And how far from it the tip may be. It takes in all targets, as the needle may be for any of them.
+
+    Freehand, the targets' paths have nothing in common, so it is the plan for the one in hand.
+    """
     guide, targets = guide_in(state, scan.id), last_known(state, scan.id).targets
     if guide is None or not targets:
         return None
+    in_hand = next((each for each in targets if each.id == state.selected), targets[0])
+    aim = state.aims_before.get(scan.id, {}).get(in_hand.id)
+    if guide.kind == "freehand":
+        if (label := aim.hole if aim else in_hand.hole) is None:
+            return None
+        return np.array([guide.line(label).exit_ras, in_hand.centre_ras]), SEARCH_RADIUS_MM
     centres_ras = np.array([target.centre_ras for target in targets])
     middle_ras = (centres_ras.min(axis=0) + centres_ras.max(axis=0)) / 2
     line = guide.line_through(middle_ras)
+    if aim:
+        line = guide.line_between(middle_ras - line.depth_mm(middle_ras) * aim.line.direction_ras, middle_ras)
     spread_mm = max(float(np.linalg.norm(line.offset_ras(each))) for each in centres_ras)
-    before = {each.id for each in state.scans_before(scan.id, ScanRole.NEEDLE)}
-    tracks_ras = tuple(row.needle.path_ras for row in state.insertions if row.scan_id in before)
-    path_ras = np.array([line.exit_ras, middle_ras])
-    return Hint(path_ras, min(SEARCH_RADIUS_MM + spread_mm, 100), earlier_paths_ras=tracks_ras)
+    return np.array([line.exit_ras, middle_ras]), min(SEARCH_RADIUS_MM + spread_mm, 100)
 
 
-def find_needles(scan: Volume, hint: Hint | None, model: Path | None, progress: Progress = no_progress) -> list[Needle]:
+def _needle_free_scan(procedure: Procedure, scan: Scan) -> Volume | None:
+    """The planning scan, if it is in this scan's position. One that came after a needle's scan may hold a needle."""
+    state = procedure.state
+    if not (planning_id := planning_before(state, scan.id)) or state.scans_before(planning_id, ScanRole.NEEDLE):
+        return None
+    planning = state.scan(planning_id)
+    is_in_place = is_same_session(planning, scan) and not scan.is_elsewhere_than(planning)
+    is_usable = is_in_place and not frame_moved_since(state, planning_id) and procedure.has_voxels(planning_id)
+    return procedure.volume(planning_id) if is_usable else None
+
+
+def find_needles(
+    scan: Volume, hint: Hint | None, model: Path | None, or_anywhere: bool = False, progress: Progress = no_progress
+) -> list[Needle]:
+    """`or_anywhere` searches the whole scan if there is none by the planned path, as a hand may go another way."""
     from needlekit.localization.pipeline import localize  # Slow to import, and needs an optional package.
 
-    return localize(scan, hint, model=model, progress=progress)
+    found = localize(scan, hint, model=model, progress=progress)
+    if hint and or_anywhere and not found:
+        return localize(scan, replace(hint, path_ras=None), model=model, progress=progress)
+    return found
 
 
 def warm_up() -> None:
@@ -177,7 +240,10 @@ def _gland_motion(procedure: Procedure, scan: Scan) -> Iterator[Work]:
         planning = procedure.volume(source)
         centres_ras = [target.centre_ras for target in planned.targets] or [FieldOfView.of(planning).centre_ras]
         region = GlandRegion(np.median(centres_ras, axis=0), USUAL_RADII_MM)
-        region = GlandRegion.around(planned.gland.points_ras) if planned.gland else region
+        if planned.gland:
+            region = GlandRegion.around(planned.gland.points_ras)
+        elif not is_of_prostate(state):
+            region = GlandRegion.round_targets(np.array(centres_ras))
         return {
             "planning": region.part_of(planning),
             "scan": procedure.volume(scan.id),
@@ -212,7 +278,7 @@ def _planning(procedure: Procedure) -> Iterator[Work]:
     if planning_before(state, planning.id):
         yield from _gland_motion(procedure, planning)
     is_wanted = planning.id not in state.outlining and not is_at_desk(state) and not has_own_gland(state)
-    if is_wanted or state.outlining.get(planning.id, "") is None:
+    if (is_wanted and is_of_prostate(state)) or state.outlining.get(planning.id, "") is None:
         yield _outline(procedure, planning)
     # What has reached an earlier planning scan goes on from there, with the gland.
     reached = [view_of(state, scan.id) for scan in state.scans_for(ScanRole.PLANNING)]

@@ -1,4 +1,4 @@
-"""How far the gland has moved since the planning scan: a rigid registration of its region alone."""
+"""How far the gland or another organ has moved since the planning scan: a rigid registration of its region."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,8 +27,8 @@ LEAST_MATCH, DECISIVE_MATCH = 0.6, 0.85
 LEAST_EVIDENCE = 0.6
 LEAST_LEAD = 1.4
 """How many times the evidence of the next best position the best must have."""
-TOO_LITTLE = f"The scan covers too little of the gland to register it: {LEAST_COVERED_MM:.0f} mm are needed."
-UNMATCHED = "The gland could not be matched to the planning scan"
+ORGAN_MARGIN_MM = 32.0
+"""Round the targets in another organ. A liver has less detail than a gland, so more of it is matched."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +37,26 @@ class GlandRegion:
 
     centre_ras: Array
     radii_mm: Array
+    organ: str = "gland"
+    """What the messages call it."""
 
     def __post_init__(self) -> None:
-        check_range("The gland's distance from the origin", float(np.linalg.norm(self.centre_ras)), 0, 1e4, "mm")
+        check_range(
+            f"The {self.organ}'s distance from the origin", float(np.linalg.norm(self.centre_ras)), 0, 1e4, "mm"
+        )
         for radius_mm in self.radii_mm:
-            check_range("The gland's radius", radius_mm, 8, 70, "mm")
+            check_range(f"The {self.organ}'s radius", radius_mm, 8, 70, "mm")
 
     @classmethod
     def around(cls, points_ras: Array) -> "GlandRegion":
         return cls(
             (points_ras.min(axis=0) + points_ras.max(axis=0)) / 2, np.clip(np.ptp(points_ras, axis=0) / 2, 12, 60)
         )
+
+    @classmethod
+    def round_targets(cls, targets_ras: Array) -> "GlandRegion":
+        lowest, highest = targets_ras.min(axis=0), targets_ras.max(axis=0)
+        return cls((lowest + highest) / 2, np.minimum((highest - lowest) / 2 + ORGAN_MARGIN_MM, 60), "organ")
 
     def part_of(self, planning: Volume) -> Volume:
         """All of the planning scan that a registration reads."""
@@ -61,39 +70,41 @@ class GlandMotion:
     shift_ras: Array
     match: float
     """The correlation of the two scans' detail in the region, once aligned."""
+    organ: str = "gland"
 
     @property
     def sentence(self) -> str:
         turn = turn_deg(self.planning_to_scan)
         turned = f", and turned {turn:.0f}°" if turn >= 0.5 else ""
-        return f"The gland has moved {in_words(self.shift_ras)}{turned}."
+        return f"The {self.organ} has moved {in_words(self.shift_ras)}{turned}."
 
 
 def register_gland(
     planning: Volume, scan: Volume, region: GlandRegion, progress: Progress = no_progress
 ) -> GlandMotion:
     """Finds shifts to 50 mm and turns to 25°. A weak or ambiguous match is refused."""
-    progress(0.0, "Registering the gland")
+    progress(0.0, f"Registering the {region.organ}")
     search = _Search(region.part_of(planning), scan, region)
     near = search.rivals(USUAL_SHIFT_MM, TURNS_TRIED_RAD[:1])
     if search.is_decisive(near):
         best = near[0]
     else:
-        progress(0.3, "Looking for the gland farther away")
+        progress(0.3, f"Looking for the {region.organ} farther away")
         best = search.clear_best([*near, *search.rivals(GREATEST_SHIFT_MM, TURNS_TRIED_RAD)])
     best = search.without_needless_turn(best)
-    return GlandMotion(best.matrix, search.centre_of(best) - region.centre_ras, best.correlation)
+    return GlandMotion(best.matrix, search.centre_of(best) - region.centre_ras, best.correlation, region.organ)
 
 
 class _Search:
     def __init__(self, planning: Volume, scan: Volume, region: GlandRegion) -> None:
         self.scan, self.centre_ras, self.radii_mm = scan, region.centre_ras, region.radii_mm + MARGIN_MM
+        self.organ = region.organ
         self.fine, self.coarse = (Patch.of(planning, self.centre_ras, self.radii_mm, mm) for mm in (FINE_MM, COARSE_MM))
         inside = self.fine.inside
         if inside.sum() < 500:
-            raise InputError("The gland's region is not in the planning scan.")
+            raise InputError(f"The {self.organ}'s region is not in the planning scan.")
         if self.fine.image.voxels[inside].std() < BLANK:
-            raise InputError("The gland's region is blank in the planning scan.")
+            raise InputError(f"The {self.organ}'s region is blank in the planning scan.")
         widest_section = max(inside.sum(axis=axes).max() for axes in ((0, 1), (0, 2), (1, 2)))
         self.least_coverage = 0.65 * min(widest_section * LEAST_COVERED_MM / FINE_MM / inside.sum(), 1)
         self._is_blank = False
@@ -133,25 +144,29 @@ class _Search:
         return kept
 
     def clear_best(self, matches: list[Match]) -> Match:
+        too_little = (
+            f"The scan covers too little of the {self.organ} to register it: {LEAST_COVERED_MM:.0f} mm are needed."
+        )
+        unmatched = f"The {self.organ} could not be matched to the planning scan"
         if self._is_blank:
-            raise InputError("The gland's region is blank in this scan.")
+            raise InputError(f"The {self.organ}'s region is blank in this scan.")
         if not matches:
-            raise InputError(TOO_LITTLE)
+            raise InputError(too_little)
         best, *others = self._distinct(matches)
         needed = max(LEAST_MATCH, np.tanh(LEAST_EVIDENCE / np.sqrt(max(best.coverage, self.least_coverage))))
         if best.correlation < needed:
             raise InputError(
-                f"{UNMATCHED}: the best correlation is {np.floor(100 * best.correlation) / 100:.2f}, and {needed:.2f} "
+                f"{unmatched}: the best correlation is {np.floor(100 * best.correlation) / 100:.2f}, and {needed:.2f} "
                 f"is needed. It may be outside this scan, look different in it, or have moved more than "
                 f"{GREATEST_SHIFT_MM:.0f} mm or {GREATEST_TURN_DEG:.0f}°."
             )
         if best.coverage < self.least_coverage:
-            raise InputError(TOO_LITTLE)
+            raise InputError(too_little)
         if others and best.evidence < LEAST_LEAD * others[0].evidence:
-            raise InputError(f"{UNMATCHED}: it fits this scan about equally well in more than one position.")
+            raise InputError(f"{unmatched}: it fits this scan about equally well in more than one position.")
         if turn_deg(best.matrix) > IMPLAUSIBLE_TURN_DEG:
             raise InputError(
-                f"{UNMATCHED}: it fits only if turned {turn_deg(best.matrix):.0f}°. Check the scan's orientation."
+                f"{unmatched}: it fits only if turned {turn_deg(best.matrix):.0f}°. Check the scan's orientation."
             )
         return best
 

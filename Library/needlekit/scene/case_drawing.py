@@ -8,11 +8,12 @@ import slicer
 import vtk
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
+from needlekit.anatomy.body_surface import GRID_MM, BodySurface
 from needlekit.arrays import Array, transform_points
 from needlekit.planning.display import band_surface
 from needlekit.planning.gun import Gun
 from needlekit.planning.segmentation_files import Colour
-from needlekit.planning.surfaces import dots, round_tube
+from needlekit.planning.surfaces import dots, round_tube, tiles
 from needlekit.procedure.advice import heading
 from needlekit.procedure.frame import Frame
 from needlekit.procedure.guides import Guide
@@ -26,7 +27,7 @@ NEEDLE_COLOUR = (0.2, 1.0, 0.3)
 NOTCH_COLOUR, TARGET_COLOUR, CORE_COLOUR = (1.0, 0.3, 1.0), (1.0, 0.2, 0.2), (1.0, 0.8, 0.1)
 NEEDLE = "Needle"
 FIRING_ROLES = ("Throw", "Notch")
-RANKING_ROLES = ("Chances", "Band50", "Band95", "HoleLine")
+RANKING_ROLES = ("Chances", "Band50", "Band95", "HoleLine", "Entry")
 
 
 def joined(surfaces: Sequence[Any]) -> Any:
@@ -43,7 +44,12 @@ def show_rods(outputs: Outputs, frame: Frame, frame_to_ras: Array) -> None:
 
 
 def show_holes(outputs: Outputs, guide: Guide) -> None:
-    outputs.model("Holes", "Template holes", dots(guide.exits_ras, 0.8), HOLE_COLOUR)
+    name = "Template holes" if guide.kind == "template" else "The guide's reach"
+    outputs.model("Holes", name, dots(guide.exits_ras, 0.8), HOLE_COLOUR)
+
+
+def show_body(outputs: Outputs, skin: BodySurface) -> None:
+    outputs.model("Body", "Skin as found", tiles(skin.points_ras, skin.normals_ras, 1.2 * GRID_MM), ROD_COLOUR)
 
 
 def show_needle(outputs: Outputs, mark: Mark | None) -> None:
@@ -87,8 +93,8 @@ def show_other_targets(outputs: Outputs, targets: Sequence[Target]) -> None:
     _labelled_points(outputs, "Cores", "Systematic cores", cores, CORE_COLOUR)
 
 
-def show_skin(outputs: Outputs, landmark_ras: Array | None) -> None:
-    _labelled_points(outputs, "Skin", "Skin", {} if landmark_ras is None else {"skin": landmark_ras}, (0.8, 0.6, 0.5))
+def show_skin(outputs: Outputs, landmark_ras: Array | None, label: str) -> None:
+    _labelled_points(outputs, "Skin", "Skin", {} if landmark_ras is None else {label: landmark_ras}, (0.8, 0.6, 0.5))
 
 
 def show_firing(outputs: Outputs, path_ras: Array, gun: Gun, overshoot_mm: float) -> None:
@@ -104,7 +110,7 @@ def show_firing(outputs: Outputs, path_ras: Array, gun: Gun, overshoot_mm: float
 
 
 def show_ranking(outputs: Outputs, ranking: Ranking) -> None:
-    """Each hole with a chance is coloured on the template, and again where its line passes the target."""
+    """Each line with a chance is coloured at its exit, and a hole also where its line passes the target."""
     if ranking.chosen is None:
         outputs.clear(RANKING_ROLES)
         return
@@ -115,13 +121,14 @@ def show_ranking(outputs: Outputs, ranking: Ranking) -> None:
             line.point_ras(line.depth_mm(ranking.target.centre_ras)) + np.outer([-2.5, 2.5], line.direction_ras), 0.6
         )
         for line in lines
+        if line.kind == "template"
     ]
     discs = [round_tube(line.exit_ras + np.outer([-1, 1], line.direction_ras), 2.0) for line in lines]
     surface, percents = joined(rods + discs), [100 * aim.chance for aim in ranking.aims]
-    chances = numpy_to_vtk(np.repeat(percents * 2, rods[0].GetNumberOfPoints()), deep=True)
+    chances = numpy_to_vtk(np.repeat(percents * (2 if rods else 1), discs[0].GetNumberOfPoints()), deep=True)
     chances.SetName("Chance (%)")
     surface.GetPointData().SetScalars(chances)
-    node = outputs.model("Chances", "Chance by hole (%)", surface, HOLE_COLOUR)
+    node = outputs.model("Chances", "Chance (%)", surface, HOLE_COLOUR)
     display = node.GetDisplayNode()
     display.SetScalarRangeFlag(display.UseManualScalarRange)
     display.SetScalarRange(0, 10 * np.ceil(max(*percents, 1) / 10))
@@ -144,4 +151,8 @@ def show_ranking(outputs: Outputs, ranking: Ranking) -> None:
         share = f"{100 * band.share:.0f}"
         outputs.model(f"Band{share}", f"Planned {share}% band", band_surface(band), AIM_COLOUR, opacity)
     line_ras = np.array([ranking.chosen.line.point_ras(depth_mm) for depth_mm in (0, max(ranking.chosen.depth_mm, 1))])
-    outputs.model("HoleLine", "Chosen hole's line", round_tube(line_ras, 0.4), (1.0, 1.0, 1.0))
+    display = outputs.model("HoleLine", "Chosen line", round_tube(line_ras, 0.4), (1.0, 1.0, 1.0)).GetDisplayNode()
+    # A freehand line seldom lies in a slice, and its entry must be seen.
+    is_freehand = ranking.chosen.line.kind == "freehand"
+    display.SetSliceDisplayMode(display.SliceDisplayProjection if is_freehand else display.SliceDisplayIntersection)
+    _labelled_points(outputs, "Entry", "Entry", {"entry": line_ras[0]} if is_freehand else {}, AIM_COLOUR)

@@ -11,7 +11,7 @@ from needlekit.procedure.actions.anatomy import (
 )
 from needlekit.procedure.actions.base import Action, Undo
 from needlekit.procedure.actions.case import CloseCase, Configure, Describe, OpenCase, ReopenCase, WatchFolder
-from needlekit.procedure.actions.guide import CheckFrame, FrameFitted, GivePose, SetEquipment
+from needlekit.procedure.actions.guide import CheckFrame, CheckSkin, FrameFitted, GivePose, SetEquipment, SkinFound
 from needlekit.procedure.actions.needles import (
     AcceptNeedle,
     AimsShown,
@@ -57,6 +57,7 @@ __all__ = [
     "ApproveOutlines",
     "AssignToScan",
     "CheckFrame",
+    "CheckSkin",
     "ChooseHole",
     "ChooseTissue",
     "CloseCase",
@@ -92,6 +93,7 @@ __all__ = [
     "SetRole",
     "SetSegmentation",
     "SetSystematicCores",
+    "SkinFound",
     "StrikeCore",
     "TakeCore",
     "Undo",

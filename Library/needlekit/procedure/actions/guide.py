@@ -1,4 +1,4 @@
-"""The frame, the template and the gun."""
+"""The frame, the guide, the skin and the gun."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -9,13 +9,16 @@ import numpy as np
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions.base import Action
-from needlekit.procedure.state import Pose, State
-from needlekit.procedure.template import Template
+from needlekit.procedure.state import Equipment, Pose, ScannedSkin, State
 from needlekit.registration.pose import check_rigid
 
 
-def _is_same_grid(first: Template, second: Template) -> bool:
-    return all(np.array_equal(getattr(first, each.name), getattr(second, each.name)) for each in fields(Template))
+def _has_same_lines(first: Equipment, second: Equipment) -> bool:
+    return first.guide_kind == second.guide_kind and all(
+        np.array_equal(getattr(one, each.name), getattr(other, each.name))
+        for one, other in ((first.template, second.template), (first.angled, second.angled))
+        for each in fields(one)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class SetEquipment(Action):
         state = replace(state, equipment=replace(old, **self.changes))
         if not np.array_equal(state.equipment.frame.rods_mm, old.frame.rods_mm):
             state = replace(state, fits={})
-        if not _is_same_grid(state.equipment.template, old.template):
+        if not _has_same_lines(state.equipment, old):
             targets = tuple(replace(each, target=replace(each.target, hole=None)) for each in state.targets)
             state = replace(state, targets=targets, aims={}, aims_before={})
         return state
@@ -66,3 +69,23 @@ class CheckFrame(Action):
         if scan is None or not isinstance(fit := state.fits.get(scan.id), Pose):
             raise InputError("There is no registered frame to check.")
         return replace(state, fits={**state.fits, scan.id: replace(fit, is_checked=True)})
+
+
+@dataclass(frozen=True, eq=False)
+class SkinFound(Action):
+    scan_id: str
+    skin: ScannedSkin
+
+    def apply(self, state: State, time: str) -> State:
+        return replace(state, skins={**state.skins, state.scan(self.scan_id).id: self.skin})
+
+
+@dataclass(frozen=True, eq=False)
+class CheckSkin(Action):
+    """The user has seen the drawn skin lie on the patient's."""
+
+    def apply(self, state: State, time: str) -> State:
+        scan = state.latest(ScanRole.PLANNING)
+        if scan is None or scan.id not in state.skins:
+            raise InputError("There is no skin to check.")
+        return replace(state, skins={**state.skins, scan.id: replace(state.skins[scan.id], is_checked=True)})

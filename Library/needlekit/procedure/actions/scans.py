@@ -57,8 +57,8 @@ class ScanChanged(Action):
         if len(outlines) < len(state.segmentations):
             state = replace(state, segmentations=outlines)
         outlining = {key: remark for key, remark in state.outlining.items() if key != scan.id or remark is None}
-        scans = having(state.scans, scan)
-        return replace(state, scans=scans, links=tuple(links), marks=marks, fits=fits, outlining=outlining)
+        scans, skins = having(state.scans, scan), {key: skin for key, skin in state.skins.items() if key != scan.id}
+        return replace(state, scans=scans, skins=skins, links=tuple(links), marks=marks, fits=fits, outlining=outlining)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class ScanRestored(Action):
     scan_id: str
 
     def is_needed(self, state: State) -> bool:
-        problems = [*state.fits.values(), *state.outlining.values()]
+        problems = [*state.fits.values(), *state.outlining.values(), *(skin.problem for skin in state.skins.values())]
         problems += [*(mark.problem for mark in state.marks.values()), *(link.sentence for link in state.links)]
         return state.scan(self.scan_id).lack_of_voxels in problems
 
@@ -77,6 +77,7 @@ class ScanRestored(Action):
         return replace(
             state,
             fits={key: fit for key, fit in state.fits.items() if fit != lack},
+            skins={key: skin for key, skin in state.skins.items() if skin.problem != lack},
             outlining={key: remark for key, remark in state.outlining.items() if remark != lack},
             marks={key: mark for key, mark in state.marks.items() if mark.problem != lack},
             links=tuple(link for link in state.links if link.sentence != lack),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from needlekit.arrays import Array
 from needlekit.errors import InputError, check_range
 from needlekit.procedure.actions.base import Action
@@ -93,11 +95,11 @@ class ChooseHole(Action):
 
     target_id: str
     hole: str | None
-    """None goes back to the advice."""
+    """The label of any guide's line. None goes back to the advice."""
 
     def apply(self, state: State, time: str) -> State:
-        old, template = state.target(self.target_id), state.equipment.template
-        hole = None if self.hole is None else template.labels[template.index(self.hole)]
+        old = state.target(self.target_id)
+        hole = None if self.hole is None else state.equipment.placed(np.eye(4)).line(self.hole).label
         return _with(state, replace(old, target=replace(old.target, hole=hole)))
 
 

@@ -4,7 +4,9 @@ from needlekit.procedure.needles.by_hand import place_by_hand
 from needlekit.procedure.needles.marks import Stage, mark_by_hand, stage_of, take_other_tip
 from needlekit.procedure.needles.placement import (
     Placement,
+    followed_line,
     is_same_insertion,
+    line_choices,
     placement_of,
     previous_row,
     propose,
@@ -19,7 +21,9 @@ __all__ = [
     "accept",
     "core_from_needle",
     "core_without_scan",
+    "followed_line",
     "is_same_insertion",
+    "line_choices",
     "mark_by_hand",
     "place_by_hand",
     "placement_of",

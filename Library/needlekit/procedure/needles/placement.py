@@ -13,6 +13,7 @@ from needlekit.planning.lines import GuideLine
 from needlekit.procedure.advice import miss_mm
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.guides import Guide
+from needlekit.procedure.line_words import TERMS, line_name, short_name
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
 from needlekit.procedure.targets import Target
@@ -20,15 +21,16 @@ from needlekit.procedure.view import (
     guide_in,
     last_known,
     target_names,
+    terms_of,
     view_of,
 )
 
-SAME_LINE_MM = 2.0
+SAME_LINE_MM, SAME_ENTRY_MM = 2.0, 4.0
 USUAL_MISS_MM = 6.0
 USUAL_DEPTH_ERROR_MM = 12.0
 FAVOUR_SELECTED = 2.0
 """The odds that a needle was meant for the target in hand, before its place is known."""
-UNUSUAL_ANGLE_DEG = 20.0
+TILTED_DEG, UNUSUAL_ANGLE_DEG = 2.5, 20.0
 FAR_FROM_PLAN_MM = 15.0
 UNPLANNED_DEPTH_MM = 12.0
 
@@ -58,7 +60,9 @@ def previous_row(state: State, scan_id: str) -> Insertion | None:
 def path_and_guide(state: State, scan_id: str) -> tuple[Array, Guide]:
     mark, guide = state.marks.get(scan_id), guide_in(state, scan_id)
     if guide is None:
-        raise InputError("Place the template first.")
+        raise InputError(
+            "Scan for planning first." if state.is_freehand else f"Place the {terms_of(state).guide} first."
+        )
     if mark is None or mark.path_ras is None:
         raise InputError("Mark the needle first.")
     return mark.path_ras, guide
@@ -92,7 +96,7 @@ def propose(state: State, scan_id: str) -> Placement:
         favour = math.log(FAVOUR_SELECTED) * (target.id == state.selected)
         return (off_mm / USUAL_MISS_MM) ** 2 / 2 + math.log1p((short_mm / USUAL_DEPTH_ERROR_MM) ** 2 / 2) - favour
 
-    if last and guide.offers(last.line) and is_same_insertion(last.needle.path_ras, path_ras):
+    if last and guide.offers(last.line) and _is_unturned(last, guide, path_ras):
         is_fired = bool(state.cores_of(last))
         target_id = (
             last.target_id if not is_fired and state.target(last.target_id).is_active else min(targets, key=cost).id
@@ -100,9 +104,44 @@ def propose(state: State, scan_id: str) -> Placement:
         if not is_fired or target_id == last.target_id:
             return Placement(target_id, last.line.label, last.needle.bevel_deg, stylet_out, same_insertion=True)
     target = min(targets, key=cost)
-    if (aim := aims.get(target.id)) and _off_mm(guide.line(aim.hole), path_ras) <= FAR_FROM_PLAN_MM:
-        return Placement(target.id, aim.hole, aim.bevel_deg, stylet_out)
-    return Placement(target.id, guide.line_through(path_ras[0]).label, None, stylet_out)
+    return Placement(target.id, *followed_line(state, scan_id, target.id), stylet_out)
+
+
+def followed_line(state: State, scan_id: str, target_id: str) -> tuple[str, float | None]:
+    """The label and the bevel of that target's plan, if the needle fits it. Otherwise the line that it lies along."""
+    (path_ras, guide), aim = path_and_guide(state, scan_id), state.aims_before.get(scan_id, {}).get(target_id)
+    if aim and _may_have_followed(guide.line(aim.hole), guide, path_ras, previous_row(state, scan_id)):
+        return aim.hole, aim.bevel_deg
+    return guide.line_along(path_ras).label, None
+
+
+def line_choices(state: State, scan_id: str, placement: Placement) -> list[str]:
+    """A template's holes. Of any other guide, the plan's line and the one that the needle lies along."""
+    guide, mark = guide_in(state, scan_id), state.marks.get(scan_id)
+    if guide is None or mark is None or mark.path_ras is None:
+        return []
+    planned = [aim.hole for aim in [followed_aim(state, scan_id, placement)] if aim and guide.offers(aim.line)]
+    return list(guide.labels or dict.fromkeys([placement.hole, *planned, guide.line_along(mark.path_ras).label]))
+
+
+def _is_unturned(last: Insertion, guide: Guide, path_ras: Array) -> bool:
+    """A short freehand needle can be tilted, and still end on its earlier line."""
+    is_tilted = guide.kind == "freehand" and _angle_deg(guide.line_along(last.needle.path_ras), path_ras) > TILTED_DEG
+    return is_same_insertion(last.needle.path_ras, path_ras) and not is_tilted
+
+
+def _may_have_followed(line: GuideLine, guide: Guide, path_ras: Array, last: Insertion | None) -> bool:
+    """A freehand needle that is still in the last one's entry was tilted, and followed no line."""
+    if line.kind != "freehand":
+        return _off_mm(line, path_ras) <= FAR_FROM_PLAN_MM
+    entry_ras = guide.line_along(path_ras).exit_ras
+    is_tilted = last and math.dist(guide.line_along(last.needle.path_ras).exit_ras, entry_ras) < SAME_ENTRY_MM
+    is_near = np.linalg.norm(line.offset_ras(entry_ras)) <= FAR_FROM_PLAN_MM
+    return bool(is_near and _angle_deg(line, path_ras) <= UNUSUAL_ANGLE_DEG and not is_tilted)
+
+
+def _angle_deg(line: GuideLine, path_ras: Array) -> float:
+    return math.degrees(math.acos(min(float(unit(path_ras[-1] - path_ras[0]) @ line.direction_ras), 1)))
 
 
 def placement_of(row: Insertion) -> Placement:
@@ -120,7 +159,7 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     line, aim, names = guide.line(placement.hole), followed_aim(state, scan_id, placement), target_names(state)
     if placement.target_id != (state.selected or next(iter(names), "")) and not state.insertion_in(scan_id):
         name = names.get(placement.target_id) or state.target(placement.target_id).target.name
-        asked.append(f"This looks like {name}, from {placement.hole}.")
+        asked.append(f"This looks like {name}, from {short_name(line)}.")
     misses_mm = {
         each.id: miss_mm(path_ras, each.centre_ras)[0]
         for each in _targets_near(state, scan_id)
@@ -129,17 +168,26 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     nearest = min(misses_mm, key=misses_mm.__getitem__, default="")
     if nearest and misses_mm[nearest] + SAME_LINE_MM < misses_mm.get(placement.target_id, 0):
         asked.append(f"It passes nearer to {names[nearest]}. Was it meant for {names[placement.target_id]}?")
-    if (off_mm := _off_mm(line, path_ras)) > FAR_FROM_PLAN_MM:
-        asked.append(f"The tip is {off_mm:.0f} mm from the line of hole {line.label}. Is that the hole?")
-    shaft_ras = path_ras[-1] - path_ras[0]
-    angle_deg = np.degrees(np.arccos(min(float(unit(shaft_ras) @ line.direction_ras), 1)))
-    if angle_deg > UNUSUAL_ANGLE_DEG:
-        asked.append(f"It runs {angle_deg:.0f}° off the direction of hole {line.label}. Is it marked correctly?")
-    if aim and aim.hole != line.label:
-        asked.append(f"The plan was hole {aim.hole}. Was it {line.label}?")
+    asked += _entry_questions(line, aim) if line.kind == "freehand" else _line_questions(line, aim, path_ras)
     if state.equipment.gun and not state.marks[scan_id].tip_outside:
         asked += _depth_questions(state, scan_id, placement, line.depth_mm(path_ras[-1]), state.equipment.gun)
     return asked
+
+
+def _line_questions(line: GuideLine, aim: Aim | None, path_ras: Array) -> list[str]:
+    asked, way = [], TERMS[line.kind].way
+    if (off_mm := _off_mm(line, path_ras)) > FAR_FROM_PLAN_MM:
+        asked.append(f"The tip is {off_mm:.0f} mm from the line of {line_name(line)}. Is that the {way}?")
+    if (angle_deg := _angle_deg(line, path_ras)) > UNUSUAL_ANGLE_DEG:
+        asked.append(f"It runs {angle_deg:.0f}° off the direction of {line_name(line)}. Is it marked correctly?")
+    if aim and aim.hole != line.label:
+        asked.append(f"The plan was {line_name(aim.line)}. Was it {line.label}?")
+    return asked
+
+
+def _entry_questions(line: GuideLine, aim: Aim | None) -> list[str]:
+    off_mm = float(np.linalg.norm(aim.line.offset_ras(line.exit_ras))) if aim else 0
+    return [f"It enters {off_mm:.0f} mm from the planned entry. Is it marked correctly?"] * (off_mm > FAR_FROM_PLAN_MM)
 
 
 def _depth_questions(state: State, scan_id: str, placement: Placement, depth_mm: float, gun: Gun) -> list[str]:
@@ -156,6 +204,8 @@ def _depth_questions(state: State, scan_id: str, placement: Placement, depth_mm:
         expected_mm, than = aim.depth_mm + state.aiming.accuracy.artefact_overshoot_mm, "planned"
     else:
         return [stylet] * is_semi
+    if state.is_freehand and (placement.same_insertion or depth_mm < expected_mm):
+        return [stylet] * is_semi  # It is advanced in steps, so its depth tells nothing.
     deeper_mm = depth_mm - expected_mm - gun.throw_mm * placement.stylet_out
     # The other position of the stylet explains the depth better.
     is_by_throw = gun.throw_mm > 0 and (-deeper_mm if placement.stylet_out else deeper_mm) > gun.throw_mm / 2

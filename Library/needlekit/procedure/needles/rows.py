@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from needlekit.anatomy.sectors import Location
+from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.intake.times import are_days_apart
@@ -10,6 +11,7 @@ from needlekit.planning.lines import GuideLine
 from needlekit.procedure.actions import AcceptNeedle
 from needlekit.procedure.advice import Advice, advise, tip_leaves
 from needlekit.procedure.case import SeenNeedle
+from needlekit.procedure.guides import Guide
 from needlekit.procedure.needles.placement import (
     Placement,
     followed_aim,
@@ -25,6 +27,7 @@ from needlekit.procedure.view import (
     doubt_on_aims,
     frame_moved_since,
     guide_in,
+    terms_of,
     view_of,
 )
 
@@ -34,7 +37,7 @@ def withheld_from(state: State, scan_id: str, target_id: str) -> str:
     if doubt := doubt_on_aims(state):
         return doubt
     if frame_moved_since(state, scan_id):
-        return "the template has moved since this scan"
+        return f"the {terms_of(state).guide} has moved since this scan"
     if not state.target(target_id).is_active:
         return "its target has been removed"
     return "" if view_of(state, scan_id).target(target_id) else "the target's place in this scan is not confirmed"
@@ -47,8 +50,8 @@ def computed_row(state: State, scan_id: str, needle: SeenNeedle, line: GuideLine
     withheld = withheld_from(state, scan_id, placement.target_id)
     advice = Advice(withheld) if withheld or target is None else advise(case, needle, target)
     planned_tip_ras = None
-    if planned and target and guide and planned.hole in guide.labels:
-        plan = guide.line(planned.hole)
+    if planned and target and guide and planned.line.kind == guide.kind:
+        plan = planned.line
         planned_tip_ras = target.centre_ras - (plan.depth_mm(target.centre_ras) - planned.depth_mm) * plan.direction_ras
     return Insertion(
         new_id(),
@@ -74,10 +77,17 @@ def notch_location(view: View, row: Insertion) -> Location | None:
 def _check_is_of_this_procedure(state: State, scan_id: str) -> None:
     """A needle's hole and depth mean nothing beside a template that lay elsewhere."""
     scan, frames = state.scan(scan_id), state.scans_before(scan_id, ScanRole.FRAME) or state.scans_for(ScanRole.FRAME)
-    if frames and not state.given_pose and scan.is_elsewhere_than(frames[-1]):
+    if state.frame_scan and scan.is_elsewhere_than(frames[-1]):
         raise InputError("This needle was not scanned in the same position as the Z-frame.")
     if are_days_apart(scan.acquired, state.record_acquired):
         raise InputError("This needle was scanned on another day than the procedure in the record.")
+
+
+def _is_inferred(guide: Guide, line: GuideLine, path_ras: Array, placement: Placement, last: Insertion | None) -> bool:
+    """A template has few holes, so a needle tells its own. Any other guide's line would only copy the needle."""
+    if placement.same_insertion and last and last.line.is_same(line):
+        return last.needle.line_is_inferred
+    return line.kind != "template" and line.label == guide.line_along(path_ras).label
 
 
 def accept(state: State, scan_id: str, placement: Placement | None = None) -> AcceptNeedle:
@@ -95,6 +105,7 @@ def accept(state: State, scan_id: str, placement: Placement | None = None) -> Ac
         one_of_several=mark.found > 1,
         same_insertion=placement.same_insertion and last is not None and last.line.is_same(line),
         stylet_out=placement.stylet_out,
+        line_is_inferred=_is_inferred(guide, line, path_ras, placement, last),
     )
     row = computed_row(state, scan_id, needle, line, placement)
     return AcceptNeedle(row, notch_location(view_of(state, scan_id), row))

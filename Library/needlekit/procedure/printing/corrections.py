@@ -13,6 +13,7 @@ from needlekit.procedure.actions import (
     Undo,
 )
 from needlekit.procedure.journal import Entry, undone_entries
+from needlekit.procedure.line_words import line_name
 from needlekit.procedure.printing.identity import written_time
 from needlekit.procedure.state import State
 from needlekit.procedure.view import target_names
@@ -55,6 +56,6 @@ def _change(before: State, action: Action, after: State) -> str:
                 f"The result for jar {core.jar} was {'changed' if new else 'cleared'}. It was: {core.pathology.words}."
             )
     if isinstance(action, AcceptNeedle) and (old := before.insertion_in(action.insertion.scan_id)):
-        was = f"It had been for {target_names(before)[old.target_id]}, from hole {old.line.label}."
+        was = f"It had been for {target_names(before)[old.target_id]}, from {line_name(old.line)}."
         return f"The needle in {before.scan(old.scan_id).name} was corrected and accepted again. {was}"
     return "The case was reopened." if isinstance(action, ReopenCase) and before.closed else ""

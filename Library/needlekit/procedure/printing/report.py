@@ -10,15 +10,16 @@ from needlekit.planning.risks import NOTABLE_RISK, dangers, listed, not_assessed
 from needlekit.procedure import wording
 from needlekit.procedure.actions import LinkByHand
 from needlekit.procedure.journal import parse_journal
+from needlekit.procedure.line_words import coordinates, line_name
 from needlekit.procedure.owner import Procedure, replayed
 from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day, written_time
 from needlekit.procedure.printing.report_folder import replacing_report
-from needlekit.procedure.printing.rows import CORE_HEADER, NEEDLE_HEADER, core_lines, needle_lines
+from needlekit.procedure.printing.rows import NEEDLE_HEADER, core_table, needle_lines
 from needlekit.procedure.printing.tables import core_numbers, write_tables
 from needlekit.procedure.record import Core, Insertion
 from needlekit.procedure.state import State
-from needlekit.procedure.view import pose_of, target_names, view_of
+from needlekit.procedure.view import is_of_prostate, organ_of, pose_of, skin_of, target_names, terms_of, view_of
 from needlekit.report import Report
 
 PICTURE_DPI = 150
@@ -53,7 +54,7 @@ def write_report_files(procedure: Procedure, scratch: Path) -> None:
 def case_report(procedure: Procedure, shows_needles: bool = True) -> Report:
     """Without `shows_needles`, as for needles that were given with no scans, their pictures are left out."""
     state = procedure.state
-    report = Report("Prostate biopsy report", footer(state))
+    report = Report("Prostate biopsy report" if is_of_prostate(state) else "Needle biopsy report", footer(state))
     report.facts(_facts(procedure))
     report.answer(_summary(state))
     for warning in _warnings(state):
@@ -127,12 +128,15 @@ def _add_targets(report: Report, state: State) -> None:
             view = view_of(state, planning.id if planning else drawn.scan_id)
             place = view.location(target.centre_ras) if (target := view.target(target_id)) else None
             name += " (removed)" * (not drawn.is_active)
-            rows.append([name, place.words if place else "not known", drawn.pirads or "", len(cores), _highest(cores)])
+            site = place.words if place else coordinates(target.centre_ras) if target else "not known"
+            rows.append([name, site, drawn.pirads or "", len(cores), _highest(cores)])
     if cores := [core for core in state.cores if state.target(core.target_id).target.is_systematic]:
         rows.append(["Systematic cores", "", "", len(cores), _highest(cores)])
     if rows:
         report.heading("Targets")
-        report.table(("Target", "Site", "PI-RADS", "Cores", "Pathology"), rows)
+        header, *rows = [["Target", "Site", "PI-RADS", "Cores", "Pathology"], *rows]
+        kept = range(5) if is_of_prostate(state) else (0, 1, 3, 4)
+        report.table([str(header[index]) for index in kept], [[row[index] for index in kept] for row in rows])
 
 
 def _add_cores(report: Report, procedure: Procedure) -> None:
@@ -150,9 +154,9 @@ def _add_cores(report: Report, procedure: Procedure) -> None:
             " Marks that would overlap are moved apart."
         )
         report.figure(sector_figure(cores), caption + (unplaced and f" Site not known: {unplaced}."), PICTURE_DPI)
-    else:
+    elif is_of_prostate(state):
         report.paragraph("There is no sector map, since no core's site in the gland is known.")
-    report.table(CORE_HEADER, core_lines(procedure))
+    report.table(*core_table(procedure))
 
 
 def _add_needles(report: Report, state: State) -> None:
@@ -161,7 +165,7 @@ def _add_needles(report: Report, state: State) -> None:
     report.heading("Needles")
     report.table(NEEDLE_HEADER, needle_lines(state))
     report.paragraph(
-        "Depths are from the template's face on the operator's side. The depth used is that of the artefact's tip in"
+        f"Depths are from {terms_of(state).depth_from}. The depth used is that of the artefact's tip in"
         " the scan. The miss is from the target's centre to the needle's line. The chance is the model's, that the"
         " notch samples the target."
     )
@@ -183,7 +187,7 @@ def _add_needle_pictures(report: Report, procedure: Procedure) -> None:
 def _caption(state: State, row: Insertion) -> str:
     mark, risks = state.marks.get(row.scan_id), listed(row.risks, NOTABLE_RISK)
     sentences = [
-        f"{target_names(state)[row.target_id]}, from hole {row.line.label}, in scan {state.scan(row.scan_id).name}.",
+        f"{target_names(state)[row.target_id]}, from {line_name(row.line)}, in scan {state.scan(row.scan_id).name}.",
         "The target's place in this scan was not known."
         if row.target_ras is None
         else wording.distance(row.needle.path_ras, row.target_ras, row.needle.tip_outside),
@@ -211,7 +215,7 @@ def _add_guidance(report: Report, procedure: Procedure) -> None:
         how = "failed" if link.motion is None else f"{found}, {'used' if link.is_approved else 'not used'}"
         rows.append([written_time(state, link.time), scan, source, link.sentence, how])
     if rows:
-        report.heading("The gland's shifts")
+        report.heading(f"The {organ_of(state)}'s shifts")
         report.table(("Time", "Scan", "Measured from", "Shift", "How"), rows)
     report.heading("Withheld and refused")
     for sentence in list(_withheld(state)) or ["No advice was withheld, and no scan was refused."]:
@@ -220,8 +224,18 @@ def _add_guidance(report: Report, procedure: Procedure) -> None:
 
 def _guidance_facts(state: State) -> Iterator[tuple[str, str]]:
     pose, equipment = pose_of(state), state.equipment
-    error = f" At the gland the holes may be {pose.error95_mm:.1f} mm off (95%)." if pose and pose.error95_mm else ""
-    if pose is None:
+    error = (
+        f" At the {organ_of(state)} the {terms_of(state).ways} may be {pose.error95_mm:.1f} mm off (95%)."
+        if pose and pose.error95_mm
+        else ""
+    )
+    if state.is_freehand:
+        is_known = (skin := skin_of(state)) and not skin.problem
+        yield (
+            "Skin",
+            "Not found in the scan." if not is_known else "Checked." if skin and skin.is_checked else "NOT checked.",
+        )
+    elif pose is None:
         yield "Frame", "Not registered."
     elif pose.rms_mm is None:
         yield "Frame", f"Its pose was given, not fitted to a scan.{error}"
@@ -230,7 +244,7 @@ def _guidance_facts(state: State) -> Iterator[tuple[str, str]]:
             "Frame",
             f"Residual {pose.rms_mm:.2f} mm.{error} {'Checked' if pose.is_checked else 'NOT checked'} by eye.",
         )
-    yield "Template", equipment.template.name
+    yield "Template" if equipment.guide_kind == "template" else "Guide", equipment.guide_name
     guns = dict.fromkeys(filter(None, [*(row.gun for row in state.insertions), equipment.gun]))
     yield "Gun", "\n".join(map(wording.gun, guns)) or "not recorded"
     used = [each for each in state.segmentations if each.is_used]

@@ -4,12 +4,13 @@ import numpy as np
 
 from needlekit.directions import in_words
 from needlekit.planning.risks import percent
+from needlekit.procedure.line_words import short_name
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.printing.identity import written_time
 from needlekit.procedure.printing.tables import core_numbers
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
-from needlekit.procedure.view import target_names
+from needlekit.procedure.view import is_of_prostate, target_names
 
 NEEDLE_HEADER = ("Needle", "Time", "Target", "Plan", "Used", "Miss", "Chance if fired", "Cores")
 CORE_HEADER = ("Core", "Jar", "Time", "Target", "Site", "Needle", "Pathology")
@@ -20,7 +21,13 @@ def needle_lines(state: State) -> list[list[object]]:
     return [[number, *_needle_cells(state, row), len(state.cores_of(row))] for number, row in rows]
 
 
-def core_lines(procedure: Procedure) -> list[list[object]]:
+def core_table(procedure: Procedure) -> tuple[list[str], list[list[object]]]:
+    """Only a prostate has named sites."""
+    kept = [index for index, title in enumerate(CORE_HEADER) if title != "Site" or is_of_prostate(procedure.state)]
+    return [CORE_HEADER[index] for index in kept], [[row[index] for index in kept] for row in _core_lines(procedure)]
+
+
+def _core_lines(procedure: Procedure) -> list[list[object]]:
     state, numbers = procedure.state, core_numbers(procedure)
     names, needles = target_names(state), {row.id: number for number, row in enumerate(state.insertions, start=1)}
     return [
@@ -43,8 +50,8 @@ def _needle_cells(state: State, row: Insertion) -> list[str]:
     return [
         written_time(state, row.time),
         target_names(state)[row.target_id],
-        f"{plan.hole} at {plan.depth_mm:.0f} mm" if plan else "none",
-        f"{row.line.label}{',' if row.depth_mm is None else ' at'} {depth}"
+        f"{short_name(plan.line)} at {plan.depth_mm:.0f} mm" if plan else "none",
+        f"{short_name(row.line)}{',' if row.depth_mm is None else ' at'} {depth}"
         + ", stylet out" * row.needle.stylet_out
         + ", same insertion" * row.needle.same_insertion,
         miss,

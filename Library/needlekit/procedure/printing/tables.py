@@ -22,6 +22,7 @@ NEEDLE_COLUMNS = (
     *("achieved_depth_mm", "miss_mm", "target_ahead_mm", "tip_outside", "chance_if_fired"),
     *("miss_r_mm", "miss_a_mm", "miss_s_mm", "cores", "systematic", "pirads", "marked_by_hand", "stylet_out"),
     *("gun", "throw_mm", "advice_withheld", "why_withheld", "risks", "time", "patient_id", "patient_name"),
+    *("guide", *(f"exit_{axis}_mm" for axis in "ras"), "line_is_inferred"),
 )
 CORE_COLUMNS = (
     *("core", "jar", "target", "needle", "systematic", "pirads", "side", "level", "zone", "sector", "outside_gland_mm"),
@@ -98,6 +99,9 @@ def _needle_row(state: State, number: int, row: Insertion) -> Row:
         "cores": len(state.cores_of(row)),
         "same_insertion": int(needle.same_insertion),
         "hole": needle.hole,
+        "guide": row.line.kind,
+        **_point("exit", row.line.exit_ras),
+        "line_is_inferred": int(needle.line_is_inferred),
         "bevel_deg": needle.bevel_deg,
         "planned_hole": plan and plan.hole,
         "planned_depth_mm": plan and plan.depth_mm,

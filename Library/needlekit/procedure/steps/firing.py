@@ -4,6 +4,7 @@ from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.risks import all_risks, dangers, not_assessed
 from needlekit.procedure import needles, wording
+from needlekit.procedure.entries import entry_notes
 from needlekit.procedure.needles import Stage
 from needlekit.procedure.rankings import Rankings, selected_target
 from needlekit.procedure.state import DrawnTarget, Scan, State
@@ -12,7 +13,9 @@ from needlekit.procedure.steps.progress import done_steps, estimates, gland_link
 from needlekit.procedure.steps.prompt import Prompt, Step, joined
 from needlekit.procedure.view import (
     guide_of,
+    organ_of,
     target_names,
+    terms_of,
     today,
     today_scan,
     view_of,
@@ -35,15 +38,16 @@ def aim_prompt(rankings: Rankings, step: Step = Step.TARGETS, then: str = "Inser
     if target is None:
         return Prompt(step, lost or "Add a target, or segment a lesion.", "", bool(lost))
     if not is_guide_ready(state):
-        return Prompt(step, f"No hole is given yet. {guide_prompt(state).sentence}", lost, True)
+        return Prompt(step, f"No {terms_of(state).way} is given yet. {guide_prompt(state).sentence}", lost, True)
     if (ranking := rankings.ranking(target.id)) is None:
-        return Prompt(step, "Ranking the holes…")
+        return Prompt(step, f"Ranking the {terms_of(state).ways}…")
     if (aim := ranking.chosen) is None:
         return Prompt(step, wording.headline(ranking), lost, True)
     cores = len(state.cores_from(target.id))
     detail = joined(
         lost,
         f"Cores taken from it: {cores}." if cores else then,
+        *entry_notes(state, aim),
         wording.alternative(ranking),
         all_risks(aim.risks),
         "The outlines are not approved." if estimates(state) else "",
@@ -66,7 +70,8 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
         )
     target = selected_target(state)
     if link and not link.is_approved and target is None:
-        sentence = "The gland's position is not known, so there is no advice. Place or confirm the target on this scan."
+        sentence = f"The {organ_of(state)}'s position is not known, so there is no advice."
+        sentence += " Place or confirm the target on this scan."
         return Prompt(Step.NEEDLES, sentence, link.sentence, True)
     if stage is Stage.UNMARKED:
         problem = state.marks[scan.id].problem
@@ -100,7 +105,16 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
     )
     reasons = rankings.reasons(row.target_id) if advice.other_hole else ""
     return Prompt(
-        Step.NEEDLES, sentence, joined(distance, not_assessed(advice.risks), *rankings.warnings(), reasons), is_warning
+        Step.NEEDLES,
+        sentence,
+        joined(
+            distance,
+            *(entry_notes(state, other) if (other := advice.other_hole) else ()),
+            not_assessed(advice.risks),
+            *rankings.warnings(),
+            reasons,
+        ),
+        is_warning,
     )
 
 
@@ -119,9 +133,10 @@ def _pending_prompt(state: State, scan: Scan, placement: needles.Placement) -> P
         if target
         else "The target's place in this scan is not confirmed."
     )
+    checked = " and its target" if state.is_freehand else f", its target and its {terms_of(state).way}"
     is_short = float(((path_ras[-1] - path_ras[0]) ** 2).sum()) < SHORT_NEEDLE_MM**2
     detail = joined(
-        "Check the green line, its target and its hole, then accept.",
+        f"Check the green line{checked}, then accept.",
         "So short a stretch gives only a rough direction." * is_short,
     )
     return Prompt(Step.NEEDLES, joined(*asked, distance), detail, bool(asked))

@@ -5,14 +5,17 @@ from needlekit.intake.roles import ScanRole
 from needlekit.procedure.rankings import Rankings, selected_target
 from needlekit.procedure.state import State
 from needlekit.procedure.steps.firing import aim_prompt, needle_prompt
-from needlekit.procedure.steps.preparing import anatomy_prompt, guide_prompt
+from needlekit.procedure.steps.preparing import PLAN_FREEHAND, anatomy_prompt, guide_prompt
 from needlekit.procedure.steps.progress import earlier_link_in_doubt, estimates, is_guide_ready, strays
 from needlekit.procedure.steps.prompt import Prompt, Step, joined
 from needlekit.procedure.view import (
+    as_now,
     doubt_on_aims,
     frame_moved_since,
     guide_of,
+    is_of_prostate,
     target_names,
+    terms_of,
     today,
     today_scan,
     unconfirmed_planning,
@@ -23,11 +26,12 @@ from needlekit.procedure.work import pending_work
 
 def next_step(rankings: Rankings) -> Prompt:
     state = rankings.procedure.state
+    meanwhile = f"No {terms_of(state).ways} are given meanwhile."
     if refusals := [each for each in state.refusals if not each.is_dismissed]:
         last = refusals[-1]
         cause = "arrived after this case was closed" if last.is_late else "is not of this case's patient"
         cause = f"is {last.cause}" if last.is_of_later_visit else cause
-        return Prompt(Step.PATIENT, f"{last.name} {cause}. Start a new case?", "No holes are given meanwhile.", True)
+        return Prompt(Step.PATIENT, f"{last.name} {cause}. Start a new case?", meanwhile, True)
     if state.closed:
         return report_prompt(state)
     try:
@@ -36,27 +40,34 @@ def next_step(rankings: Rankings) -> Prompt:
         scan = today_scan(state)
         return needle_prompt(rankings, scan) if scan and scan.role is ScanRole.NEEDLE else aim_prompt(rankings)
     except InputError as error:  # Such as outlines that a registration cannot carry.
-        return Prompt(Step.ANATOMY, str(error), "No holes are given meanwhile.", True)
+        return Prompt(Step.ANATOMY, str(error), meanwhile, True)
 
 
 def _placing_prompt(state: State) -> Prompt | None:
-    """What keeps any hole from being given."""
-    frame = state.latest(ScanRole.FRAME)
+    """What keeps any aim from being given."""
+    frame = state.frame_scan
     if guide_of(state) is None:
-        if frame is None:
-            return Prompt(Step.PATIENT, "Scan the Z-frame.", "Load its scan, or watch the folder where scans arrive.")
-        return guide_prompt(state)
+        if frame or (state.is_freehand and state.latest(ScanRole.PLANNING)):
+            return guide_prompt(state)
+        how = "Load its scan, or watch the folder where scans arrive."
+        if state.is_freehand:
+            return Prompt(Step.PATIENT, PLAN_FREEHAND, how)
+        return Prompt(Step.PATIENT, "Scan the Z-frame.", f"{how} With no frame, choose Freehand in the Guide step.")
     scan = today_scan(state)
-    is_elsewhere = scan and frame and not state.given_pose and scan.is_elsewhere_than(frame)
+    is_elsewhere = scan and frame and scan.is_elsewhere_than(frame)
     if not is_elsewhere and (planning := unconfirmed_planning(state)):
-        question = f"Does {planning.name} show this patient as he lies now?"
+        question = f"Does {planning.name} show this patient {as_now(state)}?"
         if frame_moved_since(state, planning.id):
             return Prompt(Step.PATIENT, question, "The Z-frame has moved since. If he has too, scan him again.", True)
-        return Prompt(
-            Step.PATIENT, question, "Its tags do not say. If it is from another day, make it the earlier scan.", True
-        )
+        unsaid = "Its tags do not say. " * (not state.is_freehand)
+        return Prompt(Step.PATIENT, question, f"{unsaid}If it is from another day, make it the earlier scan.", True)
     if doubt := doubt_on_aims(state):
-        return Prompt(Step.PATIENT, f"No holes are given: {doubt}.", "Scan again, or change the scan's role.", True)
+        return Prompt(
+            Step.PATIENT,
+            f"No {terms_of(state).ways} are given: {doubt}.",
+            "Scan again, or change the scan's role.",
+            True,
+        )
     return None
 
 
@@ -65,7 +76,7 @@ def _preparing_prompt(rankings: Rankings) -> Prompt | None:
     if not is_guide_ready(state):
         return guide_prompt(state)
     if (scan := today_scan(state)) is None:
-        return Prompt(Step.PATIENT, "Scan the prostate for planning.")
+        return Prompt(Step.PATIENT, f"Scan the {'prostate' if is_of_prostate(state) else 'target'} for planning.")
     doubted, planning = earlier_link_in_doubt(state), state.latest(ScanRole.PLANNING)
     if scan.role is ScanRole.NEEDLE:
         # With a needle in the patient, the anatomy comes first only if no target can be had without it.

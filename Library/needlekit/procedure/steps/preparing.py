@@ -6,30 +6,53 @@ from needlekit.procedure.state import Segmentation, State
 from needlekit.procedure.steps.progress import earlier_link_in_doubt, estimates, strays
 from needlekit.procedure.steps.prompt import Prompt, Step
 from needlekit.procedure.view import (
+    is_of_prostate,
+    organ_of,
     pose_of,
+    skin_of,
+    terms_of,
     today,
     view_of,
 )
 from needlekit.procedure.work import pending_work
 
+PLAN_FREEHAND = "Scan the target for planning, with the skin in view."
+
 
 def guide_prompt(state: State) -> Prompt:
-    frame, pose, gun = state.latest(ScanRole.FRAME), pose_of(state), state.equipment.gun
+    if state.is_freehand:
+        return _skin_prompt(state)
+    frame, pose, terms = state.frame_scan, pose_of(state), terms_of(state)
     if pose is None:
         if frame and isinstance(problem := state.fits.get(frame.id), str):
-            return Prompt(Step.GUIDE, problem, "No holes are given until the frame is registered.", True)
+            return Prompt(Step.GUIDE, problem, f"No {terms.ways} are given until the frame is registered.", True)
         return Prompt(Step.GUIDE, "Registering the Z-frame…" if frame else "Scan the Z-frame.")
     fit = (
         ""
         if pose.rms_mm is None
         else f"Residual {pose.rms_mm:.2f} mm."
-        + f" At the gland, the holes may be {pose.error95_mm:.1f} mm off (95%)." * bool(pose.error95_mm)
+        + f" At the {organ_of(state)}, the {terms.ways} may be {pose.error95_mm:.1f} mm off (95%)."
+        * bool(pose.error95_mm)
     )
     if not pose.is_checked:
         return Prompt(Step.GUIDE, "Check that the yellow rods lie on the bright ones.", fit)
-    if gun is None or not gun.confirmed:
-        return Prompt(Step.GUIDE, "Confirm the gun in hand: its kind and its lengths.", fit)
-    return Prompt(Step.GUIDE, "The template is placed, and the gun is confirmed.", fit)
+    return _gun_prompt(state, f"The {terms.guide} is placed", fit)
+
+
+def _skin_prompt(state: State) -> Prompt:
+    if (skin := skin_of(state)) is None:
+        return Prompt(Step.GUIDE, "Finding the skin…" if state.latest(ScanRole.PLANNING) else PLAN_FREEHAND)
+    if not (skin.is_checked or skin.problem):
+        detail = "Entries are given only there. If it is wrong, outline the skin in a segment named Skin."
+        detail += " A Z-frame was scanned: if it holds a guide, choose that here." * bool(state.latest(ScanRole.FRAME))
+        return Prompt(Step.GUIDE, "Check that the yellow line lies on the skin, and how the patient lies.", detail)
+    return _gun_prompt(state, "No skin is known" if skin.problem else "The skin is known", skin.problem)
+
+
+def _gun_prompt(state: State, done: str, detail: str) -> Prompt:
+    if (gun := state.equipment.gun) is None or not gun.confirmed:
+        return Prompt(Step.GUIDE, "Confirm the gun in hand: its kind and its lengths.", detail)
+    return Prompt(Step.GUIDE, f"{done}, and the gun is confirmed.", detail)
 
 
 def anatomy_prompt(rankings: Rankings) -> Prompt:
@@ -58,4 +81,7 @@ def anatomy_prompt(rankings: Rankings) -> Prompt:
         return Prompt(Step.ANATOMY, "Outlining the organs…")
     if view := today(state).anatomy.names or (planning and view_of(state, planning.id).anatomy.names):
         return Prompt(Step.ANATOMY, f"Outlined: {', '.join(view[:8])}{' and more' * (len(view) > 8)}.", remark)
+    remark = remark or "Outline the ribs, lung, bowel and vessels near the path, or load their segmentation." * (
+        not is_of_prostate(state)
+    )
     return Prompt(Step.ANATOMY, "No organ is outlined, so no risk is assessed.", remark, True)

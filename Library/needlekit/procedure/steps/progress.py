@@ -5,20 +5,21 @@ from needlekit.procedure.state import DrawnTarget, Link, Scan, Segmentation, Sta
 from needlekit.procedure.steps.prompt import Step
 from needlekit.procedure.view import (
     doubt_on_aims,
+    guide_of,
     home_of,
     planning_before,
-    pose_of,
     today,
+    unchecked_guide,
     view_of,
 )
 
 
 def done_steps(state: State) -> set[Step]:
-    pose, view = pose_of(state), today(state)
+    guide, view = guide_of(state), today(state)
     planning = state.latest(ScanRole.PLANNING)
     planned = view_of(state, planning.id) if planning else view
     is_done = {
-        Step.PATIENT: pose and planning and not doubt_on_aims(state),
+        Step.PATIENT: guide and planning and not doubt_on_aims(state),
         Step.GUIDE: is_guide_ready(state),
         Step.ANATOMY: planned.anatomy.names and not (estimates(state) or strays(state) or earlier_link_in_doubt(state)),
         Step.TARGETS: planned.targets and all(each.id in state.aims for each in planned.targets),
@@ -29,8 +30,8 @@ def done_steps(state: State) -> set[Step]:
 
 
 def is_guide_ready(state: State) -> bool:
-    pose, gun = pose_of(state), state.equipment.gun
-    return bool(pose and pose.is_checked and gun and gun.confirmed)
+    gun = state.equipment.gun
+    return bool(not unchecked_guide(state) and gun and gun.confirmed)
 
 
 def estimates(state: State) -> list[Segmentation]:

@@ -1,0 +1,133 @@
+"""The patient's skin, from a scan or from a segment. Where the scan cuts the body off there is none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from needlekit.anatomy.segments import LabelLayer
+from needlekit.arrays import Array, Progress, no_progress, unit
+from needlekit.errors import InputError
+from needlekit.field_of_view import FieldOfView
+from needlekit.resampling import resample, resample_onto
+from needlekit.volume import Volume
+
+GRID_MM = 3.0
+TISSUE_SHARE = 0.12
+"""Of a scan's 99th percentile. Suppressed fat is brighter than this, and air is darker."""
+AIR_SHARE = 0.17
+"""Air is darker than this share of what lies just under the skin. Muscle beside fat is not."""
+AIR_MM = np.array([3.0, 4.5, 6.0])
+"""Skin has air at these distances outside it, in the scan."""
+SMALLEST_BODY_SHARE = 0.02
+"""Of the largest piece. A smaller one is noise, a marker or a cable."""
+SMALLEST_PATCH_MM2 = 900.0
+MOST_HEADWARD = 0.5
+"""Of a patch's mean normal. What faces the head more is the diaphragm, in a scan that ends within the lung."""
+MASKED_SHARE = 0.25
+"""A scan with this many zeros has had its air set to zero. In others, zeros are padding where nothing was measured."""
+PROFILE_MM = np.arange(7.0, -8, -1)
+"""Along the normal, from outside to inside."""
+NO_SKIN = "No skin is in view: the body fills the scan. Scan a wider field, or choose the entry yourself."
+
+
+@dataclass(frozen=True, eq=False)
+class BodySurface:
+    points_ras: Array
+    """About `GRID_MM` apart."""
+    normals_ras: Array
+    """Outward."""
+
+    @property
+    def outside_ras(self) -> Array:
+        """[point, distance, 3]"""
+        return self.points_ras[:, None] + AIR_MM[:, None] * self.normals_ras[:, None]
+
+    def only(self, kept: Array) -> "BodySurface":
+        return BodySurface(self.points_ras[kept], self.normals_ras[kept])
+
+
+NO_SURFACE = BodySurface(np.zeros((0, 3)), np.zeros((0, 3)))
+
+
+def surface_in_scan(scan: Volume, progress: Progress = no_progress) -> BodySurface:
+    progress(0.0, "Finding the skin")
+    image = Volume(np.nan_to_num(scan.voxels.astype(np.float32)), scan.ijk_to_ras)
+    coarse = resample(image, np.maximum(image.spacing_mm, GRID_MM))
+    grid = _grid_round(coarse)
+    values, bright = resample_onto(coarse, grid, None).voxels, np.percentile(coarse.voxels, 99)
+    body = _large_pieces(ndimage.binary_opening(values > TISSUE_SHARE * bright, np.ones((1, 2, 2))))
+    # Lung and bowel gas are as dark as air, and may reach the scan's edge. They have tissue on two sides.
+    body |= _flanked(body, 1) | _flanked(body, 2)
+    surface = _surface(image, grid, body, TISSUE_SHARE * bright)
+    outside = image.sample(surface.outside_ras, np.inf, nearest=True)
+    under = image.sample(2 * surface.points_ras[:, None] - surface.outside_ras + 2 * surface.normals_ras[:, None])
+    is_air = outside.mean(axis=1) < np.minimum(AIR_SHARE * under.mean(axis=1), TISSUE_SHARE * bright)
+    if np.mean(coarse.voxels == 0) < MASKED_SHARE:
+        is_air &= outside[:, 1:].all(axis=1)
+    if not len((surface := _plausible_patches(surface.only(is_air), grid)).points_ras):
+        raise InputError(NO_SKIN)
+    return surface
+
+
+def surface_of_segment(layer: LabelLayer, label: int) -> BodySurface:
+    """Of the whole body, or of the skin as a shell."""
+    mask = layer.labels.on_grid(np.pad(layer.labels.voxels == label, 2).astype(np.float32), [-2] * 3)
+    coarse = resample(mask, np.maximum(mask.spacing_mm, GRID_MM))
+    grid = _grid_round(coarse)
+    body = ndimage.binary_fill_holes(resample_onto(coarse, grid).voxels > 0.05, _IN_SLICE)
+    surface = _surface(mask, grid, body, 0.5)
+    return surface.only(layer.grid.holds(surface.outside_ras[:, 0])) if layer.grid else surface
+
+
+_IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+
+def _grid_round(volume: Volume) -> Volume:
+    """Along R, A and S, so that its slices are axial however the scan lies."""
+    corners_ras = volume.to_ras(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(FieldOfView.of(volume).size) - 1))
+    ijk_to_ras = np.diag([GRID_MM] * 3 + [1])
+    ijk_to_ras[:3, 3] = corners_ras.min(axis=0)
+    sizes = np.rint(np.ptp(corners_ras, axis=0) / GRID_MM).astype(int) + 1
+    return Volume(np.zeros(sizes[::-1], np.uint8), ijk_to_ras)
+
+
+def _plausible_patches(surface: BodySurface, grid: Volume) -> BodySurface:
+    marked = np.zeros(grid.voxels.shape, bool)
+    where = tuple(
+        np.clip(grid.to_ijk(surface.points_ras)[:, ::-1].round(), 0, np.subtract(marked.shape, 1)).astype(int).T
+    )
+    marked[where] = True
+    patches = ndimage.label(marked, np.ones((3, 3, 3)))[0][where]
+    sizes, headward = np.bincount(patches), np.bincount(patches, surface.normals_ras[:, 2])
+    return surface.only(((sizes * GRID_MM**2 >= SMALLEST_PATCH_MM2) & (headward < MOST_HEADWARD * sizes))[patches])
+
+
+def _large_pieces(mask: Array) -> Array:
+    pieces = ndimage.label(mask)[0]
+    sizes = np.bincount(pieces.ravel())
+    sizes[0] = 0
+    return (sizes > SMALLEST_BODY_SHARE * sizes.max())[pieces]
+
+
+def _flanked(mask: Array, axis: int) -> Array:
+    before, after = (np.logical_or.accumulate(each, axis) for each in (mask, np.flip(mask, axis)))
+    return before & np.flip(after, axis)
+
+
+def _surface(image: Volume, grid: Volume, body: Array, level: float) -> BodySurface:
+    """The body's voxels that touch air, each moved along its normal to the edge in the image."""
+    where = np.nonzero(body & ndimage.binary_dilation(~body))
+    smooth = ndimage.gaussian_filter(body.astype(np.float32), 1.5, mode="nearest", truncate=3)
+    slopes = np.column_stack([ndimage.correlate1d(smooth, [1, 0, -1], axis)[where] for axis in (2, 1, 0)])
+    is_sloped = np.linalg.norm(slopes, axis=1) > 0.02
+    points_ras, normals_ras = grid.to_ras(np.column_stack(where[::-1]))[is_sloped], unit(slopes[is_sloped])
+    profiles = image.sample(points_ras[:, None] + PROFILE_MM[:, None] * normals_ras[:, None])
+    halves = profiles.max(axis=1, initial=0) / 2
+    steps, rows = np.argmax(profiles > halves[:, None], axis=1), np.arange(len(profiles))
+    # What was only filled in, as across a fold, has no edge of its own.
+    has_edge = (steps > 0) & (2 * halves > level)
+    outer, inner = profiles[rows, steps - 1][has_edge], profiles[rows, steps][has_edge]
+    out_mm = PROFILE_MM[steps[has_edge]] + (inner - halves[has_edge]) / (inner - outer)
+    points_ras, normals_ras = points_ras[has_edge], normals_ras[has_edge]
+    return BodySurface((points_ras + out_mm[:, None] * normals_ras).astype(np.float32), normals_ras.astype(np.float32))

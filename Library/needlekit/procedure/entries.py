@@ -1,0 +1,43 @@
+"""A freehand entry: the user's own, and how to find one on the patient."""
+
+import math
+
+from needlekit.arrays import Array, unit
+from needlekit.errors import InputError
+from needlekit.intake.roles import ScanRole
+from needlekit.planning.skin import TOLERANCE_MM, is_at_edge
+from needlekit.procedure.actions import ChooseHole
+from needlekit.procedure.aiming import Aim
+from needlekit.procedure.freehand import SHORTEST_PATH_MM, Freehand
+from needlekit.procedure.line_words import finding_entry
+from needlekit.procedure.state import State
+from needlekit.procedure.view import guide_of, today
+
+
+def choose_entry(state: State, target_id: str, point_ras: Array) -> ChooseHole:
+    """The entry is where the line from the target through that point meets the skin, if that is known."""
+    guide, target = guide_of(state), today(state).target(target_id)
+    if not isinstance(guide, Freehand) or target is None:
+        raise InputError("An entry needs a freehand case, its planning scan, and a target on today's scan.")
+    if not math.dist(point_ras, target.centre_ras) >= SHORTEST_PATH_MM:
+        raise InputError(f"The entry must be a point at least {SHORTEST_PATH_MM:.0f} mm from the target.")
+    inward, extent = unit(target.centre_ras - point_ras), state.scans_for(ScanRole.PLANNING)[-1].extent
+    entry_ras = guide.skin_behind(target.centre_ras, inward)
+    if entry_ras is None and extent and is_at_edge(point_ras, inward, [extent]):
+        raise InputError(
+            "That is where the scan ends, and no skin is seen there. Scan a wider field, or enter elsewhere."
+        )
+    return ChooseHole(
+        target_id, guide.line_between(point_ras if entry_ras is None else entry_ras, target.centre_ras).label
+    )
+
+
+def entry_notes(state: State, aim: Aim) -> list[str]:
+    """Nothing for any other guide."""
+    if not isinstance(guide := guide_of(state), Freehand):
+        return []
+    line = aim.line
+    skin_ras = guide.skin_behind(line.point_ras(aim.depth_mm + TOLERANCE_MM), line.direction_ras)
+    is_unseen = skin_ras is None or math.dist(skin_ras, line.exit_ras) > TOLERANCE_MM
+    unseen = "No skin was found at this entry: the depth holds only if the skin is really there."
+    return [finding_entry(guide, line.exit_ras, state.aiming.skin_ras), *[unseen] * is_unseen]

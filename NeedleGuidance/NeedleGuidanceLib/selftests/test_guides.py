@@ -1,0 +1,95 @@
+import re
+
+import numpy as np
+import slicer
+
+from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest
+from needlekit.arrays import unit
+from needlekit.localization.simulate import insert_needle
+from needlekit.planning.abdomen import LESION_RAS, SEGMENTS, demo_abdomen
+from needlekit.scene.scans import add_scan
+from needlekit.scene.segmentations import set_layers
+
+OF_THE_PROSTATE = re.compile(r"prostate|gland|\bholes?\b|template|z-frame", re.IGNORECASE)
+
+
+class GuidesTest(GuidanceTest):
+    panel_key = "Patient"
+
+    def choose_guide(self, text):
+        box = self.open("Guide").guideBox
+        self.choose(box, box.findText(text))
+
+    def expect(self, words, screenshot):
+        said = f"{self.answer} {self.step.ui.detailLabel.text} {self.step.ui.legendLabel.text}"
+        self.screenshot(screenshot)
+        self.assertRegex(said, words)
+        self.assertNotRegex(said, OF_THE_PROSTATE)
+        self.assertLess(self.step.widget.minimumSizeHint.width(), 440)
+
+    def test_a_freehand_case_from_the_skin_to_a_core(self):
+        self.choose_guide("Freehand, with no frame")
+        abdomen = demo_abdomen()
+        planning = add_scan(slicer.mrmlScene, abdomen.scan, "T1", TAGS)
+        self.wait_for_scans(1)
+        self.open("Patient")
+        self.press("confirm")
+        self.expect("yellow line lies on the skin", "freehand-skin")
+        self.press("check")
+        self.choose(self.step.ui.kindBox, 1)
+        self.press("confirm")
+        outlines = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "Abdomen")
+        outlines.SetReferenceImageGeometryParameterFromVolumeNode(planning)
+        set_layers(
+            outlines, abdomen.anatomy().layers, {name: (name, (n % 2, 0.6, n / 6)) for n, name in SEGMENTS.items()}
+        )
+        self.rest()
+        self.step.ui.othersSection.collapsed = False
+        self.expect("Lesion: enter at R .* Find the entry with the laser", "freehand-targets")
+
+        self.press("entry")
+        self.click_in_slice("Red", (40, 94, LESION_RAS[2]))
+        self.rest()
+        self.expect(r"your choice\): enter at R (39|40), A 9[56]", "freehand-own-entry")
+        self.press("worksheet")
+        self.assertIn("enter at R", (self.session.procedure.path / "worksheet.html").read_text(encoding="utf-8"))
+
+        entry_ras = self.session.rankings.all()[0].chosen.line.exit_ras
+        astray = unit(np.add(LESION_RAS, [0, 0, -21]) - entry_ras)
+        self.arrive(insert_needle(demo_abdomen(5).scan, entry_ras, entry_ras + 45 * astray), "needle 1")
+        self.expect("The organ has moved 5 mm inferior", "freehand-shift")
+        self.press("move")
+        self.press("accept")
+        self.expect(r"Withdraw \d+ mm, and tilt 1\d° toward the head", "freehand-tilt")
+
+        aimed = unit(np.add(LESION_RAS, [0, 0, -5]) - entry_ras)
+        self.take_needle(insert_needle(demo_abdomen(5).scan, entry_ras, entry_ras + 50 * aimed), "needle 2")
+        self.expect(r"Advance 2\d mm", "freehand-advance")
+        self.press("core")
+        self.open("Report")
+        self.press("report")
+        self.screenshot("freehand-report")
+        self.assertIn(
+            "Needle biopsy report", (self.session.procedure.path / "report" / "report.html").read_text("utf-8")
+        )
+        for key in ("Guide", "Anatomy", "Targets", "Needles"):
+            self.open(key)
+            self.assert_every_control_has_a_tooltip()
+            self.screenshot(f"freehand-{key}-after")
+
+    def test_an_angled_guide_gives_settings_and_takes_a_needle(self):
+        self.plan()
+        self.choose_guide("example (angled)")
+        self.screenshot("angled-guide")
+        self.open("Targets").othersSection.collapsed = False
+        self.rest()
+        self.screenshot("angled-targets")
+        self.assertRegex(
+            self.answer, r"Lesion: set X -?[\d.]+, Y -?[\d.]+, Yaw -?[\d.]+°, Pitch -?[\d.]+°, depth 11\d mm"
+        )
+        self.assertLess(self.step.widget.minimumSizeHint.width(), 440)
+        planned = self.session.rankings.all()[0].chosen.hole
+        self.take_needle()
+        self.screenshot("angled-firing")
+        self.assertIn("Chance if fired from here", self.answer)
+        self.assertEqual(self.state.insertions[0].needle.hole, planned)

@@ -1,0 +1,279 @@
+"""A needle with no guide: the skin, the entry, the angles, and the advice after each scan."""
+
+import re
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from needlekit.anatomy.body_surface import surface_in_scan, surface_of_segment
+from needlekit.anatomy.segments import Anatomy, LabelLayer
+from needlekit.arrays import transform_points, unit
+from needlekit.errors import InputError
+from needlekit.localization.simulate import insert_needle
+from needlekit.planning.abdomen import BODY_RADII_MM, LESION_RAS, demo_abdomen
+from needlekit.planning.gun import Gun
+from needlekit.procedure import actions, line_words, needles, wording
+from needlekit.procedure.case import Case, SeenNeedle
+from needlekit.procedure.case_anatomy import segmentation_of
+from needlekit.procedure.entries import choose_entry
+from needlekit.procedure.freehand import Freehand
+from needlekit.procedure.guidance import guide
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.printing.report import case_report
+from needlekit.procedure.printing.worksheet import write_worksheet
+from needlekit.procedure.rankings import Rankings
+from needlekit.procedure.state import Equipment
+from needlekit.procedure.steps import gland_link, next_step
+from needlekit.procedure.targets import Target
+from needlekit.procedure.view import case_of, today
+from needlekit.procedure.work import finish_work
+from needlekit.registration.pose import rigid
+from needlekit.volume import Volume, read_volume, write_volume
+from procedure import tiny
+from procedure.patients import series, settle
+
+OF_THE_PROSTATE = re.compile(r"prostate|gland|\bholes?\b|template|z-frame|urethra", re.IGNORECASE)
+TARGET = Target("T", np.array([0.0, 30, 0]))
+GUN = Gun(confirmed=True)
+abdomen = cache(demo_abdomen)
+
+
+@cache
+def skin():
+    return surface_in_scan(abdomen().scan)
+
+
+def off_ellipse_mm(points_ras):
+    x, y = (points_ras[:, :2] / BODY_RADII_MM).T
+    return (np.hypot(x, y) - 1) / np.hypot(x / BODY_RADII_MM[0], y / BODY_RADII_MM[1])
+
+
+def mask(inside):
+    scan = abdomen().scan
+    r, a, s = np.moveaxis(scan.to_ras(np.indices(scan.voxels.shape)[::-1].transpose(1, 2, 3, 0)), -1, 0)
+    return replace(scan, voxels=inside(r, a, s).astype(np.uint8))
+
+
+def ranked(target=TARGET, lying="supine", **case):
+    return guide(Case(Freehand(skin(), lying), gun=GUN, **case), [target]).rankings[0]
+
+
+def test_the_skin_is_found_in_any_orientation_and_the_lung_is_not_skin():
+    assert np.abs(off_ellipse_mm(skin().points_ras)).max() < 1.5
+    assert len(skin().points_ras) * 3**2 > 0.8 * 759 * 110  # The ellipse's perimeter, by the scan's length.
+    scan, turn = abdomen().scan, rigid(np.array([0.2, 0.1, 0.5]), np.array([9.0, -30, 60]))
+    turned = Volume(scan.voxels.transpose(2, 0, 1), turn @ scan.ijk_to_ras[:, [1, 2, 0, 3]])
+    points_ras = transform_points(np.linalg.inv(turn), surface_in_scan(turned).points_ras)
+    assert len(points_ras) > 5000
+    assert np.abs(off_ellipse_mm(points_ras)).max() < 2
+
+
+@pytest.mark.parametrize("padding", [0, 8])
+def test_where_the_scan_cuts_the_body_off_there_is_no_skin(padding):
+    scan = abdomen().scan
+    cut = replace(scan, voxels=np.pad(scan.voxels[:, :, :165], ((0, 0), (0, 0), (0, padding))))  # At R 90.
+    surface = surface_in_scan(cut)
+    assert np.abs(off_ellipse_mm(surface.points_ras)).max() < 1.5
+    line = Freehand(surface).line_through(np.array([80.0, 0, 0]))
+    assert line.exit_ras[1] > 70
+    with pytest.raises(InputError, match="No skin is in view"):
+        surface_in_scan(scan.on_grid(scan.voxels[:, 40:110, 50:160], [50, 40, 0]))
+
+
+@pytest.mark.parametrize("thickness", [1.0, 0.03])
+def test_a_segment_of_the_body_or_of_its_shell_gives_the_skin(thickness):
+    body = mask(lambda r, a, s: np.abs(np.hypot(r / 140, a / 100) - 1 + thickness / 2) <= thickness / 2)
+    points_ras = surface_of_segment(LabelLayer.of(body, {1: "Skin"}), 1).points_ras
+    assert len(points_ras) > 7000
+    assert np.abs(off_ellipse_mm(points_ras)).max() < 1.5
+
+
+@given(st.tuples(*[st.floats(-1, 1)] * 3).filter(lambda way: np.linalg.norm(way) > 0.1))
+def test_the_label_and_the_words_both_give_the_line_again(way):
+    line = Freehand().line_between(np.array([12.0, -40, 7]), np.array([12.0, -40, 7]) + 80 * unit(way))
+    assert Freehand().line(line.label) == line
+    assert line.direction_ras @ unit(way) > np.cos(np.radians(0.75))
+    ways = {
+        side: sign * np.eye(3)[axis]
+        for axis, sides in enumerate(line_words.TOWARD)
+        for sign, side in zip((-1, 1), sides, strict=True)
+    }
+    words = line_words.angles(line.direction_ras)
+    told = ways[re.search(f"toward ({'|'.join(ways)})", words)[1]]
+    for degrees, side in re.findall(f"(\\d+)° toward ({'|'.join(ways)})", words):
+        told = np.cos(np.radians(int(degrees))) * told + np.sin(np.radians(int(degrees))) * ways[side]
+    assert told @ line.direction_ras > np.cos(np.radians(0.75))
+    assert len({line_words.bevel_side(line, degrees) for degrees in (0, 90, 180, 270)}) == 4
+
+
+def test_with_nothing_outlined_the_path_is_short_and_no_organ_is_called_safe():
+    aim = ranked().chosen
+    assert np.linalg.norm(aim.line.exit_ras - [0, 100, 0]) < 8
+    assert aim.depth_mm == pytest.approx(70 - GUN.notch_centre_mm, abs=2)
+    assert aim.risks == {"Bone": None, "Lung": None, "Bowel": None, "Vessels": None}
+
+
+def test_no_entry_lies_on_the_table():
+    behind = Target("T", np.array([60.0, -60, 0]))
+    assert ranked(behind, "prone").chosen.line.exit_ras[1] < -80
+    assert all(aim.line.direction_ras[1] < 0.3 for aim in ranked(behind).aims)
+
+
+@pytest.mark.parametrize("name", ["Ribs", "Lung", "Colon"])
+def test_the_search_finds_the_one_gap(name):
+    wall = mask(lambda r, a, s: (np.abs(a - 75) < 4) & (np.hypot(r - 24, s + 15) > 11))
+    ranking = ranked(anatomy=Anatomy([LabelLayer.of(wall, {1: name})]))
+    line = ranking.chosen.line
+    crossing_ras = line.point_ras((75 - line.exit_ras[1]) / line.direction_ras[1])
+    assert np.linalg.norm(crossing_ras - [24, 75, -15]) < 6
+    assert ranking.chosen.worst_risk < 0.1 < 0.9 < ranking.straight.worst_risk
+
+
+def test_the_entry_is_found_from_the_laser_or_a_marker():
+    # A quarter of the ellipse's perimeter is 189.8 mm.
+    words = line_words.finding_entry(Freehand(skin()), np.array([-140.0, 0, -20]), None)
+    assert re.search(r"slice at I 20, then (18[89]|19[01]) mm along the skin .* toward the patient's left", words)
+    words = line_words.finding_entry(Freehand(skin()), np.array([30.0, 97, -20]), np.array([0, 100.0, 0]))
+    assert "30 mm right, 3 mm posterior and 20 mm inferior of the skin marker" in words
+
+
+def advice_for(path_ras):
+    free = Freehand(skin())
+    seen = SeenNeedle(free.line_along(path_ras).label, None, path_ras, np.eye(3), line_is_inferred=True)
+    return guide(Case(free, gun=GUN, needles=(seen,)), [Target("T", np.array([0.0, 0, 0]))], aimed_at=0)
+
+
+def test_a_needle_that_points_at_the_target_is_advanced_however_far():
+    guidance = advice_for(np.array([[0, 100.0, 0], [0, 75, 0]]))
+    assert guidance.advice.advance_mm == pytest.approx(75 + 2 - GUN.notch_centre_mm, abs=3)
+    assert (guidance.advice.tilt, guidance.insertions) == (None, 0)
+
+
+def test_a_needle_that_points_beside_it_is_withdrawn_and_tilted():
+    astray = np.array([0, -np.cos(np.radians(8)), -np.sin(np.radians(8))])
+    advice = advice_for(np.array([0, 100.0, 0]) + np.outer([20, 62], astray)).advice
+    # The metal is 60 mm in, and a tilt of 8° moves a tip that is 14 mm in by 2 mm.
+    assert re.search(r"Withdraw 4[56] mm, and tilt 8° toward the head\. Then advance 7", wording.advice(advice))
+    assert advice.tilt.advance_mm + 14 == pytest.approx(100 - GUN.notch_centre_mm, abs=2)
+
+
+def freehand_case(scan, path=None):
+    procedure = Procedure.new(Equipment(gun=GUN, guide_kind="freehand"))
+    if path:
+        procedure.keep_in(path)
+    planning = procedure.receive(series(1, "t1_vibe"), scan)
+    finish_work(procedure)
+    return procedure, planning.id
+
+
+def said(rankings):
+    settle(rankings)
+    prompt = next_step(rankings)
+    words = f"{prompt.sentence} {prompt.detail}"
+    assert not OF_THE_PROSTATE.search(words), words
+    return words
+
+
+def test_nothing_is_aimed_until_the_scan_and_the_skin_are_confirmed_and_again_after_a_new_scan(tmp_path):
+    assert "with the skin in view" in said(Rankings(Procedure.new(Equipment(guide_kind="freehand"))))
+    procedure, planning = freehand_case(abdomen().scan, tmp_path / "case")
+    tiny.add_target(procedure, planning, LESION_RAS)
+    rankings = Rankings(procedure)
+    assert "in the present position?" in said(rankings)
+    procedure.do(actions.ConfirmScan(planning))
+    assert "yellow line" in said(rankings)
+    procedure.do(actions.CheckSkin())
+    assert "Not assessed: Bone, Lung, Bowel, Vessels" in said(rankings)
+    assert tiny.plain(Procedure.open(tmp_path / "case").state) == tiny.plain(procedure.state)
+    procedure.do(actions.ConfirmScan(procedure.receive(series(2, "planning"), abdomen().scan).id))
+    assert "yellow line" in said(rankings)
+
+
+def test_an_own_entry_goes_to_the_skin_and_follows_no_edge_of_the_scan():
+    scan = abdomen().scan
+    procedure, planning = freehand_case(replace(scan, voxels=scan.voxels[:, :, :165]))
+    target = tiny.add_target(procedure, planning, (40, 30, 0))
+    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
+    procedure.do(choose_entry(procedure.state, target, np.array([20.0, 65, 0])))
+    assert re.search(r"your choice\): enter at R [01], A (99|100), S 0", said(Rankings(procedure)))
+    with pytest.raises(InputError, match="where the scan ends"):
+        choose_entry(procedure.state, target, np.array([89.0, 30, 0]))
+
+
+def walk(scan, breathed, target_ras, breath_mm, anatomy=None):
+    """A needle that points too low, and then the same one after the tilt that was advised. Returns the case."""
+    procedure, planning = freehand_case(scan)
+    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
+    if anatomy:
+        procedure.do(actions.SetSegmentation(segmentation_of(anatomy, "Outlines", planning)))
+    else:
+        tiny.add_target(procedure, planning, target_ras)
+    rankings = Rankings(procedure)
+    assert "enter at" in said(rankings)
+    entry_ras, moved_ras = rankings.all()[0].chosen.line.exit_ras, np.add(target_ras, [0, 0, -breath_mm])
+    way, length_mm = unit(moved_ras - entry_ras), np.linalg.norm(moved_ras - entry_ras)
+
+    def scan_needle(number, way, depth_mm):
+        scan = procedure.receive(
+            series(number, "t1_vibe"), insert_needle(breathed, entry_ras, entry_ras + depth_mm * way)
+        )
+        said(rankings)
+        link = gland_link(procedure.state, scan)
+        procedure.do(actions.ApproveLink(link.source, link.destination))
+        assert np.linalg.norm(today(procedure.state).targets[0].centre_ras - moved_ras) < 1.5
+        said(rankings)
+        procedure.do(needles.accept(procedure.state, scan.id))
+        assert procedure.state.insertions[-1].depth_mm == pytest.approx(depth_mm + 2, abs=4)
+        return said(rankings)
+
+    astray = unit(np.add(way, [0, 0, -np.tan(np.radians(11))]))
+    assert re.search(r"Withdraw \d+ mm, and tilt .*\d+° toward the head", scan_needle(2, astray, 0.7 * length_mm))
+    tilted = astray
+    for axis, angle in enumerate(np.radians(rankings.advice().tilt.turn_deg_ras)):
+        tilted = np.cos(angle) * tilted + np.sin(angle) * unit(np.eye(3)[axis] - tilted[axis] * tilted)
+    assert np.linalg.norm(entry_ras + length_mm * tilted - moved_ras) < 3
+    assert "Advance" in scan_needle(3, tilted, length_mm - 30)
+    assert rankings.advice().advance_mm == pytest.approx(30 - GUN.notch_centre_mm, abs=5)
+    assert len(case_of(today(procedure.state)).learned_from) == 1  # The tilted needle followed no plan.
+    needles.record_core(procedure, needles.core_from_needle(procedure, procedure.state.scans[-1].id))
+    return procedure, rankings
+
+
+def test_a_generated_case_is_walked_to_its_printed_pages(tmp_path):
+    procedure, rankings = walk(abdomen().scan, abdomen(6).scan, LESION_RAS, 6, abdomen().anatomy())
+    settle(rankings)
+    write_worksheet(tmp_path / "worksheet.html", procedure.state, rankings.all())
+    case_report(procedure, shows_needles=False).write(tmp_path / "report.html")
+    for name, words in (("worksheet", "Find the entry with the laser"), ("report", "Depths are from the skin")):
+        text = re.sub(
+            r"<style.*?</style>|<[^>]*>", " ", (tmp_path / f"{name}.html").read_text("utf-8"), flags=re.DOTALL
+        )
+        assert words in text
+        assert not OF_THE_PROSTATE.search(text)
+
+
+def test_the_real_liver_is_walked_with_simulated_needles_and_breathing(real_data):
+    scan = read_volume(real_data / "backgrounds" / "TCGA-LIHC_liver_t1_vibe.nrrd")
+    # The organs move 3 slices toward the feet, and the wall stays.
+    j, i = np.ogrid[:384, :512]
+    is_inside = np.hypot((i - 252) / 185, (j - 197) / 115) < 1
+    breathed = replace(scan, voxels=np.where(is_inside, np.roll(scan.voxels, -3, axis=0), scan.voxels))
+    walk(scan, breathed, scan.to_ras([130, 150, 43]), 3 * 2.4)
+
+
+def test_the_command_plans_freehand_and_advises(command, tmp_path):
+    write_volume(tmp_path / "scan.nrrd", abdomen().scan)
+    plan = ("plan", "--guide", "freehand", "--target", 0, 0, 0)
+    assert "Give the skin" in command.refusal(*plan)
+    own = command.json(*plan, "--entry", 0, 100, 0)
+    assert own["chosen"]["exit_ras"] == [0, 100, 0]
+    assert "No skin was found at this entry" in own["notes"][1]
+    seen = ("--seen", "any", "any", 0, 80, -3, 0, 40, -9, "--throw", 22)
+    answer = command.json(*plan, "--volume", tmp_path / "scan.nrrd", *seen, "--out", tmp_path / "out")
+    assert answer["advice"]["tilt"]["turn_deg_ras"] == pytest.approx([0, 0, 8.5], abs=1.3)
+    assert (tmp_path / "out" / "procedure.csv").exists()
+    assert "leave out --pose" in command.refusal(*plan, "--pose", "pose.tfm")
