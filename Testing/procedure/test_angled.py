@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from needlekit.procedure.deviation import Sharing
 from scipy.spatial.transform import Rotation
 
 from needlekit.errors import InputError
+from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.settings import EntryError
 from needlekit.procedure import actions
 from needlekit.procedure.angled import PlacedAngledGuide, load_angled_guide

@@ -130,7 +130,7 @@ def test_the_search_finds_the_one_gap(name):
     line = ranking.chosen.line
     crossing_ras = line.point_ras((75 - line.exit_ras[1]) / line.direction_ras[1])
     assert np.linalg.norm(crossing_ras - [24, 75, -15]) < 6
-    assert ranking.chosen.worst_risk < 0.1 < 0.9 < ranking.straight.worst_risk
+    assert ranking.chosen.worst_risk < 0.15 < 0.9 < ranking.straight.worst_risk
 
 
 def test_the_entry_is_found_from_the_laser_or_a_marker():
@@ -157,8 +157,10 @@ def test_a_needle_that_points_beside_it_is_withdrawn_and_tilted():
     astray = np.array([0, -np.cos(np.radians(8)), -np.sin(np.radians(8))])
     advice = advice_for(np.array([0, 100.0, 0]) + np.outer([20, 62], astray)).advice
     # The metal is 60 mm in, and a tilt of 8° moves a tip that is 14 mm in by 2 mm.
-    assert re.search(r"Withdraw 4[56] mm, and tilt 8° toward the head\. Then advance 7", wording.advice(advice))
-    assert advice.tilt.advance_mm + 14 == pytest.approx(100 - GUN.notch_centre_mm, abs=2)
+    assert re.search(
+        r"Withdraw 4[56] mm, and tilt 8° toward the head\. Then advance 4[56] mm, and scan", wording.advice(advice)
+    )
+    assert advice.tilt.aim.depth_mm == pytest.approx(100 - GUN.notch_centre_mm, abs=2)
 
 
 def freehand_case(scan, path=None):

@@ -13,7 +13,7 @@ from needlekit.planning.forecast.conditions import POINT_NOISE_MM
 from needlekit.planning.forecast.course import further_course
 from needlekit.planning.forecast.error_model import even_normals
 from needlekit.planning.lines import GuideKind
-from needlekit.planning.risks import advised, safer_than
+from needlekit.planning.risks import LEAST_CHANCE, advised, safer_than
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.ranking import Ranking
@@ -23,7 +23,7 @@ from needlekit.procedure.tilting import Tilt, tilt_toward
 SAMPLES = 4096
 HEADING_LENGTH_MM = 30.0
 FURTHEST_ADVANCE_MM, FURTHEST_WITHDRAWAL_MM = 60, 40
-WORTH_MOVING, WORTH_REINSERTING, WORTH_NEW_ENTRY = 0.05, 0.10, 0.25
+WORTH_MOVING, WORTH_REINSERTING, WORTH_TILTING, WORTH_NEW_ENTRY = 0.05, 0.10, 0.15, 0.25
 """The gains in chance for which each is advised. A new freehand entry costs another anaesthetic and puncture."""
 COST_PER_MM = 0.0005
 """So that of two moves that are nearly as good, the shorter is advised."""
@@ -97,48 +97,69 @@ def advise(case: Case, needle: SeenNeedle, target: Target, ranking: Ranking | No
     """`ranking` is the target's, from a belief that includes this needle."""
     if withheld := withholding(case, needle):
         return Advice(withheld)
-    line, gun = case.line_held(needle), case.gun.as_scanned(needle.stylet_out)
-    needle = replace(needle, hole=line.label)
-    depth_mm = line.depth_mm(needle.path_ras[-1]) - case.accuracy.artefact_overshoot_mm
-    inserted_mm = max(depth_mm - line.length_mm, 0)
-    deepest_mm = case.deepest_mm(line) + case.gun.throw_mm - gun.throw_mm
-    # A freehand needle is as a rule scanned long before it is at its target.
-    wanted_mm = max(FURTHEST_ADVANCE_MM, miss_mm(needle.path_ras, target.centre_ras)[1])
-    furthest_mm = int(np.clip(deepest_mm - depth_mm, 0, wanted_mm))
-    moves_mm = np.array(sorted(range(-int(min(FURTHEST_WITHDRAWAL_MM, inserted_mm)), furthest_mm + 1), key=abs))
-    needles, depth_errors_mm = _onward(case, needle, inserted_mm, target.error_mm, furthest_mm)
-    in_target = InTarget(case.in_target(target, needles), needles.depths_mm[0])
-    firing = fire(needles, gun, case.obstacles, moves_mm, in_target, depth_errors_mm, reached_mm=0.0)
-    chances, risks = firing.hits.mean(axis=1), firing.risk_table()
-
-    def move(row: int) -> Move:
-        return Move(float(moves_mm[row]), float(chances[row]), firing.risks(row))
-
-    merits = firing.merits() - COST_PER_MM * np.abs(moves_mm)
-    best = advised(merits, risks)
-    best = [0, best][advised(np.array([chances[0], chances[best] - WORTH_MOVING]), risks[[0, best]])]
-    chance, kept_risks = chances[best], risks[best]
-
-    def is_better(aim: Aim, gain: float) -> bool:
-        both = np.array([kept_risks, _assessed(case, aim)])
-        return bool(advised(np.array([chance, aim.chance - gain]), both))
-
-    tilt = None
-    # Where every chance is low, twice the chance is worth a tilt.
-    if ranking and (aim := ranking.from_same_entry) and is_better(aim, min(WORTH_MOVING, aim.chance / 2)):
-        passing_ras = target.centre_ras + miss_ras(needle.path_ras, target.centre_ras)
-        if tilt := tilt_toward(target.centre_ras, line, passing_ras, inserted_mm, aim):
-            best, chance, kept_risks = 0, aim.chance, _assessed(case, aim)
-    gain = WORTH_NEW_ENTRY if line.kind == "freehand" else WORTH_REINSERTING
-    other = ranking.default if ranking and ranking.default and is_better(ranking.default, gain) else None
+    moves = _Moves(case, needle, target)
+    best = moves.best()
+    chance, risks = moves.chances[best], moves.risks[best]
+    tilt = _tilt(moves, ranking.from_same_entry, chance, risks) if ranking and ranking.from_same_entry else None
+    if tilt:
+        chance, risks = max(tilt.aim.chance, chance), _assessed(case, tilt.aim)
+    other, gain = ranking and ranking.default, WORTH_NEW_ENTRY if moves.line.kind == "freehand" else WORTH_REINSERTING
+    if other and not _is_better(other.chance - gain, _assessed(case, other), chance, risks):
+        other = None
     tilt = None if other else tilt
-    safer = None if other or tilt else safer_than(best, chances, risks)
-    here, moved = move(0), move(best)
-    safer_move = None if safer is None else move(safer)
+    safer = None if other or tilt else safer_than(best, moves.chances, moves.risks)
+    here, moved = moves.move(0), moves.move(0 if tilt else best)
     return Advice(
         *("", here.chance, here.risks, moved.advance_mm, moved.chance, moved.risks),
-        *(other, safer_move, firing.passed, tilt, line.kind),
+        *(other, None if safer is None else moves.move(safer), moves.firing.passed, tilt, moves.line.kind),
     )
+
+
+class _Moves:
+    """A needle in place, fired after each move along its own line. The first row is no move."""
+
+    def __init__(self, case: Case, needle: SeenNeedle, target: Target) -> None:
+        self.case, self.target, self.line = case, target, case.line_held(needle)
+        self.needle = needle = replace(needle, hole=self.line.label)
+        gun = case.gun.as_scanned(needle.stylet_out)
+        depth_mm = self.line.depth_mm(needle.path_ras[-1]) - case.accuracy.artefact_overshoot_mm
+        self.inserted_mm = inserted_mm = max(depth_mm - self.line.length_mm, 0)
+        deepest_mm = case.deepest_mm(self.line) + case.gun.throw_mm - gun.throw_mm
+        # A freehand needle is as a rule scanned long before it is at its target.
+        wanted_mm = max(FURTHEST_ADVANCE_MM, miss_mm(needle.path_ras, target.centre_ras)[1])
+        furthest_mm = int(np.clip(deepest_mm - depth_mm, 0, wanted_mm))
+        self.moves_mm = np.array(
+            sorted(range(-int(min(FURTHEST_WITHDRAWAL_MM, inserted_mm)), furthest_mm + 1), key=abs)
+        )
+        needles, depth_errors_mm = _onward(case, needle, inserted_mm, target.error_mm, furthest_mm)
+        in_target = InTarget(case.in_target(target, needles), needles.depths_mm[0])
+        self.firing = fire(needles, gun, case.obstacles, self.moves_mm, in_target, depth_errors_mm, reached_mm=0.0)
+        self.chances, self.risks = self.firing.hits.mean(axis=1), self.firing.risk_table()
+
+    def move(self, row: int) -> Move:
+        return Move(float(self.moves_mm[row]), float(self.chances[row]), self.firing.risks(row))
+
+    def best(self) -> int:
+        chances, risks = self.chances, self.risks
+        best = advised(self.firing.merits() - COST_PER_MM * np.abs(self.moves_mm), risks)
+        return best if _is_better(chances[best] - WORTH_MOVING, risks[best], chances[0], risks[0]) else 0
+
+
+def _is_better(chance: float, risks: Array, than_chance: float, than_risks: Array) -> bool:
+    return bool(advised(np.array([than_chance, chance]), np.array([than_risks, risks])))
+
+
+def _tilt(moves: _Moves, aim: Aim, chance: float, risks: Array) -> Tilt | None:
+    """If the same needle would do clearly better, were it pointing at the target. `aim` is from its entry."""
+    centre_ras, line, path_ras = moves.target.centre_ras, moves.line, moves.needle.path_ras
+    tilt = tilt_toward(centre_ras, line, centre_ras + miss_ras(path_ras, centre_ras), moves.inserted_mm, aim)
+    if tilt is None or aim.chance < LEAST_CHANCE:
+        return None
+    distances_mm = np.linalg.norm(path_ras[[0, -1]] - line.exit_ras, axis=1)
+    turned_ras = line.exit_ras + np.outer(distances_mm, unit(centre_ras - line.exit_ras))
+    turned = _Moves(moves.case, replace(moves.needle, path_ras=turned_ras), moves.target)
+    row = turned.best()
+    return tilt if _is_better(turned.chances[row] - WORTH_TILTING, turned.risks[row], chance, risks) else None
 
 
 def _assessed(case: Case, aim: Aim) -> Array:

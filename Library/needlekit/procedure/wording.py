@@ -121,8 +121,11 @@ def _move(advance_mm: float) -> str:
 
 
 def _tilt(tilt: Tilt) -> str:
+    """With no chance, as it is not known how exactly a hand tilts. The next scan gives one."""
     first = f"Withdraw {tilt.withdraw_mm:.0f} mm, and tilt" if tilt.withdraw_mm else "Tilt"
-    return f"{first} {line_words.tilts(tilt.turn_deg_ras)}. Then advance {tilt.advance_mm:.0f} mm"
+    advance = f"advance {tilt.advance_mm:.0f} mm, and " * bool(tilt.advance_mm)
+    risks = notable_risks(tilt.aim.risks, "Risk on the way to the target")
+    return f" {first} {line_words.tilts(tilt.turn_deg_ras)}. Then {advance}scan again.{risks}"
 
 
 def advice(advice: Advice, target: str = "", is_systematic: bool = False) -> str:
@@ -142,7 +145,7 @@ def advice(advice: Advice, target: str = "", is_systematic: bool = False) -> str
         words += f" {_move(advice.advance_mm)}: {percent(advice.chance_if_moved)}."
         words += notable_risks(advice.risks_if_moved) or " That removes the risk." * bool(notable_risks(advice.risks))
     if tilt := advice.tilt:
-        words += f" {_tilt(tilt)}: {percent(tilt.aim.chance)}.{notable_risks(tilt.aim.risks)}"
+        words += _tilt(tilt)
     if other := advice.other_hole:
         words += offer(" Insert again in" if other.line.kind == "template" else " Insert again:", other)
     if safer := advice.safer_move:

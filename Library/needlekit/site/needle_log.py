@@ -92,7 +92,8 @@ def logged_case(state: State) -> list[LoggedPatient]:
     by_kind: dict[GuideKind, list[LoggedNeedle]] = {}
     for row, after in zip(state.insertions, (*state.insertions[1:], None), strict=False):
         guide = guide_in(state, row.scan_id)
-        if guide and not (row.needle.one_of_several or (after and after.needle.same_insertion)):
+        is_moved_on = after and after.needle.same_insertion
+        if guide and not (row.needle.one_of_several or row.needle.line_is_inferred or is_moved_on):
             case = case_of(last_known(state, row.scan_id), (), guide)
             by_kind.setdefault(guide.kind, []).append(_scanned(case, row.line, row.needle))
     return [_patient(Setup(kind, state.settings.mechanics.needle), own) for kind, own in by_kind.items()]
