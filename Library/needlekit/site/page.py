@@ -91,12 +91,12 @@ def _chances(every: list[Chances], recent: list[Chances]) -> Section:
 def _misses(history: History) -> Section:
     title, sentences = "Misses over time", []
     for origins, what in (
-        (("case", "replay"), "passed its target by"),
-        (("table",), "in a table ended off its line by"),
+        (("case", "replay"), "Needles missed their targets"),
+        (("table",), "Tracks in tables ended off their lines"),
     ):
         patients = [entry.outcomes for entry in history.entries if entry.origin in origins]
         if misses_mm := performance.misses_mm(patients):
-            sentences.append(f"The median needle {what} {np.median(misses_mm):.1f} mm, of {len(misses_mm)}.")
+            sentences.append(f"{what} by a median of {np.median(misses_mm):.1f} mm ({len(misses_mm)} measured).")
     if not sentences:
         return Section(title, "No needle's miss is known yet.")
     return Section(title, " ".join(sentences), charts.misses_chart([entry.outcomes for entry in history.entries]))
