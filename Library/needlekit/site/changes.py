@@ -10,7 +10,7 @@ from needlekit.planning.forecast.error_model import ErrorModel
 from needlekit.site.fitting import gaussian_update
 from needlekit.site.likelihood import Evidence
 
-CHANCE_A_PATIENT = 1 / 50
+CHANCE_A_PATIENT = 1 / 80
 SHIFT_SDS_MM = np.array([3.0, 3.0])
 """Of a change in the steady offset and slope, at 100 mm."""
 SCALE_STEPS = np.array([-2, -1, 1, 2])

@@ -26,8 +26,9 @@ PRIOR_COVARIANCE = np.diag(np.square([0.5, 0.4, 0.6, 0.8, 2.0, 0.7, 0.4, 0.08, 0
 )
 PRIOR_PRECISION = np.linalg.inv(PRIOR_COVARIANCE)
 STEADY_SDS_MM = np.array([1.2, 2.5, 1.2, 1.5, 1.5, 1.2, 1.2, 1.2, 1.2])
-STEADY_SIZES = {0.0: 0.45, 1.0: 0.45, 3.0: 0.1}
-"""Each kind of steady deflection may be absent, usual or large, with these prior chances."""
+STEADY_SIZES = np.array([0.0, 1.0, 3.0])
+SIZE_CHANCES = np.array([[0.3, 0.6, 0.1], [0.15, 0.75, 0.1], [0.45, 0.45, 0.1], [0.45, 0.45, 0.1]])
+"""Each of `STEADY_TERMS` may be absent, usual or large, with these prior chances."""
 SHARE_SPREAD, BEVEL_SPREAD = 0.4, 0.3
 """How patients differ: in the share's logit, and as a part of the bevel's effect."""
 MAX_STEPS, CLOSE_ENOUGH = 40, 0.02
@@ -118,12 +119,12 @@ def with_steady(fit: Fit, cohort: Cohort) -> Fit:
     evidence = cohort.evidence(fit.model, fit.share)
     information = evidence.information.sum(axis=0)
     pulls = evidence.pulls.sum(axis=0) + information @ fit.steady
-    choices = list(product(STEADY_SIZES, repeat=len(STEADY_TERMS)))
+    choices = np.array(list(product(range(len(STEADY_SIZES)), repeat=len(STEADY_TERMS))))
     counts = [terms.stop - terms.start for terms in STEADY_TERMS.values()]
     means, covariances, log_evidences = gaussian_update(
-        information, pulls, np.repeat(choices, counts, axis=1) * STEADY_SDS_MM
+        information, pulls, np.repeat(STEADY_SIZES[choices], counts, axis=1) * STEADY_SDS_MM
     )
-    chances = softmax(log_evidences + [sum(math.log(STEADY_SIZES[size]) for size in each) for each in choices])
+    chances = softmax(log_evidences + np.log(SIZE_CHANCES[np.arange(len(STEADY_TERMS)), choices]).sum(axis=1))
     mean = chances @ means
     apart = means - mean
     between = np.einsum("c,ca,cb->ab", chances, apart, apart.conj()).real / 2

@@ -30,7 +30,7 @@ MAX_NEEDLES = 8
 FOLDS, FOLDS_OF_MANY, MANY = 4, 2, 60
 NOTICED = 0.5
 """The chance of a change from which the patients before it are set aside."""
-CHANGED_DOUBT_MM = 4.0
+CHANGED_DOUBT_MM = 5.0
 """Added to the spread just after a change. It fades over the next patients."""
 DRAWS = 4096
 
