@@ -26,6 +26,9 @@ from needlekit.planning.pelvis import demo_case
 from needlekit.planning.planner import plan_path
 from needlekit.planning.segmentation_files import read_anatomy
 from needlekit.planning.settings import PlanSettings
+from needlekit.procedure.belief import Belief
+from needlekit.procedure.case import Case
+from needlekit.procedure.template import PlacedTemplate, load_template
 
 REAL_CASES = {
     "ProstateX-0004": ({"zones_urethra.nrrd": {1: "PZ", 2: "TZ", 3: "urethra", 4: "stroma"}}, (28, -22, 30)),
@@ -94,6 +97,18 @@ def table_3() -> None:
             print(f"  in {background_kpa} kPa, {name}: {result.mean_mm[-1]:.1f} ({width_mm:.1f}) mm")
 
 
+def template_misses() -> None:
+    """A straight aim through a Brigham template, with the skin's distance not known and no segmentation."""
+    placed = PlacedTemplate(load_template(), np.eye(4))
+    belief, line = Belief(Case(placed)), placed.line("E,0")
+    misses_mm = {
+        f"{depth_mm} mm": np.linalg.norm(belief.ends_ras(line, depth_mm) - line.point_ras(depth_mm), axis=1)
+        for depth_mm in (120, 130, 140, 150)
+    }
+    for name, each in (misses_mm | {"120 to 150 mm": np.concatenate([*misses_mm.values()])}).items():
+        print(f"Through the template to {name}: median {np.median(each):.1f} mm, {np.mean(each > 15):.0%} beyond 15 mm")
+
+
 def real_cases(data: Path) -> None:
     for patient, (files, target_ras) in REAL_CASES.items():
         anatomy = read_anatomy([data / "segmentations" / f"{patient}_{name}" for name in files], list(files.values()))
@@ -108,5 +123,6 @@ if __name__ == "__main__":
     against_pynite()
     engines()
     table_3()
+    template_misses()
     if len(sys.argv) > 1:
         real_cases(Path(sys.argv[1]))

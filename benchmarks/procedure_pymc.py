@@ -55,10 +55,7 @@ def summary(tips_mm: Array, share: float, effect: float) -> dict[str, float]:
 
 def fast() -> dict[str, float]:
     belief, line = Belief(CASE), PLACED.line(HOLES[-1])
-    forecast = belief.forecast(line, DEPTHS_MM[-1])
-    (bending_mm,) = belief.bending_mm([line], DEPTHS_MM[-1], forecast.particles)
-    tips_mm = forecast.needles(line, bending_mm, BEVELS_DEG[-1], slice(-1, None)).points_ras()[0] - line.exit_ras
-    tips_mm = tips_mm[:, :2]
+    tips_mm = (belief.ends_ras(line, line.length_mm + DEPTHS_MM[-1], BEVELS_DEG[-1]) - line.exit_ras)[:, :2]
     return summary(
         tips_mm, belief.posterior.mean_share, float(belief.posterior.particle_weights @ belief.bevel_effects)
     )

@@ -36,9 +36,7 @@ def band(model: SiteModel, site: Site) -> tuple[float, float]:
     """The radius that should hold 95% of first needles, and the share that it does hold."""
     patient, line, rng = Patient([0], site), PLACED.line("E,0"), np.random.default_rng(0)
     belief = Belief(Case(PLACED, settings=PlanSettings(site=model), gun=GUN, skin_mm=patient.skin_mm))
-    forecast = belief.forecast(line, DISTANCE_MM)
-    (bending_mm,) = belief.bending_mm([line], DISTANCE_MM, forecast.particles)
-    tips_ras = forecast.needles(line, bending_mm, 0.0, slice(-1, None)).points_ras()[0]
+    tips_ras = belief.ends_ras(line, line.length_mm + DISTANCE_MM, 0.0)
     tips_mm = (tips_ras - line.exit_ras)[:, :2] @ [1, 1j]
     radius_mm = np.quantile(np.abs(tips_mm - tips_mm.mean()), 0.95)
     true_mm = patient.offsets_mm(Errors(rng, 400, True), Errors(rng, 400, False), np.array([DISTANCE_MM]), 0.0)

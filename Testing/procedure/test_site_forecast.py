@@ -108,21 +108,15 @@ def test_a_plan_and_a_hole_agree_about_the_same_needle(biased, has_site, bevel_d
     gland = anatomy(prostate=ball((0, 0, 130), 25))
     settings = PlanSettings(bevel_direction_deg=bevel_deg, site=biased if has_site else SiteModel(), samples=40_000)
     plan = plan_path(gland, (10, 5, 35), TARGET.centre_ras, settings)
-    belief, line = Belief(replace(PATIENT, anatomy=gland, settings=settings)), PLACED.line("E,-2")
-    forecast = belief.forecast(line, 100)
-    (bending_mm,) = belief.bending_mm([line], 100, forecast.particles)
-    tips_ras = forecast.needles(line, bending_mm, bevel_deg, slice(-1, None)).points_ras()[0]
+    tips_ras = Belief(replace(PATIENT, anatomy=gland, settings=settings)).ends_ras(PLACED.line("E,-2"), 120, bevel_deg)
     misses_mm = np.linalg.norm(tips_ras - TARGET.centre_ras, axis=1)
     assert np.quantile(misses_mm, [0.5, 0.95]) == pytest.approx([plan.median_miss_mm, plan.miss95_mm], rel=0.04)
     assert np.median(tips_ras, axis=0) == pytest.approx(plan.path_ras[-1], abs=0.3)
 
 
 def test_the_defaults_miss_as_the_clinic_does_through_a_brigham_template():
-    belief, line, misses_mm = Belief(replace(PATIENT, skin_mm=None)), PLACED.line("E,-2"), []
-    for distance_mm in np.array([120, 130, 140, 150]) - 20:
-        forecast = belief.forecast(line, distance_mm)
-        (bending_mm,) = belief.bending_mm([line], distance_mm, forecast.particles)
-        misses_mm += [*np.hypot(*forecast.needles(line, bending_mm, None, slice(-1, None)).offsets_mm[:, 0])]
+    belief, line = Belief(replace(PATIENT, skin_mm=None)), PLACED.line("E,-2")
+    misses_mm = [np.linalg.norm(belief.ends_ras(line, mm) - line.point_ras(mm), axis=1) for mm in (120, 130, 140, 150)]
     assert 5.5 <= np.median(misses_mm) <= 7.5
     assert 0.08 <= np.mean(np.greater(misses_mm, 15)) <= 0.16
 
@@ -176,10 +170,8 @@ def scanned_site(patients, offset_mm, gland=None, skins_mm=(5.0,), seed=0):
 
 
 def centre_ras(case, hole, bevel_deg=None):
-    belief, line = Belief(case), PLACED.line(hole)
-    forecast = belief.forecast(line, 100)
-    (bending_mm,) = belief.bending_mm([line], 100, forecast.particles)
-    tips_ras = forecast.needles(line, bending_mm, bevel_deg, slice(-1, None)).points_ras()[0]
+    line = PLACED.line(hole)
+    tips_ras = Belief(case).ends_ras(line, 120, bevel_deg)
     return tips_ras.mean(axis=0) - line.point_ras(120), tips_ras.std(axis=0)[0]
 
 

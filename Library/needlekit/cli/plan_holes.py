@@ -42,7 +42,9 @@ def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scan
         _write(args.out, procedure, ranked)
     advice, warnings = rankings.advice(), [*anatomy.remarks, *rankings.warnings()]
     described = [_ranking_data(procedure.state, ranking) for ranking in ranked]
+    reasons = rankings.reasons(ranked[0].target.id)
     data = described[0] | {
+        "basis": reasons,
         "seconds": seconds,
         "targets": described,
         "advice": _advice_data(advice) if advice else None,
@@ -54,6 +56,7 @@ def run(args: argparse.Namespace, anatomy: Anatomy, settings: PlanSettings, scan
             wording.depth_note(options.gun(args), procedure.state.equipment.guide_kind),
             wording.gun(options.gun(args)),
             *warnings,
+            reasons,
         ]
     )
     paragraphs = [wording.advice(advice)] if advice else []

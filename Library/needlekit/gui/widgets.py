@@ -125,17 +125,32 @@ def empty_on_removal(selector: Any) -> None:
 
 
 class _DecimalKeys(qt.QObject):
+    _past_mark: Any = None
+    """A box of whole numbers into which a decimal mark was just typed."""
+
     def eventFilter(self, box: Any, event: Any) -> bool:
-        if event.type() != qt.QEvent.KeyPress or event.text() not in (",", "."):
+        if event.type() == qt.QEvent.FocusOut:
+            self._past_mark = None
+        if event.type() != qt.QEvent.KeyPress:
             return False
-        box.findChild(qt.QLineEdit).insert(box.textFromValue(0).strip("0"))
+        if event.text() not in (",", "."):
+            if not event.text().isdigit():
+                self._past_mark = None
+            return self._past_mark is box
+        if isinstance(box, qt.QDoubleSpinBox) and box.decimals:
+            box.findChild(qt.QLineEdit).insert(box.textFromValue(0).strip("0"))
+        else:
+            self._past_mark = box
         return True
 
 
 def take_either_decimal_mark(widget: Any) -> None:
-    """A number box drops the mark that is not its locale's, so that 0,5 would become 5."""
+    """A number box drops a mark that it does not take, so that 0,5 would become 5.
+
+    Here a box of whole numbers drops the digits after the mark too.
+    """
     keys = _DecimalKeys(widget)
-    for box in widget.findChildren(qt.QDoubleSpinBox):
+    for box in [*widget.findChildren(qt.QDoubleSpinBox), *widget.findChildren(qt.QSpinBox)]:
         box.installEventFilter(keys)
 
 

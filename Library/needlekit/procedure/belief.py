@@ -89,6 +89,13 @@ class Belief:
         any_way_mm = np.sqrt(np.mean(np.abs(bending_mm) ** 2, axis=0) / 2)
         return replace(path, own_shapes_mm=np.column_stack([path.own_shapes_mm, any_way_mm])), 0 * bending_mm
 
+    def ends_ras(self, line: GuideLine, depth_mm: float, bevel_deg: float | None = None) -> Array:
+        """[sample, 3]: where the next needle may end, if it goes in along this line to this depth."""
+        steps = round(depth_mm - line.length_mm)
+        forecast = self.forecast(line, steps)
+        (bending_mm,) = self.bending_mm([line], steps, forecast.particles)
+        return forecast.needles(line, bending_mm, bevel_deg, slice(-1, None)).points_ras()[0]
+
     def forecast(self, line: GuideLine, steps: int, target_mm: float | None = None) -> "Forecast":
         """For the lines near this one. `target_mm` is the target's distance from its exit, if less than `steps`."""
         patients = self.posterior.draws(PATIENTS, place_of(line), self.conditions.passage(line, target_mm or steps))

@@ -210,11 +210,16 @@ class CaseTest(GuidanceTest):
         ui = self.open("Report")
         ui.saveButton.click()
         self.assertEqual((self.step.error, self.state.cores[0].pathology), ("A result needs the core's length.", None))
-        ui.cancerBox.selectAll()
-        for key in "0,5":
-            qt.QApplication.sendEvent(ui.cancerBox, qt.QKeyEvent(qt.QEvent.KeyPress, ord(key), qt.Qt.NoModifier, key))
-        ui.cancerBox.interpretText()
-        self.assertEqual(ui.cancerBox.value, 0.5)
+        for decimals, typed, value in ((1, "0,5", 0.5), (0, "1.5", 1), (0, "12", 12)):
+            ui.cancerBox.decimals = decimals
+            qt.QApplication.sendEvent(ui.cancerBox, qt.QFocusEvent(qt.QEvent.FocusOut))
+            ui.cancerBox.selectAll()
+            for key in typed:
+                press = qt.QKeyEvent(qt.QEvent.KeyPress, ord(key), qt.Qt.NoModifier, key)
+                qt.QApplication.sendEvent(ui.cancerBox, press)
+            ui.cancerBox.interpretText()
+            self.assertEqual(ui.cancerBox.value, value)
+        ui.cancerBox.decimals = 1
 
     def test_many_targets_do_not_widen_the_panel(self):
         width = self.module.parent.width
