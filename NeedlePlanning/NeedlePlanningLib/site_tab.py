@@ -1,5 +1,6 @@
 """The Site tab: how the site is doing, what it has learned, and from which cases."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ class SiteTab(CasePanel):
 
     def say(self, lines: list[str]) -> None:
         """What the last job did, and what it left out."""
-        self.ui.resultText.setPlainText("\n".join(lines).replace(f"{cases_folder() / '_'}"[:-1], ""))
+        self.ui.resultText.setPlainText("\n".join(lines).replace(f"{cases_folder()}{os.sep}", ""))
         self.ui.resultText.visible = bool(lines)
 
     def work(self, function: Any, on_result: Callable[[Any], None], extras: list[str], **arguments: Any) -> None:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from needlekit.anatomy.body_surface import BodySurface
 from needlekit.planning.gun import Gun
 from needlekit.procedure import actions, needles
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.record import Pathology
-from needlekit.procedure.state import DrawnTarget, Link, Mark, Pose, new_id
+from needlekit.procedure.state import DrawnTarget, Link, Mark, Pose, ScannedSkin, new_id
 from needlekit.procedure.targets import Target
 from needlekit.procedure.view import guide_of
 from procedure import tiny
@@ -63,7 +64,8 @@ class Past:
 
     def needle(self, miss_mm=(1, 0), chance=0.6, path=None, scan=None, same=False, replayed=False, **mark):
         """Through the hole that points at the target, as was planned. A replay has no plan, and guesses the hole."""
-        line, path = guide_of(self.state).line_through(TARGET_RAS), path_with(miss_mm) if path is None else path
+        guide, path = guide_of(self.state), path_with(miss_mm) if path is None else path
+        line = guide.line_between([0, 0, 60], TARGET_RAS) if self.state.is_freehand else guide.line_through(TARGET_RAS)
         if not replayed:
             self.do(actions.AimsShown({self.target: Aim(line, 101.5, None, chance, {})}))
         scan_id = self._receive("needle", scan)
@@ -72,6 +74,11 @@ class Past:
         placement = None if replayed else needles.Placement(self.target, line.label, same_insertion=same)
         row = needles.accept(self.state, scan_id, placement).insertion
         return self.do(actions.AcceptNeedle(replace(row, needle=replace(row.needle, is_replayed=replayed))))
+
+    def freehand(self):
+        skin = ScannedSkin(BodySurface(np.array([[0, 0, 60.0]]), np.array([[0, 0, -1.0]])), is_checked=True)
+        self.do(actions.SetEquipment({"guide_kind": "freehand"}), actions.SkinFound(self.planning, skin))
+        return self.do(actions.ConfirmScan(self.planning))
 
     def fire(self):
         return self.do(needles.core_from_needle(self.procedure, self.state.insertions[-1].scan_id))

@@ -16,15 +16,16 @@ from needlekit.cli.site_option import site_of
 from needlekit.deflection.needle import Mechanics, Needle
 from needlekit.intake.practice_scanner import send_series
 from needlekit.localization.model import SHIPPED
-from needlekit.procedure import actions
+from needlekit.procedure import actions, needles
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.view import guide_of
 from needlekit.site import closing, updating
 from needlekit.site.equipment import remembered_setup
 from needlekit.site.folder import NO_DATE, Site
 from needlekit.site.history import read_history
 from needlekit.site.past_cases import key_of
 from needlekit.site.stored_model import is_behind, stored_model
-from needlekit.tracks import Track, write_tracks
+from needlekit.tracks import Track, read_tracks, write_tracks
 from procedure.patients import as_sent, generated, needle_scan
 from sites.past import Past, assert_says_nothing_of_anyone, path_with
 
@@ -95,6 +96,22 @@ def test_needles_of_another_kind_are_kept_apart_and_plan_takes_the_one_used_last
     case.do(actions.Configure(replace(case.state.settings, mechanics=Mechanics(Needle(bevel_deg=45))))).close()
     assert [each["patients"] for each in command.json("site-learn", case.path)["setups"]] == [1, 5]
     assert "only with a table" in command.refusal("site-learn", case.path, "--gauge", 14)
+
+
+def test_freehand_needles_are_kept_apart_and_one_with_no_plan_teaches_no_aim(command, tmp_path):
+    past(1).close()
+    for number in (2, 3):
+        case = Past(cases_folder() / str(number), number).freehand().needle((3, 0))
+        case.needle(path=path_with((0, 2)) + np.array([20, 0, 0]))
+        row = case.state.insertions[-1]
+        along = needles.Placement(case.target, guide_of(case.state).line_along(row.needle.path_ras).label)
+        case.do(needles.accept(case.state, row.scan_id, along)).close()
+    setups = command.json("site-learn", cases_folder())["setups"]
+    assert [(each["guide_kind"], each["needles"]) for each in setups] == [("freehand", 2), ("template", 1)]
+    assert [(each["needles"], each["count"]) for each in command.json("site-report")["chances"]] == [("First", 3)]
+    export = command.json("site-export", "tracks", "--out", tmp_path / "out")
+    assert (export["count"], "commonest" in export["left_out"][0]["cause"]) == (4, True)
+    assert [plan.points_mm[0].tolist() for plan in read_tracks(tmp_path / "out" / "plans.csv")] == [[0, 0, 60]] * 2
 
 
 def test_a_patient_who_is_taken_out_leaves_the_model_of_the_others_and_stays_out(command, tmp_path):

@@ -7,12 +7,14 @@ from scipy import ndimage
 
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array
+from needlekit.field_of_view import FieldOfView
 from needlekit.volume import Volume
 
 SEGMENTS = {1: "Liver", 2: "Lung", 3: "Ribs", 4: "Bowel", 5: "Portal vein", 6: "Lesion"}
 T1_SIGNAL = np.array([380, 620, 40, 150, 260, 850, 400], np.float32)
 BODY_RADII_MM = (140.0, 100.0)
 LESION_RAS = (72.0, 20.0, 4.0)
+GRID = FieldOfView(np.array([[1.5, 0, 0, -156], [0, 1.5, 0, -114], [0, 0, 2.5, -55], [0, 0, 0, 1]]), (209, 153, 45))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +28,8 @@ class Abdomen:
 
 def demo_abdomen(breath_mm: float = 0.0) -> Abdomen:
     """A breath moves the organs that far toward the feet, and leaves the wall where it is."""
-    ijk_to_ras = np.array([[1.5, 0, 0, -156], [0, 1.5, 0, -114], [0, 0, 2.5, -55], [0, 0, 0, 1]])
-    k, j, i = (index.astype(np.float32) for index in np.ogrid[:45, :153, :209])
+    ijk_to_ras, (columns, rows, slices) = GRID.ijk_to_ras.copy(), GRID.size
+    k, j, i = (index.astype(np.float32) for index in np.ogrid[:slices, :rows, :columns])
     r, a, wall_s = 1.5 * i - 156, 1.5 * j - 114, 2.5 * k - 55
     s = wall_s + breath_mm
     under_skin_mm = (1 - np.hypot(r / BODY_RADII_MM[0], a / BODY_RADII_MM[1])) * 115 + 0 * s

@@ -11,7 +11,7 @@ from needlekit.site.past_cases import LeftOut, is_practice
 
 
 def is_to_be_learned(before: State, state: State) -> bool:
-    """A closed case's cores can still be struck, which changes its insertions a core."""
+    """When it is closed, and again if one of its cores is struck afterwards."""
     same_cores = [core.id for core in before.cores] == [core.id for core in state.cores]
     return bool(state.closed) and not (before.closed and same_cores) and not is_practice(state)
 

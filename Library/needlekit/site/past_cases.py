@@ -12,7 +12,7 @@ from needlekit.arrays import Progress, no_progress
 from needlekit.case_folders import JOURNAL
 from needlekit.errors import InputError, explain
 from needlekit.intake.patients import PRACTICE_ID, Patient
-from needlekit.planning import pelvis
+from needlekit.planning import abdomen, pelvis
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.printing.identity import day_of
 from needlekit.procedure.state import State
@@ -90,13 +90,14 @@ def _subfolders(folder: Path) -> Iterator[Path]:
 
 
 def is_practice(state: State) -> bool:
-    """The generated pelvis names no patient when it comes from the demo's files, so it is known by its grid."""
+    """A generated body names no patient when it comes from a file, so it is known by its grid."""
     grids = [scan.extent for scan in state.scans] + [e.grid for each in state.segmentations for e in each.layers]
-    has_generated_pelvis = any(
-        tuple(grid.size) == pelvis.GRID.size and np.allclose(grid.ijk_to_ras, pelvis.GRID.ijk_to_ras, atol=1e-3)
+    is_generated = any(
+        tuple(grid.size) == own.size and np.allclose(grid.ijk_to_ras, own.ijk_to_ras, atol=1e-3)
         for grid in filter(None, grids)
+        for own in (pelvis.GRID, abdomen.GRID)
     )
-    return state.patient.id.strip().upper() == PRACTICE_ID or (has_generated_pelvis and not state.patient_is_tagged)
+    return state.patient.id.strip().upper() == PRACTICE_ID or (is_generated and not state.patient_is_tagged)
 
 
 def is_replayed(state: State) -> bool:

@@ -38,7 +38,7 @@ def bending_tracks(procedure: Procedure) -> CaseTracks:
         row, name = max(curves, key=lambda each: each.needle.length_mm), f"{key_of(procedure)}-needle-{number}"
         with suppress(InputError):  # Its points are out of order.
             found.tracks.append(Track("", name, row.needle.path_ras))
-            if not row.needle.is_replayed:
+            if not (row.needle.is_replayed or row.needle.line_is_inferred):
                 found.plans.append(Track("", name, _planned_line(state, row)))
     if not found.tracks:
         raise Unusable("none of its needles was traced to its tip with no doubt")
@@ -49,6 +49,7 @@ def _planned_line(state: State, row: Insertion) -> Array:
     """From the skin, or from the guide if the skin was not given, to the tip's depth."""
     line, aiming = row.line, state.aiming
     skin_mm = line.length_mm + (aiming.skin_mm or 0) if aiming.skin_ras is None else line.depth_mm(aiming.skin_ras)
+    skin_mm = 0.0 if line.kind == "freehand" else skin_mm
     first_mm, tip_mm = map(line.depth_mm, row.needle.path_ras[[0, -1]])
     return np.array([line.point_ras(min(skin_mm, first_mm)), line.point_ras(tip_mm)])
 
