@@ -86,8 +86,9 @@ def tracks_from_table(table: Table, default_case: str) -> list[Track]:
     return [Track(*each) for each in points_from_table(table, default_case)]
 
 
-def read_tracks(path: Path) -> list[Track]:
+def read_tracks(path: str | Path) -> list[Track]:
     """Read a table of tracks. With no `case` column, the file is one case and gives it its name."""
+    path = Path(path)
     return tracks_from_table(read_table(path, TRACK_COLUMNS), path.stem)
 
 

@@ -217,8 +217,9 @@ def check_size(shape: tuple[int, ...], name: str) -> None:
         raise InputError(f"{name} has {math.prod(shape):,} voxels, and the limit is {MAX_VOXELS:,}.")
 
 
-def read_volume(path: Path) -> Volume:
+def read_volume(path: str | Path) -> Volume:
     """Read a scalar image. A 2D one becomes a volume of one slice."""
+    path = Path(path)
     image = read_image(path)
     if image.GetNumberOfComponentsPerPixel() > 1 or image.GetDimension() > 3:
         raise InputError(f"{path.name} is a colour or 4D image, and a 3D image with one value a voxel is needed.")
@@ -235,5 +236,5 @@ def write_image(path: Path, image: sitk.Image) -> None:
             raise InputError(f"Cannot write {path} as an image: the disk may be full.") from error
 
 
-def write_volume(path: Path, volume: Volume) -> None:
-    write_image(path, volume.to_sitk())
+def write_volume(path: str | Path, volume: Volume) -> None:
+    write_image(Path(path), volume.to_sitk())

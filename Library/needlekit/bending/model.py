@@ -140,9 +140,9 @@ def model_from_bytes(content: bytes, source: str) -> Model:
         raise InputError(f"{source} is not a NeedleKit bending model, or is damaged.") from error
 
 
-def load_model(path: Path | None = None) -> Model:
+def load_model(path: str | Path | None = None) -> Model:
     """Read a model, by default the shipped one for depth electrodes."""
-    path = path or SHIPPED
+    path = Path(path or SHIPPED)
     try:
         with path.open("rb") as file:
             return model_from_bytes(file.read(MAX_BYTES), path.name)

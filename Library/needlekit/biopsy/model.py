@@ -137,6 +137,8 @@ def shipped_model() -> Model:
     return read_model(SHIPPED)
 
 
-def read_model(path: Path | None) -> Model:
+def read_model(path: str | Path | None) -> Model:
     """The model in a file, or the shipped one."""
-    return shipped_model() if path is None else _from_document(read_versioned(path, KIND, VERSION), path.name)
+    return (
+        shipped_model() if path is None else _from_document(read_versioned(Path(path), KIND, VERSION), Path(path).name)
+    )

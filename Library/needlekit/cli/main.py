@@ -19,46 +19,61 @@ from needlekit import THREAD_SETTINGS, __version__
 from needlekit.errors import InputError, explain
 from needlekit.files import check_writable, plain
 
-COMMANDS = {
-    "demo": "plan on a generated pelvis, and write a report and files for Slicer",
-    "check": "try each feature, to see that this computer has all that it needs",
-    "segment": "outline the prostate and the organs around it on an axial T2",
-    "segment-train": "train the outlining network again",
-    "plan": "predict a needle's path through a segmentation",
-    "deflect": "bend a needle through layers of tissue",
-    "priors": "list the tissue presets, or write a priors file to edit",
-    "sketch": "make an ellipsoid gland and a spherical lesion to plan on",
-    "train-ffnn": "train the deflection network",
-    "zframe": "register a Z-frame to its scan",
-    "calibrate": "predict the next insertion from a patient's earlier tracks",
-    "gland": "measure how far the gland has moved since the planning scan",
-    "register": "carry points, segments and images from an earlier scan to today's",
-    "receive": "take DICOM images from a scanner into a folder",
-    "follow": "watch a DICOM folder, and find the needle in each new scan",
-    "replay": "run a past procedure's DICOM folder through a new case",
-    "case": "show a case, correct it, enter its pathology, and write its report",
-    "site-learn": "learn how a site's needles stray, from its cases, replayed archives or tables of tracks",
-    "site-report": "show how a site is doing, and what it has learned",
-    "site-forget": "take a case out of what a site has learned",
-    "site-export": "write closed cases as a cohort table, as tracks, or as scans for the finder",
-    "site-train": "train the biopsy score, Bending or the finder on a site's closed cases",
-    "site-use": "make a trained model the site's own, or stop using it",
-    "localize": "find the needles in MR scans",
-    "track": "follow a needle's tip through live frames",
-    "save-case": "save a scan and its needles as a training case",
-    "train": "fine-tune the needle finder on a site's own cases",
-    "score": "say whether systematic cores can be left out, for one man or a table of men",
-    "score-train": "train and validate the systematic biopsy score on a site's own cohort",
-    "score-validate": "validate the systematic biopsy score on a site's own cohort",
-    "probe": "locate and size nodules from probing forces",
-    "probe-simulate": "write the probing forces of known nodules",
-    "probe-tables": "make the finite-element tables of probing again",
-    "bend": "predict where a track or a plan will go, with its cone",
-    "bend-train": "learn bending from a site's past insertions",
-    "bend-validate": "show how a bending model did in validation, or score it on new cases",
-    "bend-features": "write the bending and features of tracks at every millimetre",
-    "bend-example": "write generated cases to try the bending commands on",
+GROUPS = {
+    "To begin": {
+        "demo": "run a whole biopsy on a generated patient, and write its report",
+        "check": "see whether this computer has all that each feature needs",
+    },
+    "Before a procedure": {
+        "segment": "outline the prostate and the organs around it on an axial T2",
+        "register": "carry points, outlines and images from an earlier scan to today's",
+        "score": "say whether systematic cores can be left out, for one man or many",
+        "plan": "predict a needle's path, or choose the best way to a target",
+        "sketch": "draw a simple gland and lesion to plan on",
+    },
+    "During a procedure": {
+        "receive": "take DICOM images from a scanner into a folder",
+        "zframe": "find the Z-frame in its scan, which places the template",
+        "localize": "find the needles in MR scans",
+        "follow": "watch a folder, and find the needle in each new scan",
+        "track": "follow a needle's tip through live frames",
+        "gland": "measure how far the gland has moved since the planning scan",
+    },
+    "After a procedure": {
+        "case": "show or correct a case, enter its pathology, and write its report",
+        "replay": "make a case from a past procedure's DICOM folder",
+    },
+    "Learning from your own patients": {
+        "site-learn": "learn how your needles stray, from cases or tables of tracks",
+        "site-report": "show how your site is doing, and what it has learned",
+        "site-forget": "take a case out of what your site has learned",
+        "site-export": "write closed cases as a cohort table, as tracks, or as scans",
+        "site-train": "train the biopsy score, bending or the finder on closed cases",
+        "site-use": "start or stop using a trained model at your site",
+        "score-validate": "test the biopsy score on your own cohort",
+        "score-train": "train and test a biopsy score on your own cohort",
+        "save-case": "save a scan and its needles, to train the finder on",
+        "train": "fine-tune the needle finder on the scans that you saved",
+    },
+    "For physicists and researchers": {
+        "probe": "locate and size nodules from the forces of a probe",
+        "probe-simulate": "write the forces that known nodules would give",
+        "deflect": "bend a needle through layers of tissue",
+        "priors": "list each tissue's stiffness, or write a file of them to edit",
+        "calibrate": "predict the next insertion from a patient's earlier tracks",
+        "bend": "predict where a track or a plan will go, and how sure that is",
+        "bend-train": "learn bending from past insertions",
+        "bend-validate": "show how well a bending model did, or test it on new cases",
+        "bend-features": "write the bending and features of tracks at every millimetre",
+        "bend-example": "write generated cases to try the bending commands on",
+    },
+    "For maintainers": {
+        "segment-train": "train the outlining network again",
+        "train-ffnn": "train the deflection network again",
+        "probe-tables": "make the finite-element tables of probing again",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 
 
 class StoreEvery(argparse.Action):
@@ -95,12 +110,29 @@ class Parser(argparse.ArgumentParser):
         raise InputError(message)
 
 
+def _listing() -> str:
+    """argparse cannot put commands under headings."""
+    width = max(map(len, COMMANDS))
+    return "\n\n".join(
+        "\n".join([f"{title}:", *(f"  {name:{width}}  {summary}" for name, summary in group.items())])
+        for title, group in GROUPS.items()
+    )
+
+
 def build_parser(chosen: str | None) -> Parser:
-    parser = Parser(prog="needlekit", description="Tools for MRI-guided needle procedures.")
+    parser = Parser(
+        prog="needlekit",
+        usage="%(prog)s COMMAND [options]",
+        description=f"Tools for MRI-guided needle procedures.\n\n{_listing()}",
+        epilog="`needlekit COMMAND --help` lists a command's options. Every command takes --json.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", prog="needlekit", help=argparse.SUPPRESS
+    )
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        command = commands.add_parser(name, description=f"{summary[0].upper()}{summary[1:]}.")
         if name == chosen:
             module = importlib.import_module(f"needlekit.cli.{name.replace('-', '_')}")
             module.add_arguments(command)

@@ -15,7 +15,7 @@ def holds_dicom(path: Path) -> bool:
 
 
 def read_scan(
-    path: Path,
+    path: str | Path,
     series_number: str | None = None,
     *,
     echo: int | None = None,
@@ -23,6 +23,7 @@ def read_scan(
     image_type: str | None = None,
 ) -> Volume:
     """An image file, a DICOM file or a DICOM folder. The other arguments choose within DICOM, as in `choose_series`."""
+    path = Path(path)
     if not holds_dicom(path):
         return read_volume(path)
     return read_series(choose_series(path, series_number, echo=echo, plane=plane, image_type=image_type))

@@ -21,7 +21,7 @@ ERROR_TAG = "NeedleKit.ErrorMm"
 MOST_FILES_LISTED = 5
 
 
-def read_anatomy(paths: Sequence[Path], names: Sequence[Mapping[int, str]] = ()) -> Anatomy:
+def read_anatomy(paths: Sequence[str | Path], names: Sequence[Mapping[int, str]] = ()) -> Anatomy:
     """`names` gives each file's labels their names, in the same order."""
     if len(names) > len(paths):
         raise InputError(f"There are {len(names)} lists of names, but only {len(paths)} segmentation files.")

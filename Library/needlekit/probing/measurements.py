@@ -64,8 +64,8 @@ class Measurements:
             raise InputError(f"The points span {span_mm:.3g} mm, outside 4 to {WIDEST_MM:g} mm. Check their unit.")
 
 
-def read_measurements(path: Path) -> Measurements:
-    return _from_table(read_table(path, COLUMNS))
+def read_measurements(path: str | Path) -> Measurements:
+    return _from_table(read_table(Path(path), COLUMNS))
 
 
 def measurements_from_rows(rows: Iterable[Sequence[object]], source: str) -> Measurements:

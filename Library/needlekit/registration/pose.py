@@ -67,8 +67,9 @@ def _read_transform(path: Path) -> sitk.Transform:
     return transform
 
 
-def read_pose(path: Path) -> Array:
+def read_pose(path: str | Path) -> Array:
     """ITK stores the resampling direction, which is the inverse of what Slicer shows."""
+    path = Path(path)
     ras_to_frame = matrix_in_ras(_read_transform(path))
     check_rigid(ras_to_frame, f"The transform in {path.name}")
     return np.linalg.inv(ras_to_frame)
@@ -85,7 +86,8 @@ def check_pose_path(path: Path) -> None:
         raise InputError(f"A transform's file name ends in .tfm, .txt, .h5 or .mat, unlike {path.name}.")
 
 
-def write_pose(path: Path, to_ras: Array, error95_mm: float = 0.0) -> None:
+def write_pose(path: str | Path, to_ras: Array, error95_mm: float = 0.0) -> None:
+    path = Path(path)
     check_pose_path(path)
     inverse = LPS_TO_RAS @ np.linalg.inv(to_ras) @ LPS_TO_RAS
     centre = ERROR_UNIT * np.array([*ERROR_MARK, error95_mm]) if error95_mm else np.zeros(3)

@@ -18,9 +18,9 @@ SHAPES = {"rigid": (4, 4), "centre_ras": (3,), "pose": (4, 4), "today_shape": (3
 TRANSFORM_STEP_MM = 3.0
 
 
-def write_warp(path: Path, warp: Warp) -> None:
+def write_warp(path: str | Path, warp: Warp) -> None:
     header = dump_versioned(KIND, VERSION, {"deformation_mm": warp.deformation_mm, "match": warp.match})
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with replacing(Path(path)) as scratch, scratch.open("wb") as file:
         np.savez_compressed(
             file,
             header=np.frombuffer(header.encode(), np.uint8),
@@ -31,7 +31,8 @@ def write_warp(path: Path, warp: Warp) -> None:
         )
 
 
-def read_warp(path: Path) -> Warp:
+def read_warp(path: str | Path) -> Warp:
+    path = Path(path)
     try:
         with zipfile.ZipFile(path) as archive:
             check_file_size(sum(member.file_size for member in archive.infolist()), path.name, MAX_BYTES)
