@@ -61,6 +61,11 @@ def needle_images(needle: PracticeNeedle, moved_mm: float) -> tuple[list[list[Vo
         breath_ras = breath(index * FRAME_SECONDS) * BREATH_RAS
         rod = Rod(tip.ras + depth_mm * tip.direction + breath_ras, tip.direction, SHAFT_MM)
         frames.append([SEQUENCE.scan(pelvis, plane, rod, needle.shift_ras + breath_ras, rng)[0] for plane in planes])
+    return frames, needle_scan(needle)
+
+
+def needle_scan(needle: PracticeNeedle) -> Volume:
+    pelvis, tip = _pelvis(), needle.tip
     shifted = pelvis.on_grid(pelvis.voxels, pelvis.to_ijk(pelvis.to_ras([0, 0, 0]) + needle.shift_ras))
     scan = simulate_case(shifted, Rod(tip.ras, tip.direction, SHAFT_MM), SEQUENCE.metal, SEQUENCE.acquisition).volume
-    return frames, replace(scan, voxels=(1000 * scan.voxels).astype(np.int16))
+    return replace(scan, voxels=(1000 * scan.voxels).astype(np.int16))

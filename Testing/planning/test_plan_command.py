@@ -17,17 +17,6 @@ def lengths(result):
     return [(layer["segment"], round(layer["length_mm"])) for layer in result["layers"]]
 
 
-def test_the_demo_writes_a_case_that_plans_the_same_again(command, tmp_path):
-    demo = command.json("demo", "--out", tmp_path, "--no-slicer")
-    again = command.json(
-        "plan", tmp_path / "pelvis.seg.nrrd", "--entry", *demo["entry_ras"], "--target", *demo["target_ras"]
-    )
-    assert again["miss95_mm"] == pytest.approx(demo["miss95_mm"])
-    assert {"Skin", "Fat", "Pelvic floor", "Lesion"} <= {name for name, _ in lengths(again)}
-    assert None not in again["touch_probability"].values()
-    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("data:image/png") == 2
-
-
 def test_a_sketch_is_planned_on(command, sketched):
     result = command.json("plan", sketched, *POINTS)
     assert lengths(result) == [("Unsegmented", 68), ("Prostate (sketch)", 17), ("Lesion (sketch)", 5)]

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> Output:
     if args.out or not state.closed:
         rankings.finish(show_progress)
     if args.out:
-        _write(args.out, procedure, rankings)
+        write_documents(args.out, procedure, rankings)
     prompt = next_step(rankings)
     data = {
         "step": prompt.step.name.lower(),
@@ -150,7 +150,7 @@ def _target_id(state: State, typed: str) -> str:
     return matches[0]
 
 
-def _write(folder: Path, procedure: Procedure, rankings: Rankings) -> None:
+def write_documents(folder: Path, procedure: Procedure, rankings: Rankings) -> None:
     # Drawing is slow to import.
     from needlekit.procedure.printing.labels import write_labels
     from needlekit.procedure.printing.report import write_report_files

@@ -7,17 +7,27 @@ import time
 from pathlib import Path
 
 import needlekit
-from needlekit.cli.output import Output
+from needlekit.cli.case import check_saved, write_documents
+from needlekit.cli.output import Output, show_progress
 from needlekit.cli.plan import describe
+from needlekit.demonstration import Demonstration
 from needlekit.files import replacing_files
-from needlekit.planning import pelvis
-from needlekit.planning.export import REPORT_FILE, SCENE_FILE, export_plan
+from needlekit.planning.export import export_plan
+from needlekit.planning.pelvis import SEGMENTS
+from needlekit.planning.plan_folder import plan_files
 from needlekit.planning.planner import plan_path
 from needlekit.planning.segmentation_files import write_segmentation
 from needlekit.planning.settings import PlanSettings
+from needlekit.procedure.printing.report_folder import check_report_folder
+from needlekit.samples import pelvis_and_frame_scan
 from needlekit.volume import write_volume
 
-SCAN_FILE, SEGMENTATION_FILE = "pelvis.nrrd", "pelvis.seg.nrrd"
+SCAN_FILE, SEGMENTATION_FILE, FRAME_FILE = "pelvis.nrrd", "pelvis.seg.nrrd", "zframe.nrrd"
+CASE_FOLDER, PLAN_FOLDER = "case", "plan"
+OPEN_CASE = (
+    "import pathlib, slicer; slicer.util.getModuleWidget('NeedleGuidance').join_case().resume(pathlib.Path({!r}));"
+    " slicer.util.selectModule('NeedleGuidance')"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,25 +38,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    case, settings = pelvis.demo_case(), PlanSettings()
-    anatomy = case.anatomy()
-    started = time.perf_counter()
-    plan = plan_path(anatomy, case.entry_ras, case.target_ras, settings)
-    output = describe(plan, settings.tissues, time.perf_counter() - started)
+    demonstration, earlier_plan = Demonstration(), plan_files(args.out)
+    procedure = demonstration.procedure
+    for folder in [args.out / CASE_FOLDER] if earlier_plan else [args.out / CASE_FOLDER, args.out]:
+        check_report_folder(procedure, folder)
+    pelvis, frame_scan = pelvis_and_frame_scan()
+    steps = demonstration.run(pelvis, frame_scan, show_progress)
 
-    with replacing_files(args.out) as folder:
-        write_volume(folder / SCAN_FILE, case.scan)
-        write_segmentation(folder / SEGMENTATION_FILE, case.labels, pelvis.SEGMENTS)
-        export_plan(folder, plan, anatomy, settings, case.scan)
-    report = args.out / REPORT_FILE
-    opened = not args.no_slicer and open_in_slicer(args.out.resolve())
-    ending = (
-        "Slicer is opening the case." if opened else f"To see it in Slicer, drop in {SCENE_FILE} and the .nrrd files."
-    )
-    return Output(
-        output.data | {"report": report, "entry_ras": case.entry_ras, "target_ras": case.target_ras},
-        f"A generated pelvis, not a patient.\n\n{output.text}\n\nThe report is {report}. {ending}",
-    )
+    anatomy, settings, started = pelvis.anatomy(), PlanSettings(), time.perf_counter()
+    plan = plan_path(anatomy, pelvis.entry_ras, pelvis.target_ras, settings)
+    plan_data = describe(plan, settings.tissues, time.perf_counter() - started).data
+
+    with replacing_files(args.out, outdated=[*earlier_plan, f"{CASE_FOLDER}/*.npy"]) as folder:
+        write_documents(folder, procedure, demonstration.rankings)
+        procedure.keep_in(folder / CASE_FOLDER)
+        check_saved(procedure)
+        write_volume(folder / SCAN_FILE, pelvis.scan)
+        write_volume(folder / FRAME_FILE, frame_scan)
+        write_segmentation(folder / SEGMENTATION_FILE, pelvis.labels, SEGMENTS)
+        export_plan(folder / PLAN_FOLDER, plan, anatomy, settings, pelvis.scan)
+    report, case = args.out / "report.html", args.out / CASE_FOLDER
+    is_opening = not args.no_slicer and open_in_slicer(args.out.resolve())
+    lines = [
+        "A transperineal biopsy of a generated pelvis, not a patient.\n",
+        *(f"{number}. {title}: {sentence}" for number, (title, sentence) in enumerate(steps, start=1)),
+        f"\nThe report is {report}. A single path to the same lesion is planned in {args.out / PLAN_FOLDER}.",
+        "Slicer is opening it." if is_opening else f"To see the case in Slicer, open {case} in Needle Guidance.",
+    ]
+    data = {"report": report, "case": case, "entry_ras": pelvis.entry_ras, "target_ras": pelvis.target_ras}
+    return Output(plan_data | data | {"steps": [each._asdict() for each in steps]}, "\n".join(lines))
 
 
 def open_in_slicer(folder: Path) -> bool:
@@ -58,9 +78,9 @@ def open_in_slicer(folder: Path) -> bool:
     if modules := [
         file.parent for file in library.parent.glob("*/CMakeLists.txt") if (library / "CMakeLists.txt").exists()
     ]:
-        code = "import NeedleKitSamples; NeedleKitSamples.open_sample()"
+        code = OPEN_CASE.format(str(folder / CASE_FOLDER))
         arguments = ["--python-code", code, "--additional-module-paths", *map(str, modules)]
     else:
-        arguments = [str(folder / name) for name in (SCENE_FILE, SCAN_FILE, SEGMENTATION_FILE)]
+        arguments = [str(folder / name) for name in (SCAN_FILE, SEGMENTATION_FILE)]
     subprocess.Popen([slicer, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
     return True

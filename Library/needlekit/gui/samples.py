@@ -9,12 +9,11 @@ import slicer
 from slicer.i18n import tr as _
 
 from needlekit.arrays import Array
-from needlekit.dicom import Series
 from needlekit.errors import InputError
 from needlekit.gui.session import session
 from needlekit.gui.widgets import drawn_afterwards
 from needlekit.gui.worker import Job, worker_for
-from needlekit.intake.patients import PRACTICE_ID
+from needlekit.intake.patients import PRACTICE
 from needlekit.planning.pelvis import DemoCase
 from needlekit.procedure.actions import Describe
 from needlekit.procedure.view import guide_of
@@ -26,7 +25,6 @@ from needlekit.volume import Volume
 
 PAUSE_MS = 20
 MESSAGE_MS = 2000
-PRACTICE = Series(frame_of_reference_uid="2.25.2", patient_id=PRACTICE_ID, patient_name="Generated^Pelvis")
 
 Steps = Iterator[None]
 

@@ -7,6 +7,8 @@ from needlekit.dicom import Series
 
 PRACTICE_ID = "PRACTICE"
 """Of the generated patient, from whom a site learns nothing."""
+PRACTICE = Series(frame_of_reference_uid="2.25.2", patient_id=PRACTICE_ID, patient_name="Generated^Pelvis")
+"""The tags of the generated patient's scans."""
 
 
 @dataclass(frozen=True)
