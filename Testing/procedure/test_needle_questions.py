@@ -75,3 +75,16 @@ def test_a_needle_far_off_its_holes_direction_is_questioned(angle_deg):
     procedure.do(needles.mark_by_hand(procedure.state, scan, np.array([shaft_ras, tip_ras])))
     asked = needles.questions(procedure.state, scan, needles.propose(procedure.state, scan))
     assert any(f"It runs {angle_deg}° off" in each for each in asked) == (angle_deg > 20)
+
+
+@pytest.mark.parametrize(("shaft_x_mm", "is_planned_hole"), [(8, True), (18, False)])
+def test_a_needle_far_off_its_plan_keeps_the_planned_hole_if_it_points_back_to_it(shaft_x_mm, is_planned_hole):
+    """Otherwise the worst misses would drop out of what a site learns."""
+    case, planning = tiny.ready()
+    target = tiny.add_target(case, planning)
+    tiny.rank_straight(Rankings(case))
+    scan = tiny.add_needle(case, 3)
+    case.do(needles.mark_by_hand(case.state, scan, np.array([[shaft_x_mm, 0, 75.0], [18, 0, 112]])))
+    placement = needles.propose(case.state, scan)
+    assert (placement.hole == case.state.aims[target].hole) == is_planned_hole
+    assert needles.questions(case.state, scan, placement)

@@ -7,8 +7,8 @@ from needlekit.anatomy.lesions import Lesion
 from needlekit.biopsy.cores import place_cores
 from needlekit.biopsy.gland import find_gland, has_target
 from needlekit.biopsy.inputs import LABELS
-from needlekit.biopsy.model import Model
-from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, Score, score_man
+from needlekit.biopsy.model import BiopsyModel
+from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, BiopsyScore, score_man
 from needlekit.errors import InputError
 from needlekit.procedure.actions import SetSystematicCores
 from needlekit.procedure.state import DrawnTarget, State, new_id
@@ -45,7 +45,9 @@ def score_inputs(state: State) -> dict[str, Any]:
     return known
 
 
-def score_of(state: State, model: Model | None = None, budget_percent: float = DEFAULT_BUDGET_PERCENT) -> Score | None:
+def score_of(
+    state: State, model: BiopsyModel | None = None, budget_percent: float = DEFAULT_BUDGET_PERCENT
+) -> BiopsyScore | None:
     """None until the user has entered something."""
     known, lesions = score_inputs(state), len(lesion_targets(state)) or int(state.clinical.get("lesions") or 1)
     return (

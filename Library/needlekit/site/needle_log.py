@@ -21,9 +21,6 @@ from needlekit.procedure.state import State
 from needlekit.procedure.view import case_of, guide_in, last_known
 from needlekit.tracks import Track, by_case
 
-INFERRED_HOLE_MM = 15.0
-"""A hole that was inferred from its needle hides the needle's offset, so only its direction and bend are learned."""
-
 
 @dataclass(frozen=True, eq=False)
 class LoggedNeedle:
@@ -119,9 +116,8 @@ def logged_tracks(
 
 
 def _scanned(case: Case, line: GuideLine, needle: SeenNeedle) -> LoggedNeedle:
-    artefact_mm = INFERRED_HOLE_MM if needle.is_replayed else case.accuracy.artefact_across_mm
-    path = case.conditions.measure(line, needle.path_ras, needle.voxel_ras, artefact_mm)
-    return _logged(case.conditions, line, path, None if needle.is_replayed else needle.bevel_deg)
+    path = case.conditions.measure(line, needle.path_ras, needle.voxel_ras, case.accuracy.artefact_across_mm)
+    return _logged(case.conditions, line, path, needle.bevel_deg)
 
 
 def _logged(conditions: Conditions, line: GuideLine, path: MeasuredPath, bevel_deg: float | None) -> LoggedNeedle:

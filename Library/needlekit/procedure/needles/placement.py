@@ -133,7 +133,10 @@ def _is_unturned(last: Insertion, guide: Guide, path_ras: Array) -> bool:
 def _may_have_followed(line: GuideLine, guide: Guide, path_ras: Array, last: Insertion | None) -> bool:
     """A freehand needle that is still in the last one's entry was tilted, and followed no line."""
     if line.kind != "freehand":
-        return _off_mm(line, path_ras) <= FAR_FROM_PLAN_MM
+        # One needle in ten strays further than that, but it still points back toward its own hole.
+        (x, y, distances_mm) = line.to_local(path_ras[[0, -1]]).T
+        at_exit_mm = math.hypot(*(np.polyfit(distances_mm, each, 1)[1] for each in (x, y)))
+        return min(_off_mm(line, path_ras), at_exit_mm) <= FAR_FROM_PLAN_MM
     entry_ras = guide.line_along(path_ras).exit_ras
     is_tilted = last and math.dist(guide.line_along(last.needle.path_ras).exit_ras, entry_ras) < SAME_ENTRY_MM
     is_near = np.linalg.norm(line.offset_ras(entry_ras)) <= FAR_FROM_PLAN_MM

@@ -15,7 +15,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 
 from needlekit import __version__
-from needlekit.report import Block, Picture, Report, Table, Text
+from needlekit.report import Block, Picture, Report, ReportTable, Text
 
 PAGE = (210 * mm, 279 * mm)
 """A4's width and Letter's height, so that it prints unscaled on either."""
@@ -72,7 +72,7 @@ def printable(text: str) -> str:
 def _with_note_on_letters(report: Report) -> list[Block]:
     texts = [report.footer]
     for block in report.blocks:
-        if isinstance(block, Table):
+        if isinstance(block, ReportTable):
             texts += chain(*block.rows)
         else:
             texts.append(block.words if isinstance(block, Text) else block.caption)
@@ -94,7 +94,7 @@ def _flowables(block: Block) -> list[platypus.Flowable]:
     return [_table(block)]
 
 
-def _table(table: Table) -> platypus.Table:
+def _table(table: ReportTable) -> platypus.Table:
     if table.header:
         cells = [[(text, HEADER_CELL) for text in table.header], *([(t, CELL) for t in row] for row in table.rows)]
     else:
