@@ -16,7 +16,7 @@ from needlekit.bending.model import SHIPPED, load_model, save_model
 from needlekit.bending.rollout import STRAIGHT
 from needlekit.bending.summary import SCORE_HEADER, overview, score_rows
 from needlekit.bending.training import evaluate, train
-from needlekit.bending.trials import LAST_20, Case
+from needlekit.bending.trials import LAST_20, TrainingPatient
 from needlekit.bending.validation import TRACK
 from needlekit.cli.output import columns
 from needlekit.tracks import by_case, read_tracks
@@ -26,8 +26,8 @@ def is_set_aside(case: str) -> bool:
     return hashlib.sha256(case.encode()).digest()[0] % 3 == 0
 
 
-def read(path: Path) -> list[Case]:
-    return [Case(name, tracks) for name, tracks in by_case(read_tracks(path)).items()]
+def read(path: Path) -> list[TrainingPatient]:
+    return [TrainingPatient(name, tracks) for name, tracks in by_case(read_tracks(path)).items()]
 
 
 def ratio_interval(errors_mm: Array, straight_mm: Array, cases: Array) -> Array:
@@ -37,7 +37,7 @@ def ratio_interval(errors_mm: Array, straight_mm: Array, cases: Array) -> Array:
     return np.percentile(drawn[:, 0] / drawn[:, 1], [2.5, 97.5])
 
 
-def ship(cases: list[Case], aside: list[Case]) -> None:
+def ship(cases: list[TrainingPatient], aside: list[TrainingPatient]) -> None:
     """The method was chosen on `cases`, so its validation there flatters it. It carries the other test too."""
     model = train(cases)
     errors_mm = {score.method: score.tip_error_mm for score in evaluate(model, aside)[0] if score.test == LAST_20}

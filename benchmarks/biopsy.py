@@ -16,7 +16,7 @@ from needlekit.biopsy.boosting import fit_paper, paper_grid_losses
 from needlekit.biopsy.cohort import BIOPSY_COLUMNS, Cohort, read_cohort
 from needlekit.biopsy.core_sheet import CORE_COLUMNS, biopsy_keys, cores_by_biopsy
 from needlekit.biopsy.evidence import RING_MM
-from needlekit.biopsy.folds import Problem, deal_folds
+from needlekit.biopsy.folds import TrainingSet, deal_folds
 from needlekit.biopsy.men import Men
 from needlekit.biopsy.metrics import with_interval
 from needlekit.biopsy.model import shipped_model
@@ -30,7 +30,7 @@ from needlekit.biopsy.wording import interval_text
 from needlekit.tables import read_table
 
 
-def paper_nested(cohort: Cohort, problem: Problem, seed: int) -> np.ndarray:
+def paper_nested(cohort: Cohort, problem: TrainingSet, seed: int) -> np.ndarray:
     """The paper's recipe, with its grid search inside each of the folds that NeedleKit's model had."""
     folds, scores = deal_folds(cohort.patients, cohort.sb_dominant, FOLDS, seed), np.empty(len(cohort))
     for fold in range(FOLDS):
@@ -45,7 +45,7 @@ def real(data: Path, _scratch: Path) -> None:
     cohort = read_cohort(data / "biopsy/biopsies.csv", data / "biopsy/cores.csv")
     outcome, patients = cohort.sb_dominant, cohort.patients
     study = run_study(cohort, TrainingSettings(), no_progress)
-    problem = Problem(cohort.inputs, outcome, patients, study.model.features)
+    problem = TrainingSet(cohort.inputs, outcome, patients, study.model.features)
     scores = study.nested | {PAPER: np.array([paper_nested(cohort, problem, seed) for seed in (1, 2, 3)])}
     print(f"Real: {len(cohort)} biopsies, {cohort.men} men. A constant's Brier score: {np.var(outcome):.4f}")
     for name, values in scores.items():

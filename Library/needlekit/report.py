@@ -37,7 +37,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     header: list[str]
     """Empty for facts, where each row's first cell names it."""
     rows: list[list[str]]
@@ -50,7 +50,7 @@ class Picture:
     caption: str
 
 
-Block = Text | Table | Picture
+Block = Text | ReportTable | Picture
 
 
 class Report:
@@ -72,7 +72,7 @@ class Report:
         self.blocks.append(Text("warning", text))
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        self.blocks.append(Table(list(header), [list(map(str, row)) for row in rows]))
+        self.blocks.append(ReportTable(list(header), [list(map(str, row)) for row in rows]))
 
     def facts(self, named: Iterable[tuple[str, str]]) -> None:
         self.table((), named)
@@ -110,10 +110,10 @@ def _html(block: Block) -> str:
     if isinstance(block, Picture):
         source, caption = f"data:{block.media_type};base64,{base64.b64encode(block.content).decode()}", block.caption
         return f'<figure><img src="{source}" alt="{escape(caption)}">{cells("figcaption", [caption])}</figure>'
-    if isinstance(block, Table) and block.header:
+    if isinstance(block, ReportTable) and block.header:
         rows = "".join(f"<tr>{cells('td', row)}</tr>" for row in block.rows)
         return f"<table><thead><tr>{cells('th', block.header)}</tr></thead>{rows}</table>"
-    if isinstance(block, Table):
+    if isinstance(block, ReportTable):
         rows = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in block.rows)
         return f'<table class="facts">{rows}</table>'
     if block.kind in ("answer", "warning"):

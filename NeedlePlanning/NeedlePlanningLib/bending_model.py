@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from needlekit.bending import jobs, summary
 from needlekit.bending.features import IMAGE_SOURCES
-from needlekit.bending.model import Model, load_model, save_model
+from needlekit.bending.model import BendingModel, load_model, save_model
 from needlekit.bending.regressors import RUNNERS
 from needlekit.bending.sources import Reader
 from needlekit.bending.validation import TEST_TITLES
@@ -34,9 +34,9 @@ def _text_of(path: Path, _version: tuple[int, ...]) -> str:
 class ModelSection:
     def __init__(self, tab: Any) -> None:
         self._tab, ui = tab, tab.ui
-        self._parsed: tuple[str, Model] | None = None
+        self._parsed: tuple[str, BendingModel] | None = None
         self._has_started_training = False
-        self._shown: tuple[Model, str] | None = None
+        self._shown: tuple[BendingModel, str] | None = None
         tab.on_click(ui.trainButton, self._train_clicked)
         tab.on_click(ui.loadButton, self._load)
         tab.on_click(ui.saveButton, self._save)
@@ -58,7 +58,7 @@ class ModelSection:
     def is_lacking(self) -> bool:
         return not (self.text or self._tab.parameters.is_electrode)
 
-    def current(self) -> Model:
+    def current(self) -> BendingModel:
         text = self.text
         if self._parsed is None or self._parsed[0] != text:
             self._parsed = text, jobs.model_from_text(text)

@@ -5,7 +5,7 @@ from typing import Annotated
 import slicer
 from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
-from needlekit.bending.prediction import MAX_EXTEND_MM, Aim
+from needlekit.bending.prediction import MAX_EXTEND_MM, AimingError
 
 
 @parameterNodeWrapper
@@ -20,8 +20,8 @@ class BendingParameters:
     fibre_density: slicer.vtkMRMLScalarVolumeNode | slicer.vtkMRMLVectorVolumeNode | None
     method: str
     """Without one, the model's default."""
-    aim_sd_deg: Annotated[float, WithinRange(0, 20)] = Aim.angle_sd_deg
-    entry_sd_mm: Annotated[float, WithinRange(0, 20)] = Aim.entry_sd_mm
+    aim_sd_deg: Annotated[float, WithinRange(0, 20)] = AimingError.angle_sd_deg
+    entry_sd_mm: Annotated[float, WithinRange(0, 20)] = AimingError.entry_sd_mm
 
     model: str
     """The model's file in base64, so that a saved scene holds it. Without one, the instrument's usual model."""

@@ -10,8 +10,8 @@ from slicer.i18n import tr as _
 
 from needlekit.bending import jobs, summary
 from needlekit.bending.kriging import most_stations
-from needlekit.bending.model import Model
-from needlekit.bending.prediction import Aim, Prediction, extend, follow_plan
+from needlekit.bending.model import BendingModel
+from needlekit.bending.prediction import AimingError, Prediction, extend, follow_plan
 from needlekit.bending.rollout import Method
 from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TRACK
@@ -54,7 +54,7 @@ class BendingTab(Panel):
         self.images.forget()
 
     @property
-    def model(self) -> Model:
+    def model(self) -> BendingModel:
         return self.models.current()
 
     @property
@@ -138,7 +138,7 @@ class BendingTab(Panel):
         parameters, model, method = self.parameters, self.model, self.method.name
         track = Track("", parameters.path.GetName() if parameters.path else _("Plan"), np.array(self._points()))
         if not parameters.is_measured:
-            aim = None if model.knows_aim else Aim(parameters.aim_sd_deg, parameters.entry_sd_mm)
+            aim = None if model.knows_aim else AimingError(parameters.aim_sd_deg, parameters.entry_sd_mm)
             show(follow_plan(model, track, self.images.read(), method, aim))
         elif self.method.reads_images or most_stations(track.points_mm) <= MOST_STATIONS_IN_SLICER:
             show(extend(model, track, parameters.extend_mm, self.images.read(), method))

@@ -8,7 +8,7 @@ from typing import Any
 import ctk
 from slicer.i18n import tr as _
 
-from needlekit.biopsy.model import Model, loads_model, read_model, shipped_model
+from needlekit.biopsy.model import BiopsyModel, loads_model, read_model, shipped_model
 from needlekit.biopsy.site import Findings
 from needlekit.biopsy.study import TrainingSettings
 from needlekit.gui.widgets import choose_file, choose_folder, open_in_browser, set_text
@@ -20,7 +20,7 @@ from needlekit.tables import extras_to_read
 class CohortSection:
     def __init__(self, panel: Any) -> None:
         self.panel, ui = panel, panel.ui
-        self._loaded: tuple[str, Model] | None = None
+        self._loaded: tuple[str, BiopsyModel] | None = None
         # Connected by hand, since a wrapped Path shows as "." when it is empty.
         self._path_edits = {"cohort": ui.cohortEdit, "cores": ui.coresEdit}
         for name, edit in self._path_edits.items():
@@ -37,7 +37,7 @@ class CohortSection:
         if self.panel.parameters:
             self.panel.parameters.setValue(name, text)
 
-    def model(self) -> Model:
+    def model(self) -> BiopsyModel:
         text = self.panel.parameters.model
         if not text:
             return biopsy_model(Site())

@@ -16,7 +16,7 @@ from needlekit.biopsy.cores import placement_note
 from needlekit.biopsy.gland import find_gland
 from needlekit.biopsy.inputs import LEVELS
 from needlekit.biopsy.men import MAX_LESIONS
-from needlekit.biopsy.model import Model
+from needlekit.biopsy.model import BiopsyModel
 from needlekit.biopsy.score import (
     BUDGET_RANGE_PERCENT,
     DEFAULT_BUDGET_PERCENT,
@@ -25,7 +25,7 @@ from needlekit.biopsy.score import (
     TARGETED_CORES,
     TARGETED_ONLY,
     TRANSPERINEAL,
-    Score,
+    BiopsyScore,
 )
 from needlekit.biopsy.systematic import PATTERNS
 from needlekit.errors import InputError
@@ -81,8 +81,8 @@ class BiopsyTab(CasePanel):
     def setup(self) -> None:
         ui = self.ui
         self.cohort = CohortSection(self)
-        self.score: Score | None = None
-        self._shown_model: Model | None = None
+        self.score: BiopsyScore | None = None
+        self._shown_model: BiopsyModel | None = None
         for edit, name in TYPED.items():
             self.on(getattr(ui, edit), "textChanged(QString)", partial(self._describe, name))
         for box_name, name in CHOSEN.items():

@@ -10,9 +10,9 @@ from needlekit.bending import training
 from needlekit.bending.generated import generate_cases
 from needlekit.bending.images import CaseImages, Fibres
 from needlekit.bending.model import load_model, save_model
-from needlekit.bending.prediction import Aim, extend, follow_plan
+from needlekit.bending.prediction import AimingError, extend, follow_plan
 from needlekit.bending.training import evaluate, train
-from needlekit.bending.trials import Case
+from needlekit.bending.trials import TrainingPatient
 from needlekit.errors import InputError
 from needlekit.tracks import Track
 from needlekit.volume import Volume
@@ -58,7 +58,7 @@ def test_no_patient_is_on_both_sides_of_a_fold(monkeypatch, site_cases):
 
     monkeypatch.setattr(training, "learn", watch_learn)
     monkeypatch.setattr(training, "measure", watch_measure)
-    train([Case(case.name, case.tracks) for case in site_cases], [], folds=3)
+    train([TrainingPatient(case.name, case.tracks) for case in site_cases], [], folds=3)
     assert set(judged) == fitted_to[-1] == set(range(9))
 
 
@@ -122,7 +122,7 @@ def test_an_image_that_one_case_lacks_or_that_is_ruled_out_is_not_used(site_case
 def test_aiming_error_is_added_only_where_validation_did_not_see_it(site_model, new_cases):
     plan = new_cases[0].plans["E1"]
     assert follow_plan(site_model, plan, method="straight").warnings == []
-    exact, aimed = (follow_plan(load_model(), plan, aim=aim) for aim in (Aim(0, 0), None))
+    exact, aimed = (follow_plan(load_model(), plan, aim=aim) for aim in (AimingError(0, 0), None))
     added = 2.4477 * np.hypot(0.5, 105 * np.tan(np.radians(1.5)))
     assert aimed.tip95_mm == pytest.approx(np.hypot(exact.tip95_mm, added), rel=1e-4)
     assert aimed.tip_mm == pytest.approx(plan.points_mm[-1])
@@ -130,7 +130,7 @@ def test_aiming_error_is_added_only_where_validation_did_not_see_it(site_model, 
 
 
 def test_too_few_tracks_or_a_reversed_plan_is_refused(site_cases):
-    bare = [Case(case.name, case.tracks) for case in site_cases]
+    bare = [TrainingPatient(case.name, case.tracks) for case in site_cases]
     with pytest.raises(InputError, match=r"at least 20 tracks of 3 cases.*18 of 3"):
         train(bare[:3], [])
     backward = replace(plan := site_cases[0].plans["E1"], points_mm=plan.points_mm[::-1])

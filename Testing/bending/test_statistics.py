@@ -10,7 +10,7 @@ from needlekit.bending.fitting import forest_weights, lstm_weights
 from needlekit.bending.regressors import run_ffnn, run_forest, run_lstm
 from needlekit.bending.screening import eliminate
 from needlekit.bending.training import deal_folds
-from needlekit.bending.validation import Score, winner
+from needlekit.bending.validation import MethodErrors, winner
 
 
 def noisy_arc(rng, curvature, noise):
@@ -19,7 +19,7 @@ def noisy_arc(rng, curvature, noise):
 
 
 def test_kriging_agrees_with_a_gaussian_process_built_by_integrating_curvature():
-    shape = kriging.Shape(noisy_arc(np.random.default_rng(0), 0.004, 0.2))
+    shape = kriging.MeasuredShape(noisy_arc(np.random.default_rng(0), 0.004, 0.2))
     prior = np.zeros_like(kriging.FLAT_PRIOR)
     prior[1, 5, 7] = 1
     wanted = np.array([shape.tip_mm + 20])
@@ -36,7 +36,7 @@ def test_kriging_agrees_with_a_gaussian_process_built_by_integrating_curvature()
 
 def test_the_prior_learns_the_noise_of_the_contacts():
     rng = np.random.default_rng(1)
-    prior = kriging.learn_prior([kriging.Shape(noisy_arc(rng, 0, 0.3)).likelihood() for _ in range(100)])
+    prior = kriging.learn_prior([kriging.MeasuredShape(noisy_arc(rng, 0, 0.3)).likelihood() for _ in range(100)])
     assert np.exp(prior.sum(axis=(0, 2)) @ np.log(kriging.NOISE_MM)) == pytest.approx(0.3, rel=0.15)
 
 
@@ -77,7 +77,7 @@ def test_the_cone_is_wider_when_a_patients_tracks_all_go_wrong_together():
 
 def test_a_method_that_is_better_only_by_chance_does_not_win():
     def scores(*rows):
-        return [Score(name, "test", 100, error, 0, p_value, 0, 0) for name, error, p_value in rows]
+        return [MethodErrors(name, "test", 100, error, 0, p_value, 0, 0) for name, error, p_value in rows]
 
     assert winner(scores(("straight", 1.11, 1), ("forest", 1.09, 0.2)), "test") == "straight"
     assert winner(scores(("straight", 1.1, 1), ("ols", 0.9, 1e-3), ("forest", 0.8, 1e-3)), "test") == "forest"

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 
 from needlekit.biopsy.evidence import gather_evidence
-from needlekit.biopsy.folds import Problem, deal_folds
+from needlekit.biopsy.folds import TrainingSet, deal_folds
 from needlekit.biopsy.imputation import impute, rubin
 from needlekit.biopsy.inputs import FEATURES
 from needlekit.biopsy.logistic import fit_logistic, slope_variances
@@ -89,7 +89,7 @@ def test_held_out_men_have_no_influence_on_the_training_rows(rng):
     training, outcome = np.arange(120) < 90, rng.random(120) < 0.3
     changed = np.where(training[:, None], inputs, inputs * 3)
     first, second = (
-        Problem(each, outcome, np.arange(120), FEATURES).split(training, 0)[0] for each in (inputs, changed)
+        TrainingSet(each, outcome, np.arange(120), FEATURES).split(training, 0)[0] for each in (inputs, changed)
     )
     assert np.array_equal(first.features, second.features)
     assert first.weights.sum() == pytest.approx(90)

@@ -6,7 +6,7 @@ from needlekit.anatomy.outlining.organs import CHANNELS, Kind
 from needlekit.anatomy.outlining.prediction import load_network
 from needlekit.anatomy.outlining.training import loop
 from needlekit.anatomy.outlining.training.cases import GLAND, NOT_GLAND, bits, generated_case, labels, scan_paths
-from needlekit.anatomy.outlining.training.drawings import Shape, read_drawings
+from needlekit.anatomy.outlining.training.drawings import OrganDrawing, read_drawings
 from needlekit.anatomy.outlining.training.losses import loss
 from needlekit.anatomy.outlining.training.patches import Patches
 from needlekit.held_out import TEST_PATIENTS
@@ -16,7 +16,7 @@ BLANK = Volume(np.zeros((5, 101, 101)), np.diag([1.0, 1.0, 3.0, 1.0]))
 
 
 def circle(organ, radius_mm):
-    return Shape(organ, "ellipse", 0.0, np.array([[-1, -1], [1, 1]]) * radius_mm)
+    return OrganDrawing(organ, "ellipse", 0.0, np.array([[-1, -1], [1, 1]]) * radius_mm)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from needlekit.procedure import actions, needles
 from needlekit.site import performance
 from needlekit.site.folder import Site
 from needlekit.site.history import Identity, LogEntry, changing_history
-from needlekit.site.outcomes import Outcome, case_outcomes
+from needlekit.site.outcomes import NeedleOutcome, case_outcomes
 from needlekit.site.page import site_page
 from sites.past import Past, assert_says_nothing_of_anyone, path_with
 
@@ -52,7 +52,7 @@ def test_the_interval_holds_though_a_patients_needles_hit_or_miss_together(patie
 @pytest.mark.parametrize(("stated", "warning"), [(0.5, ""), (0.9, "too high: 90%, where 50%"), (0.1, "too low")])
 def test_the_page_warns_only_where_the_chances_have_not_come_true(stated, warning):
     with changing_history(Site()) as history:
-        outcomes = ([Outcome(1, 3.0, stated, number % 2, True), Outcome(2, None)] for number in range(44))
+        outcomes = ([NeedleOutcome(1, 3.0, stated, number % 2, True), NeedleOutcome(2, None)] for number in range(44))
         history.put([LogEntry(Identity(str(n)), "case", (), own) for n, own in enumerate(outcomes)])
     page = site_page(Site())
     assert [warning in each for each in page.warnings if "chances" in each] == [True] * bool(warning)

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from needlekit.bending.features import Sampler
-from needlekit.bending.kriging import Shape
+from needlekit.bending.kriging import MeasuredShape
 from needlekit.bending.prediction import Prediction
 from needlekit.bending.rod import STEP_MM, Rod, resample
 from needlekit.bending.starts import smoothed
-from needlekit.bending.trials import Case
+from needlekit.bending.trials import TrainingPatient
 from needlekit.files import replacing_files
 from needlekit.markups import write_markups
 from needlekit.planning.surfaces import round_tube, write_model
@@ -39,13 +39,13 @@ def _write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
         write_model(folder / f"{name}_cone.vtp", round_tube(each.path_mm, each.radius95_mm))
 
 
-def write_features(path: Path, cases: Sequence[Case], smooth: bool = True) -> int:
+def write_features(path: Path, cases: Sequence[TrainingPatient], smooth: bool = True) -> int:
     """A row for each inner particle of each track. Vectors are in its material frame. Gives the number of rows."""
     rows = []
     for case in cases:
         sampler = Sampler(case.load_images())
         for track in case.tracks:
-            rod = Rod.through(smoothed(Shape(track.points_mm)) if smooth else resample(track.points_mm))
+            rod = Rod.through(smoothed(MeasuredShape(track.points_mm)) if smooth else resample(track.points_mm))
             columns = {"depth_mm": STEP_MM * np.arange(1, len(rod.frames))}
             columns |= dict(zip(("x_mm", "y_mm", "z_mm"), rod.points_mm[1:-1].T, strict=True))
             for kind, darboux in (("local", rod.local_darboux), ("global", rod.global_darboux)):

@@ -10,7 +10,7 @@ import numpy as np
 from needlekit.bending.bids import in_template_space
 from needlekit.bending.image_files import ImageFiles, write_generated_images
 from needlekit.bending.sources import Reader, is_bids, stem
-from needlekit.bending.trials import Case
+from needlekit.bending.trials import TrainingPatient
 from needlekit.errors import InputError
 from needlekit.tracks import Track, by_case, write_tracks
 
@@ -110,7 +110,7 @@ def _by_patient(tracks: Sequence[Track]) -> dict[str, list[Track]]:
     return {name.casefold(): _once_each(own) for name, own in by_case(tracks).items()}
 
 
-def read_cases(path: Path, reader: Reader | None = None, as_plans: bool = False) -> list[Case]:
+def read_cases(path: Path, reader: Reader | None = None, as_plans: bool = False) -> list[TrainingPatient]:
     """The cases of one file of tracks, or of a folder, with the plans and images that lie in each case's own folder.
 
     With `as_plans`, the tracks of a case that has plans are those plans, whether or not they have been inserted.
@@ -137,12 +137,14 @@ def read_cases(path: Path, reader: Reader | None = None, as_plans: bool = False)
             " ".join([f"{path.name} holds {lack if path.is_dir() else 'no usable tracks'}.", *reader.notes[:3]])
         )
     return [
-        Case(own[0].case, own, images.get(key, ImageFiles()).load, {plan.name: plan for plan in planned.get(key, ())})
+        TrainingPatient(
+            own[0].case, own, images.get(key, ImageFiles()).load, {plan.name: plan for plan in planned.get(key, ())}
+        )
         for key, own in cases.items()
     ]
 
 
-def write_generated_case(folder: Path, case: Case) -> None:
+def write_generated_case(folder: Path, case: TrainingPatient) -> None:
     write_tracks(folder / "tracks.csv", case.tracks)
     write_tracks(folder / "plans.csv", case.plans.values())
     write_generated_images(folder, case.load_images())

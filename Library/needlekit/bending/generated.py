@@ -17,7 +17,7 @@ from needlekit.arrays import Array, transform_points, unit
 from needlekit.bending.images import CaseImages, Fibres
 from needlekit.bending.rod import across, turn
 from needlekit.bending.starts import GUIDED_MM
-from needlekit.bending.trials import Case
+from needlekit.bending.trials import TrainingPatient
 from needlekit.tracks import Track
 from needlekit.volume import Volume
 
@@ -111,7 +111,9 @@ def _insert(head: _Head, entries_mm: Array, tangents: Array, anatomy_bends: floa
     return np.stack(path_mm, axis=1)[:, np.rint(CONTACTS_MM / FINE_STEP_MM).astype(int)]
 
 
-def generate_case(name: str, tracks: int, seed: int, noise_mm: float = 0.2, anatomy_bends: float = 1.0) -> Case:
+def generate_case(
+    name: str, tracks: int, seed: int, noise_mm: float = 0.2, anatomy_bends: float = 1.0
+) -> TrainingPatient:
     """A case with plans and images. Its tracks are 105 mm long: the first six points, and 100 mm more."""
     rng = np.random.default_rng(seed)
     head, pose = _Head.draw(rng), np.eye(4)
@@ -125,7 +127,7 @@ def generate_case(name: str, tracks: int, seed: int, noise_mm: float = 0.2, anat
     contacts_mm = transform_points(pose, contacts_mm + rng.normal(0, noise_mm, contacts_mm.shape))
     plans_mm = transform_points(pose, np.stack([entries_mm, entries_mm + CONTACTS_MM[-1] * planned], axis=1))
     names = [f"E{number + 1}" for number in range(tracks)]
-    return Case(
+    return TrainingPatient(
         name,
         [Track(name, *each) for each in zip(names, contacts_mm, strict=True)],
         partial(_images, head, pose),
@@ -133,7 +135,7 @@ def generate_case(name: str, tracks: int, seed: int, noise_mm: float = 0.2, anat
     )
 
 
-def generate_cases(cases: int, tracks: int = 10, seed: int = 0, anatomy_bends: float = 1.0) -> list[Case]:
+def generate_cases(cases: int, tracks: int = 10, seed: int = 0, anatomy_bends: float = 1.0) -> list[TrainingPatient]:
     return [
         generate_case(f"case{number + 1:02}", tracks, 1000 * seed + number, anatomy_bends=anatomy_bends)
         for number in range(cases)

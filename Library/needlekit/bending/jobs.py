@@ -9,7 +9,7 @@ from needlekit.arrays import Progress, no_progress
 from needlekit.bending.folders import read_cases
 from needlekit.bending.image_files import ImageFiles
 from needlekit.bending.images import Fibres
-from needlekit.bending.model import Model, load_model, model_from_bytes, model_to_bytes
+from needlekit.bending.model import BendingModel, load_model, model_from_bytes, model_to_bytes
 from needlekit.bending.prediction import Prediction, extend
 from needlekit.bending.sources import Reader
 from needlekit.bending.training import train
@@ -19,11 +19,11 @@ from needlekit.tracks import Track
 MAX_SCENE_TRACKS = 50
 
 
-def model_to_text(model: Model) -> str:
+def model_to_text(model: BendingModel) -> str:
     return base64.b64encode(model_to_bytes(model)).decode()
 
 
-def model_from_text(text: str) -> Model:
+def model_from_text(text: str) -> BendingModel:
     """No text is the shipped model."""
     try:
         return model_from_bytes(base64.b64decode(text), "The scene's model") if text else load_model()

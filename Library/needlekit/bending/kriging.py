@@ -48,7 +48,7 @@ def most_stations(points_mm: Array) -> int:
     return min(len(points_mm), int(np.ptp(points_mm @ main_axis(points_mm)) / MERGE_WITHIN_MM) + 1)
 
 
-class Shape:
+class MeasuredShape:
     """Measured points, as offsets from their least-squares line at stations along it."""
 
     def __init__(self, points_mm: Array) -> None:
@@ -85,16 +85,16 @@ class Shape:
         log = -self._log_determinant - np.einsum("mnck,mk->mnc", self.precisions, energy) / 2
         return np.exp(log - log.max())
 
-    def fit(self, prior: Array, explained_mm: Array | float = 0.0) -> "Curve":
+    def fit(self, prior: Array, explained_mm: Array | float = 0.0) -> "KrigedCurve":
         weights = prior * self.likelihood(explained_mm)
-        return Curve(self, self.offsets_mm - explained_mm, weights / weights.sum())
+        return KrigedCurve(self, self.offsets_mm - explained_mm, weights / weights.sum())
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class KrigedCurve:
     """The posterior of a shape, at any station before or beyond its tip."""
 
-    shape: Shape
+    shape: MeasuredShape
     offsets_mm: Array
     weights: Array
 

@@ -15,7 +15,7 @@ from needlekit.bending.rollout import KRIGING, STRAIGHT, Method, explained_offse
 from needlekit.bending.screening import Screening, screen
 from needlekit.bending.sharpening import sharpen
 from needlekit.bending.starts import FIRST_POINTS, history_features
-from needlekit.bending.trials import PLAN, Insertion
+from needlekit.bending.trials import PLAN, SmoothedTrack
 
 MAX_EXAMPLES = 30_000
 TRACKS_FOR_A_PRIOR = 100
@@ -39,7 +39,7 @@ class Examples:
 
     @classmethod
     def draw(
-        cls, insertions: Sequence[Insertion], features: Sequence[Feature], limit: int, rng: np.random.Generator
+        cls, insertions: Sequence[SmoothedTrack], features: Sequence[Feature], limit: int, rng: np.random.Generator
     ) -> "Examples":
         firsts = np.cumsum([0, *(len(insertion.path_mm) for insertion in insertions)])
         trials = [(index, trial) for index, insertion in enumerate(insertions) for trial in insertion.trials]
@@ -81,18 +81,18 @@ def _fit(kind: str, examples: Examples, encoding: Encoding, seed: int) -> Regres
     return Regressor(kind, encoding, weights, scale)
 
 
-def _spread_out(insertions: Sequence[Insertion], count: int) -> Sequence[Insertion]:
+def _spread_out(insertions: Sequence[SmoothedTrack], count: int) -> Sequence[SmoothedTrack]:
     return insertions[:: max(len(insertions) // count, 1)]
 
 
-def _residual_prior(regressor: Regressor, insertions: Sequence[Insertion]) -> Array:
+def _residual_prior(regressor: Regressor, insertions: Sequence[SmoothedTrack]) -> Array:
     some = _spread_out(insertions, TRACKS_FOR_A_PRIOR)
     explained_mm = [explained_offsets(regressor, i.shape, i.path_mm, i.readings, i.shape.stations_mm) for i in some]
     return learn_prior([i.shape.likelihood(offsets_mm) for i, offsets_mm in zip(some, explained_mm, strict=True)])
 
 
 def learn(
-    insertions: Sequence[Insertion], features: Sequence[Feature], kinds: Sequence[str], seed: int
+    insertions: Sequence[SmoothedTrack], features: Sequence[Feature], kinds: Sequence[str], seed: int
 ) -> tuple[dict[str, Method], Screening]:
     """Where no directed feature passes the screening, a regressor has nothing to learn and falls back on kriging."""
     prior = learn_prior([insertion.shape.likelihood() for insertion in insertions])
@@ -112,7 +112,7 @@ def learn(
     return methods, screening
 
 
-def tip_shifts_mm(regressor: Regressor, insertions: Sequence[Insertion]) -> dict[Feature, float]:
+def tip_shifts_mm(regressor: Regressor, insertions: Sequence[SmoothedTrack]) -> dict[Feature, float]:
     """How far the tip of a trial moves, on average, when one feature is held at its usual value.
 
     The error of single steps would rank a sharp kink far above a gentle pull that moves the tip just as much.

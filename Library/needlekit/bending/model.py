@@ -16,7 +16,7 @@ from needlekit.bending.kriging import FLAT_PRIOR
 from needlekit.bending.regressors import RUNNERS, Encoding, Regressor, window_of
 from needlekit.bending.rollout import Method
 from needlekit.bending.trials import PLAN
-from needlekit.bending.validation import USES, Score
+from needlekit.bending.validation import USES, MethodErrors
 from needlekit.errors import InputError
 from needlekit.files import dump_versioned, load_versioned, replacing
 
@@ -33,7 +33,7 @@ class Effect(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class BendingModel:
     methods: dict[str, Method]
     cones: dict[str, dict[str, Cone]]
     """By method, then by use: extending a measured track, or following a plan."""
@@ -41,7 +41,7 @@ class Model:
     """The method that won, for each use."""
     track_test: str
     """The test that chose the default for measured tracks."""
-    scores: list[Score]
+    scores: list[MethodErrors]
     effects: list[Effect]
     ranked_by: str
     """The method in which each feature's shift of the tip was measured."""
@@ -73,7 +73,7 @@ def check_model_path(path: Path) -> None:
         raise InputError(f"A model's file must end in .npz, as site.npz does, and {path.name} does not.")
 
 
-def model_to_bytes(model: Model) -> bytes:
+def model_to_bytes(model: BendingModel) -> bytes:
     arrays: dict[str, Any] = {}
     methods: dict[str, Any] = {}
     for name, method in model.methods.items():
@@ -89,7 +89,7 @@ def model_to_bytes(model: Model) -> bytes:
     return content.getvalue()
 
 
-def save_model(path: Path, model: Model) -> None:
+def save_model(path: Path, model: BendingModel) -> None:
     check_model_path(path)
     with replacing(path) as scratch:
         scratch.write_bytes(model_to_bytes(model))
@@ -112,7 +112,7 @@ def _cone(weights: list[float], distances_mm: list[float], factors: list[float],
     return Cone(np.array(weights), np.array(distances_mm), np.array(factors), reach_mm)
 
 
-def _parse(content: bytes, source: str) -> Model:
+def _parse(content: bytes, source: str) -> BendingModel:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise InputError(f"{source} unpacks to more than the limit of {MAX_BYTES // 10**6} MB.")
@@ -122,16 +122,16 @@ def _parse(content: bytes, source: str) -> Model:
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError
     entries = header["methods"]
-    return Model(
+    return BendingModel(
         methods={name: _method(name, entry, arrays) for name, entry in entries.items()},
         cones={name: {use: _cone(**entry["cones"][use]) for use in USES} for name, entry in entries.items()},
-        scores=[Score(**score) for score in header["scores"]],
+        scores=[MethodErrors(**score) for score in header["scores"]],
         effects=[Effect(Feature(*feature), *figures) for feature, *figures in header["effects"]],
         **{name: header[name] for name in PLAIN_FIELDS},
     )
 
 
-def model_from_bytes(content: bytes, source: str) -> Model:
+def model_from_bytes(content: bytes, source: str) -> BendingModel:
     try:
         return _parse(content, source)
     except InputError:
@@ -140,7 +140,7 @@ def model_from_bytes(content: bytes, source: str) -> Model:
         raise InputError(f"{source} is not a NeedleKit bending model, or is damaged.") from error
 
 
-def load_model(path: str | Path | None = None) -> Model:
+def load_model(path: str | Path | None = None) -> BendingModel:
     """Read a model, by default the shipped one for depth electrodes."""
     path = Path(path or SHIPPED)
     try:

@@ -7,7 +7,7 @@ import numpy as np
 from needlekit.arrays import Array
 from needlekit.bending.features import Sampler
 from needlekit.bending.images import CaseImages
-from needlekit.bending.model import Model
+from needlekit.bending.model import BendingModel
 from needlekit.bending.rod import STEP_MM
 from needlekit.bending.rollout import Method, forecast
 from needlekit.bending.starts import GUIDED_MM, Start
@@ -21,7 +21,7 @@ MAX_EXTEND_MM = 300.0
 
 
 @dataclass(frozen=True)
-class Aim:
+class AimingError:
     """How well the bolt or guide follows the plan, as standard deviations along each axis across it."""
 
     angle_sd_deg: float = 1.5
@@ -64,7 +64,13 @@ class Prediction:
 
 
 def _run(
-    model: Model, use: str, method: Method, images: CaseImages | None, track: Track, start: Start, length_mm: float
+    model: BendingModel,
+    use: str,
+    method: Method,
+    images: CaseImages | None,
+    track: Track,
+    start: Start,
+    length_mm: float,
 ) -> tuple[Array, Array, Array, list[str]]:
     """The distances ahead, the path and the cone's radius at each, and warnings."""
     sampler, cone = Sampler(images or CaseImages(), method.features), model.cones[method.name][use]
@@ -81,7 +87,7 @@ def _run(
 
 
 def extend(
-    model: Model, track: Track, extend_mm: float, images: CaseImages | None = None, method: str | None = None
+    model: BendingModel, track: Track, extend_mm: float, images: CaseImages | None = None, method: str | None = None
 ) -> Prediction:
     """Advance a measured track by `extend_mm` beyond its last point."""
     check_range("The length to extend by", extend_mm, 0.1, MAX_EXTEND_MM, "mm")
@@ -93,7 +99,11 @@ def extend(
 
 
 def follow_plan(
-    model: Model, plan: Track, images: CaseImages | None = None, method: str | None = None, aim: Aim | None = None
+    model: BendingModel,
+    plan: Track,
+    images: CaseImages | None = None,
+    method: str | None = None,
+    aim: AimingError | None = None,
 ) -> Prediction:
     """Insert along the line from a plan's first point to its last, as deep as the last.
 
@@ -107,7 +117,7 @@ def follow_plan(
     guided = len(start.path_mm) - 1
     path_mm, radius_mm = np.concatenate([start.path_mm[:-1], path_mm]), np.pad(radius_mm, (guided, 0), mode="edge")
     if aim or not model.knows_aim:
-        aim = aim or Aim()
+        aim = aim or AimingError()
         radius_mm = np.hypot(radius_mm, aim.radius95_mm(np.append(STEP_MM * np.arange(guided), GUIDED_MM + ahead_mm)))
         warnings.append(
             f"The cone includes an assumed aiming error of {aim.angle_sd_deg:g}° and {aim.entry_sd_mm:g} mm, "

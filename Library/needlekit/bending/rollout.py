@@ -8,7 +8,7 @@ import numpy as np
 
 from needlekit.arrays import Array, unit
 from needlekit.bending.features import GEOMETRY, Feature, Sampler, Values
-from needlekit.bending.kriging import Shape
+from needlekit.bending.kriging import MeasuredShape
 from needlekit.bending.regressors import Regressor, window_of, windows
 from needlekit.bending.rod import STEP_MM, arc_lengths_mm, interpolate_rows, turn
 from needlekit.bending.starts import NO_HISTORY, Start, history_features
@@ -33,7 +33,7 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class Rollout:
     """From the tip of the start onward, in steps of 1 mm."""
 
     points_mm: Array
@@ -47,7 +47,7 @@ class Forecast:
 
 
 def explained_offsets(
-    regressor: Regressor, shape: Shape, path_mm: Array, readings: Values, stations_mm: Array
+    regressor: Regressor, shape: MeasuredShape, path_mm: Array, readings: Values, stations_mm: Array
 ) -> Array:
     """How far the images alone would have bent this path from a straight line, at stations of its shape."""
     index = np.arange(len(path_mm))
@@ -129,7 +129,7 @@ def forecast(
     starts: Sequence[Start],
     lengths_mm: Sequence[float],
     readings: Sequence[Values] | None = None,
-) -> list[Forecast]:
+) -> list[Rollout]:
     """Extend starts of one case, each by at least its length. `readings` are their paths' features, if already read."""
     steps = np.array([math.ceil(length_mm / STEP_MM) for length_mm in lengths_mm])
     readings = readings or [sampler.along_path(start.path_mm) for start in starts]
@@ -142,7 +142,7 @@ def forecast(
         rolled_mm = _roll(method.regressor, sampler, *longest_first, heads, steps[order])
         for column, index in enumerate(order):
             paths_mm[index] = rolled_mm[: steps[index] + 1, column]
-    return [Forecast(path, _spreads(path, geometry)) for path, geometry in zip(paths_mm, geometries, strict=True)]
+    return [Rollout(path, _spreads(path, geometry)) for path, geometry in zip(paths_mm, geometries, strict=True)]
 
 
 def _spreads(path_mm: Array, geometry: _Geometry) -> Array:

@@ -13,13 +13,13 @@ from needlekit.arrays import Array
 from needlekit.bending.features import Feature
 from needlekit.bending.kriging import learn_prior
 from needlekit.bending.screening import SIGNIFICANCE, eliminate
-from needlekit.bending.trials import Insertion
+from needlekit.bending.trials import SmoothedTrack
 
 ROUNDS = 3
 
 
 def sharpen(
-    insertions: Sequence[Insertion], features: Sequence[Feature], groups: Array
+    insertions: Sequence[SmoothedTrack], features: Sequence[Feature], groups: Array
 ) -> tuple[list[Array], dict[Feature, float]]:
     """The bend at each inner particle of each insertion, and the p-value of each directed feature."""
     directed = [f for f in features if f.directed and any(np.abs(i.readings[f]).max() > 1e-7 for i in insertions)]

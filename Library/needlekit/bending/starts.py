@@ -6,7 +6,7 @@ import numpy as np
 
 from needlekit.arrays import Array, unit
 from needlekit.bending.features import GEOMETRY, Feature, Values
-from needlekit.bending.kriging import FLAT_PRIOR, Shape
+from needlekit.bending.kriging import FLAT_PRIOR, MeasuredShape
 from needlekit.bending.rod import STEP_MM, Rod, resample
 
 FIRST_POINTS = 6
@@ -14,7 +14,7 @@ GUIDED_MM = (FIRST_POINTS - 1) * STEP_MM
 BENDING_FADES_MM = 8.0
 
 
-def smoothed(shape: Shape) -> Array:
+def smoothed(shape: MeasuredShape) -> Array:
     """The track without its noise, as points 1 mm apart that end at its tip. Nothing learned goes into it."""
     stations_mm = np.linspace(shape.tip_mm, shape.entry_mm, max(round(shape.tip_mm - shape.entry_mm), 2) + 1)
     return resample(shape.fit(FLAT_PRIOR).points(stations_mm))[::-1]
@@ -24,14 +24,14 @@ def smoothed(shape: Shape) -> Array:
 class Start:
     path_mm: Array
     """What is behind the tip, in steps of 1 mm."""
-    shape: Shape | None
+    shape: MeasuredShape | None
     """The measured points. A plan has none."""
     history: Array
     """The local and global bends at the last measured point, as rows, and a row that holds the measured length."""
 
     @classmethod
     def measured(cls, points_mm: Array) -> "Start":
-        shape = Shape(points_mm)
+        shape = MeasuredShape(points_mm)
         rod = Rod.through(smoothed(shape))
         length_mm = (len(rod.points_mm) - 1) * STEP_MM
         history = [rod.bends(rod.local_darboux)[-1], rod.bends(rod.global_darboux)[-1], [length_mm, 0, 0]]

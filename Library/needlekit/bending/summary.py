@@ -5,12 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from needlekit.bending.model import Model
+from needlekit.bending.model import BendingModel
 from needlekit.bending.prediction import Prediction
 from needlekit.bending.rollout import KRIGING, STRAIGHT
 from needlekit.bending.screening import SIGNIFICANCE
 from needlekit.bending.trials import PLAN
-from needlekit.bending.validation import TEST_TITLES, TRACK, USES, Score
+from needlekit.bending.validation import TEST_TITLES, TRACK, USES, MethodErrors
 from needlekit.report import Report
 
 PURPOSE = (
@@ -33,7 +33,7 @@ def _p(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def score_rows(scores: Sequence[Score]) -> list[list[str]]:
+def score_rows(scores: Sequence[MethodErrors]) -> list[list[str]]:
     return [
         [
             TEST_TITLES[score.test],
@@ -49,13 +49,13 @@ def score_rows(scores: Sequence[Score]) -> list[list[str]]:
     ]
 
 
-def effect_rows(model: Model) -> list[list[str]]:
+def effect_rows(model: BendingModel) -> list[list[str]]:
     """The features that passed the screening, the most important first."""
     kept = [effect for effect in model.effects if effect.p_value < SIGNIFICANCE]
     return [[f"{effect.tip_shift_mm:.2f}", _p(effect.p_value), effect.feature.label] for effect in kept]
 
 
-def verdict(model: Model, use: str) -> str:
+def verdict(model: BendingModel, use: str) -> str:
     name, scores = model.defaults[use], {(score.test, score.method): score for score in model.scores}
     task = "Along a plan" if use == PLAN else "Beyond a measured track"
     if name == STRAIGHT:
@@ -67,11 +67,11 @@ def verdict(model: Model, use: str) -> str:
     )
 
 
-def all_needs(model: Model) -> list[str]:
+def all_needs(model: BendingModel) -> list[str]:
     return list(dict.fromkeys(model.needs(TRACK) + model.needs(PLAN)))
 
 
-def overview(model: Model) -> list[str]:
+def overview(model: BendingModel) -> list[str]:
     return [
         f"Learned from {model.tracks} tracks of {model.cases} cases, and validated with whole cases left out.",
         *(verdict(model, use) for use in USES),
@@ -79,7 +79,7 @@ def overview(model: Model) -> list[str]:
     ]
 
 
-def model_data(model: Model) -> dict[str, Any]:
+def model_data(model: BendingModel) -> dict[str, Any]:
     return {
         "cases": model.cases,
         "tracks": model.tracks,
@@ -105,7 +105,7 @@ def answer(prediction: Prediction, is_plan: bool) -> str:
     return f"The tip is predicted {bending_mm:.1f} mm from {straight}, give or take {radius_mm:.1f} mm (95%)."
 
 
-def write_report(path: Path, model: Model) -> None:
+def write_report(path: Path, model: BendingModel) -> None:
     report = Report("Learned bending: validation")
     first, *verdicts, needed = overview(model)
     for line in verdicts:

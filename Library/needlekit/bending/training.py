@@ -11,12 +11,12 @@ from needlekit.bending.cone import MIN_TRACKS
 from needlekit.bending.features import REGIONS, Feature, Sampler, needs
 from needlekit.bending.images import CaseImages
 from needlekit.bending.learning import learn, tip_shifts_mm
-from needlekit.bending.model import Effect, Model
+from needlekit.bending.model import BendingModel, Effect
 from needlekit.bending.regressors import RUNNERS
 from needlekit.bending.rollout import Method
 from needlekit.bending.screening import Screening
-from needlekit.bending.trials import LAST_20, PLAN, SIX_POINTS, Case, Insertion, prepare
-from needlekit.bending.validation import TRACK, USES, Misses, Score, crossed_radii_mm, measure, score, winner
+from needlekit.bending.trials import LAST_20, PLAN, SIX_POINTS, SmoothedTrack, TrainingPatient, prepare
+from needlekit.bending.validation import TRACK, USES, MethodErrors, Misses, crossed_radii_mm, measure, score, winner
 from needlekit.errors import InputError, check_range, require
 
 MIN_CASES = 3
@@ -29,7 +29,7 @@ def installed_kinds() -> list[str]:
     return [kind for kind in RUNNERS if kind != "lstm" or importlib.util.find_spec("torch")]
 
 
-def _sampler(case: Case, wanted: Sequence[Feature] | None = None) -> Sampler:
+def _sampler(case: TrainingPatient, wanted: Sequence[Feature] | None = None) -> Sampler:
     try:
         sampler = Sampler(case.load_images(), wanted)
     except InputError as error:
@@ -41,13 +41,15 @@ def _sampler(case: Case, wanted: Sequence[Feature] | None = None) -> Sampler:
     return sampler
 
 
-def _prepare(case: Case, number: int, sampler: Sampler) -> list[Insertion]:
+def _prepare(case: TrainingPatient, number: int, sampler: Sampler) -> list[SmoothedTrack]:
     """Two points say nothing of bending, and would pass for a perfectly straight insertion."""
     tracks = [track for track in case.tracks if len(track.points_mm) > 2]
     return [prepare(track, case.plans.get(track.name), number, sampler) for track in tracks]
 
 
-def _shared_features(cases: Sequence[Case], insertions: Sequence[Insertion]) -> tuple[list[Feature], list[str]]:
+def _shared_features(
+    cases: Sequence[TrainingPatient], insertions: Sequence[SmoothedTrack]
+) -> tuple[list[Feature], list[str]]:
     """The image features that every case has, of the most travelled regions only, and notes on what was left out."""
     of_case = {insertion.case: insertion.readings for insertion in insertions}
     counts = Counter(feature for readings in of_case.values() for feature in readings)
@@ -71,14 +73,14 @@ def deal_folds(sizes: Sequence[int], folds: int, rng: np.random.Generator) -> Ar
     return fold_of_case
 
 
-def _check(cases: Sequence[Case], kinds: Sequence[str], folds: int, seed: int) -> None:
+def _check(cases: Sequence[TrainingPatient], kinds: Sequence[str], folds: int, seed: int) -> None:
     check_range("The number of folds", folds, 2, 100)
     check_range("The seed", seed, 0, 2**31)
     if unknown := set(kinds) - set(RUNNERS):
         raise InputError(f"There is no model {', '.join(sorted(unknown))}. The models are {', '.join(RUNNERS)}.")
     if (count := sum(len(case.tracks) for case in cases)) > MAX_TRACKS:
         raise InputError(f"There are {count:,} tracks, and the limit for training is {MAX_TRACKS:,}.")
-    seen: dict[bytes, Case] = {}
+    seen: dict[bytes, TrainingPatient] = {}
     for case in cases:
         for track in (track for track in case.tracks if len(track.points_mm) > 2):
             if (first := seen.setdefault((track.points_mm.round(2) + 0.0).tobytes(), case)) is not case:
@@ -89,7 +91,7 @@ def _check(cases: Sequence[Case], kinds: Sequence[str], folds: int, seed: int) -
         require(*PACKAGES[kind])
 
 
-def _check_enough(insertions: Sequence[Insertion]) -> None:
+def _check_enough(insertions: Sequence[SmoothedTrack]) -> None:
     usable = [each for each in insertions if {SIX_POINTS, PLAN} <= {trial.test for trial in each.trials}]
     if len(usable) < MIN_TRACKS or len({insertion.case for insertion in usable}) < MIN_CASES:
         raise InputError(
@@ -98,20 +100,20 @@ def _check_enough(insertions: Sequence[Insertion]) -> None:
         )
 
 
-def _effects(screening: Screening, method: Method | None, insertions: Sequence[Insertion]) -> list[Effect]:
+def _effects(screening: Screening, method: Method | None, insertions: Sequence[SmoothedTrack]) -> list[Effect]:
     shifts_mm = tip_shifts_mm(method.regressor, insertions) if method and method.regressor else {}
     effects = [Effect(feature, p_value, shifts_mm.get(feature, 0.0)) for feature, p_value in screening.p_values.items()]
     return sorted(effects, key=lambda effect: (-effect.tip_shift_mm, effect.p_value))
 
 
 def train(
-    cases: Sequence[Case],
+    cases: Sequence[TrainingPatient],
     kinds: Sequence[str] | None = None,
     folds: int = 5,
     seed: int = 0,
     ignored: Sequence[str] = (),
     progress: Progress = no_progress,
-) -> Model:
+) -> BendingModel:
     """Validate each kind of model with whole patients left out, then fit it to them all.
 
     `ignored` lists the kinds of image, from `IMAGE_SOURCES`, that the model must do without.
@@ -145,7 +147,7 @@ def train(
     track_test = LAST_20 if any(s.test == LAST_20 and s.tracks >= MIN_TRACKS for s in scores) else SIX_POINTS
     defaults = {TRACK: winner(scores, track_test), PLAN: winner(scores, PLAN)}
     ranked_by = next((kind for kind in (*defaults.values(), "forest", *kinds) if kind in kinds), "")
-    model = Model(
+    model = BendingModel(
         methods=methods,
         cones={name: {use: own.cone(use) for use in USES} for name, own in misses.items()},
         defaults=defaults,
@@ -164,7 +166,7 @@ def train(
 
 
 def _measure_cases(
-    methods: dict[str, Method], cases: Sequence[Case], insertions: dict[int, Insertion]
+    methods: dict[str, Method], cases: Sequence[TrainingPatient], insertions: dict[int, SmoothedTrack]
 ) -> list[dict[str, Misses]]:
     if not any(method.reads_images for method in methods.values()):
         return [{name: measure(method, Sampler(CaseImages()), insertions) for name, method in methods.items()}]
@@ -176,7 +178,7 @@ def _measure_cases(
     return parts
 
 
-def evaluate(model: Model, cases: Sequence[Case]) -> tuple[list[Score], dict[str, Misses]]:
+def evaluate(model: BendingModel, cases: Sequence[TrainingPatient]) -> tuple[list[MethodErrors], dict[str, Misses]]:
     """Score a finished model, with its own cones, on other cases."""
     wanted = [feature for method in model.methods.values() for feature in method.features]
     prepared = [each for number, case in enumerate(cases) for each in _prepare(case, number, _sampler(case, wanted))]

@@ -8,7 +8,7 @@ import numpy as np
 from needlekit.arrays import Array, unit
 from needlekit.bending.features import Sampler, Values
 from needlekit.bending.images import CaseImages
-from needlekit.bending.kriging import Shape
+from needlekit.bending.kriging import MeasuredShape
 from needlekit.bending.rod import STEP_MM, Rod, arc_lengths_mm
 from needlekit.bending.starts import FIRST_POINTS, GUIDED_MM, Start, smoothed
 from needlekit.errors import InputError
@@ -21,7 +21,7 @@ MAX_PLAN_ANGLE_DEG = 30.0
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class TrainingPatient:
     """One patient. The images are loaded when they are needed, as those of a whole site would not fit in memory."""
 
     name: str
@@ -32,7 +32,7 @@ class Case:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ValidationTrial:
     test: str
     start: Start
     readings: Values
@@ -43,16 +43,16 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Insertion:
+class SmoothedTrack:
     """A whole track, smoothed, with what it met and how it bent at each particle."""
 
     case: int
-    shape: Shape
+    shape: MeasuredShape
     path_mm: Array
     readings: Values
     bends: Array
     """At each inner particle."""
-    trials: list[Trial]
+    trials: list[ValidationTrial]
     has_plan: bool
 
 
@@ -81,8 +81,8 @@ def _plan_start(track: Track, plan: Track | None, path_mm: Array) -> Start:
     return Start.planned(plan.points_mm[0], plan.points_mm[-1])
 
 
-def prepare(track: Track, plan: Track | None, case: int, sampler: Sampler) -> Insertion:
-    shape = Shape(track.points_mm)
+def prepare(track: Track, plan: Track | None, case: int, sampler: Sampler) -> SmoothedTrack:
+    shape = MeasuredShape(track.points_mm)
     rod = Rod.through(path_mm := smoothed(shape))
     # Depths are along the smooth path, as a line through noisy points is too long.
     stations_mm, path_stations_mm = shape.station_of(track.points_mm), shape.station_of(path_mm)
@@ -93,11 +93,11 @@ def prepare(track: Track, plan: Track | None, case: int, sampler: Sampler) -> In
     def add(test: str, start: Start, distances_mm: Array) -> None:
         if (hidden := distances_mm >= STEP_MM)[-1]:
             readings = sampler.along_path(start.path_mm)
-            trials.append(Trial(test, start, readings, distances_mm[hidden], track.points_mm[hidden]))
+            trials.append(ValidationTrial(test, start, readings, distances_mm[hidden], track.points_mm[hidden]))
 
     for test, count in _known_counts(depths_mm).items():
         add(test, Start.measured(track.points_mm[:count]), depths_mm - depths_mm[count - 1])
     start = _plan_start(track, plan, path_mm)
     add(PLAN, start, depths_mm + (path_mm[0] - start.path_mm[-1]) @ unit(start.path_mm[-1] - start.path_mm[0]))
     bends = rod.bends(rod.local_darboux)
-    return Insertion(case, shape, path_mm, sampler.along_path(path_mm), bends, trials, plan is not None)
+    return SmoothedTrack(case, shape, path_mm, sampler.along_path(path_mm), bends, trials, plan is not None)

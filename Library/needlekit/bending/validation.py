@@ -11,7 +11,7 @@ from needlekit.bending.cone import Cone, calibrate
 from needlekit.bending.features import Sampler
 from needlekit.bending.rollout import STRAIGHT, Method, forecast
 from needlekit.bending.screening import SIGNIFICANCE
-from needlekit.bending.trials import LAST_20, PLAN, SIX_POINTS, Insertion
+from needlekit.bending.trials import LAST_20, PLAN, SIX_POINTS, SmoothedTrack
 
 TRACK = "track"
 USES = (TRACK, PLAN)
@@ -50,7 +50,7 @@ class Misses:
         return np.where(self.test == PLAN, on_plan, on_track)
 
 
-def measure(method: Method, sampler: Sampler, insertions: dict[int, Insertion]) -> Misses:
+def measure(method: Method, sampler: Sampler, insertions: dict[int, SmoothedTrack]) -> Misses:
     """Run every trial of these insertions, which share their images and are keyed by a number of their own."""
     asked = [(number, insertion.case, trial) for number, insertion in insertions.items() for trial in insertion.trials]
     trials = [trial for *_, trial in asked]
@@ -67,7 +67,7 @@ def measure(method: Method, sampler: Sampler, insertions: dict[int, Insertion]) 
 
 
 @dataclass(frozen=True)
-class Score:
+class MethodErrors:
     method: str
     test: str
     tracks: int
@@ -90,7 +90,7 @@ def _p_value(gains_mm: Array, cases: Array) -> float:
     return float(stdtr(len(sums) - 1, -gains_mm.mean() / max(error, 1e-12)))
 
 
-def score(misses: dict[str, Misses], radii_mm: dict[str, Array]) -> list[Score]:
+def score(misses: dict[str, Misses], radii_mm: dict[str, Array]) -> list[MethodErrors]:
     straight, scores = misses[STRAIGHT], []
     for test in TEST_TITLES:
         tips = (straight.test == test) & straight.is_tip
@@ -104,7 +104,7 @@ def score(misses: dict[str, Misses], radii_mm: dict[str, Array]) -> list[Score]:
                 np.mean(errors_mm <= radius_mm),
                 radius_mm.mean(),
             )
-            scores.append(Score(name, test, int(tips.sum()), *map(float, figures)))
+            scores.append(MethodErrors(name, test, int(tips.sum()), *map(float, figures)))
     return scores
 
 
@@ -117,7 +117,7 @@ def crossed_radii_mm(misses: Misses, fold_of_case: Array) -> Array:
     return radii_mm
 
 
-def winner(scores: Sequence[Score], test: str) -> str:
+def winner(scores: Sequence[MethodErrors], test: str) -> str:
     """The method with the least error among those that beat the straight line by more than chance."""
     rivals = [score for score in scores if score.test == test and score.method != STRAIGHT]
     better = [score for score in rivals if score.p_value < SIGNIFICANCE / len(rivals)]

@@ -7,16 +7,16 @@ import numpy as np
 from needlekit.arrays import Array
 from needlekit.biopsy.cohort import Cohort
 from needlekit.biopsy.cohort_tables import compare_groups, pooled_odds_ratios
-from needlekit.biopsy.comparison import RULE_HEADER, Comparison
+from needlekit.biopsy.comparison import RULE_HEADER, MethodComparison
 from needlekit.biopsy.evidence import BANDS, RING_MM, SCORED_PIRADS
 from needlekit.biopsy.figures import comparison_figure, shap_figure
 from needlekit.biopsy.imputation import IMPUTATIONS, ITERATIONS
 from needlekit.biopsy.inputs import INPUTS, LABELS, natural_values
 from needlekit.biopsy.metrics import MEASURES
-from needlekit.biopsy.model import Model
+from needlekit.biopsy.model import BiopsyModel
 from needlekit.biopsy.risk import product
-from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, Score
-from needlekit.biopsy.study import Study, TrainingSettings
+from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, BiopsyScore
+from needlekit.biopsy.study import CohortStudy, TrainingSettings
 from needlekit.biopsy.wording import TITLES, interval_text, risk_text
 from needlekit.report import Report
 
@@ -61,7 +61,7 @@ def add_left_out(report: Report, cohort: Cohort) -> None:
         report.paragraph(note)
 
 
-def add_comparison(report: Report, comparison: Comparison) -> Measures:
+def add_comparison(report: Report, comparison: MethodComparison) -> Measures:
     measures = comparison.measures()
     report.table(
         ["", "AUC (95%)", "Average precision", "Brier score"],
@@ -79,12 +79,12 @@ def add_comparison(report: Report, comparison: Comparison) -> Measures:
     return measures
 
 
-def add_shap(report: Report, model: Model, inputs: Array, contributions: Array, whose: str) -> None:
+def add_shap(report: Report, model: BiopsyModel, inputs: Array, contributions: Array, whose: str) -> None:
     figure = shap_figure(model.features, natural_values(inputs, model.features), contributions)
     report.figure(figure, f"SHAP values of {whose}: each input's part in the log odds of SB dominance.")
 
 
-def add_evidence(report: Report, model: Model) -> None:
+def add_evidence(report: Report, model: BiopsyModel) -> None:
     evidence = model.evidence
     edges = [0, *evidence.cuts, 1]
     bands = [f"{name} ({edges[n]:.1%} to {edges[n + 1]:.1%})" for n, name in enumerate(BANDS)] if edges[2:] else ["any"]
@@ -104,7 +104,7 @@ def add_evidence(report: Report, model: Model) -> None:
     )
 
 
-def recommendation_table(cohort: Cohort, scores: list[Score]) -> tuple[list[str], list[list[object]]]:
+def recommendation_table(cohort: Cohort, scores: list[BiopsyScore]) -> tuple[list[str], list[list[object]]]:
     """The header and rows of what following the recommendations would have done."""
     rows: list[list[object]] = []
     for name, title in TITLES.items():
@@ -119,10 +119,10 @@ def recommendation_table(cohort: Cohort, scores: list[Score]) -> tuple[list[str]
     return ["Recommendation", "Biopsies", "Cores saved", "Found only by systematic cores", "Missed"], rows
 
 
-def add_training(report: Report, cohort: Cohort, study: Study, settings: TrainingSettings) -> dict[str, Measures]:
+def add_training(report: Report, cohort: Cohort, study: CohortStudy, settings: TrainingSettings) -> dict[str, Measures]:
     model, tested = study.model, study.tested
     everyone = np.ones(len(cohort), dtype=bool)
-    nested = Comparison.of(cohort, everyone, study.nested)
+    nested = MethodComparison.of(cohort, everyone, study.nested)
     report.heading("Nested validation, on which the recommendation rests")
     report.paragraph(
         f"Ten folds of whole patients, in {len(next(iter(study.nested.values())))} repeats. Imputation ({IMPUTATIONS} "
@@ -144,7 +144,7 @@ def add_training(report: Report, cohort: Cohort, study: Study, settings: Trainin
     report.heading("The paper's method: 70% to train, 30% to test")
     chosen = ", ".join(f"{name} {value}" for name, value in study.paper_settings.items())
     report.paragraph(f"A grid search over ten folds of whole patients in the training set chose: {chosen}.")
-    measures["test_set"] = add_comparison(report, Comparison.of(cohort, tested, study.test_scores))
+    measures["test_set"] = add_comparison(report, MethodComparison.of(cohort, tested, study.test_scores))
     add_shap(report, model, cohort.inputs[tested], study.paper_contributions, "the paper's XGBoost on the test set")
     add_groups(report, cohort, tested, ("Training set", "Test set"))
     return measures

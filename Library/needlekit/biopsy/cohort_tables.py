@@ -5,7 +5,7 @@ from scipy import stats
 
 from needlekit.arrays import Array
 from needlekit.biopsy.cohort import Cohort
-from needlekit.biopsy.folds import Problem
+from needlekit.biopsy.folds import TrainingSet
 from needlekit.biopsy.imputation import rubin
 from needlekit.biopsy.inputs import FEATURES, LABELS, LEVELS, LOGGED, UNITS, natural_values
 from needlekit.biopsy.logistic import fit_logistic, slope_variances
@@ -62,7 +62,7 @@ def pooled_odds_ratios(cohort: Cohort, features: tuple[str, ...], seed: int) -> 
     names = tuple(name for name in features if name != "psad")  # Its logarithm is the difference of two others.
     everyone, outcome = np.ones(len(cohort), dtype=bool), cohort.sb_dominant
     slopes, variances = [], []
-    for completed in Problem(cohort.inputs, outcome, cohort.patients, names).imputed(everyone, seed):
+    for completed in TrainingSet(cohort.inputs, outcome, cohort.patients, names).imputed(everyone, seed):
         fit = fit_logistic(completed, outcome, everyone * 1.0, penalty=0.01)
         slopes.append(fit.slopes)
         variances.append(slope_variances(fit, completed, outcome, cohort.patients))

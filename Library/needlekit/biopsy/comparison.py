@@ -18,7 +18,7 @@ RULE_HEADER = (
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class MethodComparison:
     scores: dict[str, Array]
     """By repeat and biopsy. Measures average the repeats; curves and rules use the first."""
     sb_dominant: Array
@@ -28,7 +28,7 @@ class Comparison:
     kept_by_pirads: Array | None
 
     @classmethod
-    def of(cls, cohort: Cohort, rows: Array, scores: dict[str, Array]) -> "Comparison":
+    def of(cls, cohort: Cohort, rows: Array, scores: dict[str, Array]) -> "MethodComparison":
         pirads = cohort.inputs[rows, PIRADS]
         return cls(
             {name: np.atleast_2d(values) for name, values in scores.items()},

@@ -28,7 +28,7 @@ class Stratum:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RiskEvidence:
     cuts: list[float]
     """The values of `p_sb_dominant` between bands. There are none unless it is shown to sort men by this risk."""
     strata: list[list[Stratum]]
@@ -102,15 +102,15 @@ def gather_evidence(
     ring: tuple[int, int],
     held_out_scores: Array | None = None,
     missed_rate: float | None = None,
-) -> Evidence:
+) -> RiskEvidence:
     """`held_out_scores` are given only if validated. `missed_rate` is the population's, for a selected cohort."""
     counter = _Counter(missed, patients, float(missed.mean()) / missed_rate if missed_rate and missed.any() else 1.0)
     plain = {score: _by_pirads(counter, pirads == score, score) for score in SCORED_PIRADS}
     if held_out_scores is None:
-        return Evidence([], [[stratum] for stratum in plain.values()], *ring)
+        return RiskEvidence([], [[stratum] for stratum in plain.values()], *ring)
     cuts = np.quantile(held_out_scores, BAND_EDGES)
     bands = np.searchsorted(cuts, held_out_scores)
-    return Evidence(cuts.tolist(), [_by_band(counter, bands, pirads == s, plain[s]) for s in SCORED_PIRADS], *ring)
+    return RiskEvidence(cuts.tolist(), [_by_band(counter, bands, pirads == s, plain[s]) for s in SCORED_PIRADS], *ring)
 
 
 def ring_counts(missed: Array, nearest_significant_mm: Array, patients: Array) -> tuple[int, int]:

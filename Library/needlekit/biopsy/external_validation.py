@@ -9,19 +9,19 @@ from scipy import stats
 from needlekit.arrays import Progress, no_progress
 from needlekit.biopsy import cohort_report
 from needlekit.biopsy.cohort import Cohort, read_cohort
-from needlekit.biopsy.comparison import Comparison
+from needlekit.biopsy.comparison import MethodComparison
 from needlekit.biopsy.evidence import RING_MM, SCORED_PIRADS
 from needlekit.biopsy.inputs import INPUTS, LABELS, PIRADS
 from needlekit.biopsy.metrics import validate
-from needlekit.biopsy.model import Model, Validation, shipped_model
-from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, PERILESIONAL, TARGETED_ONLY, Score, predict
+from needlekit.biopsy.model import BiopsyModel, Validation, shipped_model
+from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, PERILESIONAL, TARGETED_ONLY, BiopsyScore, predict
 from needlekit.biopsy.site import Findings, cohort_warnings, common_figures, score_cohort
 from needlekit.biopsy.study import BOOSTED, check_outcomes
 from needlekit.biopsy.wording import interval_text, signal_sentence
 from needlekit.errors import InputError
 
 
-def broken_promises(cohort: Cohort, scores: list[Score]) -> list[str]:
+def broken_promises(cohort: Cohort, scores: list[BiopsyScore]) -> list[str]:
     """Wherever more cancers would have been missed than the model's upper bound can explain."""
     advice = np.array([score.recommendation for score in scores])
     beyond_ring = cohort.missed & (cohort.nearest_significant_mm > RING_MM)
@@ -50,7 +50,7 @@ def _counts(validation: Validation) -> tuple[int, ...]:
 def validate_model(
     cohort: Path,
     report: Path | None = None,
-    model: Model | None = None,
+    model: BiopsyModel | None = None,
     cores: Path | None = None,
     budget_percent: float = DEFAULT_BUDGET_PERCENT,
     progress: Progress = no_progress,
@@ -67,7 +67,7 @@ def validate_model(
     probabilities, contributions = predict(model, biopsies.inputs)
     scored = ~np.isnan(probabilities)
     check_outcomes(biopsies.sb_dominant[scored], biopsies.patients[scored], biopsies.source)
-    comparison = Comparison.of(biopsies, scored, {BOOSTED: probabilities[scored]})
+    comparison = MethodComparison.of(biopsies, scored, {BOOSTED: probabilities[scored]})
     validation = validate(probabilities[scored], comparison.sb_dominant, comparison.missed, comparison.patients)
     summary = (
         f"On {validation.biopsies:,} biopsies of {biopsies.source}, the AUC is {interval_text(validation.auc)}. "

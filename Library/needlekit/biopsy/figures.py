@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from needlekit.arrays import Array
-from needlekit.biopsy.comparison import AT_RANDOM, PIRADS_RULE, Comparison
+from needlekit.biopsy.comparison import AT_RANDOM, PIRADS_RULE, MethodComparison
 from needlekit.biopsy.inputs import LABELS, LEVELS, UNITS
 from needlekit.biopsy.metrics import curve_counts, net_benefit
 
@@ -14,7 +14,7 @@ CHANCE = {"color": "grey", "linestyle": ":", "label": AT_RANDOM}
 RULE = {"color": "black", "marker": "D", "linestyle": "", "label": PIRADS_RULE}
 
 
-def _discrimination(roc: Any, precision_recall: Any, comparison: Comparison) -> None:
+def _discrimination(roc: Any, precision_recall: Any, comparison: MethodComparison) -> None:
     outcome = comparison.sb_dominant
     for name, scores in comparison.scores.items():
         events, others = curve_counts(scores[0], outcome)
@@ -29,7 +29,7 @@ def _discrimination(roc: Any, precision_recall: Any, comparison: Comparison) -> 
     precision_recall.set(title="Precision and recall", xlabel="Recall", ylabel="Precision", ylim=(0, 1.02))
 
 
-def _calibration(axes: Any, comparison: Comparison) -> None:
+def _calibration(axes: Any, comparison: MethodComparison) -> None:
     outcome = comparison.sb_dominant
     for scores in comparison.scores.values():
         groups = np.array_split(np.argsort(scores[0], kind="stable"), np.clip(len(outcome) // 40, 3, 10))
@@ -38,7 +38,7 @@ def _calibration(axes: Any, comparison: Comparison) -> None:
     axes.set(title="Calibration", xlabel="Predicted", ylabel="Observed")
 
 
-def _decision_curve(axes: Any, comparison: Comparison) -> None:
+def _decision_curve(axes: Any, comparison: MethodComparison) -> None:
     outcome, thresholds = comparison.sb_dominant, np.linspace(0.01, 0.5, 50)
     for scores in comparison.scores.values():
         axes.plot(thresholds, net_benefit(scores[0] >= thresholds[:, None], outcome, thresholds))
@@ -52,7 +52,7 @@ def _decision_curve(axes: Any, comparison: Comparison) -> None:
     axes.set(title="Decision curve", xlabel="Threshold probability", ylabel="Net benefit", ylim=limits)
 
 
-def _savings(axes: Any, comparison: Comparison) -> None:
+def _savings(axes: Any, comparison: MethodComparison) -> None:
     cores, missed = comparison.cores / len(comparison.cores), 100 * comparison.missed / len(comparison.cores)
     for scores in comparison.scores.values():
         order = np.argsort(scores[0], kind="stable")
@@ -64,7 +64,7 @@ def _savings(axes: Any, comparison: Comparison) -> None:
     axes.set(title="Cores saved, cancers missed", xlabel="Cores saved a biopsy", ylabel="Missed in 100 biopsies")
 
 
-def comparison_figure(comparison: Comparison) -> Figure:
+def comparison_figure(comparison: MethodComparison) -> Figure:
     figure = Figure(figsize=(10.5, 6.4))
     figure.subplots_adjust(left=0.08, right=0.98, top=0.95, bottom=0.08, wspace=0.32, hspace=0.36)
     roc, precision_recall, calibration, decision, savings, legend = figure.subplots(2, 3).flat

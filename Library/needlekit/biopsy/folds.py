@@ -49,14 +49,14 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class TrainingSet:
     inputs: Array
     outcome: Array
     patients: Array
     names: tuple[str, ...]
 
-    def take(self, rows: Array) -> "Problem":
-        return Problem(self.inputs[rows], self.outcome[rows], self.patients[rows], self.names)
+    def take(self, rows: Array) -> "TrainingSet":
+        return TrainingSet(self.inputs[rows], self.outcome[rows], self.patients[rows], self.names)
 
     def imputed(self, training: Array, seed: int) -> Array:
         """Features by imputation and biopsy. PSA density is worked out afterwards, so it agrees with its parts."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from needlekit.arrays import Array
-from needlekit.biopsy.evidence import SCORED_PIRADS, Evidence, Stratum
+from needlekit.biopsy.evidence import SCORED_PIRADS, RiskEvidence, Stratum
 from needlekit.biopsy.inputs import FEATURES, INPUTS
 from needlekit.biopsy.risk import Beta
 from needlekit.biopsy.trees import Leaves
@@ -67,14 +67,14 @@ class Validation:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class BiopsyModel:
     name: str
     features: tuple[str, ...]
     ranges: Array
     """For each feature, the lowest and highest value that the cohort supports, in its own unit."""
     predictor: Predictor
     validation: Validation
-    evidence: Evidence
+    evidence: RiskEvidence
 
     @property
     def needed(self) -> tuple[str, ...]:
@@ -91,7 +91,7 @@ class Model:
         write_versioned(path, KIND, VERSION, self._content())
 
 
-def _from_document(document: dict[str, Any], source: str) -> Model:
+def _from_document(document: dict[str, Any], source: str) -> BiopsyModel:
     try:
         stored, evidence = document["predictor"], document["evidence"]
         features = tuple(document["features"])
@@ -101,13 +101,15 @@ def _from_document(document: dict[str, Any], source: str) -> Model:
             [Stratum(Beta(**cell["missed"]), int(cell["men"]), str(cell["basis"])) for cell in row]
             for row in evidence["strata"]
         ]
-        model = Model(
+        model = BiopsyModel(
             str(document["name"]),
             features,
             np.array(document["ranges"], dtype=float).reshape(len(features), 2),
             Predictor(centre, slopes, float(stored["intercept"]), leaves, int(stored["rounds"])),
             Validation(**document["validation"]),
-            Evidence([float(cut) for cut in evidence["cuts"]], strata, evidence["ring_men"], evidence["ring_beyond"]),
+            RiskEvidence(
+                [float(cut) for cut in evidence["cuts"]], strata, evidence["ring_men"], evidence["ring_beyond"]
+            ),
         )
         soundness = {
             "an input is not known": set(features) <= set(FEATURES),
@@ -128,16 +130,16 @@ def _from_document(document: dict[str, Any], source: str) -> Model:
     return model
 
 
-def loads_model(text: str, source: str) -> Model:
+def loads_model(text: str, source: str) -> BiopsyModel:
     return _from_document(load_versioned(text, KIND, VERSION, source), source)
 
 
 @cache
-def shipped_model() -> Model:
+def shipped_model() -> BiopsyModel:
     return read_model(SHIPPED)
 
 
-def read_model(path: str | Path | None) -> Model:
+def read_model(path: str | Path | None) -> BiopsyModel:
     """The model in a file, or the shipped one."""
     return (
         shipped_model() if path is None else _from_document(read_versioned(Path(path), KIND, VERSION), Path(path).name)

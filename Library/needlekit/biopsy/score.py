@@ -20,7 +20,7 @@ from needlekit.biopsy.inputs import (
     value_text,
 )
 from needlekit.biopsy.men import MAX_LESIONS, Men
-from needlekit.biopsy.model import Model, shipped_model
+from needlekit.biopsy.model import BiopsyModel, shipped_model
 from needlekit.biopsy.risk import Beta, Risk, product
 from needlekit.errors import check_range
 
@@ -47,7 +47,7 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Score:
+class BiopsyScore:
     recommendation: str
     reasons: tuple[str, ...]
     options: tuple[Option, Option, Option]
@@ -147,7 +147,7 @@ def _decide(
     return choice.name, tuple(reasons), options
 
 
-def _obstacles(model: Model, inputs: Array) -> list[list[str]]:
+def _obstacles(model: BiopsyModel, inputs: Array) -> list[list[str]]:
     """For each man, why the model cannot speak for him."""
     found: list[list[str]] = [[] for _ in inputs]
     for name in model.needed:
@@ -170,7 +170,7 @@ def _obstacles(model: Model, inputs: Array) -> list[list[str]]:
     return found
 
 
-def predict(model: Model, inputs: Array) -> tuple[Array, Array]:
+def predict(model: BiopsyModel, inputs: Array) -> tuple[Array, Array]:
     """`p_sb_dominant`, NaN where it cannot be given, and the contributions. The model is never extrapolated."""
     values = np.clip(natural_values(inputs, model.features), *model.ranges.T)
     contributions = model.predictor.contributions(on_model_scale(values, model.features))
@@ -178,7 +178,9 @@ def predict(model: Model, inputs: Array) -> tuple[Array, Array]:
     return model.predictor.probability_from(contributions), contributions
 
 
-def score_men(men: Men, model: Model | None = None, budget_percent: float = DEFAULT_BUDGET_PERCENT) -> list[Score]:
+def score_men(
+    men: Men, model: BiopsyModel | None = None, budget_percent: float = DEFAULT_BUDGET_PERCENT
+) -> list[BiopsyScore]:
     check_budget(budget_percent)
     model = model or shipped_model()
     evidence, beyond_ring = model.evidence, model.evidence.beyond_ring
@@ -209,7 +211,7 @@ def score_men(men: Men, model: Model | None = None, budget_percent: float = DEFA
         shares = dict(zip(model.features, contributions[index].tolist(), strict=True)) if known else {}
         named = dict(zip(FEATURES, values[index], strict=True))
         given = probability if known else None
-        scores.append(Score(recommendation, reasons, options, given, named, shares, basis, not obstacles))
+        scores.append(BiopsyScore(recommendation, reasons, options, given, named, shares, basis, not obstacles))
     return scores
 
 
@@ -223,9 +225,9 @@ def score_man(
     dre: bool | str | None = None,
     zone: str | None = None,
     lesions: int = 1,
-    model: Model | None = None,
+    model: BiopsyModel | None = None,
     budget_percent: float = DEFAULT_BUDGET_PERCENT,
-) -> Score:
+) -> BiopsyScore:
     """Age is in years, PSA in ng/mL and volume in cc. None is unknown."""
     check_range("The number of lesions", lesions, 1, MAX_LESIONS)
     inputs = one_man(age=age, psa=psa, volume=volume, pirads=pirads, t_stage=t_stage, dre=dre, zone=zone)

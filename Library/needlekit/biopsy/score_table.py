@@ -4,8 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from needlekit.biopsy.men import Men, read_men
-from needlekit.biopsy.model import Model
-from needlekit.biopsy.score import Score, score_men
+from needlekit.biopsy.model import BiopsyModel
+from needlekit.biopsy.score import BiopsyScore, score_men
 from needlekit.errors import InputError
 from needlekit.tables import write_csv
 
@@ -15,7 +15,7 @@ HEADER = (
 )
 
 
-def _row(row: int, patient: str, score: Score) -> list[object]:
+def _row(row: int, patient: str, score: BiopsyScore) -> list[object]:
     missed, ring = score.p_missed, score.options[1].risk
     risks = (missed.mean, missed.lower, missed.upper, ring.upper) if missed and ring else (None,) * 4
     figures = (figure and round(figure, 5) for figure in (score.p_sb_dominant, *risks))
@@ -23,7 +23,9 @@ def _row(row: int, patient: str, score: Score) -> list[object]:
     return [row, patient, score.recommendation, score.cores, *figures, *words]
 
 
-def score_table(table: Path, model: Model, budget_percent: float, out: Path | None = None) -> tuple[Men, list[Score]]:
+def score_table(
+    table: Path, model: BiopsyModel, budget_percent: float, out: Path | None = None
+) -> tuple[Men, list[BiopsyScore]]:
     """Score every row of a table, and write the scores to the CSV file `out`."""
     if out and out.resolve() == table.resolve():
         raise InputError(f"The scores would replace the table {table.name}. Give them another name.")
@@ -36,7 +38,7 @@ def score_table(table: Path, model: Model, budget_percent: float, out: Path | No
     return men, scores
 
 
-def write_scores(table: Path, model: Model, budget_percent: float, out: Path) -> str:
+def write_scores(table: Path, model: BiopsyModel, budget_percent: float, out: Path) -> str:
     """As `score_table`, with a sentence for an answer."""
     counts = Counter(score.recommendation for score in score_table(table, model, budget_percent, out)[1])
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())

@@ -8,8 +8,8 @@ import numpy as np
 
 from needlekit.biopsy.cohort import NO_IDENTIFIER, Cohort
 from needlekit.biopsy.men import Men
-from needlekit.biopsy.model import Model, Validation
-from needlekit.biopsy.score import Score, score_men
+from needlekit.biopsy.model import BiopsyModel, Validation
+from needlekit.biopsy.score import BiopsyScore, score_men
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Findings:
     model: Path | None = None
 
 
-def score_cohort(cohort: Cohort, model: Model, budget_percent: float) -> list[Score]:
+def score_cohort(cohort: Cohort, model: BiopsyModel, budget_percent: float) -> list[BiopsyScore]:
     blank = [""] * len(cohort)
     men = Men(cohort.inputs, blank, list(range(len(cohort))), np.ones(len(cohort)), blank)
     return score_men(men, model, budget_percent)

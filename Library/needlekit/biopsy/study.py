@@ -8,7 +8,7 @@ import numpy as np
 from needlekit.arrays import Array
 from needlekit.biopsy.cohort import Cohort
 from needlekit.biopsy.inputs import INPUTS, LABELS
-from needlekit.biopsy.model import Model
+from needlekit.biopsy.model import BiopsyModel
 from needlekit.errors import InputError, check_range
 
 BOOSTED, LOGISTIC, PAPER = "NeedleKit", "Logistic regression", "The paper's XGBoost"
@@ -35,8 +35,8 @@ class TrainingSettings:
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
-    model: Model
+class CohortStudy:
+    model: BiopsyModel
     nested: dict[str, Array]
     """Each model's held-out predictions, by repeat and biopsy."""
     contributions: Array

@@ -25,7 +25,7 @@ EMPTY_NOTCH_COST, CAPSULE_COST_PER_MM, CROWDING_COST_PER_MM = 12.0, 3.0, 3.0
 
 
 @dataclass(frozen=True)
-class Column:
+class CoreColumn:
     name: str
     levels: tuple[str, ...]
     outward: float
@@ -36,18 +36,18 @@ class Column:
 
 
 PATTERNS = {
-    SYSTEMATIC: (Column("medial", LEVELS, 0.33, 0.22), Column("lateral", LEVELS, 0.72, 0.35)),
+    SYSTEMATIC: (CoreColumn("medial", LEVELS, 0.33, 0.22), CoreColumn("lateral", LEVELS, 0.72, 0.35)),
     TRANSPERINEAL: (
-        Column("medial", ("apex", "base"), 0.33, 0.22),
-        Column("lateral", ("apex", "base"), 0.72, 0.35),
-        Column("horn", ("mid",), 0.8, 0.62),
-        Column("anterior", ("mid",), 0.25, 0.8, is_peripheral=False),
+        CoreColumn("medial", ("apex", "base"), 0.33, 0.22),
+        CoreColumn("lateral", ("apex", "base"), 0.72, 0.35),
+        CoreColumn("horn", ("mid",), 0.8, 0.62),
+        CoreColumn("anterior", ("mid",), 0.25, 0.8, is_peripheral=False),
     ),
 }
 """The cores of one side."""
 
 
-def _by_outline(section: Array, sign: int, height_mm: float, column: Column) -> tuple[Array, float]:
+def _by_outline(section: Array, sign: int, height_mm: float, column: CoreColumn) -> tuple[Array, float]:
     """Where the gland's outline alone puts a core, and the midline at that height."""
     midline = section[:, 0].mean()
     right = midline + sign * column.outward * (sign * (section[:, 0] - midline)).max()

@@ -13,11 +13,11 @@ from needlekit.arrays import Array, Progress
 from needlekit.biopsy.boosting import fit_paper, fit_score, paper_grid_losses
 from needlekit.biopsy.cohort import Cohort
 from needlekit.biopsy.evidence import gather_evidence, ring_counts
-from needlekit.biopsy.folds import Problem, Sample, deal_folds
+from needlekit.biopsy.folds import Sample, TrainingSet, deal_folds
 from needlekit.biopsy.inputs import PIRADS, natural_values
 from needlekit.biopsy.metrics import validate
-from needlekit.biopsy.model import Model, Predictor, shipped_model
-from needlekit.biopsy.study import BOOSTED, LOGISTIC, PAPER, Study, TrainingSettings, usable_features
+from needlekit.biopsy.model import BiopsyModel, Predictor, shipped_model
+from needlekit.biopsy.study import BOOSTED, LOGISTIC, PAPER, CohortStudy, TrainingSettings, usable_features
 
 FOLDS, TEST_FOLDS = 10, 3
 REPEAT_BUDGET_BIOPSIES, MAX_REPEATS = 2000, 10
@@ -33,21 +33,21 @@ def _held_out(train: Sample, test: Sample, seed: int) -> dict[str, Array]:
     }
 
 
-def _outer_fold(problem: Problem, held_out: Array, seed: int) -> dict[str, Array]:
+def _outer_fold(problem: TrainingSet, held_out: Array, seed: int) -> dict[str, Array]:
     return _held_out(*problem.split(~held_out, seed), seed)
 
 
-def _grid_fold(problem: Problem, held_out: Array, seed: int) -> Array:
+def _grid_fold(problem: TrainingSet, held_out: Array, seed: int) -> Array:
     return paper_grid_losses(*problem.split(~held_out, seed))
 
 
-def _final(problem: Problem, seed: int) -> tuple[Predictor, Array]:
+def _final(problem: TrainingSet, seed: int) -> tuple[Predictor, Array]:
     everyone = problem.split(np.ones(len(problem.outcome), dtype=bool), seed)[0]
     predictor = fit_score(everyone, seed)[0]
     return predictor, everyone.per_biopsy(predictor.contributions(everyone.features))
 
 
-def _ranges(problem: Problem) -> Array:
+def _ranges(problem: TrainingSet) -> Array:
     """A value is supported if a few men are at or beyond it, so that one outlier does not vouch for a wide gap."""
     ranges = []
     for values in natural_values(problem.inputs, problem.names).T:
@@ -71,7 +71,9 @@ def _ring(cohort: Cohort) -> tuple[int, int]:
     return men + shipped.ring_men, beyond + shipped.ring_beyond
 
 
-def _model(cohort: Cohort, problem: Problem, predictor: Predictor, nested: Array, settings: TrainingSettings) -> Model:
+def _model(
+    cohort: Cohort, problem: TrainingSet, predictor: Predictor, nested: Array, settings: TrainingSettings
+) -> BiopsyModel:
     validation = validate(nested, cohort.sb_dominant, cohort.missed, cohort.patients)
     rate = settings.sb_dominant_percent
     shift = float(logit(rate / 100) - logit(cohort.sb_dominant.mean())) if rate else 0.0
@@ -84,11 +86,11 @@ def _model(cohort: Cohort, problem: Problem, predictor: Predictor, nested: Array
         settings.missed_percent and settings.missed_percent / 100,
     )
     corrected = replace(predictor, intercept=predictor.intercept + shift)
-    return Model(settings.name or cohort.source, problem.names, _ranges(problem), corrected, validation, evidence)
+    return BiopsyModel(settings.name or cohort.source, problem.names, _ranges(problem), corrected, validation, evidence)
 
 
-def run_study(cohort: Cohort, settings: TrainingSettings, progress: Progress) -> Study:
-    problem = Problem(cohort.inputs, cohort.sb_dominant, cohort.patients, usable_features(cohort))
+def run_study(cohort: Cohort, settings: TrainingSettings, progress: Progress) -> CohortStudy:
+    problem = TrainingSet(cohort.inputs, cohort.sb_dominant, cohort.patients, usable_features(cohort))
     seed = settings.seed
     tested = deal_folds(problem.patients, problem.outcome, FOLDS, seed) < TEST_FOLDS
     development = problem.take(~tested)
@@ -122,4 +124,4 @@ def run_study(cohort: Cohort, settings: TrainingSettings, progress: Progress) ->
     predictor, contributions = final.result()
     model = _model(cohort, problem, predictor, nested[BOOSTED], settings)
     test_scores = on_test.result() | {PAPER: paper.probabilities}
-    return Study(model, nested, contributions, tested, test_scores, paper.settings, paper.contributions)
+    return CohortStudy(model, nested, contributions, tested, test_scores, paper.settings, paper.contributions)

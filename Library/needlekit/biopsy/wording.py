@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from needlekit.biopsy.evidence import RING_MM
 from needlekit.biopsy.inputs import FEATURES, LABELS, value_text
-from needlekit.biopsy.model import Model, Validation
+from needlekit.biopsy.model import BiopsyModel, Validation
 from needlekit.biopsy.risk import Risk
-from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_ONLY, Option, Score, upper_percent
+from needlekit.biopsy.score import PERILESIONAL, SYSTEMATIC, TARGETED_ONLY, BiopsyScore, Option, upper_percent
 
 TITLES = {TARGETED_ONLY: "Targeted only", PERILESIONAL: "Targeted and perilesional", SYSTEMATIC: "Full systematic"}
 OPTION_HEADER = ("Option", "Cores", "Risk (95%)", "Verdict")
@@ -22,7 +22,7 @@ def interval_text(figures: Sequence[float], digits: int = 2) -> str:
     return "{0:.{3}f} ({1:.{3}f} to {2:.{3}f})".format(*figures, digits)
 
 
-def headline(score: Score) -> str:
+def headline(score: BiopsyScore) -> str:
     chosen = next(option for option in score.options if option.name == score.recommendation)
     opening = f"{TITLES[chosen.name]}, {chosen.cores} cores."
     if chosen.name != SYSTEMATIC:
@@ -32,7 +32,7 @@ def headline(score: Score) -> str:
     return f"{opening} Targeted cores alone miss grade group 2 or more in {risk_text(score.p_missed)}."
 
 
-def eau_sentence(score: Score) -> str:
+def eau_sentence(score: BiopsyScore) -> str:
     if score.eau_option is None:
         return ""
     agreement = "the same as" if score.eau_option == score.recommendation else "not"
@@ -42,7 +42,7 @@ def eau_sentence(score: Score) -> str:
     )
 
 
-def option_rows(score: Score) -> list[tuple[str, str, str, str]]:
+def option_rows(score: BiopsyScore) -> list[tuple[str, str, str, str]]:
     def verdict(option: Option) -> str:
         if option.name == score.recommendation:
             return "recommended"
@@ -57,7 +57,7 @@ def option_rows(score: Score) -> list[tuple[str, str, str, str]]:
     return [(titles[option.name], str(option.cores), risk(option), verdict(option)) for option in score.options]
 
 
-def input_rows(score: Score, model: Model) -> list[tuple[str, str, str]]:
+def input_rows(score: BiopsyScore, model: BiopsyModel) -> list[tuple[str, str, str]]:
     """The inputs that weigh most come first."""
 
     def effect(name: str) -> str:
@@ -71,7 +71,7 @@ def input_rows(score: Score, model: Model) -> list[tuple[str, str, str]]:
     return [(LABELS[name], value_text(name, score.values[name]), effect(name)) for name in names]
 
 
-def score_sentence(score: Score) -> str:
+def score_sentence(score: BiopsyScore) -> str:
     if score.p_sb_dominant is None or score.paper_verdict is None:
         return "The score, and the paper's verdict, cannot be given."
     return (
@@ -80,7 +80,7 @@ def score_sentence(score: Score) -> str:
     )
 
 
-def basis_sentence(score: Score, model: Model) -> str:
+def basis_sentence(score: BiopsyScore, model: BiopsyModel) -> str:
     if not score.basis:
         return ""
     evidence = model.evidence
@@ -100,7 +100,7 @@ def signal_sentence(validation: Validation) -> str:
     return "The score is better than chance, but is not shown to predict missed cancer."
 
 
-def model_sentence(model: Model) -> str:
+def model_sentence(model: BiopsyModel) -> str:
     validation = model.validation
     drives = "So it sets the recommendation." if model.evidence.cuts else "So PI-RADS alone sets the risk."
     return (

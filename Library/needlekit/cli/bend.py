@@ -10,7 +10,7 @@ from needlekit.bending.folders import files_under
 from needlekit.bending.image_files import ImageFiles, tissue_name
 from needlekit.bending.images import CaseImages
 from needlekit.bending.model import SHIPPED, load_model
-from needlekit.bending.prediction import Aim, Prediction, extend, follow_plan
+from needlekit.bending.prediction import AimingError, Prediction, extend, follow_plan
 from needlekit.bending.summary import ELECTRODES_ONLY, METHOD_TITLES
 from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TRACK
@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     images.add_argument("--fibre-directions", type=Path, metavar="FILE")
     images.add_argument("--fibre-density", type=Path, metavar="FILE")
     aim = parser.add_argument_group("aiming error of a plan, unless the model was validated against plans")
-    aim.add_argument("--aim-sd", type=float, metavar="DEG", help=f"default: {Aim.angle_sd_deg}")
-    aim.add_argument("--entry-sd", type=float, metavar="MM", help=f"default: {Aim.entry_sd_mm}")
+    aim.add_argument("--aim-sd", type=float, metavar="DEG", help=f"default: {AimingError.angle_sd_deg}")
+    aim.add_argument("--entry-sd", type=float, metavar="MM", help=f"default: {AimingError.entry_sd_mm}")
 
 
 def _image_files(args: argparse.Namespace) -> ImageFiles:
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> Output:
     stated = given(angle_sd_deg=args.aim_sd, entry_sd_mm=args.entry_sd)
     if stated and not args.plan:
         raise InputError("--aim-sd and --entry-sd apply only with --plan.")
-    aim = Aim(**stated) if stated else None
+    aim = AimingError(**stated) if stated else None
     is_shipped = (path := model_path(args)) in (None, SHIPPED)
     if is_shipped:
         _check_is_no_needle(args)

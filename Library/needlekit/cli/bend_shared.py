@@ -6,7 +6,7 @@ from pathlib import Path
 from needlekit.bending.folders import read_cases
 from needlekit.bending.model import SHIPPED
 from needlekit.bending.sources import Reader
-from needlekit.bending.trials import Case
+from needlekit.bending.trials import TrainingPatient
 from needlekit.errors import InputError
 from needlekit.site.folder import Site
 
@@ -40,7 +40,7 @@ def model_path(args: argparse.Namespace) -> Path | None:
     return path
 
 
-def cases_of(args: argparse.Namespace, as_plans: bool = False) -> tuple[list[Case], list[str]]:
+def cases_of(args: argparse.Namespace, as_plans: bool = False) -> tuple[list[TrainingPatient], list[str]]:
     """The cases, and notes on what was left out."""
     reader = Reader(args.first_contact, args.skip_bad)
     return read_cases(args.tracks, reader, as_plans), reader.notes

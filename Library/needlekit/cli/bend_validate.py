@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import asdict
 
-from needlekit.bending.model import Model, load_model
+from needlekit.bending.model import BendingModel, load_model
 from needlekit.bending.summary import EFFECT_HEADER, SCORE_HEADER, effect_rows, model_data, overview, score_rows
 from needlekit.bending.training import evaluate
 from needlekit.cli.bend_shared import add_model, add_tracks, cases_of, model_path
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
 
 
-def model_text(model: Model) -> str:
+def model_text(model: BendingModel) -> str:
     effects = columns(EFFECT_HEADER, rows) if (rows := effect_rows(model)) else "No feature had a significant effect."
     return "\n\n".join(
         ["\n".join(overview(model) + model.notes), columns(SCORE_HEADER, score_rows(model.scores)), effects]

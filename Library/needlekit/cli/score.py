@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from needlekit.biopsy import wording
 from needlekit.biopsy.inputs import INPUTS, count_scored_lesions
-from needlekit.biopsy.model import Model
+from needlekit.biopsy.model import BiopsyModel
 from needlekit.biopsy.score import TRANSPERINEAL, score_man
 from needlekit.biopsy.score_table import score_table
 from needlekit.cli.output import Output, columns
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="a cohort's scores (.csv), or his cores (.mrk.json)")
 
 
-def _score_cohort(args: argparse.Namespace, model: Model) -> Output:
+def _score_cohort(args: argparse.Namespace, model: BiopsyModel) -> Output:
     men, scores = score_table(args.cohort, model, args.budget, args.out)
     scored = list(zip(men.rows, men.patients, scores, strict=True))
     if args.json:
@@ -105,7 +105,7 @@ def _cores(args: argparse.Namespace, gland: "Gland", scheme: str) -> tuple[list[
     return listed, "\n".join(lines)
 
 
-def _score_man(args: argparse.Namespace, model: Model) -> Output:
+def _score_man(args: argparse.Namespace, model: BiopsyModel) -> Output:
     gland, remarks = _gland(args)
     started = time.perf_counter()
     inputs = {name: getattr(args, name) for name in INPUTS}

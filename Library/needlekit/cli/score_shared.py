@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from needlekit.biopsy.model import Model, read_model
+from needlekit.biopsy.model import BiopsyModel, read_model
 from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT
 from needlekit.cli.output import Output
 
@@ -28,7 +28,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     choice.add_argument("--site", type=Path, metavar="SITE", help="use this site's model, if it has one")
 
 
-def model_of(args: argparse.Namespace) -> Model:
+def model_of(args: argparse.Namespace) -> BiopsyModel:
     if not args.site:
         return read_model(args.model)
     # A plain score need not wait for these imports.

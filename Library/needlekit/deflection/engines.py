@@ -41,7 +41,7 @@ def bend(
     mechanics: Mechanics,
     progress: Progress = no_progress,
     needs_track: bool = False,
-) -> exact.Insertion:
+) -> exact.BeamSolution:
     """The network runs once for each point of the tip's track, so it gives only the last unless `needs_track`."""
     if engine == "exact":
         return exact.insert(moduli_kpa, depth_mm, mechanics)
@@ -49,7 +49,7 @@ def bend(
         return reference.insert(moduli_kpa, depth_mm, mechanics, progress)
     shape_mm = ffnn.shipped().shape_mm(moduli_kpa, depth_mm, mechanics)
     track_mm = ffnn.shipped().track_mm(moduli_kpa, depth_mm, mechanics) if needs_track else shape_mm[:, -1:]
-    return exact.Insertion(track_mm, shape_mm)
+    return exact.BeamSolution(track_mm, shape_mm)
 
 
 def quantiles(values: Array, levels: Sequence[float]) -> Array:

@@ -15,7 +15,7 @@ from needlekit.deflection.needle import SPRING_N_PER_MM2_PER_KPA, Mechanics, ste
 
 
 @dataclass(frozen=True)
-class Insertion:
+class BeamSolution:
     """Offsets from the guide's axis, as [component, step, sample]. Component 0 is along the bevel's first push."""
 
     track_mm: Array
@@ -24,7 +24,7 @@ class Insertion:
     """Where the needle lies at the end."""
 
 
-def insert(moduli_kpa: Array, depth_mm: float, mechanics: Mechanics) -> Insertion:
+def insert(moduli_kpa: Array, depth_mm: float, mechanics: Mechanics) -> BeamSolution:
     """Insert one needle for each column of `moduli_kpa` [step, sample], in the precision of that array."""
     steps, samples = moduli_kpa.shape
     dtype = np.result_type(moduli_kpa, np.float32)
@@ -74,4 +74,4 @@ def insert(moduli_kpa: Array, depth_mm: float, mechanics: Mechanics) -> Insertio
         shape[:, step] += kept_ww[step] * shear + kept_ws[step] * moment
         shear = shear + spring_per_kpa * moduli_kpa[step] * (track[:, step] - shape[:, step])
         moment += h * shear
-    return Insertion(track, shape)
+    return BeamSolution(track, shape)

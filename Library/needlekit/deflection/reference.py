@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from needlekit.arrays import Array, Progress, no_progress
-from needlekit.deflection.exact import Insertion
+from needlekit.deflection.exact import BeamSolution
 from needlekit.deflection.needle import SPRING_N_PER_MM2_PER_KPA, Mechanics, step_depths_mm
 from needlekit.errors import require
 
@@ -13,13 +13,13 @@ AXES = "YZ"
 LOAD_CASE = "Combo 1"
 
 
-def insert(moduli_kpa: Array, depth_mm: float, mechanics: Mechanics, progress: Progress = no_progress) -> Insertion:
+def insert(moduli_kpa: Array, depth_mm: float, mechanics: Mechanics, progress: Progress = no_progress) -> BeamSolution:
     distinct, which = np.unique(moduli_kpa.astype(float), axis=1, return_inverse=True)
     solved = []
     for index, moduli in enumerate(distinct.T):
         progress(index / distinct.shape[1], "Solving with PyNite")
         solved.append(_insert_one(moduli, depth_mm, mechanics))
-    return Insertion(*np.stack(solved, axis=-1)[..., which.ravel()])
+    return BeamSolution(*np.stack(solved, axis=-1)[..., which.ravel()])
 
 
 def _insert_one(moduli_kpa: Array, depth_mm: float, mechanics: Mechanics) -> Array:

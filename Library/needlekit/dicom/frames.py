@@ -18,7 +18,7 @@ GE_FIELD_MAP_SEQUENCES = ("b0map", "3db0map", "b0rf")
 
 
 @dataclass(frozen=True)
-class Frame:
+class DicomFrame:
     """One 2D image. A number that its tags lack is zero, and a tuple is empty."""
 
     file: ImageFile
@@ -51,7 +51,7 @@ def functional_group(tags: TagReader, header: Any, own: Any, sequence: str) -> A
     return header if group is None else group
 
 
-def read_frames(tags: TagReader, header: Any, file: ImageFile) -> Iterator[Frame]:
+def read_frames(tags: TagReader, header: Any, file: ImageFile) -> Iterator[DicomFrame]:
     count = file.pixel_format.number_of_frames
     per_frame = tags.several(header, "PerFrameFunctionalGroupsSequence")
     if len(per_frame) != count:
@@ -75,7 +75,7 @@ def read_frames(tags: TagReader, header: Any, file: ImageFile) -> Iterator[Frame
             )
         )
         image_type = tuple(word.strip().upper() for word in tags.several(kind, "FrameType") or file_type)
-        yield Frame(
+        yield DicomFrame(
             file=file,
             index=index,
             position_lps=tags.numbers(position, "ImagePositionPatient") if len(per_frame) == count else (),

@@ -8,7 +8,7 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.dicom.files import TagReader, read_header, read_pixels, reading
-from needlekit.dicom.frames import Frame, functional_group, read_frames
+from needlekit.dicom.frames import DicomFrame, functional_group, read_frames
 from needlekit.dicom.series import SAME_PLANE, grid_of
 from needlekit.dicom.volumes import grid_step_lps, ijk_to_ras, into_slices, normal_lps
 from needlekit.errors import InputError
@@ -16,7 +16,7 @@ from needlekit.volume import Volume, check_size
 
 
 @dataclass(frozen=True, eq=False)
-class Segment:
+class DicomSegment:
     number: int
     name: str
     mask: Volume
@@ -30,7 +30,7 @@ def is_segmentation(path: Path) -> bool:
     return found is not None and "SegmentSequence" in found[0]
 
 
-def read_segments(path: Path) -> list[Segment]:
+def read_segments(path: Path) -> list[DicomSegment]:
     """Binary, fractional or label-map segments, which may overlap. A fraction of a half or more is inside."""
     if (found := read_header(path)) is None or "SegmentSequence" not in found[0]:
         raise InputError(f"{path.name} is not a DICOM segmentation.")
@@ -57,7 +57,7 @@ def read_segments(path: Path) -> list[Segment]:
                 tags.text(term, tag) for tag in ("CodingSchemeDesignator", "CodeValue", "CodeMeaning")
             )
             name = tags.text(item, "SegmentLabel") or meaning or f"Segment {number}"
-            segments.append(Segment(number, name, _mask(parts, grid, path.name), (scheme, value, meaning)))
+            segments.append(DicomSegment(number, name, _mask(parts, grid, path.name), (scheme, value, meaning)))
     return segments
 
 
@@ -65,7 +65,7 @@ def _segment_number(tags: TagReader, header: Any, own: Any) -> int:
     return int(functional_group(tags, header, own, "SegmentIdentificationSequence").ReferencedSegmentNumber)
 
 
-def _grid(frames: tuple[Frame, ...], name: str) -> tuple[dict[int, int], Volume]:
+def _grid(frames: tuple[DicomFrame, ...], name: str) -> tuple[dict[int, int], Volume]:
     """The slice of each frame, and an empty first slice. Writers leave out the slices where a segment is absent."""
     slices = into_slices(frames, name)
     firsts, first = [same[0] for same in slices], slices[0][0]

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from needlekit.dicom.files import TagReader, read_header, reading
-from needlekit.dicom.frames import Frame, read_frames
+from needlekit.dicom.frames import DicomFrame, read_frames
 from needlekit.errors import InputError
 
 MAX_FILES = 20_000
@@ -52,7 +52,7 @@ class Series:
     stated_images: int = 0
     """How many images the whole DICOM series says that it has, if it says."""
     study_uid: str = ""
-    frames: tuple[Frame, ...] = field(default=(), repr=False)
+    frames: tuple[DicomFrame, ...] = field(default=(), repr=False)
 
     @property
     def is_magnitude(self) -> bool:
@@ -130,17 +130,17 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-def grid_of(frame: Frame) -> tuple[float, ...]:
+def grid_of(frame: DicomFrame) -> tuple[float, ...]:
     """What the frames of one plane share. Empty for a frame that is not placed."""
     form = frame.file.pixel_format
     return (*frame.orientation_lps, *frame.pixel_mm, form.rows, form.columns) if frame.is_placed else ()
 
 
-def _planes(frames: list[Frame]) -> dict[str, list[Frame]]:
+def _planes(frames: list[DicomFrame]) -> dict[str, list[DicomFrame]]:
     """By name. If any frame has no position, none is set apart: what remained might pass for a whole scan."""
     if not all(frame.is_placed for frame in frames):
         return {"": frames}
-    planes: dict[tuple[float, ...], list[Frame]] = {}
+    planes: dict[tuple[float, ...], list[DicomFrame]] = {}
     for alike in sorted(grouped(frames, grid_of), key=lambda alike: grid_of(alike[0])):
         grid = grid_of(alike[0])
         near = (known for known in planes if np.abs(np.subtract(known, grid)).max() <= SAME_PLANE)
@@ -153,7 +153,7 @@ def _planes(frames: list[Frame]) -> dict[str, list[Frame]]:
     return named
 
 
-def _echoes(frames: list[Frame]) -> dict[int, list[Frame]]:
+def _echoes(frames: list[DicomFrame]) -> dict[int, list[DicomFrame]]:
     """By number. Echo times part frames only where positions repeat, since one echo's time may vary between slices."""
     echoes = []
     for numbered in grouped(frames, lambda frame: frame.echo_number):
@@ -167,7 +167,7 @@ def _echoes(frames: list[Frame]) -> dict[int, list[Frame]]:
     return by_number
 
 
-def _stack(series: Series, frames: list[Frame], plane: str, echo: int) -> Series:
+def _stack(series: Series, frames: list[DicomFrame], plane: str, echo: int) -> Series:
     first, echo_time_ms = frames[0], min(frame.echo_time_ms for frame in frames)
     grid = tuple(round(number, 3) + 0.0 for number in min(map(grid_of, frames)))
     # Not the echo's rank or the plane's name, which change when more of the series arrives.

@@ -6,7 +6,7 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.dicom.files import read_pixels
-from needlekit.dicom.frames import Frame
+from needlekit.dicom.frames import DicomFrame
 from needlekit.dicom.series import Series
 from needlekit.errors import InputError
 from needlekit.volume import LPS_TO_RAS, Volume, check_size
@@ -33,7 +33,7 @@ def read_series(series: Series) -> Volume:
 
     stored = lru_cache(maxsize=None)(read_pixels)
 
-    def pixels(frame: Frame) -> Array:
+    def pixels(frame: DicomFrame) -> Array:
         return _rescaled(stored(frame.file)[frame.index], frame)
 
     for first, *copies in slices:
@@ -42,7 +42,7 @@ def read_series(series: Series) -> Volume:
     return Volume(np.stack([pixels(frame) for frame in frames]), ijk_to_ras(frames[0], step_lps), series.modality)
 
 
-def into_slices(frames: tuple[Frame, ...], name: str) -> list[list[Frame]]:
+def into_slices(frames: tuple[DicomFrame, ...], name: str) -> list[list[DicomFrame]]:
     """The frames at each position, in order along the slices' normal."""
     if not frames or not all(frame.is_placed for frame in frames):
         raise InputError(f"{name} does not say where each of its slices lies in the patient.")
@@ -56,19 +56,19 @@ def into_slices(frames: tuple[Frame, ...], name: str) -> list[list[Frame]]:
     return [[frames[index] for index in same] for same in np.split(order, starts)]
 
 
-def normal_lps(frame: Frame) -> Array:
+def normal_lps(frame: DicomFrame) -> Array:
     normal = np.cross(frame.orientation_lps[:3], frame.orientation_lps[3:])
     return normal / np.linalg.norm(normal)
 
 
-def ijk_to_ras(first: Frame, step_lps: Array) -> Array:
+def ijk_to_ras(first: DicomFrame, step_lps: Array) -> Array:
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3, :2] = np.reshape(first.orientation_lps, (2, 3)).T * first.pixel_mm[::-1]
     ijk_to_lps[:3, 2], ijk_to_lps[:3, 3] = step_lps, first.position_lps
     return LPS_TO_RAS @ ijk_to_lps
 
 
-def grid_step_lps(frames: list[Frame], indices: Array) -> Array | None:
+def grid_step_lps(frames: list[DicomFrame], indices: Array) -> Array | None:
     """The step from slice to slice that puts these frames at these indices, from 0 up. None if no step does."""
     first = frames[0]
     if len(frames) == 1:
@@ -80,7 +80,7 @@ def grid_step_lps(frames: list[Frame], indices: Array) -> Array | None:
     return step if spacing_mm > SAME_POSITION_MM and off_grid_mm <= MAX_OFF_GRID * spacing_mm else None
 
 
-def _even_step_lps(frames: list[Frame], name: str) -> Array:
+def _even_step_lps(frames: list[DicomFrame], name: str) -> Array:
     step = grid_step_lps(frames, np.arange(len(frames)))
     if step is None:
         raise InputError(f"{name} has unevenly spaced slices: some are missing, or it is not one stack.")
@@ -93,7 +93,7 @@ def _even_step_lps(frames: list[Frame], name: str) -> Array:
     return step
 
 
-def _rescaled(stored: Array, frame: Frame) -> Array:
+def _rescaled(stored: Array, frame: DicomFrame) -> Array:
     form = frame.file.pixel_format
     if form.photometric_interpretation == "MONOCHROME1":  # The lowest value is white.
         stored = (-1 if form.pixel_representation else 2**form.bits_stored - 1) - stored

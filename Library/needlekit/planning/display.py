@@ -21,7 +21,7 @@ OFFSET_COLOURS = {"Median": BAND_COLOURS[0.5], "95% within": BAND_COLOURS[0.95]}
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ShownSurface:
     key: str
     name: str
     surface: vtkPolyData
@@ -35,9 +35,9 @@ def band_surface(band: Band) -> vtkPolyData:
     return surfaces.tube(np.concatenate([rings_ras, rings_ras[-1:] + OVERSHOOT_MM * band.direction_ras]), capped=False)
 
 
-def plan_models(plan: Plan) -> list[Model]:
+def plan_models(plan: Plan) -> list[ShownSurface]:
     bands = [
-        Model(
+        ShownSurface(
             f"band{100 * band.share:.0f}",
             f"{band.share:.0%} band",
             band_surface(band),
@@ -47,9 +47,9 @@ def plan_models(plan: Plan) -> list[Model]:
         for band in plan.bands
     ]
     return [
-        Model("path", "Predicted path", surfaces.round_tube(plan.path_ras, 0.5), PATH_COLOUR, 1.0),
+        ShownSurface("path", "Predicted path", surfaces.round_tube(plan.path_ras, 0.5), PATH_COLOUR, 1.0),
         *bands,
-        Model("tips", "Simulated tips", surfaces.dots(plan.tips_ras), (1.0, 1.0, 1.0), 1.0),
+        ShownSurface("tips", "Simulated tips", surfaces.dots(plan.tips_ras), (1.0, 1.0, 1.0), 1.0),
     ]
 
 

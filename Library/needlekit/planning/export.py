@@ -39,7 +39,7 @@ def _write_files(folder: Path, plan: Plan, anatomy: Anatomy, settings: PlanSetti
     write_report(folder / REPORT_FILE, plan, anatomy, settings, scan)
 
 
-def _write_scene(path: Path, models: list[display.Model]) -> None:
+def _write_scene(path: Path, models: list[display.ShownSurface]) -> None:
     """Loaded one by one, the models would be opaque and absent from the slice views."""
     scene = xml.Element("MRML", version="Slicer 5.12.0")
     for number, model in enumerate(models, 1):

@@ -69,7 +69,7 @@ def draw_deviations(conditions: Conditions, line: GuideLine, depth_mm: float) ->
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class InsertionDraws:
     """The inputs of every insertion. Each needle meets the tissues on its own entry line."""
 
     line: Bundle
@@ -89,7 +89,7 @@ class Draws:
         return along
 
 
-def draw_insertions(conditions: Conditions, skin_ras: Array, direction: Array, depth_mm: float) -> Draws:
+def draw_insertions(conditions: Conditions, skin_ras: Array, direction: Array, depth_mm: float) -> InsertionDraws:
     anatomy, settings = conditions.anatomy, conditions.settings
     line = Bundle.straight(skin_ras, direction, step_depths_mm(depth_mm))
     from_guide = GuideLine("", skin_ras - conditions.skin_mm * line.frame[2], line.frame[2], 0.0)
@@ -114,11 +114,11 @@ def draw_insertions(conditions: Conditions, skin_ras: Array, direction: Array, d
     )
     for rows in tissue:
         rows[:] = row_of.take(rows)
-    return Draws(line, deviations, tissue, moduli.astype(np.float32), diagnostics)
+    return InsertionDraws(line, deviations, tissue, moduli.astype(np.float32), diagnostics)
 
 
 def bend_insertions(
-    draws: Draws, settings: PlanSettings, progress: Progress = no_progress
+    draws: InsertionDraws, settings: PlanSettings, progress: Progress = no_progress
 ) -> Iterator[tuple[slice, Bundle, Array]]:
     """For each batch of samples: the needles as they finally lie, and which of them are too steep for the theory."""
     depths_mm = draws.line.depths_mm

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from needlekit.arrays import Array, transform_points, unit
 from needlekit.errors import InputError
-from needlekit.registration.comparison import Agreement, Comparison
+from needlekit.registration.comparison import Agreement, ScanPair
 from needlekit.registration.field import Field
 from needlekit.registration.pose import nearest_rigid
 from needlekit.registration.search import centrality
@@ -24,7 +24,7 @@ GOOD_MATCH = 0.5
 ERROR_PER_MISMATCH_MM = 25.0
 
 
-def assessed(field: Field, comparison: Comparison, earlier: Volume, today: Volume) -> Warp:
+def assessed(field: Field, comparison: ScanPair, earlier: Volume, today: Volume) -> Warp:
     """The warp with its errors, unless the scans do not agree well enough to trust it."""
     grid, displacement_mm = comparison.grid, field.displacement_mm(comparison.grid)
     # Any two men's organs can be bent into line, but not their fine texture, which the fit hardly uses.

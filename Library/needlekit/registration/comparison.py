@@ -29,7 +29,7 @@ class Agreement:
         return float(np.vdot(weight * self.today, self.earlier) / np.sqrt(energy + 1e-12))
 
 
-class Comparison:
+class ScanPair:
     """On a grid along today's voxel axes. A pose takes today's points to the earlier scan."""
 
     def __init__(self, earlier: Volume, today: Volume, pose: Array, step_mm: float) -> None:

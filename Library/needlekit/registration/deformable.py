@@ -5,7 +5,7 @@ import numpy as np
 from needlekit.arrays import Array, Progress, no_progress, transform_points
 from needlekit.errors import InputError
 from needlekit.registration.assessment import assessed
-from needlekit.registration.comparison import Comparison
+from needlekit.registration.comparison import ScanPair
 from needlekit.registration.detail import box_around, centre_ras, without_shading
 from needlekit.registration.extent import contains, corners_ras
 from needlekit.registration.field import Field
@@ -37,7 +37,7 @@ def register(earlier: Volume, today: Volume, landmarks: Array | None = None, pro
     field = Field(region, pose)
     for level, (step_mm, stiffness, rounds) in enumerate(LEVELS):
         progress((level + 1) / (len(LEVELS) + 2), "Following the deformation")
-        comparison = Comparison(moving, region, pose, step_mm)
+        comparison = ScanPair(moving, region, pose, step_mm)
         field.fit(comparison, stiffness, rounds)
         if level == 0 and len(pairs):
             field.hold(pairs)
@@ -75,7 +75,7 @@ def _best_pose(earlier: Volume, today: Volume, pairs: Array) -> tuple[float, Arr
     poses = rough_poses(earlier, today, POSES_TRIED)
     if len(pairs):
         poses.append(nearest_rigid(pairs[:, 1], pairs[:, 0]))
-    comparison = Comparison(earlier, today, poses[0], RIGID_STEP_MM)
+    comparison = ScanPair(earlier, today, poses[0], RIGID_STEP_MM)
     central_today, earlier_middle = centrality(comparison.grid, centre_ras(today)), centre_ras(earlier)
 
     def refined(pose: Array) -> tuple[float, Array]:

@@ -7,7 +7,7 @@ from scipy import fft
 from scipy.sparse.linalg import LinearOperator, cg
 
 from needlekit.arrays import Array, transform_points
-from needlekit.registration.comparison import Comparison
+from needlekit.registration.comparison import ScanPair
 from needlekit.registration.separable import along_axes, blur, bspline, centred_grid, positions_in
 from needlekit.volume import Volume
 
@@ -51,7 +51,7 @@ class Field:
     def displacement_mm(self, grid: Volume) -> Array:
         return np.moveaxis(along_axes(self.basis(grid), self.coefficients_mm), 0, -1)
 
-    def fit(self, comparison: Comparison, stiffness: float, rounds: int) -> None:
+    def fit(self, comparison: ScanPair, stiffness: float, rounds: int) -> None:
         """Gauss-Newton steps. Each node takes the curvature of the voxels round it as its own."""
         to_nodes = [matrix.T for matrix in self.basis(comparison.grid)]
         say = np.full(comparison.grid.voxels.shape, np.prod(comparison.grid.spacing_mm), np.float32)

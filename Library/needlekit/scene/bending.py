@@ -12,7 +12,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from needlekit.arrays import Array
 from needlekit.bending.images import CaseImages, Fibres
-from needlekit.bending.model import Model
+from needlekit.bending.model import BendingModel
 from needlekit.bending.prediction import Prediction
 from needlekit.bending.summary import EFFECT_HEADER, SCORE_HEADER, effect_rows, score_rows
 from needlekit.errors import InputError
@@ -80,7 +80,7 @@ def show_prediction(outputs: Outputs, prediction: Prediction) -> None:
     outputs.table("points", "Predicted points", columns)
 
 
-def show_validation(outputs: Outputs, model: Model) -> None:
+def show_validation(outputs: Outputs, model: BendingModel) -> None:
     tables = {
         "scores": ("Bending models", SCORE_HEADER, score_rows(model.scores)),
         "effects": ("Bending features", EFFECT_HEADER, effect_rows(model)),

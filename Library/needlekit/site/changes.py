@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from needlekit.planning.forecast.error_model import ErrorModel
 from needlekit.site.fitting import gaussian_update
-from needlekit.site.likelihood import Evidence
+from needlekit.site.likelihood import PatientEvidence
 
 CHANCE_A_PATIENT = 1 / 80
 SHIFT_SDS_MM = np.array([3.0, 3.0])
@@ -28,7 +28,7 @@ class Change:
     """What a recent change would add to the spread at 100 mm, weighed by its chance."""
 
 
-def find_change(evidence: Evidence, model: ErrorModel) -> Change:
+def find_change(evidence: PatientEvidence, model: ErrorModel) -> Change:
     """Weighs no change against a shift of the bias, or a step of the spread, before each patient in turn."""
     count = len(evidence.pulls)
     firsts = np.arange(FEWEST_BEFORE, count)

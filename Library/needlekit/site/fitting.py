@@ -14,7 +14,7 @@ from scipy.special import expit, softmax
 
 from needlekit.arrays import Array
 from needlekit.planning.forecast.error_model import STEADY_TERMS, ErrorModel
-from needlekit.site.likelihood import Cohort
+from needlekit.site.likelihood import PatientRows
 
 OFFSET, SLOPE, BEND, WAVE, SHARE, TAILS, BEVEL, GAP, FLOOR = range(9)
 """The parameters: four logarithms of factors on the default spreads, the share's logit, the logarithm of the scale's
@@ -36,7 +36,7 @@ DIFFERENCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class SiteFit:
     default: ErrorModel
     """With the usual gap and floor of the site."""
     parameters: Array
@@ -44,7 +44,7 @@ class Fit:
     steady_covariance: Array
 
     @classmethod
-    def at_prior(cls, default: ErrorModel) -> "Fit":
+    def at_prior(cls, default: ErrorModel) -> "SiteFit":
         return cls(default, PRIOR_MEANS, default.steady_weights, np.diag(STEADY_SDS_MM**2))
 
     @property
@@ -72,22 +72,22 @@ class Fit:
             steady=tuple(zip(self.steady.real.tolist(), self.steady.imag.tolist(), strict=True)),
         )
 
-    def log_likelihoods(self, cohort: Cohort, change: Array | float = 0.0) -> Array:
+    def log_likelihoods(self, patients: PatientRows, change: Array | float = 0.0) -> Array:
         moved = replace(self, parameters=self.parameters + change)
-        return cohort.log_likelihoods(moved.model, moved.share)
+        return patients.log_likelihoods(moved.model, moved.share)
 
     def log_prior(self, change: Array | float = 0.0) -> float:
         apart = self.parameters + change - PRIOR_MEANS
         return float(-0.5 * apart @ PRIOR_PRECISION @ apart)
 
 
-def fit_errors(cohort: Cohort, start: Fit) -> Fit:
+def fit_errors(patients: PatientRows, start: SiteFit) -> SiteFit:
     """Quasi-Newton steps in the spreads, each after the steady deflection has been solved for."""
     fit, curvature, last = start, None, None
     for _ in range(MAX_STEPS):
-        fit = with_steady(fit, cohort)
-        here = fit.log_likelihoods(cohort)
-        scores = np.array([fit.log_likelihoods(cohort, step) - here for step in DIFFERENCE * np.eye(9)]) / DIFFERENCE
+        fit = with_steady(fit, patients)
+        here = fit.log_likelihoods(patients)
+        scores = np.array([fit.log_likelihoods(patients, step) - here for step in DIFFERENCE * np.eye(9)]) / DIFFERENCE
         gradient = scores.sum(axis=1) - PRIOR_PRECISION @ (fit.parameters - PRIOR_MEANS)
         if curvature is None or last is None:
             centred = scores - scores.mean(axis=1, keepdims=True)
@@ -99,7 +99,7 @@ def fit_errors(cohort: Cohort, start: Fit) -> Fit:
             break
         step /= max(np.abs(step).max(), 1)
         for _ in range(10):
-            if fit.log_likelihoods(cohort, step).sum() + fit.log_prior(step) > here.sum() + fit.log_prior():
+            if fit.log_likelihoods(patients, step).sum() + fit.log_prior(step) > here.sum() + fit.log_prior():
                 break
             step /= 3
         fit, last = replace(fit, parameters=fit.parameters + step), (step, gradient)
@@ -114,9 +114,9 @@ def _updated(curvature: Array, step: Array, fall: Array) -> Array:
     return curvature + np.outer(fall, fall) / (step @ fall) - np.outer(expected, expected) / (step @ expected)
 
 
-def with_steady(fit: Fit, cohort: Cohort) -> Fit:
+def with_steady(fit: SiteFit, patients: PatientRows) -> SiteFit:
     """The mean over every choice of sizes, each weighed by its evidence. So a term that the needles lack stays 0."""
-    evidence = cohort.evidence(fit.model, fit.share)
+    evidence = patients.evidence(fit.model, fit.share)
     information = evidence.information.sum(axis=0)
     pulls = evidence.pulls.sum(axis=0) + information @ fit.steady
     choices = np.array(list(product(range(len(STEADY_SIZES)), repeat=len(STEADY_TERMS))))
@@ -140,16 +140,16 @@ def gaussian_update(information: Array, pulls: Array, prior_sds: Array) -> tuple
     return mean, covariance, 0.5 * np.sum(pulls.conj() * mean, axis=-1).real - np.linalg.slogdet(precision)[1]
 
 
-def forecast_model(fit: Fit, cohort: Cohort, tips: Array) -> ErrorModel:
+def forecast_model(fit: SiteFit, patients: PatientRows, tips: Array) -> ErrorModel:
     """For a new patient: wider than the fit, by what is still not known of the site.
 
     `tips` is [needle, term]: the steady shapes at the tips of the site's needles.
     """
-    here = fit.log_likelihoods(cohort).sum() + fit.log_prior()
+    here = fit.log_likelihoods(patients).sum() + fit.log_prior()
 
     def variance(direction: Array) -> float:
         step = 0.05 * direction
-        around = sum(fit.log_likelihoods(cohort, each).sum() + fit.log_prior(each) for each in (step, -step))
+        around = sum(fit.log_likelihoods(patients, each).sum() + fit.log_prior(each) for each in (step, -step))
         return float(1 / max((2 * here - around) / 0.05**2, direction @ PRIOR_PRECISION @ direction))
 
     model, axes = fit.model, np.eye(9)

@@ -8,7 +8,7 @@ from typing import Literal
 from needlekit.errors import InputError
 from needlekit.files import read_versioned
 from needlekit.site.folder import Site, locked, write_undated
-from needlekit.site.outcomes import Outcome
+from needlekit.site.outcomes import NeedleOutcome
 
 KIND, VERSION = "needle-log", 1
 Origin = Literal["case", "replay", "table"]
@@ -35,7 +35,7 @@ class LogEntry:
     origin: Origin
     patients: Sequence[str] = ()
     """A `LoggedPatient` for each kind of guide, as compact JSON that only learning has to unpack."""
-    outcomes: Sequence[Outcome] = ()
+    outcomes: Sequence[NeedleOutcome] = ()
 
 
 @dataclass
@@ -94,7 +94,7 @@ def read_history(site: Site) -> History:
                 Identity(**each["identity"]),
                 each["origin"],
                 each["patients"],
-                [Outcome(**outcome) for outcome in each["outcomes"]],
+                [NeedleOutcome(**outcome) for outcome in each["outcomes"]],
             )
             for each in content["entries"]
         ]

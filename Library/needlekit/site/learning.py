@@ -19,8 +19,8 @@ from needlekit.planning.forecast.error_model import (
 from needlekit.planning.forecast.posterior import Posterior
 from needlekit.planning.site_model import LearnedError, Setup, SiteModel
 from needlekit.site.changes import RECENT, find_change
-from needlekit.site.fitting import Fit, fit_errors, forecast_model
-from needlekit.site.likelihood import Cohort
+from needlekit.site.fitting import SiteFit, fit_errors, forecast_model
+from needlekit.site.likelihood import PatientRows
 from needlekit.site.needle_log import LoggedNeedle, LoggedPatient
 
 MAX_PATIENTS = 200
@@ -54,10 +54,10 @@ def _believable(patient: LoggedPatient, default: ErrorModel) -> LoggedPatient:
 
 
 def _learn(setup: Setup, patients: list[LoggedPatient], default: ErrorModel) -> LearnedError:
-    cohort, set_aside = Cohort.of(patients), 0
+    cohort, set_aside = PatientRows.of(patients), 0
     while True:
         needles = [needle for patient in patients[set_aside:] for needle in patient.needles]
-        fit = fit_errors(cohort, Fit.at_prior(_centred(default, needles)))
+        fit = fit_errors(cohort, SiteFit.at_prior(_centred(default, needles)))
         change = find_change(cohort.evidence(fit.model, fit.share), fit.model)
         if change.chance < NOTICED:
             break
@@ -87,7 +87,7 @@ def _centred(default: ErrorModel, needles: list[LoggedNeedle]) -> ErrorModel:
 
 
 def _left_out_gain(
-    patients: list[LoggedPatient], cohort: Cohort, whole: Fit, default: ErrorModel, tips: Array
+    patients: list[LoggedPatient], cohort: PatientRows, whole: SiteFit, default: ErrorModel, tips: Array
 ) -> float | None:
     """Only the tips are scored, since they decide a hit.
 
@@ -95,7 +95,7 @@ def _left_out_gain(
     """
     if (count := len(patients)) < 2:
         return None
-    scored = Cohort.of([replace(each, needles=tuple(map(_tip_alone, each.needles))) for each in patients])
+    scored = PatientRows.of([replace(each, needles=tuple(map(_tip_alone, each.needles))) for each in patients])
     folds, gain = min(count, FOLDS if count < MANY else FOLDS_OF_MANY), -scored.forecast_scores(default).sum()
     for fold in range(folds):
         is_left_out = np.arange(count) % folds == fold

@@ -25,7 +25,7 @@ BORDER = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class NeedleRows:
     """Some patients' reduced needles. Every array is [patient, row, ...], and a padding row is all zeros."""
 
     offsets: Array
@@ -44,7 +44,7 @@ class Rows:
     """At an effect of 1: from the patient's stiffness, or from a direction that was not noted."""
 
     @classmethod
-    def of(cls, needles: Sequence[LoggedNeedle]) -> "Rows":
+    def of(cls, needles: Sequence[LoggedNeedle]) -> "NeedleRows":
         """For one patient, with no first axis."""
         reduced = [needle.path.reduced(needle.skin_mm) for needle in needles]
         owners = np.repeat(np.arange(len(needles)), [len(rows) for rows, _, _ in reduced])
@@ -72,7 +72,7 @@ class Rows:
         )
 
     @classmethod
-    def stacked(cls, patients: Sequence["Rows"], count: int) -> "Rows":
+    def stacked(cls, patients: Sequence["NeedleRows"], count: int) -> "NeedleRows":
         def padded(name: str) -> Array:
             arrays = [getattr(patient, name) for patient in patients]
             row_axes = 1 if name in ("loading", "steady") else arrays[0].ndim
@@ -115,7 +115,7 @@ def _outer(columns: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class PatientEvidence:
     """What each patient says beyond a model. The first axis is the patient."""
 
     by_scale: Array
@@ -126,25 +126,25 @@ class Evidence:
     """[..., term]: the gradient of the log likelihood in those weights, as complex numbers."""
 
 
-class Cohort:
+class PatientRows:
     """Patients in order of time."""
 
-    def __init__(self, rows: Sequence[Rows]) -> None:
+    def __init__(self, rows: Sequence[NeedleRows]) -> None:
         self._rows = rows
         counts = np.array([-(-len(each.offsets) // ROWS_STEP) * ROWS_STEP for each in rows])
         members = [np.flatnonzero(counts == count) for count in np.unique(counts)]
-        self._groups = [Rows.stacked([rows[index] for index in own.tolist()], counts[own[0]]) for own in members]
+        self._groups = [NeedleRows.stacked([rows[index] for index in own.tolist()], counts[own[0]]) for own in members]
         self._order = np.argsort(np.concatenate(members))
 
     @classmethod
-    def of(cls, patients: Sequence[LoggedPatient]) -> "Cohort":
-        return cls([Rows.of(patient.needles) for patient in patients])
+    def of(cls, patients: Sequence[LoggedPatient]) -> "PatientRows":
+        return cls([NeedleRows.of(patient.needles) for patient in patients])
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def part(self, indices: Array) -> "Cohort":
-        return Cohort([self._rows[index] for index in indices])
+    def part(self, indices: Array) -> "PatientRows":
+        return PatientRows([self._rows[index] for index in indices])
 
     def log_likelihoods(self, model: ErrorModel, share: float) -> Array:
         by_scale = np.concatenate([group.whiten(model, share, False)[0] for group in self._groups])
@@ -155,7 +155,7 @@ class Cohort:
         shares, priors = model.share_grid(Sharing())
         return logsumexp([self.log_likelihoods(model, share) for share in shares], b=priors[:, None], axis=0)
 
-    def evidence(self, model: ErrorModel, share: float) -> Evidence:
+    def evidence(self, model: ErrorModel, share: float) -> PatientEvidence:
         parts = []
         for group in self._groups:
             by_scale, white = group.whiten(model, share, True)
@@ -163,4 +163,4 @@ class Cohort:
             chances = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
             products = np.einsum("pn,pnab->pab", chances, white @ white.transpose(0, 1, 3, 2))
             parts.append((by_scale, products[:, 2:, 2:], products[:, 2:, 0] + 1j * products[:, 2:, 1]))
-        return Evidence(*(np.concatenate(arrays)[self._order] for arrays in zip(*parts, strict=True)))
+        return PatientEvidence(*(np.concatenate(arrays)[self._order] for arrays in zip(*parts, strict=True)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from needlekit.biopsy.model import Model, read_model, shipped_model
+from needlekit.biopsy.model import BiopsyModel, read_model, shipped_model
 from needlekit.errors import InputError
 from needlekit.files import replacing_files
 from needlekit.site.equipment import remember_finder, site_equipment
@@ -14,13 +14,13 @@ from needlekit.site.folder import Site, locked, version_of
 FINDER_FILES = ("model.json", "finder.onnx", "refiner.onnx")
 
 
-def biopsy_model(site: Site) -> Model:
+def biopsy_model(site: Site) -> BiopsyModel:
     """The site's, or else the shipped one. It is asked for at each key that is typed."""
     return _biopsy_model(site.biopsy_model, version) if (version := version_of(site.biopsy_model)) else shipped_model()
 
 
 @lru_cache(maxsize=1)
-def _biopsy_model(path: Path, _version: tuple[int, ...]) -> Model:
+def _biopsy_model(path: Path, _version: tuple[int, ...]) -> BiopsyModel:
     return read_model(path)
 
 

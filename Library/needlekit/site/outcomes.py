@@ -12,7 +12,7 @@ from needlekit.tracks import Track
 
 
 @dataclass(frozen=True)
-class Outcome:
+class NeedleOutcome:
     number: int
     """Among the patient's insertions, from 1."""
     miss_mm: float | None = None
@@ -41,7 +41,7 @@ def scans_of_each_insertion(state: State) -> list[list[Insertion]]:
     return insertions
 
 
-def case_outcomes(state: State) -> list[Outcome]:
+def case_outcomes(state: State) -> list[NeedleOutcome]:
     """Of the needles that were aimed at a lesion."""
     return [
         _outcome(state, number, rows)
@@ -50,18 +50,18 @@ def case_outcomes(state: State) -> list[Outcome]:
     ]
 
 
-def _outcome(state: State, number: int, rows: Sequence[Insertion]) -> Outcome:
+def _outcome(state: State, number: int, rows: Sequence[Insertion]) -> NeedleOutcome:
     plan, own = rows[0].planned, [row for row in rows if row.target_id == rows[0].target_id]
     misses_ras = [row.miss_ras for row in own if row.miss_ras is not None and is_trusted(state, row)]
     miss_mm = round(float(np.linalg.norm(misses_ras[-1])), 1) if misses_ras else None
     is_fired, judged = any(map(state.cores_of, rows)), [row for row in own if row.chance_if_fired is not None]
     if plan is None or plan.hole != rows[0].line.label or not judged:
-        return Outcome(number, miss_mm, is_fired=is_fired)
+        return NeedleOutcome(number, miss_mm, is_fired=is_fired)
     # The plan is judged at its own depth. A needle that was given up short of that has missed.
     row = min(judged, key=lambda each: math.inf if each.depth_mm is None else abs(each.depth_mm - plan.depth_mm))
-    return Outcome(number, miss_mm, round(plan.chance, 3), round(row.chance_if_fired or 0.0, 3), is_fired)
+    return NeedleOutcome(number, miss_mm, round(plan.chance, 3), round(row.chance_if_fired or 0.0, 3), is_fired)
 
 
-def track_outcomes(tracks: Sequence[Track]) -> list[Outcome]:
+def track_outcomes(tracks: Sequence[Track]) -> list[NeedleOutcome]:
     """A track has no target, so its miss is its tip's distance from the guide's line."""
-    return [Outcome(n, round(math.hypot(*track.points_mm[-1, :2]), 1)) for n, track in enumerate(tracks, start=1)]
+    return [NeedleOutcome(n, round(math.hypot(*track.points_mm[-1, :2]), 1)) for n, track in enumerate(tracks, start=1)]

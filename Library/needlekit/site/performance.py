@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import betaincinv, stdtrit
 
 from needlekit.arrays import Array
-from needlekit.site.outcomes import Outcome
+from needlekit.site.outcomes import NeedleOutcome
 
-Patients = Sequence[Sequence[Outcome]]
+Patients = Sequence[Sequence[NeedleOutcome]]
 NEEDLES = {"First": (1, 1), "Second": (2, 2), "Later": (3, math.inf)}
 FEWEST_FOR_INTERVAL = 5
 
@@ -33,7 +33,7 @@ class Chances:
 
 
 @dataclass(frozen=True)
-class Effort:
+class InsertionsPerCore:
     """Insertions for each one that gave a core."""
 
     insertions: int
@@ -77,7 +77,7 @@ def chances(patients: Patients) -> list[Chances]:
     return rows
 
 
-def effort(patients: Patients) -> Effort | None:
+def effort(patients: Patients) -> InsertionsPerCore | None:
     """A patient with no core in his record, as in a replay, says nothing of it."""
     sums = [(len(own), fired) for own in patients if (fired := sum(each.is_fired for each in own))]
     if not sums:
@@ -87,7 +87,7 @@ def effort(patients: Patients) -> Effort | None:
     if len(sums) >= FEWEST_FOR_INTERVAL and variance:
         factor = math.exp(stdtrit(len(sums) - 1, 0.975) * math.sqrt(variance) / ratio)
         interval = max(ratio / factor, 1.0), ratio * factor
-    return Effort(int(insertions.sum()), int(fired.sum()), ratio, interval)
+    return InsertionsPerCore(int(insertions.sum()), int(fired.sum()), ratio, interval)
 
 
 def misses_mm(patients: Patients) -> list[float]:

@@ -14,7 +14,7 @@ from needlekit.procedure.owner import Procedure
 from needlekit.site.folder import digest
 from needlekit.site.history import WITHDRAWN, History, Identity, LogEntry
 from needlekit.site.needle_log import LoggedPatient, logged_case, logged_tracks
-from needlekit.site.outcomes import Outcome, case_outcomes, track_outcomes
+from needlekit.site.outcomes import NeedleOutcome, case_outcomes, track_outcomes
 from needlekit.site.past_cases import LeftOut, Unusable, select_cases
 from needlekit.site.replayed import with_lines_as_aimed
 from needlekit.tracks import Track, by_case, read_tracks
@@ -43,7 +43,7 @@ def _text(patient: LoggedPatient) -> str:
     return json.dumps(patient.to_json(), separators=(",", ":"))
 
 
-def _of_case(procedure: Procedure) -> tuple[list[str], list[Outcome]]:
+def _of_case(procedure: Procedure) -> tuple[list[str], list[NeedleOutcome]]:
     state = procedure.state
     if not (patients := logged_case(with_lines_as_aimed(state))):
         raise Unusable(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from needlekit.anatomy.outlining.organs import ZONES, Kind
-from needlekit.anatomy.outlining.prediction import Prediction, load_network, predict
+from needlekit.anatomy.outlining.prediction import OrganProbabilities, load_network, predict
 from needlekit.anatomy.outlining.preparation import axial, check_geometry, evened, upright
 from needlekit.anatomy.outlining.regions import cut_sides, find_gland, find_neighbours, voxel_cc
 from needlekit.anatomy.outlining.results import LABELS, ORGANS, OutlinedSegment, Outlines
@@ -64,7 +64,7 @@ def outline(scan: Volume, progress: Progress = no_progress, model: Path | None =
     return Outlines(on_scan, segments, gland_cc, _warnings(prediction, gland, segments))
 
 
-def _check_gland(prediction: Prediction, gland: Array) -> None:
+def _check_gland(prediction: OrganProbabilities, gland: Array) -> None:
     if prediction.chance(Kind.FOREIGN)[prediction.scanned.voxels].mean() > MAX_FOREIGN_SHARE:
         raise InputError("This does not look like a T2 of the pelvis, and outlining needs an axial T2 of the prostate.")
     if gland.sum() * voxel_cc(prediction.scanned) < MIN_GLAND_CC or prediction.agreement < MIN_AGREEMENT:
@@ -81,7 +81,7 @@ def _check_neighbours(gland: Array, neighbours: dict[Kind, Array]) -> None:
         )
 
 
-def _warnings(prediction: Prediction, gland: Array, segments: tuple[OutlinedSegment, ...]) -> tuple[str, ...]:
+def _warnings(prediction: OrganProbabilities, gland: Array, segments: tuple[OutlinedSegment, ...]) -> tuple[str, ...]:
     warnings = []
     # The network is slow to call the last slice of a scan gland, so a fair chance there counts.
     reach = gland | ndimage.binary_dilation(gland) & (prediction.chance(*ZONES) > MIN_CHANCE_AT_EDGE)
@@ -99,7 +99,7 @@ def _warnings(prediction: Prediction, gland: Array, segments: tuple[OutlinedSegm
 
 
 def _draw(
-    scan: Volume, prediction: Prediction, gland: Array, neighbours: dict[Kind, Array], urethra: Array
+    scan: Volume, prediction: OrganProbabilities, gland: Array, neighbours: dict[Kind, Array], urethra: Array
 ) -> tuple[Volume, float]:
     """The labels on the scan's grid, and the gland's volume. Each organ is drawn over the ones before it."""
     labels = Volume(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras)

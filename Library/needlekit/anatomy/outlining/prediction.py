@@ -21,7 +21,7 @@ GLAND_BIAS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class OrganProbabilities:
     """On the network's grid, whose axes run to the right, the front and the head."""
 
     scanned: Volume
@@ -60,7 +60,7 @@ def _load(path: Path, _changed_ns: int) -> Network:
     return network
 
 
-def predict(image: Volume, network: Network) -> Prediction:
+def predict(image: Volume, network: Network) -> OrganProbabilities:
     """The mean of the answers for an upright image and for its mirror image."""
     levels = network_levels(image.voxels)[None, None]
     views = [network(levels)[0][0], network(levels[..., ::-1])[0][0][..., ::-1]]
@@ -69,7 +69,7 @@ def predict(image: Volume, network: Network) -> Prediction:
     coarse = resize(image, np.array(views[0].shape[:0:-1]))
     is_scanned = np.array([ndimage.binary_fill_holes(plane > 0) for plane in coarse.voxels])
     first, second = ((view[list(ZONES)].sum(0) > 0.5) & is_scanned for view in chances)
-    return Prediction(
+    return OrganProbabilities(
         Volume(is_scanned, coarse.ijk_to_ras),
         (chances[0] + chances[1]) / 2,
         (views[0][URETHRA_CHANNEL] + views[1][URETHRA_CHANNEL]) / 2,

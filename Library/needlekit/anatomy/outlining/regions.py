@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from needlekit.anatomy.outlining.organs import BONE_REACH_MM, ZONES, Kind
-from needlekit.anatomy.outlining.prediction import Prediction
+from needlekit.anatomy.outlining.prediction import OrganProbabilities
 from needlekit.arrays import Array
 from needlekit.volume import Volume
 
@@ -18,7 +18,7 @@ def voxel_cc(volume: Volume) -> float:
     return float(abs(np.linalg.det(volume.ijk_to_ras))) / 1000
 
 
-def find_gland(prediction: Prediction) -> Array:
+def find_gland(prediction: OrganProbabilities) -> Array:
     """The piece of which the network is surest, counting each of its voxels."""
     margin = prediction.margin(*ZONES)
     pieces, count = ndimage.label((margin > 0) & prediction.scanned.voxels)
@@ -27,7 +27,7 @@ def find_gland(prediction: Prediction) -> Array:
     return ndimage.binary_fill_holes(pieces == 1 + np.bincount(pieces.ravel(), margin.ravel())[1:].argmax())
 
 
-def find_neighbours(prediction: Prediction, gland: Array) -> dict[Kind, Array]:
+def find_neighbours(prediction: OrganProbabilities, gland: Array) -> dict[Kind, Array]:
     grid = prediction.scanned
     gap_mm = ndimage.distance_transform_edt(~gland, grid.spacing_mm[::-1])
     from_midline_mm = np.abs(np.arange(gland.shape[2]) - np.nonzero(gland)[2].mean()) * grid.spacing_mm[0]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage, special
 
-from needlekit.anatomy.outlining.prediction import Prediction
+from needlekit.anatomy.outlining.prediction import OrganProbabilities
 from needlekit.arrays import Array
 
 RADIUS_MM = 2.5
@@ -14,8 +14,8 @@ SEARCH_MM = 6.0
 SMOOTHING_MM = 3.0
 
 
-def urethra_margin(prediction: Prediction, gland: Array) -> Array:
-    """Positive inside the tube, and as smooth as `Prediction.margin`."""
+def urethra_margin(prediction: OrganProbabilities, gland: Array) -> Array:
+    """Positive inside the tube, and as smooth as `OrganProbabilities.margin`."""
     spacing_mm = prediction.scanned.spacing_mm
     gland_slices = np.flatnonzero(gland.any((1, 2)))
     slices = np.arange(max(gland_slices[0] - round(BELOW_APEX_MM / spacing_mm[2]), 0), gland_slices[-1] + 1)

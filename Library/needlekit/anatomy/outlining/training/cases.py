@@ -11,7 +11,7 @@ import numpy as np
 
 from needlekit.anatomy.outlining.organs import BONE_REACH_MM, NEIGHBOURS, ZONES, Kind
 from needlekit.anatomy.outlining.preparation import SPACING_MM, axial, evened
-from needlekit.anatomy.outlining.training.drawings import FAR_MM, Drawing, Shape, read_drawings
+from needlekit.anatomy.outlining.training.drawings import FAR_MM, Drawing, OrganDrawing, read_drawings
 from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.held_out import TEST_PATIENTS
@@ -34,7 +34,7 @@ GLAND, NOT_GLAND = bits(*ZONES), bits(Kind.OTHER, *NEIGHBOURS)
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class OutlinedScan:
     """In axial order. The arrays cover the same field, and have the scan's own slices."""
 
     name: str
@@ -62,7 +62,7 @@ def scan_paths(data: Path) -> dict[str, Path]:
     return {name: path for path in paths if (name := path.name.partition("_t2")[0]) not in TEST_PATIENTS}
 
 
-def read_cases(data: Path) -> list[Case]:
+def read_cases(data: Path) -> list[OutlinedScan]:
     drawings, cases = read_drawings(), []
     for name, path in scan_paths(data).items():
         scan = read_volume(path)
@@ -90,7 +90,7 @@ def _phantom(rng: np.random.Generator) -> Volume:
     return Volume(np.hypot(voxels + noise[0], noise[1]), np.diag([*SPACING_MM, 1.0]))
 
 
-def generated_case(scan: Volume, label_image: Array, names: Mapping[int, str]) -> Case:
+def generated_case(scan: Volume, label_image: Array, names: Mapping[int, str]) -> OutlinedScan:
     """A generated pelvis, whose labels are named as the roles are."""
     by_name = {kind.role.words: bits(kind) for kind in ZONES + NEIGHBOURS}
     by_name |= {"lesion": GLAND, "urethra": GLAND | bits(Kind.OTHER)}
@@ -106,17 +106,17 @@ def generated_case(scan: Volume, label_image: Array, names: Mapping[int, str]) -
     return _case("generated pelvis", 2.0, scan, allowed, distance_mm)
 
 
-def _case(name: str, weight: float, scan: Volume, allowed: Array, urethra_distance_mm: Array) -> Case:
+def _case(name: str, weight: float, scan: Volume, allowed: Array, urethra_distance_mm: Array) -> OutlinedScan:
     image, *known = (
         axial(Volume(voxels, scan.ijk_to_ras))
         for voxels in (scan.voxels, allowed, urethra_distance_mm.astype(np.float16))
     )
     image = evened(image, np.array([*SPACING_MM[:2], image.spacing_mm[2]]))
-    return Case(name, weight, image, *(np.ascontiguousarray(volume.voxels) for volume in known))
+    return OutlinedScan(name, weight, image, *(np.ascontiguousarray(volume.voxels) for volume in known))
 
 
 def labels(
-    scan: Volume, gland: Array | None, zones: Array | None, slices: dict[int, list[Shape]]
+    scan: Volume, gland: Array | None, zones: Array | None, slices: dict[int, list[OrganDrawing]]
 ) -> tuple[Array, Array]:
     """The kinds that each voxel may be, and its distance from the urethra. An expert overrules a drawing."""
     drawing = Drawing(scan, slices)

@@ -25,20 +25,20 @@ DOUBT_PER_MM = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class OrganDrawing:
     organ: str
     form: str
     width_mm: float
     points_mm: Array
 
 
-def read_drawings(path: Path = DRAWINGS) -> dict[str, dict[int, list[Shape]]]:
+def read_drawings(path: Path = DRAWINGS) -> dict[str, dict[int, list[OrganDrawing]]]:
     """By scan and key slice."""
-    scans: dict[str, dict[int, list[Shape]]] = defaultdict(lambda: defaultdict(list))
+    scans: dict[str, dict[int, list[OrganDrawing]]] = defaultdict(lambda: defaultdict(list))
     with path.open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             points_mm = np.array(row["points_mm"].split(), float).reshape(-1, 2)
-            shape = Shape(row["organ"], row["shape"], float(row["width_mm"] or 0), points_mm)
+            shape = OrganDrawing(row["organ"], row["shape"], float(row["width_mm"] or 0), points_mm)
             scans[row["scan"]][int(row["slice"])].append(shape)
     return dict(scans)
 
@@ -46,7 +46,7 @@ def read_drawings(path: Path = DRAWINGS) -> dict[str, dict[int, list[Shape]]]:
 @dataclass(frozen=True, eq=False)
 class Drawing:
     scan: Volume
-    slices: dict[int, list[Shape]]
+    slices: dict[int, list[OrganDrawing]]
 
     @property
     def pixels_mm(self) -> tuple[Array, Array]:

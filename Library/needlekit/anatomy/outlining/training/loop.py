@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from needlekit.anatomy.outlining.training.cases import Case
+from needlekit.anatomy.outlining.training.cases import OutlinedScan
 from needlekit.anatomy.outlining.training.losses import loss
 from needlekit.anatomy.outlining.training.network import build
 from needlekit.anatomy.outlining.training.patches import Patches
@@ -26,7 +26,11 @@ FROZEN_SHARE = 0.2
 
 
 def train(
-    cases: Sequence[Case], steps: int, seed: int = 0, start: Path | None = None, progress: Progress = no_progress
+    cases: Sequence[OutlinedScan],
+    steps: int,
+    seed: int = 0,
+    start: Path | None = None,
+    progress: Progress = no_progress,
 ) -> nn.Module:
     """`start` is a checkpoint to go on from."""
     torch.manual_seed(seed)

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
 from needlekit.anatomy.outlining.preparation import SPACING_MM, network_levels
-from needlekit.anatomy.outlining.training.cases import GLAND, Case
+from needlekit.anatomy.outlining.training.cases import GLAND, OutlinedScan
 from needlekit.anatomy.outlining.training.drawings import FAR_MM
 from needlekit.arrays import Array
 
@@ -20,7 +20,7 @@ ANYWHERE_SHARE = 0.2
 
 
 class Patches:
-    def __init__(self, cases: Sequence[Case], rng: np.random.Generator) -> None:
+    def __init__(self, cases: Sequence[OutlinedScan], rng: np.random.Generator) -> None:
         self.cases, self.rng = cases, rng
         self.centres = [_gland_centre(case) for case in cases]
         weights = np.array([case.weight for case in cases])
@@ -53,7 +53,7 @@ class Patches:
             np.where(is_known, case.urethra_distance_mm[kji], FAR_MM).astype(np.float32),
         )
 
-    def _places(self, case: Case, gland_centre: Array, shape: tuple[int, int, int]) -> torch.Tensor:
+    def _places(self, case: OutlinedScan, gland_centre: Array, shape: tuple[int, int, int]) -> torch.Tensor:
         """[k, j, i, axis]: where each voxel of the patch lies in the case, from -1 to 1."""
         rng, slice_mm = self.rng, case.image.spacing_mm[2]
         half_mm = case.image.spacing_mm * case.image.voxels.shape[::-1] / 2
@@ -90,7 +90,7 @@ def _spread(knots: Array, shape: tuple[int, ...]) -> torch.Tensor:
     return functional.interpolate(torch.tensor(knots[None]).float(), shape, mode="trilinear", align_corners=True)[0]
 
 
-def _gland_centre(case: Case) -> Array:
+def _gland_centre(case: OutlinedScan) -> Array:
     """Along i, j and k, from -1 to 1."""
     kji = np.argwhere(case.allowed & GLAND)
     return (2 * (kji.mean(0) + 0.5) / case.allowed.shape - 1)[::-1] if len(kji) else np.zeros(3)
