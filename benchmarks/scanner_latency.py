@@ -27,7 +27,8 @@ def time_series(panel: ScannerTest, usual: Volume, number: int) -> None:
     shown = time.perf_counter()
     # A refusal takes another path, and another time.
     panel.assertEqual(panel.state.marks[scan.id].found, 1)
-    panel.assertIsNotNone(gland_link(panel.state, scan).motion)
+    link = gland_link(panel.state, scan)
+    panel.assertIsNotNone(link and link.motion)
     print(
         f"{len(usual.voxels)} slices: sent in {sent - sending:.2f} s, in the case {arrived - sent:.2f} s later, "
         f"needle and shift at {shown - sent:.2f} s. Load {os.getloadavg()[0]:.1f}."

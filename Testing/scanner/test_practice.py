@@ -1,7 +1,7 @@
 import numpy as np
 
-from needlekit.localization.tracking.tracker import Tip
-from needlekit.practice import NEEDLE_ERROR_MM, PATIENT_ERROR_MM, PIVOT_MM, PracticePatient
+from needlekit.localization.tracking.tracker import Tip, Tracker
+from needlekit.practice import NEEDLE_ERROR_MM, PATIENT_ERROR_MM, PIVOT_MM, PracticePatient, needle_images
 
 PLANNED = Tip(np.array([13.0, -8, -12]), np.array([0.0, 0, 1]))
 
@@ -17,3 +17,10 @@ def test_a_patients_needles_share_most_of_their_error():
 def test_a_needle_that_is_drawn_back_meets_the_planned_line():
     needle = PracticePatient(0).insert(PLANNED).advanced(-PIVOT_MM)
     np.testing.assert_allclose(needle.tip.ras, PLANNED.ras - PIVOT_MM * PLANNED.direction, atol=0.2)
+
+
+def test_the_tip_is_followed_as_a_practice_needle_is_drawn_back():
+    needle = PracticePatient(0).insert(PLANNED)
+    tracker, withdrawn = Tracker(PLANNED), needle.advanced(-12)
+    tips = [tracker.update(frame) for frame in needle_images(withdrawn, -12)[0]]
+    np.testing.assert_allclose([tips[0].ras, tips[-1].ras], [needle.tip.ras, withdrawn.tip.ras], atol=2.5)

@@ -13,6 +13,8 @@ from scipy.spatial.transform import Rotation
 from needlekit.arrays import unit
 from needlekit.intake.addresses import LOOPBACK
 from needlekit.intake.openigtlink import CONNECTED, ImageClient
+from needlekit.localization.tracking.boxes import box_at
+from needlekit.localization.tracking.memory import VIEWS_A_PLANE, Memory, View
 from needlekit.localization.tracking.tracker import ACROSS, LOST, Tip, Tracker
 from needlekit.localization.tracking.transforms import offered_transforms, scan_planes
 from needlekit.procedure.live import tip_in_words
@@ -61,6 +63,49 @@ def test_a_tip_that_has_gone_is_lost_at_once_and_is_taken_up_again():
     for frame in (image(None), image(at(0, 7 * POSES[0][:3, 2])), image(at(150)), blank):
         assert_near(tracker.update([image(at(0))]), at(0))
         assert (tracker.update([frame]), tracker.problem) == (None, LOST)
+
+
+def ball_frames(depths_mm, decoy_mm):
+    """A ball with no shaft, in breathing anatomy that has one just like it. Each frame has its own noise and gain."""
+    rng, matrix = np.random.default_rng(0), image(None).ijk_to_ras
+    points = Volume(TISSUE[:1], matrix).to_ras(np.indices((1, 110, 110))[::-1].transpose(1, 2, 3, 0))
+    grain = np.exp(ndimage.gaussian_filter(rng.normal(size=(1, 110, 110)), (0, 1.5, 1.5)))
+    for index, depth_mm in enumerate(depths_mm):
+        voxels = TISSUE[:1] * grain
+        for each_mm in filter(None, (depth_mm, decoy_mm)):
+            voxels = voxels * (1 - 0.7 * np.exp(-((np.linalg.norm(points - at(each_mm), axis=-1) / 2.3) ** 4)))
+        breath = 3 * np.sin(index) * ALONG
+        voxels = rng.uniform(0.7, 1.4) * np.abs(voxels + rng.normal(0, 15, voxels.shape))
+        yield Volume(voxels, matrix + np.pad(breath[:, None], ((0, 1), (3, 0)))), at(depth_mm or 0, breath)
+
+
+def test_earlier_frames_tell_a_faint_tip_from_anatomy_that_looks_the_same():
+    tracker, depths_mm = Tracker(last=Tip(at(-20), ALONG)), [-20, -16, -12, -8, -4, 1, 5, 5, 5, None, None, None]
+    results = [(tracker.update([frame]), true_ras) for frame, true_ras in ball_frames(depths_mm, decoy_mm=13)]
+    for tip, true_ras in results[3:9]:
+        assert_near(tip, true_ras)
+    assert [tip for tip, _ in results[9:]] == [None] * 3
+
+
+@pytest.mark.parametrize("slices", [1, 5])
+def test_an_earlier_image_is_moved_onto_the_anatomy_and_another_planes_is_not_used(slices):
+    memory, earlier = Memory(), image(None, slices=slices)
+    for each in (earlier, image(None, 1, slices)):
+        memory.remember(View(each, START.ras, ALONG, True, 2.0))
+    shift_ras = POSES[0][:3, :3] @ [-2.4, 6.3, 1.5 * (slices > 1)]
+    present = Volume(2 * earlier.voxels, earlier.ijk_to_ras + np.pad(shift_ras[:, None], ((0, 1), (3, 0))))
+    (view,) = memory.moved_onto(present, box_at(present, START.ras, ALONG))
+    np.testing.assert_allclose(view.tip_ras, START.ras + shift_ras, atol=0.6)
+    assert view.gain == pytest.approx(2, rel=0.02)
+
+
+def test_a_needle_that_rests_does_not_push_out_the_frames_of_its_way_in():
+    memory, frame = Memory(), image(None)
+    for depth_mm in [0, 10, 20, *[30] * 100]:
+        memory.remember(View(frame, at(depth_mm), ALONG, True, 2.0))
+    views = memory.moved_onto(frame, box_at(frame, START.ras, ALONG))
+    assert len(views) == VIEWS_A_PLANE
+    assert {round((each.tip_ras - START.ras) @ ALONG) for each in views} == {0, 10, 20, 30}
 
 
 def test_planes_that_take_turns_place_the_tip_together():

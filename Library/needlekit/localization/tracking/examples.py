@@ -1,12 +1,13 @@
-"""Boxes to train on. Needles and anatomy are made apart and multiplied, so that each serves many times."""
+"""Needles and anatomy to train on. They are made apart, and `batches` multiplies them, so each serves many times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from needlekit.arrays import Array, frame_along, unit
+from needlekit.arrays import Array, unit
+from needlekit.localization.simulation.backgrounds import smooth_noise
 from needlekit.localization.simulation.needles import (
     draw_needle,
     random_acquisition,
@@ -14,22 +15,30 @@ from needlekit.localization.simulation.needles import (
     random_metal,
     visible,
 )
-from needlekit.localization.simulation.rods import Rod, random_direction
-from needlekit.localization.tracking.boxes import Box, box_at, normal_of
+from needlekit.localization.simulation.rods import Rod, log_uniform, random_direction
+from needlekit.localization.tracking.boxes import LENGTH_MM, WIDTH_MM, Box, box_at, normal_of
 from needlekit.volume import Volume
 
-LENGTH_MM, WIDTH_MM, BEHIND_MM = 80, 40, 50
-"""Larger than the tracker's boxes, which are cut from these at random."""
+SPARE_ALONG_MM, SPARE_ACROSS_MM = 8, 3
+"""These boxes are larger than the tracker's, which are cut from them at random."""
 SEEN_MM, UNSEEN_MM = 0.3, 2.0
 """A tip this far outside the scanned slices is still to be found, and one that far out is to be called lost."""
 
 
 @dataclass(frozen=True, eq=False)
 class DrawnNeedle:
-    ratio: Array
-    """The signal with the needle over that without it."""
+    """Each box holds the signal with the thing over that without it."""
+
+    now: Array
+    earlier: Array
+    """The same needle, but in the slices even if it has now left them."""
+    track: Array
+    """An old one, ahead of the tip."""
     place: Array
-    """The tip along, across and through the box, and the needle's slopes across and through. NaN if it is not seen."""
+    """As `Box.place_of` gives it."""
+    is_seen: bool
+    void_mm: float
+    """The width of a black line that would take as much signal as the needle's end does."""
 
 
 def draw_plain_void(ratio: Array, spacing_mm: Array, rod: Rod, rng: Generator) -> None:
@@ -48,107 +57,97 @@ def draw_track(ratio: Array, spacing_mm: Array, rod: Rod, radius_mm: float, dark
     ratio[indices] *= 1 - darkening * np.exp(-((rod.distance_mm(coordinates) / radius_mm) ** 2)).mean(0)
 
 
+def draw_any_needle(ratio: Array, spacing_mm: Array, rod: Rod, in_slab: bool, seed: int) -> float:
+    """The seed chooses its make and the sequence. Returns how far the artefact's tip is past the rod's."""
+    rng = np.random.default_rng(seed)
+    if rng.random() < 0.15:
+        draw_plain_void(ratio, spacing_mm, rod, rng)
+        return 0.0
+    # Most are along B0, since those are the hardest to see.
+    b0 = unit(rod.direction + rng.normal(0, 0.09, 3)) if rng.random() < 0.62 else random_direction(rng)
+    scan = random_acquisition(rng, b0, "balanced SSFP" if rng.random() < 0.3 else None)
+    metal = visible(random_metal(rng), scan)
+    look = random_look(rng, float(np.linalg.norm(np.cross(b0, rod.direction))), rng.random() < 0.2, in_slab)
+    return draw_needle(ratio, spacing_mm, rod, metal, scan, look if rng.random() < 0.4 else None)[0]
+
+
+def _void_mm(layers: Array, place: Array) -> float:
+    column, row = np.rint(place[:2]).astype(int)
+    darkness = np.nan_to_num(1 - layers[:, max(row - 9, 0) : row + 10, column - 8 : column + 4]).clip(0, 1)
+    return float(darkness.mean(2).sum(1).max())
+
+
 def random_needle(rng: Generator) -> DrawnNeedle | None:
     """In one slice, a slab along the needle or a stack across it. None if the tip is neither in nor out of them."""
-    kind = rng.choice(["slice", "slab", "across"], p=[0.55, 0.35, 0.1])
-    pixel_mm, turn = rng.uniform(0.8, 1.9), rng.uniform(0, 2 * np.pi)
-    slice_mm = rng.uniform(3, 8) if kind == "slice" else rng.uniform(1.5, 4)
-    rise = rng.normal(0, 0.06 if kind == "slice" else 0.15)
+    kind = rng.choice(["slice", "slab", "across"], p=[0.62, 0.32, 0.06])
+    pixel_mm, turn = rng.uniform(0.85, 1.8), rng.uniform(0, 2 * np.pi)
+    slice_mm = rng.uniform(3, 7.5) if kind == "slice" else rng.uniform(1.8, 4)
+    rise = rng.normal(0, 0.05 if kind == "slice" else 0.12)
+    if rng.random() < 0.5:
+        # Planes that follow the needle hold it along their rows or columns.
+        turn = rng.integers(4) * np.pi / 2 + rng.normal(0, 0.04)
     direction = unit([*rng.normal(0, 0.2, 2), 1] if kind == "across" else [np.cos(turn), np.sin(turn), rise])
-    slices = {"slice": 1, "slab": int(rng.integers(2, 7)), "across": int(110 / slice_mm)}[kind]
-    side = int((64 if kind == "across" else 112) / pixel_mm)
-    spacing_mm = np.array([pixel_mm, pixel_mm, slice_mm])
+    slices = {"slice": 1, "slab": int(rng.integers(2, 7)), "across": int(100 / slice_mm)}[kind]
+    side = int((56 if kind == "across" else 104) / pixel_mm)
     # A slice more on each side, whose signal the metal displaces into those that are kept.
-    ratio = np.ones((slices + 2, side, side), np.float32)
-    tip_mm = (np.array(ratio.shape[::-1]) - 1 + rng.uniform(-1, 1, 3) * [1, 1, kind == "across"]) / 2 * spacing_mm
-    half_mm = slices * slice_mm / 2
-    if kind != "across" and rng.random() < 0.18:
-        # It is seen to run out of the slices.
-        side_sign = rng.choice([-1, 1])
-        tip_mm[2] += side_sign * (half_mm + rng.uniform(UNSEEN_MM, 7))
-        direction = unit([*direction[:2], side_sign * rng.uniform(0, 0.35)])
-    elif kind != "across":
-        tip_mm[2] += half_mm * np.clip(rng.normal(0, 0.45), -1, 1)
-    rod = Rod(tip_mm, direction, 65.0, rng.normal(0, 0.001, 2))
+    shape, spacing_mm = (slices + 2, side, side), np.array([pixel_mm, pixel_mm, slice_mm])
+    tip_mm = (np.array(shape[::-1]) - 1 + rng.uniform(-1, 1, 3) * [1, 1, kind == "across"]) / 2 * spacing_mm
+    half_mm, middle_mm = slices * slice_mm / 2, tip_mm[2]
+    if kind != "across":
+        tip_mm[2] += half_mm * np.clip(rng.normal(0, 0.4), -1, 1)
+    rod = earlier_rod = Rod(tip_mm, direction, 58.0, rng.normal(0, 0.001, 2))
+    if kind != "across" and rng.random() < 0.17:
+        # It has slid or run out of the slices.
+        sign = rng.choice([-1, 1])
+        outside = np.array([*tip_mm[:2], middle_mm + sign * (half_mm + rng.uniform(UNSEEN_MM, 7))])
+        rod = replace(rod, tip_mm=outside, direction=unit([*direction[:2], sign * max(0, rng.uniform(-0.2, 0.35))]))
 
-    past_mm = 0.0
-    if rng.random() < 0.25:
-        draw_plain_void(ratio, spacing_mm, rod, rng)
-    else:
-        b0 = unit(direction + rng.normal(0, 0.1, 3)) if rng.random() < 0.4 else random_direction(rng)
-        scan = random_acquisition(rng, b0)
-        look = random_look(rng, float(np.linalg.norm(np.cross(b0, direction))), rng.random() < 0.15, kind == "slab")
-        metal = visible(random_metal(rng), scan)
-        past_mm = draw_needle(ratio, spacing_mm, rod, metal, scan, look if rng.random() < 0.6 else None)[0]
-    tip_mm = tip_mm + past_mm * direction
-    if rng.random() < 0.35:
-        track, length_mm = np.ones_like(ratio), rng.uniform(8, 35)
-        ahead = Rod(tip_mm + length_mm * direction, direction, length_mm + 3)
-        draw_track(track, spacing_mm, ahead, rng.uniform(0.7, 1.6), rng.uniform(0.3, 0.8))
-        ratio = np.minimum(ratio, 1) * track + np.maximum(ratio - 1, 0)
+    now, earlier, track = np.ones((3, *shape), np.float32)
+    seed = int(rng.integers(2**32))
+    tip_mm = rod.tip_mm + draw_any_needle(now, spacing_mm, rod, kind == "slab", seed) * rod.direction
+    if rod is not earlier_rod:
+        draw_any_needle(earlier, spacing_mm, earlier_rod, kind == "slab", seed)
+    length_mm = rng.uniform(3, 30)
+    ahead = Rod(tip_mm + length_mm * direction, direction, length_mm + rng.uniform(0, 4))
+    draw_track(track, spacing_mm, ahead, rng.uniform(0.7, 1.6), rng.uniform(0.3, 0.8))
 
-    image = Volume(ratio, np.diag([*spacing_mm, 1])).on_grid(ratio[1:-1], [0, 0, 1])
-    outside_mm = abs(tip_mm[2] - (slices + 1) / 2 * slice_mm) - half_mm
-    guess_mm = tip_mm + rng.uniform(-8, 8) * direction + rng.normal(0, [2.2, 2.2, 1.5])
-    if outside_mm > 0:
-        guess_mm[2] -= np.sign(tip_mm[2] - half_mm) * (outside_mm + rng.uniform(0, min(half_mm, 3)))
-    box = box_at(image, guess_mm, unit(direction + rng.normal(0, 0.07, 3)), BEHIND_MM, LENGTH_MM, WIDTH_MM)
+    images = [Volume(each, np.diag([*spacing_mm, 1])).on_grid(each[1:-1], [0, 0, 1]) for each in (now, earlier, track)]
+    outside_mm = abs(tip_mm[2] - middle_mm) - half_mm
+    guess_mm = np.array([*tip_mm[:2], earlier_rod.tip_mm[2]]) + rng.uniform(-5, 5) * direction + rng.normal(0, 1.4, 3)
+    box = box_at(images[0], guess_mm, unit(direction + rng.normal(0, 0.05, 3)))
     if box is None or SEEN_MM < outside_mm < UNSEEN_MM:
         return None
-    heading = box.axes @ direction
-    place = np.array([*box.axes @ (tip_mm - box.corner_ras), *heading[1:] / heading[0]])
-    return DrawnNeedle(box.cut(image).astype(np.float16), place if outside_mm <= SEEN_MM else np.full(5, np.nan))
+    box = box.grown(SPARE_ALONG_MM, SPARE_ACROSS_MM)
+    now, track = box.cut(images[0]), box.cut(images[2])
+    earlier = now if rod is earlier_rod else box.cut(images[1])
+    place = box.place_of(tip_mm, rod.direction)
+    return DrawnNeedle(now, earlier, track, place, outside_mm <= SEEN_MM, _void_mm(now, place))
 
 
 def random_anatomy(scan: Volume, rng: Generator) -> Array:
-    """A box that is mostly tissue, from a scan whose bright tissue is near 1. Half lie in its sharpest plane."""
+    """A box that is mostly tissue, as it is now and as earlier frames give it: [2, layer, across, along].
+
+    The earlier one lies a little out of the plane, and is warped. The scan's bright tissue is near 1.
+    """
+    length_mm, width_mm = LENGTH_MM + 2 * SPARE_ALONG_MM, WIDTH_MM + 2 * SPARE_ACROSS_MM
     while True:
-        through = unit(normal_of(scan) + rng.normal(0, 0.1, 3)) if rng.random() < 0.5 else random_direction(rng)
-        along = unit(np.cross(frame_along(through)[2], random_direction(rng)))
-        axes = np.stack([along, np.cross(through, along), through]) * rng.uniform(0.8, 1.25)
-        centre_ras = scan.to_ras(rng.uniform(0.25, 0.75, 3) * scan.voxels.shape[::-1])
-        box = Box(centre_ras - BEHIND_MM * axes[0] - WIDTH_MM / 2 * axes[1], axes, LENGTH_MM, WIDTH_MM)
-        layers = scan.sample(box.points_ras())
-        if (mean := layers.mean()) > 0.04:
-            layers = ndimage.gaussian_filter(layers / mean, rng.uniform(0, [0.8, 0.8, 0.8]))
-            # Live sequences have other contrast than the T2 scans at hand.
-            if rng.random() < 0.4:
-                layers = np.interp(layers, [0, 0.3, 0.7, 1.3, 2.2, 4], [0, *rng.uniform(0.4, 1.6, 5)])
-            return (layers ** rng.uniform(0.5, 1.1)).astype(np.float16)
-
-
-def random_batch(
-    needles: list[DrawnNeedle], anatomy: list[Array], noise: Array, size: int, shape: tuple[int, int], rng: Generator
-) -> tuple[Array, Array]:
-    """Boxes of that width and length, and the place of each one's tip. `noise` is a stack of boxes."""
-    boxes, places = [], []
-    for _ in range(size):
-        needle, tissue = needles[rng.integers(len(needles))], anatomy[rng.integers(len(anatomy))]
-        row, column = (rng.integers(spare + 1) for spare in np.subtract((WIDTH_MM, LENGTH_MM), shape))
-        part = np.s_[:, row : row + shape[0], column : column + shape[1]]
-        ratio, place = needle.ratio[part].astype(np.float32), needle.place - [column, row, 0, 0, 0]
-        if rng.random() < 0.12:
-            # No needle, or no more than a faint track.
-            ratio, place = 1 + (ratio - 1) * max(0, rng.uniform(-0.4, 0.25)), place * np.nan
-        tissue = tissue[:: rng.choice([-1, 1]), :: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
-        real, imaginary = (noise[index][part] for index in rng.integers(len(noise), size=2))
-        spread = np.float32(rng.uniform(0.1, 0.4) ** 2)
-        box = np.sqrt((ratio * tissue[part] + spread * real) ** 2 + (spread * imaginary) ** 2)
-        if rng.random() < 0.2:
-            # The image ends behind the tip, or near it, or the shaft is in air.
-            edge = int(np.nan_to_num(place[0], nan=30) + rng.uniform(-30, 14))
-            if edge < np.nan_to_num(place[0], nan=30) - 8:
-                first = np.s_[..., : max(edge, 0)]
-                box[first] = (
-                    np.nan if rng.random() < 0.5 else spread * np.hypot(real, imaginary)[first] + 0 * box[first]
-                )
-            else:
-                box[..., max(edge, 0) :] = np.nan
-                place = place if edge > place[0] + 2 else place * np.nan
-        if rng.random() < 0.5:
-            box, place = box[:, ::-1], place * [1, -1, 1, -1, 1] + [0, shape[0] - 1, 0, 0, 0]
-        if rng.random() < 0.5:
-            box, place = box[::-1], place * [1, 1, -1, 1, -1]
-        boxes.append(box)
-        places.append(place if 0 <= place[0] < shape[1] - 2 and 0 <= place[1] < shape[0] else place * np.nan)
-    return np.array(boxes, np.float32), np.array(places, np.float32)
+        # Transperineal needles run across the slices of an axial scan.
+        along = unit(normal_of(scan) + rng.normal(0, 0.15, 3)) if rng.random() < 0.35 else random_direction(rng)
+        is_sharpest = abs(along @ normal_of(scan)) < 0.6 and rng.random() < 0.6
+        across = unit(np.cross(normal_of(scan) if is_sharpest else random_direction(rng), along))
+        axes = np.stack([along, across, np.cross(along, across)]) * rng.uniform(0.8, 1.3)
+        centre_ras = scan.to_ras(rng.uniform([0.3, 0.3, 0.15], [0.7, 0.7, 0.85]) * scan.voxels.shape[::-1])
+        points = Box(centre_ras - 0.6 * length_mm * axes[0] - width_mm / 2 * axes[1], axes, length_mm, width_mm)
+        points_ras, outside = points.points_ras(), 0 if rng.random() < 0.6 else None
+        now = scan.sample(points_ras, outside)
+        if (mean := now.mean()) > 0.04:
+            break
+    warp_mm = np.moveaxis(smooth_noise(rng, (3, width_mm, length_mm), (0.5, 25, 25)), 0, -1)
+    moved_mm = log_uniform(rng, 0.15, 1.6) * (warp_mm * 0.6 + rng.normal(0, [0.3, 0.3, 0.9]))
+    pair = np.stack([now, scan.sample(points_ras + moved_mm @ axes, outside)]) / mean
+    pair = ndimage.gaussian_filter(pair, [0, *rng.uniform(0, 0.8, 3)])
+    pair[1] = ndimage.gaussian_filter(pair[1], [0, *[rng.uniform(0, 0.7)] * 2])
+    # Live sequences have other contrast than the T2 scans at hand.
+    if rng.random() < 0.3:
+        pair = np.interp(pair, [0, 0.3, 0.7, 1.3, 2.2, 4], [0, *rng.uniform(0.4, 1.6, 5)])
+    return (pair ** rng.uniform(0.6, 1.2)).astype(np.float32)

@@ -1,24 +1,38 @@
 """What one image says about the tip, and what several say together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from needlekit.arrays import Array, unit
-from needlekit.localization.tracking.boxes import CELL_MM, Box, box_at, is_slice, network_input
+from needlekit.localization.tracking.background import blend
+from needlekit.localization.tracking.boxes import (
+    BEHIND_MM,
+    CELL_MM,
+    LENGTH_MM,
+    WIDTH_MM,
+    Box,
+    box_at,
+    is_slice,
+    network_input,
+)
+from needlekit.localization.tracking.memory import View
 from needlekit.onnx_models import Network, onnx_network
 from needlekit.volume import Volume
 
-BEHIND_MM, LENGTH_MM, WIDTH_MM = 42, 64, 32
+MIRRORED = np.array([1, 1, -1, 1, -1, 1, 1])
+"""The signs of the network's answers for a box's mirror image."""
 SAME_TIP_MM = 3.0
+SEARCHED_BEHIND_MM, SEARCHED_AHEAD_MM, SEARCH_STEP_MM = 100, 40, 20
 STEP_MM, JUMP_SHARE = 5.0, 0.15
 """How far the tip usually moves between frames, and how likely a place beyond that is in comparison."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
+    image: Volume
     tip_ras: Array
     direction: Array
     confidence: float
@@ -34,56 +48,59 @@ def network() -> Network:
     return onnx_network(Path(__file__).with_name("tracker.onnx"))
 
 
-def read_near(image: Volume, guesses_ras: Array, direction: Array, is_following: bool = False) -> list[Reading]:
-    """One for each guess, or none for a slice across the needle. While following, a small step is likelier."""
-    boxes = [box for guess in guesses_ras if (box := box_at(image, guess, direction, BEHIND_MM, LENGTH_MM, WIDTH_MM))]
-    if not boxes:
+def read_near(
+    image: Volume, earlier: list[View], guess_ras: Array, direction: Array, is_following: bool
+) -> list[Reading]:
+    """One, or none for a slice across the needle. While following, a small step is likelier."""
+    if (box := box_at(image, guess_ras, direction)) is None:
         return []
-    return [_reading(image, box, each, is_following) for box, each in zip(boxes, _answers(image, boxes), strict=True)]
+    seen = network_input(*_with_background(image, earlier, box))
+    answer, mirrored = network()(np.array([seen, seen[:, ::-1]]))[0]
+    return [_reading(image, box, (answer + mirrored[:, ::-1] * MIRRORED[:, None, None]) / 2, is_following)]
 
 
-def looks_like_tip(image: Volume, reading: Reading) -> bool:
-    """Whether this image has something like a tip at that reading's place, whatever it shows elsewhere."""
-    if (box := box_at(image, reading.tip_ras, reading.direction, BEHIND_MM, LENGTH_MM, WIDTH_MM)) is None:
-        return False
-    row, column, reach = WIDTH_MM // (2 * CELL_MM), BEHIND_MM // CELL_MM, 2
-    log_odds = _answers(image, [box])[0, 0, row - reach : row + reach, column - reach : column + reach + 1]
-    return bool(np.logaddexp.reduce(log_odds, axis=None) > 0)
+def read_along(image: Volume, earlier: list[View], guess_ras: Array, direction: Array) -> list[Reading]:
+    """One for each box in a row of them that overlap, from well behind the guess to beyond it."""
+    if (box := box_at(image, guess_ras, direction)) is None:
+        return []
+    strip = replace(box.moved(-SEARCHED_BEHIND_MM), length_mm=SEARCHED_BEHIND_MM + SEARCHED_AHEAD_MM + LENGTH_MM)
+    parts = _with_background(image, earlier, strip)
+    starts_mm = range(0, SEARCHED_BEHIND_MM + SEARCHED_AHEAD_MM + 1, SEARCH_STEP_MM)
+    inputs = [network_input(*(part[..., start : start + LENGTH_MM] for part in parts)) for start in starts_mm]
+    answers = zip(starts_mm, network()(np.array(inputs))[0], strict=True)
+    return [_reading(image, box.moved(start - SEARCHED_BEHIND_MM), answer, False) for start, answer in answers]
 
 
-def _answers(image: Volume, boxes: list[Box]) -> Array:
-    """The mean of those for each box and for its mirror image."""
-    inputs = network_input(np.nan_to_num([box.cut(image) for box in boxes], nan=np.nan, posinf=0))
-    answers, mirrored = np.split(network()(np.concatenate([inputs, inputs[:, :, ::-1]]))[0], 2)
-    return (answers + mirrored[:, :, ::-1] * np.array([1, 1, -1, 1, -1, 1])[:, None, None]) / 2
-
-
-def _void_mm(image: Volume, tip_ras: Array, axes: Array) -> float:
-    along, across = np.arange(-12.0, 0), np.arange(-9.0, 10)
-    values = np.maximum(image.sample(tip_ras + across[:, None, None] * axes[1] + along[:, None] * axes[0]), 0)
-    profile = np.nan_to_num(values).mean(1)
-    beside = max(np.sort(profile)[-8:].mean(), 1e-20)
-    return float(np.clip(1 - profile[np.abs(across) <= 4] / beside, 0, 1).sum())
+def _with_background(image: Volume, earlier: list[View], box: Box) -> tuple[Array, Array, Array]:
+    layers = box.cut(image)
+    return layers, *blend([each.in_box(box) for each in earlier], layers.shape)
 
 
 def _reading(image: Volume, box: Box, answer: Array, is_following: bool) -> Reading:
     is_flat = is_slice(image)
     rows, columns = CELL_MM * np.indices(answer.shape[1:]) + 0.5
-    places = (answer[1:] + np.array([columns, rows, *np.zeros((3, *rows.shape))])).reshape(5, -1).T
+    places = (answer[1:] + np.array([columns, rows, *np.zeros((4, *rows.shape))])).reshape(6, -1).T
     odds = np.exp(np.minimum(answer[0].ravel(), 50))
     if is_following:
         steps_mm = np.linalg.norm(places[:, :2] - [BEHIND_MM, (WIDTH_MM - 1) / 2], axis=1)
-        odds *= 1 + np.exp(-0.5 * (steps_mm / STEP_MM) ** 2) / JUMP_SHARE
+        odds *= JUMP_SHARE + np.exp(-0.5 * (steps_mm / STEP_MM) ** 2)
     shares = odds * (np.linalg.norm(places[:, :2] - places[odds.argmax(), :2], axis=1) < SAME_TIP_MM) + 1e-30
-    place = shares @ places / shares.sum() * [1, 1, not is_flat, 1, not is_flat]
+    place = shares @ places / shares.sum() * [1, 1, not is_flat, 1, not is_flat, 1]
     seen = box.axes[: 3 - is_flat]
-    direction = unit(np.array([1, *place[3:]]) @ box.axes)
+    direction = unit(np.array([1, *place[3:5]]) @ box.axes)
     tip_ras, confidence = box.corner_ras + place[:3] @ box.axes, shares.sum() / (odds.sum() + 1)
-    return Reading(tip_ras, direction, confidence, seen.T @ seen, _void_mm(image, tip_ras, box.axes))
+    return Reading(image, tip_ras, direction, confidence, seen.T @ seen, float(np.exp(place[5]) - 0.5))
 
 
 def agree(first: Reading, second: Reading) -> bool:
     return bool(abs((first.tip_ras - second.tip_ras) @ first.direction) < 1.5 * SAME_TIP_MM)
+
+
+def joint_confidence(agreeing: list[Reading], images: int) -> float:
+    """Of the first, which is the surest. Each image that agrees adds to it, and each other one halves its odds."""
+    first, *others = (each.confidence / max(1 - each.confidence, 1e-6) for each in agreeing)
+    odds = first * np.prod(0.5 + np.array(others)) * 0.5 ** (images - len(agreeing))
+    return float(odds / (1 + odds))
 
 
 def joined(readings: list[Reading], earlier: list[Reading]) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """The tip in each new frame, given where it last was."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,17 +9,18 @@ from needlekit.arrays import Array, unit
 from needlekit.errors import InputError
 from needlekit.localization.grids import check_field, slices_first
 from needlekit.localization.pipeline import localize
-from needlekit.localization.tracking.boxes import STEEPEST, is_slice, normal_of
-from needlekit.localization.tracking.readings import Reading, agree, joined, looks_like_tip, read_near
+from needlekit.localization.tracking.boxes import box_at
+from needlekit.localization.tracking.memory import Memory, View
+from needlekit.localization.tracking.readings import Reading, agree, joined, joint_confidence, read_along, read_near
 from needlekit.volume import Volume
 
-KEEPS, FINDS = 0.75, 0.9
-"""The confidence that it takes to go on following a tip, and to take one up."""
-FAINTEST_SHARE = 0.35
+KEEPS, FINDS, FINDS_ANYWHERE = 0.75, 0.88, 0.97
+"""The confidence that it takes to go on following a tip, to take one up where it is expected, and elsewhere."""
+PLAIN_VOID_MM, FINDS_ALONE = 2.0, 0.99
+"""A needle whose void is this wide can be taken up, with that confidence, from its own frame alone."""
+FAINTEST_SHARE, VOID_ERROR_MM = 0.7, 0.3
 """Of the needle's usual void. What is fainter is its old track, or the edge of a needle beside the slice."""
-ELSEWHERE_MM = 8.0
-SEARCHED_MM = np.arange(-100, 41, 20.0)
-"""Along the line, from the last tip or the planned one."""
+MOST_CANDIDATES, NEAR_MM = 2, 6.0
 FRAMES_REMEMBERED, FRAMES_BETWEEN_FULL_SEARCHES = 3, 10
 TURNING_SHARE = 0.4
 """Of each frame's change of direction, which is mostly noise."""
@@ -28,6 +28,9 @@ TURNING_SHARE = 0.4
 LOST = "The tip is lost, or has left the plane."
 NOT_FOUND = "No needle is seen yet."
 ACROSS = "This slice lies across the needle, and cannot show its tip. Scan along the needle."
+
+Frame = dict[Volume, list[View]]
+"""Each image, with the earlier ones that have been moved onto it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +59,9 @@ class Tracker:
         """`problem` is why the latest frame gave no tip."""
         self._last = last
         self._readings: list[Reading] = []
-        self._last_frame: list[Volume] = []
-        """The one in which the last tip was seen."""
-        self._voids_mm: deque[float] = deque(maxlen=8)
+        self._hunches: list[Reading] = []
+        """While the tip is lost: what looked most like it in the frame before."""
+        self._memory = Memory()
         self._frames_lost = 0
 
     @property
@@ -67,36 +70,47 @@ class Tracker:
 
     def update(self, frame: Sequence[Volume]) -> Tip | None:
         """A frame is one slice, a slab, or crossing planes. What is returned was seen in this frame."""
-        images = [_prepared(image) for image in frame]
-        known = self._last or self.planned
-        if known and all(is_slice(each) and abs(normal_of(each) @ known.direction) > STEEPEST for each in images):
-            self.problem = ACROSS
-            return None
+        images: dict[Volume, list[View]] = {_prepared(image): [] for image in frame}
+        if known := self._last or self.planned:
+            boxes = {image: box_at(image, known.ras, known.direction) for image in images}
+            images = {image: self._memory.moved_onto(image, box) for image, box in boxes.items() if box}
+            if not images:
+                self.problem = ACROSS
+                return None
         least = FINDS if self._frames_lost else KEEPS
         is_recent = self._frames_lost <= FRAMES_REMEMBERED
         readings = self._at(images, self._last, least, True) if self._last and is_recent else []
         earlier = self._readings if readings else []
-        self._readings = readings = readings or self._search(images)
-        if not readings:
+        self._readings = readings or self._search(images)
+        if self._readings:
+            self._last, self._hunches, self._frames_lost, self.problem = self._joined(earlier), [], 0, ""
+        else:
             self.problem = LOST if self._last else NOT_FOUND
             self._frames_lost += 1
-            return None
-        self._voids_mm.append(max(each.void_mm for each in readings))
-        tip_ras, direction = joined(readings, earlier)
-        self._last_frame = images
+        self._remember(images)
+        return self._last if self._readings else None
+
+    def _joined(self, earlier: list[Reading]) -> Tip:
+        tip_ras, direction = joined(self._readings, earlier)
         if earlier and self._last:
             direction = unit(self._last.direction + TURNING_SHARE * (direction - self._last.direction))
-        is_flat = np.linalg.eigvalsh(sum(each.measured for each in [*readings, *earlier]))[0] < 0.1
-        self._last = Tip(tip_ras, direction, max(each.confidence for each in readings), bool(is_flat))
-        self._frames_lost, self.problem = 0, ""
-        return self._last
+        is_flat = np.linalg.eigvalsh(sum(each.measured for each in [*self._readings, *earlier]))[0] < 0.1
+        return Tip(tip_ras, direction, max(each.confidence for each in self._readings), bool(is_flat))
 
-    def _search(self, images: list[Volume]) -> list[Reading]:
-        """Along the last line and the planned one. With no plan, now and then everywhere."""
-        for line in filter(None, (self._last, self.planned)):
-            guesses_ras = line.ras + SEARCHED_MM[:, None] * line.direction
-            seen = [each for image in images for each in read_near(image, guesses_ras, line.direction)]
-            if readings := self._confirmed(images, [each for each in seen if each.confidence > 0.5]):
+    def _remember(self, images: Frame) -> None:
+        voids_mm = {each.image: each.void_mm for each in self._readings}
+        if tip := self._last or self.planned:
+            for image in images:
+                self._memory.remember(View(image, tip.ras, tip.direction, bool(self._readings), voids_mm.get(image)))
+
+    def _search(self, images: Frame) -> list[Reading]:
+        """Along the last line and the planned one, which take turns. With no plan, now and then everywhere."""
+        if lines := [each for each in (self._last, self.planned) if each]:
+            line = lines[self._frames_lost % len(lines)]
+            seen = [each for pair in images.items() for each in read_along(*pair, line.ras, line.direction)]
+            candidates = _likeliest(seen)
+            readings, self._hunches = self._confirmed(images, candidates), candidates
+            if readings:
                 return readings
         is_due = self._frames_lost % FRAMES_BETWEEN_FULL_SEARCHES == FRAMES_BETWEEN_FULL_SEARCHES - 1
         if self.planned is None and (self._last is None or is_due):
@@ -106,28 +120,44 @@ class Tracker:
                     return readings
         return []
 
-    def _at(self, images: list[Volume], guess: Tip, least: float, is_following: bool) -> list[Reading]:
+    def _at(self, images: Frame, guess: Tip, least: float, is_following: bool) -> list[Reading]:
         """There are no readings if two images are sure of different tips."""
-        seen = [each for image in images for each in read_near(image, guess.ras[None], guess.direction, is_following)]
-        faintest_mm = FAINTEST_SHARE * np.median(self._voids_mm) if self._voids_mm else 0
-        seen = [each for each in seen if each.void_mm >= faintest_mm]
-        seen = sorted((each for each in seen if each.confidence > 0.3), key=lambda each: -each.confidence)
+        seen = [
+            each
+            for image, earlier in images.items()
+            for each in read_near(image, earlier, guess.ras, guess.direction, is_following)
+            if each.confidence > 0.3 and not self._is_too_faint(each)
+        ]
+        seen.sort(key=lambda each: -each.confidence)
         agreeing = [each for each in seen if agree(seen[0], each)]
         is_disputed = any(each.confidence >= KEEPS for each in seen if each not in agreeing)
-        is_sure = seen and seen[0].confidence >= least and not is_disputed
-        return agreeing if is_sure and not self._was_there_before(seen[0]) else []
+        return agreeing if seen and joint_confidence(agreeing, len(images)) >= least and not is_disputed else []
 
-    def _was_there_before(self, reading: Reading) -> bool:
-        """What looked like a tip while the true tip was elsewhere is anatomy."""
-        if self._last is None or np.linalg.norm(reading.measured @ (reading.tip_ras - self._last.ras)) < ELSEWHERE_MM:
-            return False
-        return any(looks_like_tip(image, reading) for image in self._last_frame)
+    def _is_too_faint(self, reading: Reading) -> bool:
+        return reading.void_mm + VOID_ERROR_MM < FAINTEST_SHARE * self._memory.usual_void_mm(reading.image)
 
-    def _confirmed(self, images: list[Volume], candidates: list[Reading]) -> list[Reading]:
+    def _confirmed(self, images: Frame, candidates: list[Reading]) -> list[Reading]:
         """Each is looked at again in the middle of a box. If two different tips hold, neither is taken."""
-        found = [self._at(images, Tip(each.tip_ras, each.direction), FINDS, False) for each in candidates]
-        found = [readings for readings in found if readings]
+        found = [readings for each in candidates if (readings := self._looked_again(images, each))]
         return found[0] if found and all(agree(found[0][0], readings[0]) for readings in found) else []
+
+    def _looked_again(self, images: Frame, candidate: Reading) -> list[Reading]:
+        guess = Tip(candidate.tip_ras, candidate.direction)
+        is_expected = any(np.linalg.norm(guess.ras - each.tip_ras) < NEAR_MM for each in self._hunches)
+        readings = self._at(images, guess, FINDS if is_expected else FINDS_ANYWHERE, False)
+        if readings or candidate.void_mm < PLAIN_VOID_MM:
+            return readings
+        # A needle that was drawn far back lies where earlier frames hold its shaft, and so shows no change.
+        return self._at({image: [] for image in images}, guess, FINDS_ALONE, False)
+
+
+def _likeliest(readings: list[Reading]) -> list[Reading]:
+    """A few, each of another tip."""
+    distinct: list[Reading] = []
+    for reading in sorted(readings, key=lambda each: -each.confidence):
+        if reading.confidence > 0.5 and not any(agree(reading, each) for each in distinct):
+            distinct.append(reading)
+    return distinct[:MOST_CANDIDATES]
 
 
 def _prepared(image: Volume) -> Volume:
