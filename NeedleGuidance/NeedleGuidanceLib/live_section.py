@@ -6,11 +6,15 @@ from slicer.i18n import tr as _
 
 from NeedleGuidanceLib.section import Section
 from needlekit.gui.live import live_tracking
-from needlekit.gui.widgets import scroll_to, set_text
+from needlekit.gui.widgets import scroll_to
+from needlekit.procedure.needles import Stage, stage_of
+from needlekit.procedure.state import Scan
+from needlekit.procedure.steps.prompt import Prompt, joined
 from needlekit.site.equipment import remembered_links
 
 SERVER, VOLUMES = 0, 1
-SENTENCE_LINES = 2
+LEAST_LINES = 2
+"""Room is kept for them, so that the controls stay where they are."""
 
 
 class LiveSection(Section):
@@ -23,7 +27,9 @@ class LiveSection(Section):
         ui.volumesBox.nodeTypes = ["vtkMRMLScalarVolumeNode"]
         ui.volumesBox.setMRMLScene(slicer.mrmlScene)
         ui.liveIcon.setPixmap(self.widget.style().standardIcon(qt.QStyle.SP_MessageBoxWarning).pixmap(28, 28))
-        ui.liveLabel.setMinimumHeight(SENTENCE_LINES * ui.liveLabel.fontMetrics().lineSpacing())
+        for label in (ui.liveLabel, ui.liveDetailLabel):
+            label.setMinimumHeight(LEAST_LINES * label.fontMetrics().lineSpacing())
+        self.widget.connect("contentsCollapsed(bool)", lambda _is_collapsed: self._make_room())
         self.step.on(ui.followBox, "clicked(bool)", self._switch)
         self.step.on(ui.sendBox, "clicked(bool)", self.live.send_transforms)
         ui.sourceBox.connect("currentIndexChanged(int)", lambda _row: self.fill())
@@ -38,6 +44,13 @@ class LiveSection(Section):
             self.live.follow_server(self.ui.serverEdit.text, self.ui.livePortBox.value)
         else:
             self.live.follow_volumes(list(self.ui.volumesBox.checkedNodes()))
+
+    def unless_moved(self, prompt: Prompt, scan: Scan) -> Prompt:
+        """The advice for the needle in a scan, which no longer holds once the live tip is elsewhere."""
+        if scan.id != self.live.outdated_scan or stage_of(self.step.state, scan.id) is not Stage.ACCEPTED:
+            return prompt
+        sentence = _("The needle has moved since its scan. Scan it again before you fire.")
+        return Prompt(prompt.step, sentence, _("Before it moved: {advice}").format(advice=prompt.sentence), True)
 
     def fill(self) -> None:
         ui, live = self.ui, self.live
@@ -58,4 +71,12 @@ class LiveSection(Section):
         notes = [live.status, _("Cyan cross: the tip.") if live.tip else ""]
         if live.tip and live.tip.is_in_one_slice:
             notes.append(_("One slice cannot show where the tip lies within its thickness."))
-        set_text(ui.liveDetailLabel, " ".join(filter(None, notes)))
+        if not live.is_on:
+            notes.append(_("Choose where the scanner's real-time images come from, and tick Follow."))
+        ui.liveDetailLabel.text = joined(*notes)
+        self._make_room()
+
+    def _make_room(self) -> None:
+        """Where the panel is short, Qt would squeeze the section, and draw the controls over the sentence."""
+        widget = self.widget
+        widget.setMinimumHeight(0 if widget.collapsed else widget.layout().totalHeightForWidth(widget.width))

@@ -210,7 +210,7 @@ class NeedlesStep(StepPanel):
         rankings = self.session.rankings
         if self.scan is None or (rankings.problem and self.scan is today_scan(self.state)):
             return aim_prompt(rankings, self.step)
-        return needle_prompt(rankings, self.scan, self._placement())
+        return self.live.unless_moved(needle_prompt(rankings, self.scan, self._placement()), self.scan)
 
     def fill(self) -> None:
         self.live.fill()

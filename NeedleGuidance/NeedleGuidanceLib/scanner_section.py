@@ -29,6 +29,6 @@ class ScannerSection(Section):
         ui.scannerEdit.enabled = ui.portBox.enabled = not link.is_on
         text = _("Opening the port…") if link.is_on else ""
         if link.listening:
-            to_type = _("At the scanner: AE title {title}, address {address}, port {port}.")
+            to_type = _("Type at the scanner: AE title {title}, address {address}, port {port}.")
             text = f"{to_type.format(title=TITLE, **link.listening)}\n{link.status or _('Nothing has connected yet.')}"
         set_text(ui.linkLabel, text)

@@ -23,6 +23,7 @@ from needlekit.localization.tracking.live import Request, Tracked
 from needlekit.localization.tracking.tracker import Tip
 from needlekit.procedure.actions import SetRole
 from needlekit.procedure.live import live_target, planned_tip, tip_in_words
+from needlekit.procedure.view import today_scan
 from needlekit.scene.geometry import volume_in_world
 from needlekit.scene.live import LiveNodes
 from needlekit.scene.scans import LIVE_ATTRIBUTE
@@ -30,6 +31,8 @@ from needlekit.site.equipment import remember_links, remembered_links
 
 CURRENT_SECONDS = 1.0, 3.0
 """A tip is current for two and a half of the intervals between frames, but within these limits."""
+MOVED_MM = 5.0
+"""A live tip this far from the scanned one has moved. Less may be the breath, or another sequence's artefact."""
 
 
 class LiveTracking(VTKObservationMixin):
@@ -42,6 +45,8 @@ class LiveTracking(VTKObservationMixin):
         """The nodes from which frames come, if no server sends them."""
         self.problem = self.status = ""
         self.sends_transforms = False
+        self.outdated_scan = ""
+        """The ID of the latest scan, if the tip was last seen elsewhere than that shows it."""
         self._child, self._case = Child(self._heard), session().procedure
         self._nodes: LiveNodes | None = None
         self._updated: dict[Any, float] = {}
@@ -170,7 +175,17 @@ class LiveTracking(VTKObservationMixin):
             self._show(None, _("The computer cannot keep up, so the tip's position is not current."))
             return
         self._expiry.start(round(1000 * left_seconds))
+        if tracked.tip:
+            self._compare_with_scan(tracked.tip)
         self._show(tracked.tip, tracked.problem)
+
+    def _compare_with_scan(self, tip: Tip) -> None:
+        state, outdated = session().state, ""
+        if (scan := today_scan(state)) and (mark := state.marks.get(scan.id)) and mark.path_ras is not None:
+            outdated = scan.id if np.linalg.norm(tip.ras - mark.path_ras[-1]) > MOVED_MM else ""
+        if outdated != self.outdated_scan:
+            self.outdated_scan = outdated
+            session().schedule()
 
     def _expire(self) -> None:
         self._show(None, _("No new frame has come, so the tip's position is not known."))

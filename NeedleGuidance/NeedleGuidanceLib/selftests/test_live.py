@@ -101,6 +101,7 @@ class LiveTest(GuidanceTest):
         tip_ras = self.play(node, -12, "ahead of the tip")
         np.testing.assert_allclose(live.tip.ras, tip_ras, atol=2)
         np.testing.assert_allclose(slicer.util.array("PLANE_2")[:3, 3], live.tip.ras, atol=1e-3)
+        self.wait_until(lambda: "has moved since its scan" in self.step.ui.answerLabel.text)
         self.screenshot("live")
         self.play(node, None, "lost")
         self.assertFalse(slicer.util.getNode("Live tip").GetDisplayVisibility())
@@ -126,6 +127,8 @@ class LiveTest(GuidanceTest):
         self.wait_until(lambda: "ahead of the tip" in self.controls.liveLabel.text, 60)
         np.testing.assert_allclose(np.array(server.stdout.readline().split(), float), planned.ras, atol=1e-3)
         self.screenshot("live-server")
+        sentence, switch = self.controls.liveLabel, self.controls.followBox
+        self.assertLessEqual(sentence.y + sentence.heightForWidth(sentence.width), switch.y)
         self.arrive(image, "needle", replace(TAGS, patient_id="OTHER"))
         self.wait_until(lambda: "no distance is given" in self.controls.liveLabel.text)
         self.assertFalse(slicer.util.getNodes("PLANNED_LINE"))
