@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Obstacles:
             structures = tissues.structures(anatomy.names, usual) | (structures if region else {})
         return cls(anatomy, structures, settings.mechanics.needle.diameter_mm / 2)
 
-    @property
+    @cached_property
     def assessed(self) -> list[str]:
         return [structure for structure, segments in self.structures.items() if segments]
 
@@ -84,18 +84,23 @@ class Obstacles:
         return [Anatomy([layer for layer in layers if layer.error_mm == error_mm]) for error_mm in errors_mm]
 
 
+@cache
+def _outline_shifts(count: int) -> Array:
+    return np.random.default_rng(0).standard_normal((3, count), np.float32)
+
+
 def _flags(anatomy: Anatomy, needles: Bundle, winding_mm: Array, values: dict[str, int]) -> Array:
     """Where the outlines are an estimate, each needle meets them shifted by an error of its own."""
     offsets_mm, error_mm = needles.offsets_mm + winding_mm, anatomy.layers[0].error_mm
     if not error_mm:
         return anatomy.flags_along(replace(needles, offsets_mm=offsets_mm), values)
     steps, count = offsets_mm.shape[1:]
-    shifts_mm = error_mm * np.random.default_rng(0).standard_normal((3, count), np.float32)
+    shifts_mm = error_mm * _outline_shifts(count)
     offsets_mm += shifts_mm[:2, None]
     flags = anatomy.flags_along(replace(needles, offsets_mm=offsets_mm), values)
     # The steps are about 1 mm apart.
-    shifted = np.clip(np.arange(steps)[:, None] + shifts_mm[2].round().astype(np.intp), 0, steps - 1)
-    return np.take_along_axis(flags, shifted, axis=0)
+    shifted = np.arange(steps, dtype=np.int32)[:, None] + shifts_mm[2].round().astype(np.int32)
+    return flags.take(shifted.clip(0, steps - 1, out=shifted) * np.int32(count) + np.arange(count, dtype=np.int32))
 
 
 NO_OBSTACLES = Obstacles(NO_ANATOMY, {}, 0.0)
@@ -137,21 +142,30 @@ class Firing:
     passed: Risks
     """For a needle that is in place, the chance that it has gone through each structure already."""
 
-    @property
+    @cached_property
     def hits(self) -> Array:
         return self.core_mm >= LEAST_CORE_MM
 
+    @cached_property
+    def chances(self) -> Array:
+        return _mean(self.hits)
+
     def merits(self) -> Array:
         """The chance of a hit from each depth, with the core's length to choose between near equals."""
-        return self.hits.mean(axis=1) + 0.01 * self.core_mm.mean(axis=1)
+        return self.chances + 0.01 * _mean(self.core_mm)
 
     def risks(self, depth: int) -> Risks:
-        return {name: None if each is None else float(each[depth].mean()) for name, each in self.touched.items()}
+        return {name: None if each is None else float(_mean(each[depth])) for name, each in self.touched.items()}
 
     def risk_table(self) -> Array:
         """[depth, assessed structure]"""
-        shares = [each.mean(axis=1) for each in self.touched.values() if each is not None]
+        shares = [_mean(each) for each in self.touched.values() if each is not None]
         return np.reshape(shares, (len(shares), len(self.ends_mm))).T
+
+
+def _mean(counts: Array) -> Array:
+    """Over the needles. It is several times faster than `mean`, which turns each to a float first."""
+    return np.add.reduce(counts, axis=-1, dtype=np.int32) / counts.shape[-1]
 
 
 def fire(
@@ -183,11 +197,13 @@ def fire(
 
     fired_mm = tips_mm + np.float32(gun.throw_mm + 1e-3)  # Rounding must not leave out a step at the very end.
     bone_mm = firsts_mm.get(BONE, np.float32(np.inf))
-    stopped, ends_mm, starts_mm = bone_mm <= fired_mm, np.minimum(fired_mm, bone_mm), np.minimum(tips_mm, reached_mm)
+    stopped, ends_mm = bone_mm <= fired_mm, np.minimum(fired_mm, bone_mm)
     core_mm = np.zeros(tips_mm.shape, np.int16)
     if target is not None:
         core_mm = target.lengths_mm(tips_mm + np.float32(gun.notch_from_tip_mm[0]), gun.notch_mm) * ~stopped
-    touched = {name: (first_mm <= ends_mm) & (lasts_mm[name] >= starts_mm) for name, first_mm in firsts_mm.items()}
-    passed = {name: float(np.mean(first_mm <= reached_mm)) for name, first_mm in firsts_mm.items()}
+    touched = {name: first_mm <= ends_mm for name, first_mm in firsts_mm.items()}
+    if math.isfinite(reached_mm):
+        touched = {name: each & (lasts_mm[name] >= np.minimum(tips_mm, reached_mm)) for name, each in touched.items()}
+    passed = {name: float(_mean(first_mm <= reached_mm)) for name, first_mm in firsts_mm.items()}
     names = obstacles.structures
     return Firing(ends_mm, stopped, core_mm, {n: touched.get(n) for n in names}, {n: passed.get(n) for n in names})

@@ -134,7 +134,7 @@ class _Moves:
         needles, depth_errors_mm = _onward(case, needle, inserted_mm, target.error_mm, furthest_mm)
         in_target = InTarget(case.in_target(target, needles), needles.depths_mm[0])
         self.firing = fire(needles, gun, case.obstacles, self.moves_mm, in_target, depth_errors_mm, reached_mm=0.0)
-        self.chances, self.risks = self.firing.hits.mean(axis=1), self.firing.risk_table()
+        self.chances, self.risks = self.firing.chances, self.firing.risk_table()
 
     def move(self, row: int) -> Move:
         return Move(float(self.moves_mm[row]), float(self.chances[row]), self.firing.risks(row))

@@ -58,9 +58,9 @@ class Trial:
     depths_mm: Array
     firing: Firing
 
-    @cached_property
+    @property
     def chances(self) -> Array:
-        return self.firing.hits.mean(axis=1)
+        return self.firing.chances
 
     @cached_property
     def merits(self) -> Array:
@@ -193,13 +193,16 @@ class Aiming:
         if not (lines := self.case.guide.lines_toward(self.target.centre_ras)):
             return {}
         offsets = np.array([self.offsets_at_target(self.nearest, bevel) for bevel in self.bevels_deg])
-        seen_mm = np.array([line.to_local(self.target.centre_ras) for line in lines])
-        misses = offsets - seen_mm[:, None, :2, None].astype(np.float32)
-        distances_mm = np.hypot(misses[:, :, 0], misses[:, :, 1])
-        by_side = np.mean(distances_mm < self.across_mm + 1, axis=-1)
+        axes_ras, exits_ras = np.array([line.axes_ras for line in lines]), np.array([line.exit_ras for line in lines])
+        seen_mm = np.einsum("lac,lc->la", axes_ras, self.target.centre_ras - exits_ras)
+        # [line, side, needle], by one product.
+        across_mm = seen_mm[:, :2].astype(np.float32)
+        squares = np.tensordot(-2 * across_mm, offsets, (1, 1)) + np.sum(offsets**2, axis=1)
+        squares += np.sum(across_mm**2, axis=1)[:, None, None]
+        by_side = np.count_nonzero(squares < (self.across_mm + 1) ** 2, axis=-1) / offsets.shape[-1]
         chances, is_usual = by_side.max(axis=1), np.array([side == self.usual_bevel_deg for side in self.bevels_deg])
         sides = np.argmax(by_side + WORTH_TURNING * is_usual, axis=1)
-        order = np.lexsort((distances_mm.mean(axis=-1).min(axis=1), -chances))[:MOST_LINES]
+        order = np.lexsort((squares.mean(axis=-1).min(axis=1), -chances))[:MOST_LINES]
         return {lines[each]: self.bevels_deg[sides[each]] for each in order[chances[order] >= LEAST_CHANCE].tolist()}
 
     def best_bevel(self, line: GuideLine) -> float | None:

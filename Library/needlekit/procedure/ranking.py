@@ -21,6 +21,8 @@ from needlekit.procedure.targets import MAX_TARGETS, Target
 
 LINES_REFINED = 6
 """The likeliest lines are tried with all the draws, and so are as many of the best once risk is counted."""
+SYSTEMATIC_LINES, SYSTEMATIC_REFINED = 8, 2
+"""A systematic core has no lesion to hit, so few lines are tried, unless the best of those has a risk."""
 LINES_FOR_CORES = 11
 LINES_TURNED = 2
 """Where the best aim has a risk, this many lines are tried with every side of the bevel."""
@@ -42,6 +44,7 @@ class Ranking:
     straight: Aim | None = None
     """The line that points at the target, with no heed to the bevel."""
     cores: CoreSet | None = None
+    """None for a systematic core."""
     bands: list[Band] = field(default_factory=list)
     """50% and 95%, for the chosen aim, to where it ends once fired."""
     spread95_mm: float = math.nan
@@ -79,6 +82,10 @@ class _Options:
         self.likeliest, self.advised = int(np.argmax(self.merits)), advised(self.merits, self.risks)
         self.safer = safer_than(self.advised, self.chances, self.risks)
 
+    @property
+    def has_risk(self) -> bool:
+        return bool(self.risks[self.advised].max(initial=0) >= NOTABLE_RISK)
+
     def trial(self, option: int) -> Trial:
         return self.places[option][0]
 
@@ -92,19 +99,17 @@ def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
     own, same_entry = _own_lines(aiming), _from_same_entry(aiming)
     steered = [*own, *same_entry, *(steered_lines(aiming) or [aiming.nearest])]
     sides = dict.fromkeys(steered, aiming.first_bevel_deg) | aiming.likely_lines()
-    aiming.prepare(list(sides))
-    trials = {line: aiming.attempt(line, side, ROUGH_INSERTIONS) for line, side in sides.items()}
+    trials = _rough_trials(aiming, sides)
 
     def refine(line: GuideLine) -> Trial:
         if trials[line].insertions < INSERTIONS:
             trials[line] = aiming.attempt(line, aiming.best_bevel(line), INSERTIONS)
         return trials[line]
 
-    contenders = [
-        refine(line) for line in dict.fromkeys([*own, *same_entry, *_contending_lines(list(trials.values()))])
-    ]
+    best = _contending_lines(list(trials.values()), SYSTEMATIC_REFINED if target.is_systematic else LINES_REFINED)
+    contenders = [refine(line) for line in dict.fromkeys([*own, *same_entry, *best])]
     options = _Options(contenders)
-    if options.risks[options.advised].max(initial=0) >= NOTABLE_RISK and aiming.bevel_steers:
+    if options.has_risk and aiming.bevel_steers:
         turned = sorted(contenders, key=lambda trial: -trial.worth)[:LINES_TURNED]
         others = [(each.line, side) for each in turned for side in aiming.bevels_deg if side != each.bevel_deg]
         options = _Options([*contenders, *(aiming.attempt(line, side, INSERTIONS) for line, side in others)])
@@ -114,7 +119,11 @@ def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
     taken = options.safer if case.prefer_safer and options.safer is not None else options.advised
     default, likeliest = options.aim(taken), options.aim(options.likeliest)
     trials[options.trial(taken).line] = options.trial(taken)
-    cores = core_set(_core_candidates([*trials.values()], refine, options, taken), wanted_chance)
+    cores = None
+    if default.chance >= wanted_chance and not target.is_systematic:
+        cores = CoreSet([default], default.chance, True, default.risks)
+    elif not target.is_systematic:
+        cores = core_set(_core_candidates([*trials.values()], refine, options, taken), wanted_chance)
     by_line = {line: trial.aim(trial.advised) for line, trial in trials.items()} | {options.trial(taken).line: default}
     aims = [aim for line, aim in by_line.items() if aim.chance >= LEAST_CHANCE or line in own]
     chosen = by_line[own[0]] if own else default
@@ -152,10 +161,21 @@ def _from_same_entry(aiming: Aiming) -> list[GuideLine]:
     return aiming.aimed_from([case.line_held(needle).exit_ras for needle in case.needles[-1:]])
 
 
-def _contending_lines(trials: list[Trial]) -> list[GuideLine]:
+def _rough_trials(aiming: Aiming, sides: dict[GuideLine, float | None]) -> dict[GuideLine, Trial]:
+    lines, trials = list(sides), {}
+    first = SYSTEMATIC_LINES if aiming.target.is_systematic else len(lines)
+    for batch in (lines[:first], lines[first:]):
+        aiming.prepare(batch)
+        trials |= {line: aiming.attempt(line, sides[line], ROUGH_INSERTIONS) for line in batch}
+        if len(trials) == len(lines) or not _Options(list(trials.values())).has_risk:
+            break
+    return trials
+
+
+def _contending_lines(trials: list[Trial], count: int) -> list[GuideLine]:
     options = _Options(trials)
-    by_chance = sorted(trials, key=lambda trial: -trial.merits.max())[:LINES_REFINED]
-    by_worth = sorted(trials, key=lambda trial: -trial.worth)[:LINES_REFINED]
+    by_chance = sorted(trials, key=lambda trial: -trial.merits.max())[:count]
+    by_worth = sorted(trials, key=lambda trial: -trial.worth)[:count]
     picked = [options.trial(option) for option in (options.advised, options.safer) if option is not None]
     return [trial.line for trial in (*by_chance, *by_worth, *picked)]
 
