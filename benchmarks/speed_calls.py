@@ -51,10 +51,11 @@ def holes(facts: Facts) -> Call:
     needles = tuple(SeenNeedle(hole, 0.0, np.array(path)) for hole, path in facts.get("needles", ()))
     case = Case(PlacedTemplate(load_template(), read_pose(Path(facts["pose"]))), anatomy, needles=needles)
     points = [Target(str(point), np.array(point)) for point in facts["points"]]
+    points += [Target(str(point), np.array(point), is_systematic=True) for point in facts.get("cores", ())]
     return partial(guide, case, segment_targets(anatomy, "Lesion") + points, aimed_at=0)
 
 
-learn = holes
+learn = many_cores = holes
 
 
 def calibrate(facts: Facts) -> Call:

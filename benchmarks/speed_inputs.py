@@ -121,6 +121,14 @@ def holes(place: Place) -> Input:
     return Input(title, command, facts)
 
 
+def many_cores(place: Place) -> Input:
+    """The command has no systematic cores, and ranks them as points."""
+    cores = [[r, a, s] for r in (-16, -7, 7, 16) for a in (-11, 4) for s in (-8, 8)]
+    facts = _pelvis(place.folder.parent, place.times) | {"points": [[-12, -10, -2], [-5, 12, 4]], "cores": cores}
+    command = _ranking(facts) + [part for point in facts["points"] + cores for part in ("--also", *point)]
+    return Input(f"3 targets and 16 cores, in the {'usual' if place.times == 1 else 'large'} pelvis", command, facts)
+
+
 def learn(place: Place) -> Input:
     facts, rng, needles = _pelvis(place.folder.parent.with_name("1"), 1), np.random.default_rng(2), []
     placed = PlacedTemplate(load_template(), read_pose(facts["pose"]))
@@ -252,6 +260,7 @@ INPUTS = {
         plan,
         zframe,
         holes,
+        many_cores,
         learn,
         calibrate,
         gland,

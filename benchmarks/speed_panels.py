@@ -17,14 +17,16 @@ from needlekit.gui.heartbeat import Wait, watch
 RUNS = 3
 
 Facts = dict[str, Any]
-Actions = Iterator[Callable[[], object]]
+Action = Callable[[], object]
+Actions = Iterator[Action | tuple[Action, Action]]
+"""The second of a pair tells when the answer is on screen."""
 
 WAITS: list[Wait] = []
 
 
-def _do(action: Callable[[], object]) -> Wait:
+def _do(action: Action, is_ready: Action | None = None) -> Wait:
     """Its freeze counts, whether or not its time does."""
-    WAITS.append(watch(action))
+    WAITS.append(watch(action, is_ready))
     return WAITS[-1]
 
 
@@ -96,11 +98,33 @@ def zframe(facts: Facts) -> Actions:
 def holes(facts: Facts) -> Actions:
     _load(facts, Targets=facts["points"])
     case = _place_template(facts)
-    yield partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"]))
+    _do(case.synchronize)
+    yield partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])), case.rankings.all
     panel = _open("Targets", "NeedleGuidance")
     for step in range(1, RUNS):
         yield partial(panel.ui.depthErrorBox.setValue, 2 + step / 10)
         assert len(case.rankings.all()) == 1 + len(facts["points"]), panel.error
+
+
+def many_cores(facts: Facts) -> Actions:
+    """Every target and core is ranked again, as after a needle."""
+    import numpy as np
+
+    from needlekit.procedure.actions import SetSystematicCores
+    from needlekit.procedure.state import DrawnTarget, new_id
+    from needlekit.procedure.targets import Target
+
+    _load(facts, Targets=facts["points"])
+    case = _place_template(facts)
+    _do(partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])))
+    panel = _open("Targets", "NeedleGuidance")
+    cores = (
+        Target(f"Core {n}", np.array(each), id=new_id(), is_systematic=True) for n, each in enumerate(facts["cores"])
+    )
+    _do(partial(case.do, SetSystematicCores(tuple(DrawnTarget(each, case.today.scan_id) for each in cores))))
+    for step in range(1, RUNS + 1):
+        yield partial(panel.ui.depthErrorBox.setValue, 2 + step / 10)
+        assert len(case.rankings.all()) == 1 + len(facts["points"]) + len(facts["cores"]), panel.error
 
 
 def learn(facts: Facts) -> Actions:
@@ -215,7 +239,7 @@ def report(feature: str, folder: str) -> None:
         slicer.util.mainWindow().resize(1366, 768)
         watch(lambda: None)
         actions = globals()[feature.replace("-", "_")](json.loads(Path(folder, "facts.json").read_bytes()))
-        seconds = [_do(action).ready_s for action in actions]
+        seconds = [_do(*each if isinstance(each, tuple) else [each]).ready_s for each in actions]
         freeze = max(wait.freeze_s for wait in WAITS), max(wait.freeze_with_drawing_s for wait in WAITS)
         print("Timed", json.dumps({"seconds": seconds, "freeze": freeze}), flush=True)
     except Exception:

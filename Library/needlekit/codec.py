@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 TAG = "$"
+SMALL_NUMBERS = 16
 
 
 def own(qualified_name: str) -> Any:
@@ -59,11 +60,18 @@ def loads(text: str | bytes, find_class: Callable[[str], Any], fetch_array: Call
     return json.loads(text, object_hook=decode)
 
 
+def is_small(array: np.ndarray) -> bool:
+    """Whether it is kept as JSON's own numbers."""
+    return 0 < array.size <= SMALL_NUMBERS and array.dtype == float
+
+
 def save(folder: Path, value: Any) -> None:
-    """Arrays go beside the JSON as `.npy` files, which are as fast as a copy."""
+    """Arrays go beside the JSON as `.npy` files, which are as fast as a copy. A point or a matrix stays in it."""
     arrays: list[np.ndarray] = []
 
-    def keep(array: np.ndarray) -> int:
+    def keep(array: np.ndarray) -> Any:
+        if is_small(array):
+            return array.tolist()
         arrays.append(array)
         return len(arrays) - 1
 
@@ -74,4 +82,7 @@ def save(folder: Path, value: Any) -> None:
 
 
 def load(folder: Path) -> Any:
-    return loads((folder / "value.json").read_text(), own, lambda index: np.load(folder / f"{index}.npy"))
+    def fetch(kept: Any) -> np.ndarray:
+        return np.load(folder / f"{kept}.npy") if isinstance(kept, int) else np.array(kept)
+
+    return loads((folder / "value.json").read_text(), own, fetch)

@@ -11,9 +11,9 @@ from needlekit.gui.packages import ensure_packages
 from needlekit.gui.worker import Job, Worker, worker_for
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.guidance import Guidance, guide
-from needlekit.procedure.rankings import Request
+from needlekit.procedure.rankings import TARGETS_AT_ONCE, Request
 from needlekit.procedure.view import guide_of
-from needlekit.procedure.work import Work, pending_work, warm_up, warm_up_anatomy
+from needlekit.procedure.work import Work, pending_work, warm_up, warm_up_anatomy, warm_up_ranking
 from needlekit.reuse import is_same
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class CaseWork:
         self._running: dict[bool, tuple[Hashable, Worker, Job]] = {}
         """By whether it is long."""
         self._failed_ranking: Any = None
-        self._warmed: set[bool] = set()
+        self._warmed: set[tuple[Callable[[], None], bool]] = set()
         self._is_starting = False
         self._soon = qt.QTimer()
         self._soon.setSingleShot(True)
@@ -65,16 +65,25 @@ class CaseWork:
         state = self._session.state
         if guide_of(state) and not (state.closed or state.latest(ScanRole.PLANNING)):
             self._warm_up(warm_up_anatomy, is_long=True)
+        if state.scans and self._session.takes_scans and not (state.closed or wanted or self._running):
+            self._warm_up(warm_up_ranking, is_long=False)
         if any(lane not in self._running for lane in wanted) and not self._soon.isActive():
-            self._soon.start(DRAG_PAUSE_MS if isinstance(wanted.get(False), Request) else 0)
+            is_dragging = qt.QApplication.mouseButtons() & qt.Qt.LeftButton
+            self._soon.start(DRAG_PAUSE_MS if is_dragging and isinstance(wanted.get(False), Request) else 0)
 
     def _wanted(self) -> dict[bool, Work | Request]:
         wanted: dict[bool, Work | Request] = {}
         for work in pending_work(self._session.procedure):
             wanted.setdefault(work.is_long, work)
-        request = None if False in wanted or self._session.state.closed else self._session.rankings.request()
-        if request and not is_same(self._failed_ranking, (request.case, *request.targets)):
-            wanted[False] = request
+        if False in wanted or self._session.state.closed:
+            return wanted
+        running = {lane: key for lane, (key, _worker, _job) in self._running.items() if isinstance(key, Request)}
+        # The worker for long work shares the ranking while it has none, but is not started for that.
+        is_spare = True not in wanted and worker_for(is_long=True).pid and not worker_for(is_long=True).is_busy
+        for lane in (False, True) if is_spare else (False,):
+            request = running.get(lane) or self._session.rankings.request(besides=running.get(not lane))
+            if request and not is_same(self._failed_ranking, (request.case, *request.targets)):
+                wanted[lane] = running[lane] = request
         return wanted
 
     def _cancel(self, lane: bool) -> None:
@@ -88,7 +97,7 @@ class CaseWork:
         try:
             for lane, wanted in self._wanted().items():
                 if lane not in self._running:
-                    self._rank(wanted) if isinstance(wanted, Request) else self._do(wanted)
+                    self._rank(lane, wanted) if isinstance(wanted, Request) else self._do(wanted)
         finally:
             self._is_starting = False
 
@@ -128,19 +137,23 @@ class CaseWork:
         except Exception as error:
             job.on_error(*explain(error))
 
-    def _rank(self, request: Request) -> None:
+    def _rank(self, lane: bool, request: Request) -> None:
         rankings = self._session.rankings
 
         def done(guidance: Guidance) -> None:
             rankings.keep(request, guidance)
             if rankings.request() is None:
                 self._warm_up(warm_up, is_long=False)
+                if len(self._session.today.targets) > TARGETS_AT_ONCE:
+                    self._warm_up(warm_up_ranking, is_long=True)
+            else:
+                self._start()  # The next targets are ranked while these are drawn.
 
         def failed(cause: str) -> None:
             self._failed_ranking = (request.case, *request.targets)
             self._session.notify(cause)
 
-        worker, job = self._submit(False, request, done, failed)
+        worker, job = self._submit(lane, request, done, failed)
         try:
             worker.submit(guide, vars(request), job)
         except OSError as error:
@@ -151,7 +164,7 @@ class CaseWork:
 
     def _warm_up(self, function: Callable[[], None], is_long: bool) -> None:
         """While the next scan is taken, so that it does not wait for the networks to load."""
-        if is_long not in self._warmed:
-            self._warmed.add(is_long)
+        if (function, is_long) not in self._warmed:
+            self._warmed.add((function, is_long))
             with suppress(OSError):  # The real job reports it.
                 worker_for(is_long=is_long).submit(function, {}, Job(lambda _result: None, lambda *_cause: None))

@@ -51,16 +51,21 @@ class Wait:
         )
 
 
-def watch(action: Callable[[], Any]) -> Wait:
-    """Do `action`, wait until the window and the workers are idle, and say how long that took and it froze."""
+def watch(action: Callable[[], Any], is_ready: Callable[[], object] | None = None) -> Wait:
+    """Do `action`, wait until the window and the workers are idle, and say how long that took and it froze.
+
+    With `is_ready`, the wait ends when that first holds, and what is loaded afterwards in the background is left out.
+    """
     loop, timer, drawing = qt.QEventLoop(), qt.QTimer(), _drawing()
     ticks = [(time.perf_counter(), drawing.seconds)]
     action()
-    last_work = time.perf_counter()
+    last_work, ready = time.perf_counter(), 0.0
 
     def tick() -> None:
-        nonlocal last_work
+        nonlocal last_work, ready
         now = time.perf_counter()
+        if is_ready and not ready and is_ready():
+            ready = now
         if now - ticks[-1][0] > 0.02 or _is_working():
             last_work = now
         elif now - last_work > IDLE_S:
@@ -72,4 +77,4 @@ def watch(action: Callable[[], Any]) -> Wait:
     loop.exec_()
     timer.stop()
     gaps_s, drawing_s = np.diff(ticks, axis=0).T
-    return Wait(last_work - ticks[0][0], (gaps_s - drawing_s).max(), gaps_s.max())
+    return Wait((ready or last_work) - ticks[0][0], (gaps_s - drawing_s).max(), gaps_s.max())

@@ -49,6 +49,15 @@ def round_tube(centres_ras: Array, radii_mm: Array | float) -> vtkPolyData:
     return tube(Band(1.0, centres_ras, semi_axes_mm, frame_along(centres_ras[-1] - centres_ras[0])[:2]).rings_ras(16))
 
 
+def short_rods(centres_ras: Array, directions_ras: Array, lengths_mm: Array, radii_mm: Array) -> vtkPolyData:
+    """Many at once. Each has as many points, in order."""
+    one = round_tube(np.array([[0, 0, -0.5], [0, 0, 0.5]]), 1.0)
+    points, triangles = vtk_to_numpy(one.GetPoints().GetData()), vtk_to_numpy(one.GetPolys().GetConnectivityArray())
+    sizes_mm = np.column_stack([radii_mm, radii_mm, lengths_mm])
+    points_ras = centres_ras[:, None] + (points * sizes_mm[:, None]) @ frames_along(directions_ras)
+    return surface(points_ras, len(points) * np.arange(len(centres_ras))[:, None] + triangles)
+
+
 def dots(centres_ras: Array, radius_mm: float = 0.35) -> vtkPolyData:
     first_vertices = np.arange(len(centres_ras)) * len(OCTAHEDRON)
     return surface(centres_ras[:, None] + radius_mm * OCTAHEDRON, first_vertices[:, None, None] + OCTAHEDRON_FACES)

@@ -43,8 +43,6 @@ from needlekit.reuse import reusing
 from needlekit.volume import Volume
 
 KIND, VERSION = "case", 1
-READABLE_NUMBERS = 16
-"""A larger array is compressed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +90,7 @@ STORED = {kind.__name__: kind for kind in _CLASSES}
 
 
 def _keep(array: Array) -> Any:
-    return array.tolist() if 0 < array.size <= READABLE_NUMBERS and array.dtype == float else _compressed(array)
+    return array.tolist() if codec.is_small(array) else _compressed(array)
 
 
 @reusing(32)

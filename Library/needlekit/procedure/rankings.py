@@ -24,9 +24,9 @@ from needlekit.procedure.view import (
     today_scan,
     unchecked_guide,
 )
-from needlekit.reuse import is_same
+from needlekit.reuse import is_same, reusing
 
-TARGETS_AT_ONCE = 4
+TARGETS_AT_ONCE, CORES_AT_ONCE = 2, 8
 """The table fills as they come, and a change of one target loses little work."""
 
 
@@ -58,6 +58,17 @@ def _basis(target: Target) -> tuple[object, ...]:
     return target.centre_ras, target.shape, target.hole, target.error_mm
 
 
+@reusing(2)
+def _case_or_problem(state: State) -> Case | str:
+    """A panel asks for it for each target, each time that it is filled."""
+    if doubt := doubt_on_aims(state):
+        return f"No {terms_of(state).ways} are given: {doubt}."
+    try:
+        return case_of(today(state))
+    except InputError as error:
+        return str(error)
+
+
 class Rankings:
     def __init__(self, procedure: Procedure) -> None:
         self.procedure = procedure
@@ -67,21 +78,15 @@ class Rankings:
     @property
     def problem(self) -> str:
         """Why nothing can be ranked, or nothing."""
-        state = self.procedure.state
-        if doubt := doubt_on_aims(state):
-            return f"No {terms_of(state).ways} are given: {doubt}."
-        try:
-            case_of(today(state))
-        except InputError as error:
-            return str(error)
-        return ""
+        case = _case_or_problem(self.procedure.state)
+        return case if isinstance(case, str) else ""
 
     def _guidance(self, target_id: str) -> Guidance | None:
-        if target_id not in self._kept or self.problem:
+        if target_id not in self._kept:
             return None
-        view, (case, target, guidance) = today(self.procedure.state), self._kept[target_id]
-        current = view.target(target_id)
-        return guidance if current and case is case_of(view) and is_same(_basis(target), _basis(current)) else None
+        state, (case, target, guidance) = self.procedure.state, self._kept[target_id]
+        current = today(state).target(target_id) if case is _case_or_problem(state) else None
+        return guidance if current and is_same(_basis(target), _basis(current)) else None
 
     def ranking(self, target_id: str) -> Ranking | None:
         """None until it is ranked, and again as soon as it is out of date."""
@@ -121,18 +126,24 @@ class Rankings:
         guidance = self._guidance(row.target_id)
         return guidance.advice if guidance else None
 
-    def request(self) -> Request | None:
-        """The target in hand comes first and alone, so that its wait does not grow with the number of targets."""
+    def request(self, besides: Request | None = None) -> Request | None:
+        """The target in hand comes first and alone, so that its wait does not grow with the number of targets.
+
+        The targets of `besides` are being ranked already.
+        """
         state = self.procedure.state
-        if self.problem or not (missing := [each for each in today(state).targets if not self._guidance(each.id)]):
+        taken = {each.id for each in besides.targets} if besides else set()
+        missing = [each for each in today(state).targets if not (each.id in taken or self._guidance(each.id))]
+        case, selected = _case_or_problem(state), selected_target(state)
+        if isinstance(case, str) or not missing:
             return None
-        case, selected = case_of(today(state)), selected_target(state)
         last = next((each for each in state.insertions[-1:] if case.needles[-1:] == (each.needle,)), None)
         for target_id in (last and last.target_id, selected and selected.id):
             if first := [each for each in missing if each.id == target_id]:
                 aimed_at = 0 if last and last.target_id == target_id else None
                 return Request(case, first, state.aiming.wanted_chance, aimed_at)
-        return Request(case, missing[:TARGETS_AT_ONCE], state.aiming.wanted_chance, None)
+        count = CORES_AT_ONCE if missing[0].is_systematic else TARGETS_AT_ONCE
+        return Request(case, missing[:count], state.aiming.wanted_chance, None)
 
     def keep(self, request: Request, guidance: Guidance) -> None:
         """The aims go into the case, as the plans that the next needle may follow."""

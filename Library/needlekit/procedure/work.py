@@ -26,10 +26,15 @@ from needlekit.procedure.actions import (
     SetSegmentation,
     SkinFound,
 )
+from needlekit.procedure.belief import Belief
+from needlekit.procedure.case import Case
 from needlekit.procedure.case_anatomy import named_segments
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.ranking import rank_targets
 from needlekit.procedure.scan_roles import is_same_session
 from needlekit.procedure.state import Link, Mark, Pose, Scan, ScannedSkin, Segment, Segmentation, State, new_id
+from needlekit.procedure.targets import Target
+from needlekit.procedure.template import PlacedTemplate, load_template
 from needlekit.procedure.view import (
     frame_moved_since,
     guide_in,
@@ -218,6 +223,13 @@ def find_needles(
 def warm_up() -> None:
     """Load the finder before it is needed."""
     find_needles(Volume(np.random.default_rng(0).random((16, 32, 32), np.float32), np.eye(4)), None, None)
+
+
+def warm_up_ranking() -> None:
+    """The first ranking in a process makes its tables of draws."""
+    rank_targets(
+        Belief(Case(PlacedTemplate(load_template(), np.eye(4)), skin_mm=0)), [Target("", np.array([0, 0, 70.0]))], 0.01
+    )
 
 
 def warm_up_anatomy() -> None:

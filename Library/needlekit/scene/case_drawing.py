@@ -13,7 +13,7 @@ from needlekit.arrays import Array, transform_points
 from needlekit.planning.display import band_surface
 from needlekit.planning.gun import Gun
 from needlekit.planning.segmentation_files import Colour
-from needlekit.planning.surfaces import dots, round_tube, tiles
+from needlekit.planning.surfaces import dots, round_tube, short_rods, tiles
 from needlekit.procedure.advice import heading
 from needlekit.procedure.frame import Frame
 from needlekit.procedure.guides import Guide
@@ -114,18 +114,16 @@ def show_ranking(outputs: Outputs, ranking: Ranking) -> None:
     if ranking.chosen is None:
         outputs.clear(RANKING_ROLES)
         return
-    lines = [aim.line for aim in ranking.aims]
     # Short rods, so that they show on whichever thick slice is nearest to the target.
-    rods = [
-        round_tube(
-            line.point_ras(line.depth_mm(ranking.target.centre_ras)) + np.outer([-2.5, 2.5], line.direction_ras), 0.6
-        )
-        for line in lines
-        if line.kind == "template"
+    marks = [(aim, aim.line.exit_ras, 2.0, 2.0) for aim in ranking.aims] + [
+        (aim, aim.line.point_ras(aim.line.depth_mm(ranking.target.centre_ras)), 5.0, 0.6)
+        for aim in ranking.aims
+        if aim.line.kind == "template"
     ]
-    discs = [round_tube(line.exit_ras + np.outer([-1, 1], line.direction_ras), 2.0) for line in lines]
-    surface, percents = joined(rods + discs), [100 * aim.chance for aim in ranking.aims]
-    chances = numpy_to_vtk(np.repeat(percents * (2 if rods else 1), discs[0].GetNumberOfPoints()), deep=True)
+    aims, centres_ras, lengths_mm, radii_mm = zip(*marks, strict=True)
+    directions_ras, percents = [aim.line.direction_ras for aim in aims], [100 * aim.chance for aim in aims]
+    surface = short_rods(*map(np.array, (centres_ras, directions_ras, lengths_mm, radii_mm)))
+    chances = numpy_to_vtk(np.repeat(percents, surface.GetNumberOfPoints() // len(aims)), deep=True)
     chances.SetName("Chance (%)")
     surface.GetPointData().SetScalars(chances)
     node = outputs.model("Chances", "Chance (%)", surface, HOLE_COLOUR)
