@@ -25,7 +25,6 @@ class GuidesTest(GuidanceTest):
         self.screenshot(screenshot)
         self.assertRegex(said, words)
         self.assertNotRegex(said, OF_THE_PROSTATE)
-        self.assertLess(self.step.widget.minimumSizeHint.width(), 440)
 
     def test_a_freehand_case_from_the_skin_to_a_core(self):
         self.choose_guide("Freehand, with no frame")
@@ -47,6 +46,7 @@ class GuidesTest(GuidanceTest):
         self.step.ui.othersSection.collapsed = False
         self.expect("Lesion: enter at R .* Find the entry with the laser", "freehand-targets")
 
+        self.step.ui.othersSection.collapsed = True
         self.press("entry")
         self.click_in_slice("Red", (40, 94, LESION_RAS[2]))
         self.rest()
@@ -75,6 +75,7 @@ class GuidesTest(GuidanceTest):
         for key in ("Guide", "Anatomy", "Targets", "Needles"):
             self.open(key)
             self.assert_every_control_has_a_tooltip()
+            self.assertLess(self.step.widget.minimumSizeHint.width(), 440, key)
             self.screenshot(f"freehand-{key}-after")
 
     def test_an_angled_guide_gives_settings_and_takes_a_needle(self):
@@ -87,7 +88,6 @@ class GuidesTest(GuidanceTest):
         self.assertRegex(
             self.answer, r"Lesion: set X -?[\d.]+, Y -?[\d.]+, Yaw -?[\d.]+°, Pitch -?[\d.]+°, depth 11\d mm"
         )
-        self.assertLess(self.step.widget.minimumSizeHint.width(), 440)
         planned = self.session.rankings.all()[0].chosen.hole
         self.take_needle()
         self.screenshot("angled-firing")
