@@ -15,7 +15,7 @@ from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import Array
 from needlekit.cli.output import columns
-from needlekit.planning.risks import DANGER, NOTABLE_RISK
+from needlekit.planning.risks import DANGER
 from needlekit.planning.skin import USUAL_BELOW_APEX_MM
 from needlekit.procedure.angled import PlacedAngledGuide, load_angled_guide
 from needlekit.procedure.belief import Belief
@@ -30,7 +30,7 @@ TARGETS = 6
 SKIN_MM, PLACING_SD_MM = 10.0, 5.0
 MIDDLE_EXIT_MM = np.array([0, -7.5, 50])
 AVOIDED = (Role.BONE, Role.URETHRA, Role.RECTUM, Role.BLADDER)
-HEADER = ("Targets", "Count", "Chance: template", "Angled", "Gain", "Notable risk: template", "Angled", "Angle")
+HEADER = ("Targets", "Count", "Chance: template", "Angled", "Gain", "Greatest risk: template", "Angled", "Angle")
 
 
 def anatomy_of(gland_file: Path) -> Anatomy:
@@ -46,11 +46,7 @@ def anatomy_of(gland_file: Path) -> Anatomy:
 def measures(ranking: Ranking) -> list[float]:
     """A target that is out of reach has no chance and no risk."""
     aim = ranking.chosen
-    return (
-        [aim.chance, aim.worst_risk >= NOTABLE_RISK, np.degrees(np.arccos(aim.line.direction_ras[2]))]
-        if aim
-        else [0, 0, 0]
-    )
+    return [aim.chance, aim.worst_risk, np.degrees(np.arccos(aim.line.direction_ras[2]))] if aim else [0, 0, 0]
 
 
 def patient_rows(gland_file: Path, rng: np.random.Generator) -> list[list[float]]:
@@ -80,7 +76,7 @@ def summary(name: str, table: Array, chosen: Array) -> list[object]:
     drawn = np.random.default_rng(0).integers(len(table), size=(2000, len(table)))
     low, high = 100 * np.quantile(gains[drawn].sum(axis=1) / counts[drawn].sum(axis=1).clip(1), [0.025, 0.975])
     gain = f"{100 * (angled_chance - chance):+.1f} ({low:+.1f} to {high:+.1f})"
-    chances, risks = (f"{chance:.1%}", f"{angled_chance:.1%}"), (f"{risk:.0%}", f"{angled_risk:.0%}")
+    chances, risks = (f"{chance:.1%}", f"{angled_chance:.1%}"), (f"{risk:.1%}", f"{angled_risk:.1%}")
     return [name, chosen.sum(), *chances, gain, *risks, f"{np.median(table[chosen][:, 7]):.0f}°"]
 
 
