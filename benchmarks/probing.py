@@ -19,7 +19,7 @@ from needlekit.probing.fem.checkpoints import remembered
 from needlekit.probing.forward import Sheet, load_table
 from needlekit.probing.measurements import Measurements, read_measurements
 from needlekit.probing.results import Analysis, Interval
-from needlekit.probing.scores import Scores, score, voxel_places
+from needlekit.probing.scores import OutlineScores, score, voxel_places
 from needlekit.probing.sharpness import GROUP_EDGES, PAPER_GROUP_SIZES, PAPER_PROBES_MM
 from needlekit.probing.simulate import disturbance, grid_points, simulate
 
@@ -39,7 +39,7 @@ def on_row(forces: Array, condition: tuple[int, float, float], seed: int, settin
     return analyse(Measurements(ROW_MM[::step], disturbed[::step], 8.0, 2.0), settings)
 
 
-def scored(analysis: Analysis, nodules: Array) -> Scores:
+def scored(analysis: Analysis, nodules: Array) -> OutlineScores:
     x, _, depth = np.moveaxis(voxel_places(analysis.probability), -1, 0)
     discs = [np.hypot(x - at, depth - top - size / 2) < size / 2 for at, _, top, size, _ in nodules]
     return score(analysis, np.any(discs, axis=0))

@@ -5,12 +5,15 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import skfem
 from scipy.interpolate import CubicSpline
 
 from needlekit.arrays import Array
 from needlekit.probing import grids
 from needlekit.probing.fem import models
+from needlekit.probing.fem.body import Body
 from needlekit.probing.fem.checkpoints import remembered
+from needlekit.probing.fem.contact import Indenter
 from needlekit.probing.sharpness import PAPER_CONTRAST, PAPER_PROBES_MM, random_nodules
 
 FINENESS = 1.15
@@ -31,7 +34,7 @@ SEVERAL = {
 
 
 @cache
-def _model(from_middle_mm: float) -> models.Model:
+def _model(from_middle_mm: float) -> models.IndentedBody:
     return models.sheet(grids.BOX_MM / 2 - from_middle_mm, FINENESS)
 
 
@@ -58,9 +61,33 @@ def solved(name: str, checkpoints: Path | None) -> Array:
     return np.column_stack(columns)
 
 
+def revolve(flat: models.IndentedBody, sectors: int) -> models.IndentedBody:
+    """Half of the axisymmetric model as a full 3D one, with its narrowest sectors towards +x, where the nodule goes."""
+    share = np.linspace(0, 1, sectors + 1)
+    angles = np.pi * (0.45 * share + 0.55 * share**2.5)
+    nodes = flat.body.nodes
+    order = np.lexsort((nodes[:, 1], nodes[:, 0]))
+    counts = (len(np.unique(nodes[:, 0])), len(np.unique(nodes[:, 1])), sectors + 1)
+    # The sectors share their nodes on the axis.
+    distinct = ((nodes[order, :1] > 0) | (angles == 0)).ravel()
+
+    def turned(vectors: Array) -> Array:
+        radial, depth = vectors[order, :1], vectors[order, 1:]
+        parts = np.broadcast_arrays(radial * np.cos(angles), radial * np.sin(angles), depth)
+        return np.stack(parts, -1).reshape(-1, 3)[distinct]
+
+    indices = skfem.MeshHex.init_tensor(*(np.arange(count, dtype=float) for count in counts))
+    numbers = (np.cumsum(distinct) - 1)[np.ravel_multi_index(tuple(indices.p.astype(int)), counts)]
+    mesh = skfem.MeshHex(turned(nodes).T.copy(), numbers[indices.t])
+    fixed = np.repeat(flat.body.fixed[order][:, [1, 1, 1]], sectors + 1, axis=0)[distinct]
+    fixed[np.abs(mesh.p[1]) < 1e-9, 1] = True
+    indenter = Indenter(Body(mesh, "solid", fixed, flat.body.stiffening), flat.indenter.radius, flat.indenter.penalty)
+    return models.IndentedBody(indenter, flat.plain.indentation, turned(flat.plain.displacement))
+
+
 @cache
-def _solid(indentation_radii: float) -> models.Model:
-    return models.revolve(models.half_space(indentation_radii, 0.8), sectors=8)
+def _solid(indentation_radii: float) -> models.IndentedBody:
+    return revolve(models.half_space(indentation_radii, 0.8), sectors=8)
 
 
 def solved_in_3d(

@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import probing_calculix as calculix
 from probing_cases import solved_in_3d
 
 from needlekit.cli.output import columns
-from needlekit.probing.fem import calculix, material, models
+from needlekit.probing.fem import material, models
 from needlekit.probing.fem.checkpoints import remembered
-from needlekit.probing.forward import Solid
+from needlekit.probing.forward import HalfSpace
 
 # Offset, depth, diameter and contrast.
 DISCS = [(0, 2, 10, 2.5), (6, 6, 12, 2.5), (0, 14, 6, 2.5)]
@@ -35,7 +36,7 @@ def convergence(_checkpoints: Path | None) -> None:
         rises = (
             model.log_rise(model.share((x, top + size / 2), size), [contrast])[0] for x, top, size, contrast in DISCS
         )
-        force_mn = model.plain.force * material.shear_modulus_kpa(material.TISSUE_MODULUS_KPA)
+        force_mn = model.plain.force * material.shear_modulus_kpa(calculix.TISSUE_MODULUS_KPA)
         rows.append([fineness, len(model.uniform), f"{force_mn:.2f}", *(f"{np.expm1(rise):.2%}" for rise in rises)])
     print(columns(["2D fineness", "Elements", "mN per mm", *map(str, DISCS)], rows))
     rows = []
@@ -80,7 +81,7 @@ def full_3d(checkpoints: Path | None) -> None:
         full = np.expm1(
             remembered(checkpoints, "full-" + "-".join(map(str, case)), partial(solved_in_3d, *case, np.array(offsets)))
         )
-        table = Solid(np.column_stack([offsets, np.zeros(len(offsets))]), *case[:2])
+        table = HalfSpace(np.column_stack([offsets, np.zeros(len(offsets))]), *case[:2])
         quick = np.expm1(table.rise(np.array([[0, 0, *case[2:]]]))[0])
         pairs = ", ".join(f"{x} mm {a:.1%}/{b:.1%}" for x, a, b in zip(offsets, quick, full, strict=True))
         print(f"{case}: table/full {pairs}; worst {np.abs(quick - full).max() / full[0]:.1%} of the peak", flush=True)

@@ -8,7 +8,7 @@ from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrappe
 from needlekit.probing.analysis import METHODS, MODELS, Settings
 from needlekit.probing.placement import DIRECTIONS
 from needlekit.probing.prior import CONTRASTS
-from needlekit.probing.study import Site
+from needlekit.probing.study import GridLocation
 
 PLACEMENTS = ("nowhere", "prostate", "landmarks")
 TOWARDS = ("", *DIRECTIONS)
@@ -19,7 +19,7 @@ class ProbingParameters:
     table: slicer.vtkMRMLTableNode
     probe_diameter_mm: Annotated[float, WithinRange(0, 50)] = 0.0
     indentation_mm: Annotated[float, WithinRange(0, 25)] = 0.0
-    """Zero, in either, leaves it to the table."""
+    """Where the diameter or the indentation is zero, the table's own value is used."""
     method: Annotated[str, Choice(METHODS)] = Settings.method
     model: Annotated[str, Choice(MODELS)] = Settings.model
     threshold: Annotated[float, WithinRange(0.05, 0.95)] = Settings.threshold
@@ -28,9 +28,9 @@ class ProbingParameters:
     placement: Annotated[str, Choice(PLACEMENTS)] = PLACEMENTS[0]
     gland: slicer.vtkMRMLSegmentationNode
     gland_segment: str
-    """A segment's name. Empty, here and for the truth, chooses by what the names say."""
-    x_towards: Annotated[str, Choice(TOWARDS)] = Site.x_towards
-    y_towards: Annotated[str, Choice(TOWARDS)] = Site.y_towards
+    """A segment's name. If it is empty, segments are chosen by their names. So it is with `truth_segment`."""
+    x_towards: Annotated[str, Choice(TOWARDS)] = GridLocation.x_towards
+    y_towards: Annotated[str, Choice(TOWARDS)] = GridLocation.y_towards
     shift_x_mm: Annotated[float, WithinRange(-100, 100)] = 0.0
     shift_y_mm: Annotated[float, WithinRange(-100, 100)] = 0.0
     landmarks: slicer.vtkMRMLMarkupsFiducialNode
@@ -39,7 +39,7 @@ class ProbingParameters:
 
     has_offered_gland: bool = False
     sent: dict[str, str]
-    """By ID, each target that a nodule became, as it then was."""
+    """The name and position of each target when it was sent, by the target's ID."""
     plotted_row: Annotated[int, WithinRange(1, 1000)] = 1
     found_count: int = 0
     answer: str

@@ -14,10 +14,10 @@ from needlekit.gui.panel import Panel
 from needlekit.gui.widgets import choose_file, choose_folder, fill_table, open_in_browser, start_placing
 from needlekit.probing import wording
 from needlekit.probing.analysis import METHODS, MODELS, Settings
-from needlekit.probing.layout import Layout
+from needlekit.probing.layout import PointLayout
 from needlekit.probing.measurements import read_columns
 from needlekit.probing.simulate import example_columns
-from needlekit.probing.study import Request, Site, Study, study_request
+from needlekit.probing.study import GridLocation, Study, StudyRequest, study_request
 from needlekit.scene import probing
 from needlekit.scene.geometry import points_ras
 from needlekit.scene.outputs import users_nodes
@@ -167,16 +167,16 @@ class ProbingPanel(Panel):
         chosen = self.parameters.getValue(f"{name}_segment")
         return anatomy_of([self.parameters.getValue(name)]), [chosen] if chosen else []
 
-    def _request(self) -> Request:
+    def _request(self) -> StudyRequest:
         parameters, placement = self.parameters, self.parameters.placement
         probe = (parameters.probe_diameter_mm or None, parameters.indentation_mm or None)
         shift_mm = (parameters.shift_x_mm, parameters.shift_y_mm)
         landmarks_ras = points_ras(parameters.landmarks) if placement == "landmarks" else None
-        return Request(
+        return StudyRequest(
             probing.table_columns(parameters.table),
             parameters.table.GetName(),
             Settings(parameters.method, parameters.model, *probe, parameters.threshold, parameters.contrast),
-            Site(None, parameters.x_towards, parameters.y_towards, shift_mm, landmarks_ras),
+            GridLocation(None, parameters.x_towards, parameters.y_towards, shift_mm, landmarks_ras),
             self._segments("gland") if placement == "prostate" else None,
             self._segments("truth") if parameters.truth else None,
         )
@@ -193,7 +193,7 @@ class ProbingPanel(Panel):
         with slicer.util.NodeModify(parameters):
             parameters.answer, parameters.remarks = wording.answer(analysis), "\n".join(study.remarks)
             parameters.found_count = len(analysis.found)
-            self._plot_row(int(Layout.of(analysis.points_mm).row_numbers()[nearest]) + 1)
+            self._plot_row(int(PointLayout.of(analysis.points_mm).row_numbers()[nearest]) + 1)
         self._show_views("probability", "chart")
         focus_ras = study.centres_ras[0] if analysis.nodules else study.points_ras[nearest]
         probing.look_at(slicer.mrmlScene, focus_ras)

@@ -34,6 +34,6 @@ def send_nodules(centres: Any) -> dict[str, str]:
 
 
 def mark_out_of_date(sent: Mapping[str, str]) -> None:
-    """They are the user's to plan on, so they stay. One that the user has moved or renamed is left as it is."""
+    """Add "(out of date)" to the names of the targets that were sent, unless the user has moved or renamed them."""
     unedited = [each.target for each in session().state.targets if sent.get(each.id) == _as_text(each.target)]
     session().do(*(RenameTarget(each.id, _("{name} (out of date)").format(name=each.name)) for each in unedited))

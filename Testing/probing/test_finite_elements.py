@@ -1,21 +1,29 @@
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import skfem
 from scipy.optimize import brentq
 from skfem.models.elasticity import linear_elasticity
 
-from needlekit.probing.fem import calculix, material, models
+from needlekit.probing.fem import material, models
 from needlekit.probing.fem.checkpoints import remembered
 from needlekit.probing.fem.contact import Indenter
-from needlekit.probing.forward import Sheet, Solid
+from needlekit.probing.forward import HalfSpace, Sheet
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+calculix = SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "probing_calculix.py")))
+revolve = runpy.run_path(str(BENCHMARKS / "probing_cases.py"))["revolve"]
 
 
 def test_the_constants_follow_from_the_modulus_and_poissons_ratio():
-    c1_kpa, d1_per_kpa = material.abaqus_constants(17)
+    c1_kpa, d1_per_kpa = calculix.abaqus_constants(17)
     assert c1_kpa == pytest.approx(2.85, abs=0.005)
     # The paper prints 7067 kPa: the digits of the right figure in 1/GPa.
     assert 1e6 * d1_per_kpa == pytest.approx(7067, rel=0.002)
-    assert 1e6 * material.abaqus_constants(42.5)[1] == pytest.approx(2827, rel=0.002)
+    assert 1e6 * calculix.abaqus_constants(42.5)[1] == pytest.approx(2827, rel=0.002)
 
 
 @pytest.mark.parametrize(("along", "across"), [(1.0, 1.0), (0.4, 1.3), (2.5, 0.9)])
@@ -33,7 +41,7 @@ def test_the_sheet_takes_the_thickness_that_leaves_no_stress_across_it(along, ac
 @pytest.mark.parametrize("kind", ["plane stress", "axisymmetric", "solid"])
 def test_forces_and_tangents_are_the_derivatives_of_the_energy(kind):
     flat = models.sheet_body(25, 0.3) if kind == "plane stress" else models.half_space(0.1, 0.3)
-    body = flat if kind == "plane stress" else flat.body if kind == "axisymmetric" else models.revolve(flat, 3).body
+    body = flat if kind == "plane stress" else flat.body if kind == "axisymmetric" else revolve(flat, 3).body
     bent, way = (0.05 * body.nodes * np.sin(body.nodes[:, ::-1] / size + 1) for size in (30, 17))
     uniform, local = np.ones(len(body.elements)), way[body.elements].reshape(len(body.elements), -1)
     forces, tangents = body.linearise(body.strain(bent), uniform)
@@ -64,7 +72,7 @@ def test_a_light_touch_gives_hertzs_force_more_closely_on_a_finer_mesh():
 @pytest.mark.skipif(not calculix.is_installed(), reason="CalculiX (ccx) is not installed")
 def test_calculix_finds_the_same_force_over_a_nodule():
     # CalculiX's elements are quadratic, so it needs fewer.
-    model, coarse = (models.Model(Indenter(models.sheet_body(25, fine), 1.0, 80), 0.8) for fine in (1.3, 0.4))
+    model, coarse = (models.IndentedBody(Indenter(models.sheet_body(25, fine), 1.0, 80), 0.8) for fine in (1.3, 0.4))
     rise = model.log_rise(model.share((2, 7), 11), [2.5])[0]
     assert rise > 0.1
     theirs = calculix.sheet_force(coarse.body, coarse.stiffness(coarse.share((2, 7), 11), 2.5), 0.8)
@@ -82,10 +90,10 @@ def test_the_2d_table_agrees_with_a_fresh_solve(probe_mm, nodule):
 
 def test_the_3d_table_is_within_15_percent_of_a_full_3d_solve():
     radius_mm, offsets_mm = 2.5, np.array([0.0, 4.5])
-    model = models.revolve(models.half_space(1.0, 0.6), sectors=6)
+    model = revolve(models.half_space(1.0, 0.6), sectors=6)
     shares = [model.share(np.array([x, 0, 3 + 5.5]) / radius_mm, 11 / radius_mm) for x in offsets_mm]
     full = np.expm1([model.log_rise(share, [4.0])[0] for share in shares])
-    table = Solid(np.column_stack([offsets_mm, (0, 0)]), 2 * radius_mm, radius_mm)
+    table = HalfSpace(np.column_stack([offsets_mm, (0, 0)]), 2 * radius_mm, radius_mm)
     assert np.expm1(table.rise(np.array([[0, 0, 3, 11, 4.0]]))[0]) == pytest.approx(full, abs=0.15 * full[0])
 
 

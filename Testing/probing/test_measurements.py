@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needlekit.errors import InputError
-from needlekit.probing.measurements import MOST_POINTS, measurements_from_rows, read_measurements
+from needlekit.probing.measurements import MAX_POINTS, measurements_from_rows, read_measurements
 
 X = np.arange(8) * 3.0
 FORCES = np.array([1.0, 1.02, 1.1, 1.4, 1.35, 1.1, 1.0, 0.98])
@@ -80,7 +80,7 @@ def test_the_order_of_rows_and_the_units_change_nothing(seed, force, length):
 def test_thousands_of_points_are_averaged_down():
     points = np.random.default_rng(0).uniform(0, 40, (2500, 2))
     measured = read(["x", "y", "force"], np.column_stack([points, 1 + points[:, 0] / 100]).tolist())
-    assert 500 < len(measured.forces_n) <= MOST_POINTS
+    assert 500 < len(measured.forces_n) <= MAX_POINTS
     assert measured.forces_n == pytest.approx(1 + measured.points_mm[:, 0] / 100)
 
 

@@ -4,20 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
+from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal, poisson
 
 from needlekit.arrays import no_progress
 from needlekit.errors import InputError
-from needlekit.probing import background, sharpness, wording
+from needlekit.probing import likelihood, sharpness, wording
 from needlekit.probing.analysis import Settings, analyse
-from needlekit.probing.forward import Sheet, Solid, load_table
-from needlekit.probing.layout import Layout
+from needlekit.probing.forward import HalfSpace, Sheet, load_table, refined
+from needlekit.probing.layout import PointLayout
 from needlekit.probing.measurements import Measurements, read_measurements
 from needlekit.probing.posterior import probability_map
-from needlekit.probing.prior import EXPECTED_COUNT, Prior
-from needlekit.probing.sampler import Draws, sample
+from needlekit.probing.prior import EXPECTED_COUNT, NodulePrior
+from needlekit.probing.sampler import PosteriorDraws, sample
 from needlekit.probing.scores import score, voxel_places
-from needlekit.probing.search import Mode, Problem
+from needlekit.probing.search import BestFit, InverseProblem, search
 from needlekit.probing.simulate import grid_points, simulate
 
 GRID = grid_points(7, 6, 6.0)
@@ -112,30 +114,68 @@ def test_moving_or_turning_a_row_and_changing_the_unit_of_force_change_nothing(s
 
 def test_the_3d_model_has_no_scale_of_its_own_and_measures_along_a_slope():
     nodule = np.array([[1.0, 2, 3, 9, 5]])
-    rise = Solid(GRID, 4, 2).rise(nodule)
-    assert Solid(2 * GRID, 8, 4).rise(nodule * (2, 2, 2, 2, 1)) == pytest.approx(rise, abs=1e-5)
-    tilted = Solid(GRID * (0.8, 1), 4, 2, slope=np.array([0.75, 0]))
+    rise = HalfSpace(GRID, 4, 2).rise(nodule)
+    assert HalfSpace(2 * GRID, 8, 4).rise(nodule * (2, 2, 2, 2, 1)) == pytest.approx(rise, abs=1e-5)
+    tilted = HalfSpace(GRID * (0.8, 1), 4, 2, slope=np.array([0.75, 0]))
     assert tilted.rise(nodule * (0.8, 1, 1, 1, 1)) == pytest.approx(rise, abs=1e-5)
 
 
-def test_the_likelihood_ranks_textures_as_dense_gaussians_do():
-    forces = np.log(simulate(GRID, [ONE]).forces_n)
-    model = background.Background(Solid(GRID, 2, 8), forces)
-    variances = model._noise_variances(model.white_data[None])[0]
-    quick = model._log_weights - np.log(background.TEXTURE_PRIOR)[:, None] - (len(GRID) - 1) / 2 * np.log(variances)
-    differences = np.diff(np.eye(len(GRID)), axis=0)
-    gaps = []
-    for texture, part in enumerate(background.textures(np.linalg.norm(GRID[:, None] - GRID, axis=-1))):
-        covariance = variances[texture, 9] * (np.eye(len(GRID)) + background.STRENGTHS[9] ** 2 * part)
-        dense = multivariate_normal(cov=differences @ covariance @ differences.T).logpdf(differences @ forces)
-        gaps.append(dense - quick[texture, 9])
-    assert np.ptp(gaps) < 0.02
+@pytest.mark.parametrize("points_mm", [GRID, grid_points(16, 14, 2.0)])
+def test_the_likelihood_ranks_textures_as_dense_gaussians_do(points_mm):
+    apart_mm, count, strength = cdist(points_mm, points_mm), len(points_mm), 9
+    trend, swell, scaled = (
+        np.exp(-(apart_mm**2) / 2 / 45**2),
+        np.exp(-(apart_mm**2) / 2 / 20**2),
+        apart_mm * 3**0.5 / 10,
+    )
+    textures = [trend, 0.7 * trend + 0.3 * swell, 0.6 * trend + 0.4 * (1 + scaled) * np.exp(-scaled)]
+    forces = np.log(simulate(points_mm, [ONE]).forces_n)
+    first = likelihood.Likelihood(HalfSpace(points_mm, 2, 8), forces)
+    model = first.with_needed_modes(first.white_data[None])
+    variances = model._noise_variances(model.white_data[None]).reshape(3, -1)[:, strength]
+    quick = model._log_weights.reshape(3, -1)[:, strength] - np.log(likelihood.TEXTURE_PRIOR)
+    quick -= (count - 1) / 2 * (np.log(variances) - likelihood.MIN_NOISE**2 / variances)
+    differences = np.diff(np.eye(count), axis=0)
+    covariances = (np.eye(count) + likelihood.STRENGTHS[strength] ** 2 * texture for texture in textures)
+    dense = [
+        multivariate_normal(cov=variance * differences @ covariance @ differences.T).logpdf(differences @ forces)
+        for variance, covariance in zip(variances, covariances, strict=True)
+    ]
+    assert np.ptp(dense - quick) < 0.002
+
+
+def test_tables_are_refined_as_by_scipys_natural_spline():
+    known, wanted, table = np.geomspace(1, 9, 7), np.linspace(1, 9, 20), np.random.default_rng(0).random((3, 7))
+    expected = CubicSpline(known, table, axis=1, bc_type="natural")(wanted)
+    assert refined(table, 1, known, wanted) == pytest.approx(expected, abs=1e-5)
+
+
+def test_forces_with_a_steep_trend_and_no_noise_do_not_upset_single_precision():
+    for nodules in ([], [ONE]):
+        analysis = analyse(simulate(grid_points(18, 14, 2.0), nodules, noise=0, trend=0.2))
+        assert len(analysis.found) == len(nodules) and analysis.noise < 0.002
+    assert holds(analysis.found[0].diameter_interval_mm, 12)
+
+
+def test_the_chains_give_the_intervals_that_importance_sampling_does():
+    forward, prior = HalfSpace(GRID, 2, 8), NodulePrior.around(GRID, np.full(2, 10.0), 0.3)
+    forces, random = np.log(simulate(GRID, [(2, 1, 6, 13, 2.5)], seed=2).forces_n), np.random.default_rng(0)
+    problem, best, more = search(forward, prior, forces, random, no_progress)
+    draws = sample(problem, best, more, random, no_progress)
+    alone = draws.nodules[draws.present & (draws.present.sum(1) == 1)[:, None]]
+    wide = multivariate_normal(best.normals[0], 6 * best.covariance, seed=0)
+    normals = wide.rvs(60_000)
+    log_weights = problem.log_posterior(normals[:, None]) - wide.logpdf(normals)
+    weights = np.exp(log_weights - log_weights.max())
+    exact = np.percentile(prior.nodules(normals), (5, 95), axis=0, weights=weights, method="inverted_cdf")
+    errors = (np.percentile(alone, (5, 95), axis=0) - exact) / np.ptp(exact, axis=0)
+    assert np.abs(errors[:, :4]).max() < 0.15
 
 
 def test_where_nothing_can_be_felt_the_sampler_gives_back_the_prior():
-    forward, prior = Solid(GRID + 5000, 2, 8), Prior.around(10 * GRID, np.zeros(2), 1.0)
-    problem = Problem(forward, prior, background.Background(forward, np.log(simulate(GRID, []).forces_n)))
-    none, lopsided = Mode(np.zeros((0, 5)), np.zeros((0, 0)), 0), Mode(np.ones((1, 5)), np.eye(5) / 4, 0)
+    forward, prior = HalfSpace(GRID + 5000, 2, 8), NodulePrior.around(10 * GRID, np.zeros(2), 1.0)
+    problem = InverseProblem(forward, prior, likelihood.Likelihood(forward, np.log(simulate(GRID, []).forces_n)))
+    none, lopsided = BestFit(np.zeros((0, 5)), np.zeros((0, 0)), 0), BestFit(np.ones((1, 5)), np.eye(5) / 4, 0)
     draws = sample(problem, none, lopsided, np.random.default_rng(0), no_progress)
     expected = poisson(EXPECTED_COUNT).pmf(range(3))
     assert np.bincount(draws.present.sum(1)) / len(draws.present) == pytest.approx(expected / expected.sum(), abs=0.05)
@@ -143,9 +183,9 @@ def test_where_nothing_can_be_felt_the_sampler_gives_back_the_prior():
 
 
 def test_the_map_of_a_certain_sphere_has_its_volume_and_centre():
-    layout = Layout.of(GRID)
+    layout = PointLayout.of(GRID)
     axes = layout.map_axes(is_flat=False)
-    volume = layout.volume(probability_map(Draws(np.array([[ONE]], float), np.ones((1, 1), bool)), axes), axes)
+    volume = layout.volume(probability_map(PosteriorDraws(np.array([[ONE]], float), np.ones((1, 1), bool)), axes), axes)
     assert volume.voxels.sum() * volume.spacing_mm.prod() == pytest.approx(np.pi / 6 * 12**3, rel=0.03)
     assert voxel_places(volume)[volume.voxels > 0].mean(0) == pytest.approx((-7, 4, 9), abs=0.1)
 

@@ -11,7 +11,7 @@ from needlekit.probing.placement import by_landmarks, corners_mm, on_gland
 from needlekit.probing.regions import Region
 from needlekit.probing.scores import voxel_places
 from needlekit.probing.simulate import grid_points, simulate
-from needlekit.probing.study import Site, run_study
+from needlekit.probing.study import GridLocation, run_study
 from needlekit.volume import Volume
 
 GRID = grid_points(9, 9, 3.5) + np.array([100, -40])
@@ -42,7 +42,7 @@ def test_the_directions_and_the_shift_decide_the_side():
     with pytest.raises(InputError, match="base or apex"):
         on_gland(GRID, ball(CENTRE, 30), "left", "right")
     with pytest.raises(InputError, match="which way"):
-        Site(ball(CENTRE, 30)).place(GRID)
+        GridLocation(ball(CENTRE, 30)).place(GRID)
     with pytest.raises(InputError, match="miss the prostate"):
         on_gland(GRID, ball(CENTRE, 30), "right", "base", shift_mm=(45, 0))
 
@@ -70,18 +70,21 @@ def test_landmarks_that_do_not_fit_are_refused():
 
 
 def test_a_placed_outline_matches_the_true_sphere_and_is_scored_against_it():
-    measured, site = simulate(GRID, [(106, -44, 3, 12, 3)], noise=0.005), Site(ball(CENTRE, 45), "right", "base")
-    centre = site.place(GRID).to_ras([106, -44, 9])
-    study = run_study(measured, site=site, truth=ball(centre, 6, spacing_mm=(0.5, 0.5, 0.5)))
+    measured, location = (
+        simulate(GRID, [(106, -44, 3, 12, 3)], noise=0.005),
+        GridLocation(ball(CENTRE, 45), "right", "base"),
+    )
+    centre = location.place(GRID).to_ras([106, -44, 9])
+    study = run_study(measured, location=location, truth=ball(centre, 6, spacing_mm=(0.5, 0.5, 0.5)))
     assert study.targets_ras[0] == pytest.approx(centre, abs=1)
     assert voxel_places(study.outline)[study.outline.voxels > 0].mean(0) == pytest.approx(centre, abs=1)
     assert study.scores.i1[0] < 0.2 and study.scores.i2 > 0.65 and study.scores.i3 < 0.2
     assert study.scores.sensitivity > 0.7 and study.scores.specificity > 0.95
-    wrong = run_study(measured, site=site, truth=ball(centre - (14, 0, 0), 5)).scores
+    wrong = run_study(measured, location=location, truth=ball(centre - (14, 0, 0), 5)).scores
     assert (wrong.i2, wrong.i3, wrong.sensitivity, wrong.nodule_sensitivity) == (0, 1, 0, 0)
     assert wrong.i1[0] > 2 and wrong.specificity < 0.95
     with pytest.raises(InputError, match="None of the true outlines"):
-        run_study(measured, site=site, truth=ball(centre + 200, 5))
+        run_study(measured, location=location, truth=ball(centre + 200, 5))
 
 
 def test_segments_are_chosen_by_name_and_never_guessed_among_several():

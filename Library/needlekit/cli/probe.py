@@ -15,7 +15,7 @@ from needlekit.probing import regions, wording
 from needlekit.probing.analysis import METHODS, MODELS, Settings
 from needlekit.probing.measurements import read_measurements
 from needlekit.probing.placement import DIRECTIONS
-from needlekit.probing.study import Site, Study, run_study
+from needlekit.probing.study import GridLocation, Study, run_study
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,10 +33,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("placing the grid on the patient").add_argument
     add("--prostate", type=Path, metavar="SEGMENTATION", help="lay the grid on its posterior surface")
     add("--prostate-segment", action="append", default=[], metavar="NAME", help='repeatable, as in "Label 1"')
-    add("--x-towards", choices=DIRECTIONS, default=Site.x_towards, help="of the patient; needed with --prostate")
-    add("--y-towards", choices=DIRECTIONS, default=Site.y_towards, help="likewise")
     add(
-        "--shift", type=float, nargs=2, default=Site.shift_mm, metavar=("X", "Y"), help="from the gland's middle, in mm"
+        "--x-towards", choices=DIRECTIONS, default=GridLocation.x_towards, help="of the patient; needed with --prostate"
+    )
+    add("--y-towards", choices=DIRECTIONS, default=GridLocation.y_towards, help="likewise")
+    add(
+        "--shift",
+        type=float,
+        nargs=2,
+        default=GridLocation.shift_mm,
+        metavar=("X", "Y"),
+        help="from the gland's middle, in mm",
     )
     corners = "repeat for a row's two ends, or a grid's corners: lowest x and y, highest x, highest y"
     add("--landmark", type=float, nargs=3, action="append", metavar=("R", "A", "S"), help=corners)
@@ -45,14 +52,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--truth-segment", action="append", default=[], metavar="NAME", help="repeatable")
 
 
-def _site(args: argparse.Namespace) -> Site:
+def _location(args: argparse.Namespace) -> GridLocation:
     on_surface = (args.x_towards, args.y_towards, tuple(args.shift))
-    if not args.prostate and (args.prostate_segment or on_surface != (Site.x_towards, Site.y_towards, Site.shift_mm)):
+    if not args.prostate and (
+        args.prostate_segment or on_surface != (GridLocation.x_towards, GridLocation.y_towards, GridLocation.shift_mm)
+    ):
         raise InputError("--prostate-segment, --x-towards, --y-towards and --shift need --prostate.")
     if args.prostate and not (args.x_towards and args.y_towards):
         raise InputError("--prostate needs --x-towards and --y-towards: they decide on which side a nodule is put.")
     gland = regions.prostate(read_anatomy([args.prostate]), args.prostate_segment) if args.prostate else None
-    return Site(gland, *on_surface, np.array(args.landmark) if args.landmark else None)
+    return GridLocation(gland, *on_surface, np.array(args.landmark) if args.landmark else None)
 
 
 def _data(study: Study) -> dict[str, Any]:
@@ -90,9 +99,9 @@ def run(args: argparse.Namespace) -> Output:
     if args.truth_segment and not args.truth:
         raise InputError("--truth-segment needs --truth.")
     started = time.perf_counter()
-    measurements, site = read_measurements(args.file), _site(args)
+    measurements, location = read_measurements(args.file), _location(args)
     truth = regions.true_nodules(read_anatomy([args.truth]), args.truth_segment) if args.truth else None
-    study = run_study(measurements, settings, site, truth, show_progress)
+    study = run_study(measurements, settings, location, truth, show_progress)
     data = _data(study) | {"seconds": time.perf_counter() - started}
     if args.out:
         from needlekit.probing.export import write_study

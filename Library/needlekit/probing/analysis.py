@@ -10,18 +10,19 @@ from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError, check_range
 from needlekit.probing import doubts, posterior
 from needlekit.probing.detectability import detectability
-from needlekit.probing.forward import DEPTH_RATIOS, Forward, Sheet, Solid, plain_force_n_per_kpa
-from needlekit.probing.layout import Layout
+from needlekit.probing.forward import DEPTH_RATIOS, ForwardModel, HalfSpace, Sheet, plain_force_n_per_kpa
+from needlekit.probing.layout import PointLayout
 from needlekit.probing.measurements import Measurements
 from needlekit.probing.presses import HERTZ_EXPONENT
 from needlekit.probing.prior import CONTRASTS
 from needlekit.probing.results import Analysis
+from needlekit.threads import one_blas_thread
 
 METHODS = ("posterior", "paper")
 MODELS = ("3d", "2d")
 PAPER_PROBE_MM, PAPER_INDENTATION_MM = 2.0, 8.0
 OTHER_PROBE_MM, OTHER_INDENTATION_MM = 8.0, 2.0
-"""The far ends of what is plausible, from the paper's values, for a probe or an indentation that was not given."""
+"""A probe or an indentation that was not given is taken to lie between the paper's value and this one."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,9 @@ class Settings:
     model: str = "3d"
     """`2d` is the paper's plane-stress square, for a row simulated in it."""
     probe_diameter_mm: float | None = None
-    """In place of the file's. With neither, the paper's 2 mm."""
+    """Overrides the file's value. If neither gives one, the paper's 2 mm is used."""
     indentation_mm: float | None = None
-    """For a file that has none. With neither, the paper's 8 mm."""
+    """For a file that states no indentation. If neither gives one, the paper's 8 mm is used."""
     threshold: float = 0.5
     detectable_contrast: float = 2.5
     seed: int = 0
@@ -74,16 +75,17 @@ def _probes(measurements: Measurements, settings: Settings, notes: list[str]) ->
 
 
 def _forces_n(measurements: Measurements, diameter_mm: float, indentation_mm: float) -> Array:
-    """The reader scaled presses of another depth by Hertz's law, which overstates it for a probe that goes deep."""
+    """The forces at one indentation. This replaces the reader's scaling by Hertz's law, too steep for a deep probe."""
     if (reached_mm := measurements.reached_mm) is None:
         return measurements.forces_n
     gain = plain_force_n_per_kpa(diameter_mm, indentation_mm) / plain_force_n_per_kpa(diameter_mm, reached_mm)
     return measurements.forces_n * gain / (indentation_mm / reached_mm) ** HERTZ_EXPONENT
 
 
+@one_blas_thread
 def analyse(measurements: Measurements, settings: Settings | None = None, progress: Progress = no_progress) -> Analysis:
     started, settings = time.perf_counter(), settings or Settings()
-    layout, notes = Layout.of(measurements.points_mm), list(measurements.notes)
+    layout, notes = PointLayout.of(measurements.points_mm), list(measurements.notes)
     (diameter_mm, indentation_mm), *other_probes = _probes(measurements, settings, notes)
     is_paper_probe = np.allclose((diameter_mm, indentation_mm), (PAPER_PROBE_MM, PAPER_INDENTATION_MM), rtol=0.05)
     if settings.model == "2d" and not (layout.is_row and is_paper_probe):
@@ -116,10 +118,10 @@ def analyse(measurements: Measurements, settings: Settings | None = None, progre
         result = replace(empty, model="2d", nodules=nodules, fitted_n=fitted * sides)
     else:
         slope = layout.axes @ measurements.slope
-        forward: Forward = (
+        forward: ForwardModel = (
             Sheet(layout.local_mm)
             if settings.model == "2d"
-            else Solid(layout.local_mm, diameter_mm, indentation_mm, slope)
+            else HalfSpace(layout.local_mm, diameter_mm, indentation_mm, slope)
         )
         log_forces = np.log(forces / np.median(forces))
         inferred = posterior.infer(forward, layout, log_forces, settings.seed, progress)
@@ -127,9 +129,9 @@ def analyse(measurements: Measurements, settings: Settings | None = None, progre
         voxels = posterior.probability_map(inferred.draws, axes)
         baseline_n = np.median(forces) * np.exp(inferred.fit.smooth)
         is_calibrated = measurements.force_unit_known and not other_probes
-        per_kpa = forward.force_n_per_kpa if isinstance(forward, Solid) and is_calibrated else None
-        others: list[Forward] = [
-            Solid(layout.local_mm, *probe, slope)
+        per_kpa = forward.force_n_per_kpa if isinstance(forward, HalfSpace) and is_calibrated else None
+        others: list[ForwardModel] = [
+            HalfSpace(layout.local_mm, *probe, slope)
             for probe in other_probes
             if settings.model == "3d" and DEPTH_RATIOS[0] <= probe[1] / probe[0] <= DEPTH_RATIOS[1]
         ]

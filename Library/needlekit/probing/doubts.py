@@ -1,13 +1,13 @@
-"""Intervals for when the posterior's own would be too sure: an unknown probe, or a shape that no sphere fits."""
+"""Widens the intervals if the probe is unknown, and withholds them if no sphere fits the forces."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from needlekit.probing import prior
-from needlekit.probing.forward import Forward
-from needlekit.probing.layout import Layout
-from needlekit.probing.posterior import Posterior
+from needlekit.probing.forward import ForwardModel
+from needlekit.probing.layout import PointLayout
+from needlekit.probing.posterior import NodulePosterior
 from needlekit.probing.results import Nodule
 from needlekit.probing.search import polish
 
@@ -20,7 +20,7 @@ def without_intervals(nodules: list[Nodule]) -> list[Nodule]:
     ]
 
 
-def across_probes(posterior: Posterior, layout: Layout, others: list[Forward]) -> list[Nodule]:
+def across_probes(posterior: NodulePosterior, layout: PointLayout, others: list[ForwardModel]) -> list[Nodule]:
     """Stretch each interval by as much as the best fit moves when one of the other probes is assumed."""
     nodules, problem = posterior.nodules, posterior.problem
     if not nodules or not others:

@@ -11,16 +11,16 @@ from needlekit.files import replacing_files
 from needlekit.markups import write_markups
 from needlekit.planning.segmentation_files import write_segmentation
 from needlekit.probing import wording
-from needlekit.probing.layout import Layout
+from needlekit.probing.layout import PointLayout
 from needlekit.probing.results import Analysis
-from needlekit.probing.study import NODULE_COLOUR, Request, Study, study_request
+from needlekit.probing.study import NODULE_COLOUR, Study, StudyRequest, study_request
 from needlekit.report import Report
 from needlekit.tables import write_csv
 from needlekit.volume import write_volume
 
 
-def export_request(folder: Path, request: Request, progress: Progress = no_progress) -> Path:
-    """Gives the report."""
+def export_request(folder: Path, request: StudyRequest, progress: Progress = no_progress) -> Path:
+    """Write the study's files, and return the report's path."""
     write_study(folder, study_request(request, progress))
     return folder / "report.html"
 
@@ -34,8 +34,8 @@ def _write_files(folder: Path, study: Study) -> None:
     analysis, report = study.analysis, _report(study)
     write_volume(folder / "probability.nrrd", study.probability)
     write_segmentation(folder / "outline.seg.nrrd", study.outline, {1: ("Nodules", NODULE_COLOUR)})
-    if study.smallest_felt_mm is not None:
-        write_volume(folder / "smallest-detectable.nrrd", study.smallest_felt_mm)
+    if study.smallest_detectable_mm is not None:
+        write_volume(folder / "smallest-detectable.nrrd", study.smallest_detectable_mm)
     write_markups(folder / "nodules.mrk.json", "Fiducial", study.targets_ras, study.target_labels)
     write_markups(folder / "probed-points.mrk.json", "Fiducial", study.points_ras)
     rows = np.column_stack([analysis.points_mm, analysis.measured_n, analysis.fitted_n])
@@ -81,7 +81,7 @@ def _forces(analysis: Analysis) -> Figure:
 def _section(analysis: Analysis) -> Figure:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     section, limits = figure.subplots(1, 2, sharey=True)
-    volume, layout = analysis.probability, Layout.of(analysis.points_mm)
+    volume, layout = analysis.probability, PointLayout.of(analysis.points_mm)
     highest = volume.voxels.max(1)
     along_mm = volume.to_ras(np.arange(highest.shape[1])[:, None] * [1, 0, 0])[:, :2] @ layout.axes[0]
     depths_mm = volume.to_ras(np.arange(len(highest))[:, None] * [0, 0, 1])[:, 2]

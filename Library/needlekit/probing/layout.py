@@ -13,7 +13,7 @@ MAP_MARGIN_MM = 12.0
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class PointLayout:
     """Local coordinates are centred on the points and, for a single row, run along it."""
 
     origin_mm: Array
@@ -24,7 +24,7 @@ class Layout:
     spacing_mm: float
 
     @classmethod
-    def of(cls, points_mm: Array) -> "Layout":
+    def of(cls, points_mm: Array) -> "PointLayout":
         spacing_mm = float(np.median(KDTree(points_mm).query(points_mm, 2)[0][:, 1]))
         along = np.linalg.svd(points_mm - points_mm.mean(0), full_matrices=False)[2][0]
         along = along * np.sign(along[np.abs(along).argmax()])

@@ -22,12 +22,12 @@ COLUMNS = [
     Column("probe_diameter_mm", ("tip diameter",), LENGTH_MM, required=False),
 ]
 FEWEST_POINTS = 6
-MOST_POINTS = 900
-"""More are averaged with their neighbours, as the time grows with the cube of their number."""
+MAX_POINTS = 900
+"""Above this many, neighbouring points are averaged, as the time grows with the cube of their number."""
 SAME_PLACE_MM = 0.25
 WIDEST_MM = 300.0
 NARROWEST_WITHOUT_UNIT = 12.0
-"""Positions that span less could as well be centimetres, or the numbers of a grid's columns."""
+"""Positions that span less must state their unit: they could be centimetres, or the numbers of a grid's columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Measurements:
     indentation_mm: float | None = None
     probe_diameter_mm: float | None = None
     slope: tuple[float, float] = (0.0, 0.0)
-    """Of the probed surface, along x and y."""
+    """The slope of the probed surface, along x and y."""
     force_unit_known: bool = True
     notes: tuple[str, ...] = ()
     reached_mm: Array | None = None
@@ -56,8 +56,8 @@ class Measurements:
                 f"Too few points: {len(self.forces_n)} distinct places have a force, and at least {FEWEST_POINTS} "
                 "are needed. Positions are read as millimetres unless the heading gives a unit."
             )
-        if len(self.forces_n) > MOST_POINTS:
-            raise InputError(f"There are {len(self.forces_n):,} points, and the limit is {MOST_POINTS}.")
+        if len(self.forces_n) > MAX_POINTS:
+            raise InputError(f"There are {len(self.forces_n):,} points, and the limit is {MAX_POINTS}.")
         if np.ptp(self.forces_n) <= 1e-9 * self.forces_n.max():
             raise InputError("The forces are all the same, so they say nothing of the tissue. Check the force column.")
         if not 4 <= (span_mm := np.ptp(self.points_mm, axis=0).max()) <= WIDEST_MM:
@@ -143,7 +143,7 @@ def _positive(values: Array) -> Array:
 
 
 def _touched(points_mm: Array, forces: Array) -> Array:
-    """False where the force is nil, under a third of the softer neighbours', or alone far below them all.
+    """Marks the good presses. One is bad if its force is zero, under a third of its softer neighbours', or a lone dip.
 
     No nodule lowers the force, and one such slip would pass for noise that hides every nodule.
     """
@@ -180,7 +180,7 @@ def _merged(presses: Array, notes: list[str]) -> Array:
                 near = np.array(tree.query_ball_point(presses[index, :2], radius_mm))
                 leaders[near[leaders[near] < 0]] = index
         groups = grouped(leaders) if len(leaders) else []
-        if len(groups) <= MOST_POINTS:
+        if len(groups) <= MAX_POINTS:
             break
         radius_mm *= 1.25
     if len(groups) < len(presses):

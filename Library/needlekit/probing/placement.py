@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from needlekit.arrays import Array, transform_points, unit
 from needlekit.errors import InputError, check_range
-from needlekit.probing.layout import MAP_MARGIN_MM, Layout
+from needlekit.probing.layout import MAP_MARGIN_MM, PointLayout
 from needlekit.probing.regions import Region
 from needlekit.volume import Volume
 
@@ -18,7 +18,7 @@ DIRECTIONS = {"right": (1.0, 0, 0), "left": (-1.0, 0, 0), "base": (0, 0, 1.0), "
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class GridPlacement:
     frame: Array = field(default_factory=lambda: np.eye(4))
     """Takes x, y and depth to RAS where the surface is flat."""
     surface: Array = field(default_factory=lambda: np.zeros((2, 2)))
@@ -26,7 +26,7 @@ class Placement:
     corner_mm: Array = field(default_factory=lambda: np.zeros(2))
     description: str = "Not placed on the patient: R, A and S hold the table's x, y and depth."
     anchors_mm: Array = field(default_factory=lambda: np.zeros((0, 2)))
-    """The x and y of nodules. What is nearest to each moves rigidly with it, or converging normals would squeeze it."""
+    """The x and y of nodules. The map near each is moved rigidly, since a curved surface would otherwise squeeze it."""
 
     def to_ras(self, places_mm: ArrayLike) -> Array:
         """Depth runs along the surface's normal, as the strain under a frictionless probe does."""
@@ -73,7 +73,7 @@ class Placement:
 
 def on_gland(
     points_mm: Array, gland: Region, x_towards: str, y_towards: str, shift_mm: ArrayLike = (0, 0)
-) -> Placement:
+) -> GridPlacement:
     """Centre the grid on the gland as seen from behind, shift it along its own x and y, and lay it on the surface."""
     if not {x_towards, y_towards} <= set(DIRECTIONS) or np.dot(DIRECTIONS[x_towards], DIRECTIONS[y_towards]):
         raise InputError(
@@ -101,17 +101,17 @@ def on_gland(
     description = f"On the posterior surface, with x towards the {x_towards} and y towards the {y_towards}."
     if missing.any():
         description += f" {missing.sum()} of the {len(missing)} points lie beyond its edge."
-    return Placement(frame, surface, corner_mm, description)
+    return GridPlacement(frame, surface, corner_mm, description)
 
 
 def corners_mm(points_mm: Array) -> Array:
     """The places that landmarks mark: a row's two ends, or three corners of the rectangle around a grid."""
-    layout = Layout.of(points_mm)
+    layout = PointLayout.of(points_mm)
     signs = [(-1, 0), (1, 0)] if layout.is_row else [(-1, -1), (1, -1), (-1, 1)]
     return layout.to_file(layout.local_mm.max(0) * np.array(signs))
 
 
-def by_landmarks(points_mm: Array, landmarks_ras: ArrayLike) -> Placement:
+def by_landmarks(points_mm: Array, landmarks_ras: ArrayLike) -> GridPlacement:
     """Fit the grid rigidly by its `corners_mm`. Depth runs anteriorly, or towards one further landmark."""
     corners, landmarks = corners_mm(points_mm), np.asarray(landmarks_ras, dtype=float).reshape(-1, 3)
     count, names = len(corners), "; ".join(f"x {x:.4g}, y {y:.4g}" for x, y in corners + 0.0)
@@ -139,4 +139,4 @@ def by_landmarks(points_mm: Array, landmarks_ras: ArrayLike) -> Placement:
         )
     frame = np.eye(4)
     frame[:3] = np.column_stack([in_plane, unit(normal), landmarks[:count].mean(0) - in_plane @ corners.mean(0)])
-    return Placement(frame, description=f"Placed by landmarks, which fit within {miss_mm:.1f} mm.")
+    return GridPlacement(frame, description=f"Placed by landmarks, which fit within {miss_mm:.1f} mm.")

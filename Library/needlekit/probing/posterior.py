@@ -8,48 +8,52 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from needlekit.arrays import Array, Progress
-from needlekit.probing.background import Background, Fit
-from needlekit.probing.forward import Forward
-from needlekit.probing.layout import Layout
-from needlekit.probing.prior import Prior
+from needlekit.probing.forward import ForwardModel
+from needlekit.probing.layout import PointLayout
+from needlekit.probing.likelihood import BackgroundFit, Likelihood
+from needlekit.probing.prior import NodulePrior
 from needlekit.probing.results import FOUND, Nodule, interval
-from needlekit.probing.sampler import Draws, sample
-from needlekit.probing.search import MAX_NODULES, Problem, search
+from needlekit.probing.sampler import PosteriorDraws, sample
+from needlekit.probing.search import MAX_NODULES, InverseProblem, search
 
-LEAST_REPORTED = 0.2
+MIN_REPORTED_PROBABILITY = 0.2
 BAD_READING_LOG_ODDS = 1.5
 """A lone high force is taken to be a bad reading four times in five."""
-LEAST_FELT = 2.0
-"""A drawn nodule whose rise is fewer standard errors than this is the prior's, and says nothing of these forces."""
+MIN_CHI_SQUARE = 4.0
+"""A drawn nodule whose rise is under two standard errors is not reported: only the prior put it there."""
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
-    problem: Problem
-    draws: Draws
+class NodulePosterior:
+    problem: InverseProblem
+    draws: PosteriorDraws
     nodules: list[Nodule]
     rise: Array
-    fit: Fit
+    fit: BackgroundFit
     notes: list[str]
 
 
-def infer(forward: Forward, layout: Layout, log_forces: Array, seed: int, progress: Progress) -> Posterior:
+def infer(
+    forward: ForwardModel, layout: PointLayout, log_forces: Array, seed: int, progress: Progress
+) -> NodulePosterior:
     random = np.random.default_rng(seed)
     margin_mm = np.array(forward.margin_mm)
-    prior = Prior.around(layout.local_mm * (margin_mm > 0), margin_mm, forward.shallowest_mm)
+    prior = NodulePrior.around(layout.local_mm * (margin_mm > 0), margin_mm, forward.shallowest_mm)
     problem, best, more = search(forward, prior, log_forces, random, progress)
     may_lie_beside = bool(layout.is_row and margin_mm[1] > 0)
     draws = sample(problem, best, more, random, progress, swings=may_lie_beside)
-    rises = forward.rise(draws.nodules[draws.present]) if draws.present.any() else np.zeros((0, len(log_forces)))
-    background, rise = problem.background, rises.sum(0, dtype=float) / len(draws.present)
-    left = background.white_data - background.whiten(rise[None])
+    # A chain often keeps a nodule from one draw to the next, so each distinct one is computed once.
+    _, first, same = np.unique(draws.nodules[draws.present].sum(1), return_index=True, return_inverse=True)
+    likelihood, rises = problem.likelihood, forward.rise(draws.nodules[draws.present][first])
+    rise = (np.bincount(same).astype(np.float32) @ rises).astype(float) / len(draws.present)
+    left = likelihood.residuals(rise[None])
     felt = draws.present.copy()
-    felt[draws.present] = (background.whiten(rises) ** 2 * background.precisions(left)).sum((1, 2)) > LEAST_FELT**2
+    felt[draws.present] = (likelihood.whiten(rises) ** 2 @ likelihood.precisions(left)[0])[same] > MIN_CHI_SQUARE
     nodules, notes = [], []
     for draw, slot in _group(draws.nodules * (1, not layout.is_row, 1, 1, 1), felt, len(best.normals)):
         members = draws.nodules[draw, slot]
         own = forward.rise(members[::8]).mean(0, dtype=float)
-        share = _not_a_bad_reading(background, left - background.whiten(own * (1 - len(draw) / len(felt))), own)
+        share = _not_a_bad_reading(likelihood, left - likelihood.whiten(own * (1 - len(draw) / len(felt))), own)
         doubted = random.permutation(len(draw)) >= round(share * len(draw))
         draws.present[draw[doubted], slot[doubted]] = False
         nodule = _summary(members, float(np.sum(~doubted) / len(felt)), layout)
@@ -61,29 +65,29 @@ def infer(forward: Forward, layout: Layout, log_forces: Array, seed: int, progre
                 "a bad reading or a nodule. Probe there again, more closely."
             )
     nodules.sort(key=lambda nodule: (nodule.probability <= FOUND, -round(nodule.probability, 2), nodule.depth_mm))
-    return Posterior(problem, draws, nodules, rise, background.fit(rise), notes)
+    return NodulePosterior(problem, draws, nodules, rise, problem.likelihood.fit(rise), notes)
 
 
-def _not_a_bad_reading(background: Background, left: Array, rise: Array) -> float:
-    """The probability of a nodule, against one wrong force at its peak. `left` is the residual with the nodule."""
-    without, spike = left + background.whiten(rise), background.whiten(np.arange(len(rise)) == rise.argmax())
-    weighted = spike * background.precisions(left)
+def _not_a_bad_reading(likelihood: Likelihood, left: Array, rise: Array) -> float:
+    """The chance that a rise is a nodule's, and not one wrong force. `left` is the residual with the nodule."""
+    without, spike = left + likelihood.whiten(rise), likelihood.whiten(np.arange(len(rise)) == rise.argmax())
+    weighted = spike * likelihood.precisions(left)
     without = without - spike * (weighted * without).sum() / (weighted * spike).sum()
-    return float(expit(background.log_likelihood(left) - background.log_likelihood(without) - BAD_READING_LOG_ODDS)[0])
+    return float(expit(likelihood.log_density(left) - likelihood.log_density(without) - BAD_READING_LOG_ODDS)[0])
 
 
 def _centres(nodules: Array) -> Array:
-    """With depth shrunk, as it is less certain than x and y."""
+    """The centres by which nodules are grouped. Depth counts half, as it is less certain than x and y."""
     return np.stack([nodules[..., 0], nodules[..., 1], (nodules[..., 2] + nodules[..., 3] / 2) / 2], -1)
 
 
 def _group(nodules: Array, felt: Array, searched: int) -> list[tuple[Array, Array]]:
-    """Sort the drawn nodules into those of the tissue: each group is draws, and one slot of each."""
+    """Group the drawn nodules that stand for the same real one. Each group is an array of draws and one of slots."""
     centres, free = _centres(nodules), felt.copy()
     reach_mm = 4 + 0.5 * centres[..., 2] + 0.25 * nodules[..., 3]
     groups = []
     for _ in range(searched + 2):
-        if free.sum() < LEAST_REPORTED * len(free):
+        if free.sum() < MIN_REPORTED_PROBABILITY * len(free):
             break
         few = centres[free][:: max(1, free.sum() // 400)]
         middle = few[np.exp(-cdist(few, few, "sqeuclidean") / 18).sum(1).argmax()]
@@ -91,12 +95,12 @@ def _group(nodules: Array, felt: Array, searched: int) -> list[tuple[Array, Arra
         draws = np.flatnonzero((distance < reach_mm).any(1))
         slots = distance[draws].argmin(1)
         free[draws, slots] = False
-        if len(draws) >= LEAST_REPORTED * len(free):
+        if len(draws) >= MIN_REPORTED_PROBABILITY * len(free):
             groups.append((draws, slots))
     return groups
 
 
-def _summary(members: Array, probability: float, layout: Layout) -> Nodule:
+def _summary(members: Array, probability: float, layout: PointLayout) -> Nodule:
     x_mm, y_mm = layout.to_file(members[:, :2]).T
     middle_mm = layout.to_file(np.median(members[:, :2], axis=0) * (1, not layout.is_row))
     depth_mm, diameter_mm, contrast = members[:, 2:].T
@@ -116,7 +120,7 @@ def _summary(members: Array, probability: float, layout: Layout) -> Nodule:
     )
 
 
-def _round_the_row(nodule: Nodule, members: Array, layout: Layout, shallowest_mm: float) -> Nodule:
+def _round_the_row(nodule: Nodule, members: Array, layout: PointLayout, shallowest_mm: float) -> Nodule:
     """Intervals that span the nodule's whole arc about a single row, up to the surface on either side.
 
     A row feels how far away a nodule is, and not in which direction. The central 90% of the draws would always leave
@@ -133,7 +137,7 @@ def _round_the_row(nodule: Nodule, members: Array, layout: Layout, shallowest_mm
     return replace(nodule, x_interval_mm=x_mm, y_interval_mm=y_mm, depth_interval_mm=depths_mm)
 
 
-def probability_map(draws: Draws, axes: tuple[Array, Array, Array]) -> Array:
+def probability_map(draws: PosteriorDraws, axes: tuple[Array, Array, Array]) -> Array:
     """The share of the draws in which each voxel is inside a nodule, indexed by depth, y and x."""
     x_mm, y_mm, depths_mm = axes
     stride = 1 if len(y_mm) == 1 else 3
@@ -155,8 +159,8 @@ def probability_map(draws: Draws, axes: tuple[Array, Array, Array]) -> Array:
     return np.minimum(changes[:-1].cumsum(0) / count, 1)
 
 
-def wrong_shape(posterior: Posterior, log_forces: Array) -> str | None:
-    """Why what was found is not round nodules, if it is not."""
+def wrong_shape(posterior: NodulePosterior, log_forces: Array) -> str | None:
+    """The reason why spheres do not fit what was found, or None if they do."""
     found = [nodule for nodule in posterior.nodules if nodule.probability > FOUND]
     fit, rise = posterior.fit, posterior.rise
     if len(found) >= MAX_NODULES:
@@ -175,10 +179,10 @@ def wrong_shape(posterior: Posterior, log_forces: Array) -> str | None:
     return None
 
 
-def uneven_tissue(posterior: Posterior) -> str | None:
-    """What else than nodules and a smooth trend is in the forces. The intervals allow for it."""
+def uneven_tissue(posterior: NodulePosterior) -> str | None:
+    """Describes any patches or scatter that nodules and a smooth trend leave. The intervals allow for them."""
     fit, rise = posterior.fit, posterior.rise
-    if fit.rough_probability > 0.9 and (patches := np.std(fit.baseline - fit.smooth)) > max(0.01, 0.02 * rise.max()):
+    if fit.patchy_probability > 0.9 and (patches := np.std(fit.baseline - fit.smooth)) > max(0.01, 0.02 * rise.max()):
         return f"patches of stiffer and softer tissue remain, which change the force by about {patches:.0%}"
     if fit.noise > 0.15:
         return f"the force scatters by {fit.noise:.0%} from one point to the next"

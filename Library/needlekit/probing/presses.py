@@ -5,7 +5,7 @@ import numpy as np
 from needlekit.arrays import Array, grouped
 from needlekit.errors import InputError
 
-MOST_PRESSES = 20_000
+MAX_PRESSES = 20_000
 HERTZ_EXPONENT = 1.5
 
 
@@ -15,8 +15,8 @@ def press_rows(places: Array, depths: Array, labels: Array) -> list[Array]:
     for rows in grouped(labels):
         is_one = labels[rows[0]] and np.ptp(places[rows, :2], axis=0).max() <= np.ptp(depths[rows]) / 2 + 0.5
         presses += [rows] if is_one else [rows[same] for same in grouped(places[rows, :2])]
-    if len(presses) > MOST_PRESSES:
-        raise InputError(f"There are {len(presses):,} presses, and the limit is {MOST_PRESSES:,}.")
+    if len(presses) > MAX_PRESSES:
+        raise InputError(f"There are {len(presses):,} presses, and the limit is {MAX_PRESSES:,}.")
     return presses
 
 
@@ -28,7 +28,7 @@ def saturated(places: Array, forces: Array) -> Array:
 
 
 def peaks(presses: list[Array]) -> Array:
-    """Rows at one place are repeats, unless in most of the table they climb as a curve does."""
+    """One force for each press: the highest if most presses rise as a curve does, or else the mean of the repeats."""
     long = [forces for forces in presses if len(forces) > 2]
     climbs = [forces.min() < 0.4 * forces.max() or _rises_steadily(forces) for forces in long]
     are_curves = 2 * sum(climbs) > len(long)
@@ -46,7 +46,7 @@ def _rises_steadily(forces: Array) -> bool:
 
 
 def at_one_indentation(curves: list[tuple[Array, Array]]) -> tuple[float, Array, Array]:
-    """The usual deepest indentation, each curve's force there, and the nearest to it that the curve came.
+    """The median of the curves' deepest indentations, each curve's force there, and the depth at which it was read.
 
     A curve that fell far short gives a force of zero.
     """

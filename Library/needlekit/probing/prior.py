@@ -1,6 +1,12 @@
-"""What nodules are expected before any force is seen, in coordinates in which that is a standard normal."""
+"""The prior on nodules.
+
+A nodule's `fractions` run from 0 to 1 between the prior's limits, with contrast on a log scale. The sampler uses them,
+as the posterior's ridges are nearly straight there. In a nodule's `normals`, the prior is a standard
+normal distribution. The search uses them, as they have no limits.
+"""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -8,59 +14,81 @@ from scipy.special import ndtr, ndtri
 from needlekit.arrays import Array
 
 EXPECTED_COUNT = 0.7
-"""Poisson's mean: even odds of there being none."""
+"""The mean of the Poisson prior on the number of nodules. It gives even odds of there being none."""
 DEEPEST_MM = 30.0
 DIAMETERS_MM = (2.0, 25.0)
 CONTRASTS = (1.5, 100.0)
 
 
-def _contrast_quantiles() -> tuple[Array, Array]:
+def _contrast_density() -> Array:
     """Three quarters lie about the contrasts published for prostate cancer (1.7 to 2.5); the rest reach to rigid."""
-    log_excess = np.linspace(np.log(CONTRASTS[0] - 1), np.log(CONTRASTS[1] - 1), 200)
-    usual = np.exp(-0.5 * ((log_excess - np.log(1.5)) / 0.7) ** 2)
-    shares = np.cumsum(0.75 * usual / usual.sum() + 0.25 / len(usual))
-    return (shares - shares[0]) / (1 - shares[0]), 1 + np.exp(log_excess)
+    usual = np.exp(-0.5 * (np.log((CONTRAST_GRID - 1) / 1.5) / 0.7) ** 2)
+    return 0.75 * usual / usual.mean() + 0.25
 
 
-CONTRAST_QUANTILES = _contrast_quantiles()
+FRACTION_GRID = np.linspace(0, 1, 200)
+CONTRAST_GRID = 1 + np.geomspace(CONTRASTS[0] - 1, CONTRASTS[1] - 1, len(FRACTION_GRID))
+CONTRAST_DENSITY = _contrast_density()
+CONTRAST_QUANTILES = (CONTRAST_DENSITY.cumsum() - CONTRAST_DENSITY[0]) / CONTRAST_DENSITY[1:].sum()
+
+
+def fractions_from_normals(normals: Array) -> Array:
+    fractions = ndtr(normals)
+    fractions[..., 4] = np.interp(fractions[..., 4], CONTRAST_QUANTILES, FRACTION_GRID)
+    return fractions
+
+
+def log_density(fractions: Array) -> Array:
+    """Of each nodule under the prior, within its limits."""
+    return np.log(np.interp(fractions[..., 4], FRACTION_GRID, CONTRAST_DENSITY))
 
 
 @dataclass(frozen=True)
-class Prior:
-    """Even in position, depth and diameter, between the limits."""
+class NodulePrior:
+    """Uniform in position, depth and diameter, between the limits."""
 
     lowest: Array
     highest: Array
 
     @classmethod
-    def around(cls, points_mm: Array, margin_mm: Array, shallowest_mm: float) -> "Prior":
+    def around(cls, points_mm: Array, margin_mm: Array, shallowest_mm: float) -> "NodulePrior":
         return cls(
             np.array([*(points_mm.min(0) - margin_mm), shallowest_mm, DIAMETERS_MM[0], 0.0]),
             np.array([*(points_mm.max(0) + margin_mm), DEEPEST_MM, DIAMETERS_MM[1], 1.0]),
         )
 
-    def nodules(self, normals: Array) -> Array:
-        nodules = self.lowest + ndtr(normals) * (self.highest - self.lowest)
-        nodules[..., 4] = np.interp(nodules[..., 4], *CONTRAST_QUANTILES)
+    def at(self, fractions: Array) -> Array:
+        nodules = self.lowest + fractions * (self.highest - self.lowest)
+        nodules[..., 4] = 1 + (CONTRASTS[0] - 1) * ((CONTRASTS[1] - 1) / (CONTRASTS[0] - 1)) ** fractions[..., 4]
         return nodules
 
+    def fractions(self, nodules: Array) -> Array:
+        fractions = (nodules - self.lowest + 5e-10) / (self.highest - self.lowest + 1e-9)
+        fractions[..., 4] = np.interp(np.log(nodules[..., 4] - 1), np.log(CONTRAST_GRID - 1), FRACTION_GRID)
+        return fractions
+
+    def nodules(self, normals: Array) -> Array:
+        return self.at(fractions_from_normals(normals))
+
     def normals(self, nodules: Array) -> Array:
-        even = nodules.copy()
-        even[..., 4] = np.interp(nodules[..., 4], *CONTRAST_QUANTILES[::-1])
-        shares = (even - self.lowest + 5e-10) / (self.highest - self.lowest + 1e-9)
-        return ndtri(np.clip(shares, 0.003, 0.997))
+        quantiles = self.fractions(nodules)
+        quantiles[..., 4] = np.interp(quantiles[..., 4], FRACTION_GRID, CONTRAST_QUANTILES)
+        return ndtri(np.clip(quantiles, 0.003, 0.997))
 
 
-def crowding(nodules: Array, present: Array | None = None) -> Array:
-    """Twice the log prior lost by each set of nodules for overlapping, where their rises would no longer add."""
+def overlap_penalty(nodules: Array, present: Array | None = None) -> Array:
+    """Twice the log prior that each set of nodules loses by overlapping. Their rises would then no longer add."""
     if nodules.shape[-2] < 2:
         return np.zeros(nodules.shape[:-2])
-    first, second = np.nonzero(np.tri(nodules.shape[-2], k=-1))
-    apart = nodules[..., first, :] - nodules[..., second, :]
-    distance = np.sqrt(apart[..., 0] ** 2 + apart[..., 1] ** 2 + (apart[..., 2] + apart[..., 3] / 2) ** 2)
-    touching = (nodules[..., first, 3] + nodules[..., second, 3]) / 2
-    # The second term is a wall: no gain in fit may put one nodule inside another.
-    loss = (np.maximum(0.9 - distance / touching, 0) / 0.05) ** 2 + (
-        np.maximum(0.7 - distance / touching, 0) / 0.003
-    ) ** 2
-    return (loss if present is None else loss * (present[..., first] & present[..., second])).sum(-1)
+    first, second = _pairs(nodules.shape[-2])
+    one, other = nodules.T.take(first, 1), nodules.T.take(second, 1)
+    x, y, top, diameter, _ = one - other
+    apart = 2 * np.sqrt(x * x + y * y + (top + diameter / 2) ** 2) / (one[3] + other[3])
+    # `apart` is 1 where they touch. The second term is a wall: no gain in fit may put one nodule inside another.
+    loss = (np.maximum(0.9 - apart, 0) / 0.05) ** 2 + (np.maximum(0.7 - apart, 0) / 0.003) ** 2
+    return (loss if present is None else loss * (present.T[first] & present.T[second])).sum(0).T
+
+
+@cache
+def _pairs(count: int) -> tuple[Array, ...]:
+    return np.triu_indices(count, 1)

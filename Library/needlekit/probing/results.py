@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from needlekit.arrays import Array
-from needlekit.probing.layout import Layout
+from needlekit.probing.layout import PointLayout
 from needlekit.volume import Volume
 
 Interval = tuple[float, float]
-"""The central 90%."""
+"""The bounds of the central 90% of the posterior."""
 FOUND = 0.5
 """The probability above which a nodule counts as found."""
 
@@ -19,10 +19,10 @@ class Nodule:
     x_mm: float
     y_mm: float
     depth_mm: float
-    """To its top."""
+    """From the probed surface to the nodule's top."""
     diameter_mm: float
     probability: float
-    """That it exists. The paper's method has no such figure, and gives the highest value of its map."""
+    """The chance that it exists. The paper's method has no such figure, and gives the highest value of its map."""
     centre_depth_mm: float
     depth_interval_mm: Interval | None
     diameter_interval_mm: Interval | None
@@ -69,7 +69,7 @@ class Analysis:
     measured_n: Array
     fitted_n: Array
     probability: Volume
-    """That each place lies inside a nodule."""
+    """The chance that each place lies inside a nodule."""
     threshold: float
     """The probability at which the outlines are drawn."""
     probe_diameter_mm: float
@@ -77,7 +77,7 @@ class Analysis:
     saturated_mm: Array
     """The x and y of presses that were left out for being at the sensor's limit."""
     noise: float | None = None
-    """As a share of the force."""
+    """The noise's standard deviation, as a share of the force."""
     tissue_modulus_kpa: float | None = None
     detectability: Detectability | None = None
     unexplained: str | None = None
@@ -93,7 +93,7 @@ class Analysis:
     @property
     def along_mm(self) -> Array:
         """Each point's position along a row, or its x in a grid."""
-        return self.points_mm @ Layout.of(self.points_mm).axes[0]
+        return self.points_mm @ PointLayout.of(self.points_mm).axes[0]
 
     @property
     def outline(self) -> Volume:

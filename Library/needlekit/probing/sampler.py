@@ -1,155 +1,161 @@
 """Samples the posterior over the number of nodules and each one's place, size and contrast.
 
-Many reversible-jump chains advance together, as one array. Each has a few slots, empty or holding a nodule. A nodule
-moves by the difference between two other chains (differential evolution), which follows the long, thin ridge along
-which size trades against contrast.
+Many reversible-jump chains advance together, as one array. Each chain has a few slots, empty or holding a nodule. Two
+moves alternate. One draws a slot afresh, from a mixture fitted to what the chains held there while warming up. The
+other shifts a nodule by the difference between two other chains (differential evolution), which reaches what the
+mixture has missed.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from needlekit.arrays import Array, Progress
-from needlekit.probing.prior import EXPECTED_COUNT, crowding
-from needlekit.probing.search import Mode, Problem
+from needlekit.probing.prior import EXPECTED_COUNT, fractions_from_normals, log_density, overlap_penalty
+from needlekit.probing.proposals import Proposal
+from needlekit.probing.search import BestFit, InverseProblem
 
-CHAINS = 64
+CHAINS = 128
 MANY_POINTS = 200
 """Above this, half as many chains run: each costs more, and the posterior is nearer to a normal one."""
-WARM_UP, SWEEPS, THINNING = 60, 160, 4
-DEATH_SHARE = 0.2
-FROM_PRIOR = 0.3
+WARM_UP_ROUNDS, ROUNDS_PER_FIT, KEPT_ROUNDS = 16, 2, 12
 
 
 @dataclass(frozen=True)
-class Draws:
+class PosteriorDraws:
     """Indexed by draw and slot."""
 
     nodules: Array
     present: Array
 
 
-class Births:
-    """Where new nodules are proposed: anywhere, or about one of those that the search found."""
+class Offer(NamedTuple):
+    """New contents for the first slots of every chain, indexed by slot and chain."""
 
-    def __init__(self, modes: list[Mode]) -> None:
-        blocks = [
-            (normals, 1.5 * mode.covariance[5 * slot : 5 * slot + 5, 5 * slot : 5 * slot + 5])
-            for mode in modes
-            for slot, normals in enumerate(mode.normals)
-        ]
-        self._means = np.array([np.zeros(5), *(mean for mean, _ in blocks)])
-        self._roots = np.linalg.cholesky(np.array([np.eye(5), *(covariance for _, covariance in blocks)]))
-        self._inverses = np.linalg.inv(self._roots)
-        self._shares = np.array([FROM_PRIOR, *[(1 - FROM_PRIOR) / len(blocks)] * len(blocks)])
-        self._heights = self._shares * np.linalg.det(self._inverses)
-
-    def draw(self, count: int, random: np.random.Generator) -> Array:
-        chosen = np.searchsorted(np.cumsum(self._shares)[:-1], random.random(count))
-        return self._means[chosen] + (self._roots[chosen] @ random.standard_normal((count, 5, 1)))[..., 0]
-
-    def log_density(self, normals: Array) -> Array:
-        standard = (normals - self._means[:, None]) @ self._inverses.swapaxes(1, 2)
-        return np.log(self._heights @ np.exp(-0.5 * (standard**2).sum(-1)) + 1e-300)
+    fractions: Array
+    present: Array
+    nodules: Array
+    white: Array
+    """The nodules' whitened rises."""
+    allowed: Array
+    """False beyond the prior's limits."""
 
 
 class Chains:
-    def __init__(self, problem: Problem, best: Mode, births: Births, random: np.random.Generator) -> None:
-        self.problem, self.births, self.random = problem, births, random
+    """Arrays are indexed by slot and chain. The first `found` slots start with the nodules that the search found."""
+
+    def __init__(self, problem: InverseProblem, best: BestFit, random: np.random.Generator) -> None:
+        self.problem, self.random, self.found = problem, random, len(best.normals)
         self.count = CHAINS if len(problem.forward.points_mm) <= MANY_POINTS else CHAINS // 2
-        self.found = len(best.normals)
         slots = max(self.found + 1, 2)
-        self.normals = births.draw(self.count * slots, random).reshape(self.count, slots, 5)
         spread = random.standard_normal((self.count, 5 * self.found)) @ np.linalg.cholesky(best.covariance).T
-        self.normals[:, : self.found] = best.normals + 0.3 * spread.reshape(self.count, self.found, 5)
-        self.present = np.tile(np.arange(slots) < self.found, (self.count, 1))
-        self.nodules = problem.prior.nodules(self.normals)
-        self.rises = problem.rises(self.normals) * self.present[..., None]
-        self.heights = self._heights(self.normals, self.nodules, self.present, self.rises)
+        starts = fractions_from_normals(best.normals + 0.8 * spread.reshape(self.count, self.found, 5))
+        self.fractions = np.full((slots, self.count, 5), 0.5)
+        self.fractions[: self.found] = starts.swapaxes(0, 1)
+        self.present = np.repeat(np.arange(slots)[:, None] < self.found, self.count, 1)
+        # Poisson's law for the number of nodules, shared among the ways in which they can fill the slots.
+        filled = np.arange(slots + 1)
+        self._log_count_prior = filled * np.log(EXPECTED_COUNT) + gammaln(slots - filled + 1)
+        _, _, self._nodules, self._white, _ = self._offer(self.fractions, self.present)
+        self._residuals = problem.likelihood.white_data - self._white.sum(0, dtype=float)
+        self._heights = self._log_posterior(self._nodules, self.present, self._residuals)
 
-    def jump(self, slot: int) -> None:
-        """In every chain, fill the slot if it is empty, and otherwise move its nodule or remove it."""
-        was = self.present[:, slot]
-        dying = was & (self.random.random(self.count) < DEATH_SHARE)
-        normals, present = self.normals.copy(), self.present.copy()
-        normals[:, slot] += self._differences([slot], np.flatnonzero(was))[:, 0] * ~dying[:, None]
-        normals[~was, slot] = self.births.draw(int((~was).sum()), self.random)
-        present[:, slot] = ~dying
-        # Any empty slot could have taken the same nodule, so they share its prior odds.
-        empty = (~self.present).sum(1) + was
-        birth = np.log(DEATH_SHARE * EXPECTED_COUNT / empty) - self.births.log_density(normals[:, slot])
-        self._accept([slot], normals, present, birth * ~was - birth * dying)
+    def redraw(self, proposals: list[Proposal]) -> None:
+        """Offer each slot a new nodule, or none."""
+        drawn = [each.draw(self.count, self.random) for each in proposals]
+        offer = self._offer(*map(np.array, zip(*drawn, strict=True)))
+        fractions, present = np.hstack([self.fractions, offer.fractions]), np.hstack([self.present, offer.present])
+        for slot, proposal in enumerate(proposals):
+            old, new = proposal.log_density(fractions[slot], present[slot]).reshape(2, -1)
+            self._accept(slice(slot, slot + 1), offer, old - new)
 
-    def move_together(self) -> None:
-        """Neighbouring nodules trade force with each other, which moves of one at a time follow too slowly."""
-        slots = list(range(self.found))
-        whole = self.present[:, slots].min(1)
-        normals = self.normals.copy()
-        normals[:, slots] += (
-            self._differences(slots, np.flatnonzero(whole)) * whole[:, None, None] / np.sqrt(self.found)
-        )
-        self._accept(slots, normals, self.present, np.zeros(self.count))
+    def shift(self, together: bool) -> None:
+        """Neighbouring nodules trade force with each other, which only moving them `together` follows."""
+        moving = [slice(self.found)] if together else [slice(slot, slot + 1) for slot in range(max(self.found, 1))]
+        fractions = np.concatenate([self.fractions[slots] + self._differences(slots) for slots in moving])
+        offer = self._offer(fractions, self.present[: len(fractions)])
+        for slots in moving:
+            self._accept(slots, offer)
 
-    def swing(self, slot: int) -> None:
-        """About a single row, which feels a nodule's distance, and hardly whether that is down or to either side."""
-        prior, nodules = self.problem.prior, self.nodules[:, slot].copy()
-        radius_mm = nodules[:, 3] / 2
-        arm = nodules[:, 2] + radius_mm + 1j * nodules[:, 1] * self.random.choice((-1, 1), self.count)
-        arm *= np.exp(1j * self.random.normal(0, 0.4, self.count))
-        nodules[:, 1], nodules[:, 2] = arm.imag, arm.real - radius_mm
-        allowed = self.present[:, slot] & ((prior.lowest < nodules) & (nodules < prior.highest))[:, 1:3].all(1)
-        normals = self.normals.copy()
-        normals[:, slot, 1:3] = prior.normals(nodules)[:, 1:3]
-        # A turn keeps area in millimetres, where the prior is even, so its change in normal coordinates is undone.
-        undone = (normals**2 - self.normals**2).sum((1, 2)) / 2
-        self._accept([slot], normals, self.present, np.where(allowed, undone, -np.inf))
+    def swing(self) -> None:
+        """Turn nodules about a single row, which feels their distance but hardly their direction."""
+        turned, size = self._nodules[: self.found].copy(), (self.found, self.count)
+        radius_mm = turned[..., 3] / 2
+        arm = turned[..., 2] + radius_mm + 1j * turned[..., 1] * self.random.choice((-1, 1), size)
+        arm *= np.exp(1j * self.random.normal(0, 0.4, size))
+        turned[..., 1], turned[..., 2] = arm.imag, arm.real - radius_mm
+        offer = self._offer(self.problem.prior.fractions(turned), self.present[: self.found])
+        for slot in range(self.found):
+            self._accept(slice(slot, slot + 1), offer)
 
-    def _differences(self, slots: list[int], donors: Array) -> Array:
-        first, second = self.random.choice(donors if len(donors) > 7 else self.count, (2, self.count))
-        scale = np.exp(self.random.uniform(np.log(0.15), np.log(1.1), (self.count, 1, 1)))
-        jitter = self.random.normal(0, 1e-3, (self.count, len(slots), 5))
-        return scale * (self.normals[first][:, slots] - self.normals[second][:, slots]) + jitter
+    def _differences(self, slots: slice) -> Array:
+        fractions, donors = self.fractions[slots], np.flatnonzero(self.present[slots].all(0))
+        donors = donors if len(donors) > 7 else np.arange(self.count)
+        first, second = donors[self.random.integers(len(donors), size=(2, self.count))]
+        scale = 0.15 * 7 ** self.random.random((self.count, 1)) / np.sqrt(len(fractions))
+        return scale * (fractions[:, first] - fractions[:, second]) + self.random.normal(0, 1e-4, fractions.shape)
 
-    def _accept(self, slots: list[int], normals: Array, present: Array, log_ratio: Array) -> None:
-        nodules, rises = self.nodules.copy(), self.rises.copy()
-        nodules[:, slots] = self.problem.prior.nodules(normals[:, slots])
-        changed = self.problem.forward.rise(nodules[:, slots].reshape(-1, 5)).reshape(self.count, len(slots), -1)
-        rises[:, slots] = changed * present[:, slots, None]
-        heights = self._heights(normals, nodules, present, rises)
-        taken = np.log(self.random.random(self.count)) < heights - self.heights + log_ratio
-        kept = (self.normals, self.nodules, self.present, self.rises, self.heights)
-        for old, new in zip(kept, (normals, nodules, present, rises, heights), strict=True):
-            old[taken] = new[taken]
+    def _offer(self, fractions: Array, present: Array) -> Offer:
+        inside, likelihood = np.abs(fractions - 0.5).max(-1) <= 0.5, self.problem.likelihood
+        nodules = self.problem.prior.at(np.where(inside[..., None], fractions, 0.5))
+        white = np.zeros((*present.shape, len(likelihood.white_data)), np.float32)
+        white[present & inside] = likelihood.whiten(self.problem.forward.rise(nodules[present & inside]))
+        return Offer(fractions, present, nodules, white, inside | ~present)
 
-    def _heights(self, normals: Array, nodules: Array, present: Array, rises: Array) -> Array:
-        background = self.problem.background
-        loss = ((normals**2).sum(-1) * present).sum(1) + crowding(nodules, present)
-        return background.log_likelihood(background.white_data - background.whiten(rises.sum(1))) - loss / 2
+    def _accept(self, slots: slice, offer: Offer, log_ratio: Array | float = 0.0) -> None:
+        """Metropolis and Hastings's rule. `log_ratio` is the proposal's density of going back over that of going."""
+        nodules, present = self._nodules.copy(), self.present.copy()
+        nodules[slots], present[slots] = offer.nodules[slots], offer.present[slots]
+        residuals = self._residuals + (self._white[slots] - offer.white[slots]).sum(0)
+        heights = self._log_posterior(nodules, present, residuals)
+        new_prior, old_prior = (log_density(each.fractions[slots]) * each.present[slots] for each in (offer, self))
+        log_ratio = log_ratio + heights - self._heights + (new_prior - old_prior).sum(0)
+        is_lucky = -log_ratio < self.random.standard_exponential(self.count)
+        taken = np.flatnonzero(is_lucky & offer.allowed[slots].all(0))
+        self._residuals[taken], self._heights[taken] = residuals[taken], heights[taken]
+        for old, new in zip((self.fractions, self.present, self._nodules, self._white), offer[:-1], strict=True):
+            old[slots, taken] = new[slots, taken]
+
+    def _log_posterior(self, nodules: Array, present: Array, residuals: Array) -> Array:
+        """Without each nodule's own prior density, which `_accept` adds for the slots that change."""
+        log_prior = self._log_count_prior[present.sum(0)] - overlap_penalty(nodules.swapaxes(0, 1), present.T) / 2
+        return self.problem.likelihood.log_density(residuals) + log_prior
+
+
+def _with_likely_textures(problem: InverseProblem, best: BestFit, more: BestFit) -> InverseProblem:
+    """The problem without those textures that no plausible set of nodules needs."""
+    one_fewer = [np.delete(best.normals, slot, 0) for slot in range(len(best.normals))]
+    residuals = np.concatenate([problem.residuals(each[None]) for each in (best.normals, more.normals, *one_fewer)])
+    heights = problem.likelihood.log_density(residuals)
+    return replace(problem, likelihood=problem.likelihood.only_likely(residuals[heights > heights[0] - 30]))
 
 
 def sample(
-    problem: Problem, best: Mode, more: Mode, random: np.random.Generator, progress: Progress, swings: bool = False
-) -> Draws:
-    one_fewer = [np.delete(best.normals, slot, 0) for slot in range(len(best.normals))]
-    residuals = np.concatenate(
-        [problem.residuals(nodules[None]) for nodules in (best.normals, more.normals, *one_fewer)]
-    )
-    heights = problem.background.log_likelihood(residuals)
-    problem = replace(problem, background=problem.background.only_likely(residuals[heights > heights[0] - 30]))
-    chains = Chains(problem, best, Births([best, more]), random)
-    nodules, present = [], []
-    for sweep in range(SWEEPS):
-        for slot in range(chains.present.shape[1]):
-            chains.jump(slot)
-        for slot in range(chains.found * swings):
-            chains.swing(slot)
-        if chains.found == 1:
-            chains.jump(0)
-        elif chains.found > 1 and sweep % 2:
-            chains.move_together()
-        if sweep % THINNING == 0:
-            progress(0.5 + 0.4 * sweep / SWEEPS, "Sampling")
-            if sweep >= WARM_UP:
-                nodules.append(chains.nodules.copy())
-                present.append(chains.present.copy())
-    return Draws(np.concatenate(nodules), np.concatenate(present))
+    problem: InverseProblem,
+    best: BestFit,
+    more: BestFit,
+    random: np.random.Generator,
+    progress: Progress,
+    swings: bool = False,
+) -> PosteriorDraws:
+    """`more` is the best fit with one nodule more than `best`. With `swings`, nodules also turn about the row."""
+    chains = Chains(_with_likely_textures(problem, best, more), best, random)
+    first = [Proposal.about(best, [slot], 0.05) for slot in range(chains.found)]
+    first += [Proposal.about(more, range(len(more.normals)), 0.5)] * (len(chains.present) - chains.found)
+    proposals, history = first, []
+    # Under one row the chains have a whole arc to spread over, and a row's few points make rounds cheap.
+    warm_up = WARM_UP_ROUNDS * (2 if swings else 1)
+    for done in range(warm_up + KEPT_ROUNDS):
+        progress(0.5 + 0.4 * done / (warm_up + KEPT_ROUNDS), "Sampling")
+        if 0 < done <= warm_up and done % ROUNDS_PER_FIT == 0:
+            fractions, present = (np.concatenate(each, 1) for each in zip(*history[-ROUNDS_PER_FIT:], strict=True))
+            proposals = list(map(Proposal.refitted, first, fractions, present))
+        chains.redraw(proposals)
+        chains.shift(together=chains.found > 1 and done % 2 == 1)
+        if swings and chains.found:
+            chains.swing()
+        history.append((chains.fractions.copy(), chains.present.copy()))
+    fractions, present = (np.concatenate(each, 1) for each in zip(*history[warm_up:], strict=True))
+    return PosteriorDraws(problem.prior.at(fractions.swapaxes(0, 1)), present.T.copy())

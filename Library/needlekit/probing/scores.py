@@ -7,16 +7,16 @@ from scipy import ndimage
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.probing.layout import Layout
-from needlekit.probing.placement import Placement
+from needlekit.probing.layout import PointLayout
+from needlekit.probing.placement import GridPlacement
 from needlekit.probing.regions import Region
 from needlekit.probing.results import Analysis
 from needlekit.volume import Volume
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A figure is None where nothing was there to count."""
+class OutlineScores:
+    """A figure is None if there was nothing to count."""
 
     i1: list[float | None]
     """For each true nodule: the distance to the nearest predicted centre, over its own radius."""
@@ -29,7 +29,7 @@ class Scores:
     """The share of true nodules that the outline touches."""
     sensitivity: float | None
     specificity: float | None
-    """Both by the column of tissue under each probed point."""
+    """Sensitivity and specificity count the columns of tissue under the probed points."""
     row_sensitivity: float | None
     row_specificity: float | None
 
@@ -42,16 +42,16 @@ def voxel_places(volume: Volume) -> Array:
     return volume.to_ras(np.moveaxis(np.indices(volume.voxels.shape)[::-1], 0, -1))
 
 
-def score_against(analysis: Analysis, outlines: Region, placement: Placement) -> Scores:
+def score_against(analysis: Analysis, outlines: Region, placement: GridPlacement) -> OutlineScores:
     truth = outlines.contains(placement.to_ras(voxel_places(analysis.probability)))
     if not truth.any():
         raise InputError("None of the true outlines lies under the probed points. Check where the grid is placed.")
     return score(analysis, truth)
 
 
-def score(analysis: Analysis, truth: Array) -> Scores:
+def score(analysis: Analysis, truth: Array) -> OutlineScores:
     """`truth` marks the voxels of the analysis's map. A single row is scored in its own section, as in the paper."""
-    outline, layout = analysis.outline, Layout.of(analysis.points_mm)
+    outline, layout = analysis.outline, PointLayout.of(analysis.points_mm)
     section = slice(middle := truth.shape[1] // 2, middle + 1) if analysis.is_row else slice(None)
     predicted, truth = outline.voxels[:, section] > 0, truth[:, section]
     labels, count = ndimage.label(truth)
@@ -71,7 +71,7 @@ def score(analysis: Analysis, truth: Array) -> Scores:
     rows = layout.row_numbers()
     row_said, row_real = np.bincount(rows, said) > 0, np.bincount(rows, real) > 0
     total = predicted.sum() + truth.sum()
-    return Scores(
+    return OutlineScores(
         i1=i1,
         i2=_share(predicted, truth),
         i3=_share(~truth, predicted),

@@ -1,24 +1,24 @@
-"""Finds the nodules that the forces call for, one at a time, to give the sampler its start."""
+"""Fits nodules to the forces, adding one at a time while the evidence grows. The sampler starts from that fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from needlekit.arrays import Array, Progress
-from needlekit.probing.background import Background
-from needlekit.probing.forward import Forward
-from needlekit.probing.prior import EXPECTED_COUNT, Prior, crowding
+from needlekit.probing.forward import ForwardModel
+from needlekit.probing.likelihood import Likelihood
+from needlekit.probing.prior import EXPECTED_COUNT, NodulePrior, overlap_penalty
 
 MAX_NODULES = 8
 DAMPINGS = np.array([0.0, 3.0, 30.0, 300.0, 3e3, 1e5])
 STEP = 0.004
 SURE_LOG_ODDS = 4.0
-"""Allowing for the model's error over a nodule presumes that it is there, so it is done only above this."""
+"""The model's error is allowed for only over a nodule whose log odds exceed this, as that presumes it is there."""
 
 
 @dataclass(frozen=True)
-class Mode:
-    """A best fit, in the prior's normal coordinates, with Laplace's approximation about it."""
+class BestFit:
+    """A local maximum of the posterior, in the prior's normal coordinates, with Laplace's approximation about it."""
 
     normals: Array
     covariance: Array
@@ -26,49 +26,47 @@ class Mode:
 
 
 @dataclass(frozen=True)
-class Problem:
-    forward: Forward
-    prior: Prior
-    background: Background
+class InverseProblem:
+    forward: ForwardModel
+    prior: NodulePrior
+    likelihood: Likelihood
 
     def rises(self, normals: Array) -> Array:
-        """Of each nodule by itself."""
-        nodules = self.prior.nodules(normals)
-        if not nodules.size:
-            return np.zeros((*normals.shape[:-1], len(self.forward.points_mm)))
-        return self.forward.rise(nodules.reshape(-1, 5)).reshape(*normals.shape[:-1], -1)
+        """The rise of log force at each point, for each nodule by itself."""
+        rises = self.forward.rise(self.prior.nodules(normals).reshape(-1, 5))
+        return rises.reshape(*normals.shape[:-1], len(self.forward.points_mm))
 
     def residuals(self, sets: Array) -> Array:
-        return self.background.white_data - self.background.whiten(self.rises(sets).sum(-2))
+        return self.likelihood.residuals(self.rises(sets).sum(-2))
 
     def log_posterior(self, sets: Array) -> Array:
-        loss = (sets**2).sum((1, 2)) + crowding(self.prior.nodules(sets))
-        return self.background.log_likelihood(self.residuals(sets)) - loss / 2
+        loss = (sets**2).sum((1, 2)) + overlap_penalty(self.prior.nodules(sets))
+        return self.likelihood.log_density(self.residuals(sets)) - loss / 2
 
 
-def _quadratic(problem: Problem, sets: Array) -> tuple[Array, Array]:
+def _quadratic(problem: InverseProblem, sets: Array) -> tuple[Array, Array]:
     """Gauss and Newton's gradient and curvature of the log posterior."""
     count, size = len(sets), sets[0].size
     nudged = sets[:, :, None] + STEP * np.eye(6, 5, -1)
     rises = problem.rises(nudged)
     slopes = (
-        problem.background.whiten((rises[:, :, 1:] - rises[:, :, :1]) / STEP).reshape(count, size, -1).astype(float)
+        problem.likelihood.whiten((rises[:, :, 1:] - rises[:, :, :1]) / STEP).reshape(count, size, -1).astype(float)
     )
-    residuals = problem.background.white_data - problem.background.whiten(rises[:, :, 0].sum(1))
-    weighted = slopes * problem.background.precisions(residuals).reshape(count, 1, -1)
+    residuals = problem.likelihood.residuals(rises[:, :, 0].sum(1))
+    weighted = slopes * problem.likelihood.precisions(residuals).reshape(count, 1, -1)
     shifts = STEP * np.eye(size + 1, size, -1).reshape(-1, *sets.shape[1:])
-    overlaps = np.sqrt(crowding(problem.prior.nodules(sets[:, None] + shifts)))
+    overlaps = np.sqrt(overlap_penalty(problem.prior.nodules(sets[:, None] + shifts)))
     pushes = (overlaps[:, 1:] - overlaps[:, :1]) / STEP
     gradient = (weighted @ residuals.reshape(count, -1, 1))[..., 0] - sets.reshape(count, -1) - pushes * overlaps[:, :1]
     return gradient, weighted @ slopes.swapaxes(1, 2) + np.eye(size) + pushes[:, :, None] * pushes[:, None]
 
 
-def polish(problem: Problem, sets: Array) -> Mode:
+def polish(problem: InverseProblem, sets: Array) -> BestFit:
     """Climb from several starts at once by Levenberg and Marquardt's method, dropping those that fall behind."""
     count = sets.shape[1]
     heights = problem.log_posterior(sets)
     if count == 0:
-        return Mode(sets[0], np.zeros((0, 0)), float(heights[0]))
+        return BestFit(sets[0], np.zeros((0, 0)), float(heights[0]))
     for iteration in range(30):
         gradient, curvature = _quadratic(problem, sets)
         damped = curvature[:, None] + DAMPINGS[:, None, None] * np.eye(5 * count)
@@ -83,13 +81,13 @@ def polish(problem: Problem, sets: Array) -> Mode:
             break
     curvature = _quadratic(problem, sets[:1])[1][0]
     evidence = heights[0] - np.linalg.slogdet(curvature)[1] / 2 + count * np.log(EXPECTED_COUNT)
-    return Mode(sets[0], np.linalg.inv(curvature), float(evidence))
+    return BestFit(sets[0], np.linalg.inv(curvature), float(evidence))
 
 
-def _additions(problem: Problem, found: Array, log_forces: Array, random: np.random.Generator) -> Array:
-    """The best of many guesses at one more nodule, each under a point where the force is still too high."""
+def _additions(problem: InverseProblem, found: Array, log_forces: Array, random: np.random.Generator) -> Array:
+    """Starts with one nodule more: the best of many guesses, each under a point where the force is still too high."""
     rise = problem.rises(found).sum(0)
-    excess = log_forces - rise - problem.background.fit(rise).smooth
+    excess = log_forces - rise - problem.likelihood.fit(rise).smooth
     odds = np.maximum(excess, 0) ** 2 + 0.1 * excess.var() + 1e-18
     guesses = problem.prior.nodules(random.normal((0, 0, -0.8, -0.2, 0.2), 1, (512, 5)))
     under = random.choice(len(odds), len(guesses), p=odds / odds.sum())
@@ -97,13 +95,13 @@ def _additions(problem: Problem, found: Array, log_forces: Array, random: np.ran
     sets = np.concatenate(
         [np.broadcast_to(found, (len(guesses), *found.shape)), problem.prior.normals(guesses)[:, None]], 1
     )
-    residuals = problem.background.white_data - problem.background.whiten(rise + problem.rises(sets[:, -1]))
-    heights = problem.background.log_likelihood(residuals) - crowding(problem.prior.nodules(sets)) / 2
+    residuals = problem.likelihood.residuals(rise + problem.rises(sets[:, -1]))
+    heights = problem.likelihood.log_density(residuals) - overlap_penalty(problem.prior.nodules(sets)) / 2
     return sets[np.argsort(-heights)[[0, 1, 2, 4, 8, 16]]]
 
 
-def _splits(problem: Problem, found: Array) -> list[Array]:
-    """Each of the latest nodules as two smaller ones, side by side or one above the other."""
+def _splits(problem: InverseProblem, found: Array) -> list[Array]:
+    """Starts in which one of the last two nodules is split in two, side by side or one above the other."""
     sets = []
     for index in range(len(found))[-2:]:
         whole = problem.prior.nodules(found[index])
@@ -115,20 +113,20 @@ def _splits(problem: Problem, found: Array) -> list[Array]:
 
 
 def search(
-    forward: Forward, prior: Prior, log_forces: Array, random: np.random.Generator, progress: Progress
-) -> tuple[Problem, Mode, Mode]:
+    forward: ForwardModel, prior: NodulePrior, log_forces: Array, random: np.random.Generator, progress: Progress
+) -> tuple[InverseProblem, BestFit, BestFit]:
     """The problem with the model's error allowed for, the best set of nodules, and the best with one more."""
-    problem = Problem(forward, prior, Background(forward, log_forces))
+    problem = InverseProblem(forward, prior, Likelihood(forward, log_forces))
     best = polish(problem, np.zeros((1, 0, 5)))
     while True:
         progress(0.5 * len(best.normals) / MAX_NODULES, "Searching")
         starts = [*_additions(problem, best.normals, log_forces, random), *_splits(problem, best.normals)]
         more = polish(problem, np.array(starts))
         if more.log_evidence < best.log_evidence or len(best.normals) == MAX_NODULES:
-            return problem, best, more
+            likelihood = problem.likelihood.with_needed_modes(problem.residuals(best.normals[None]))
+            return replace(problem, likelihood=likelihood), best, more
         is_sure, best = more.log_evidence > best.log_evidence + SURE_LOG_ODDS, more
         if is_sure:
-            rise = problem.rises(best.normals).sum(0)
-            background = Background(forward, log_forces, rise, problem.background.fit(rise).noise)
-            problem = Problem(forward, prior, background)
+            likelihood = problem.likelihood.with_model_error(problem.rises(best.normals).sum(0))
+            problem = replace(problem, likelihood=likelihood)
             best = polish(problem, best.normals[None])

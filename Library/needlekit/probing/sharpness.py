@@ -9,12 +9,12 @@ from scipy.signal import find_peaks, peak_widths
 
 from needlekit.arrays import Array
 from needlekit.probing.forward import Sheet, SheetTable, load_table
-from needlekit.probing.layout import Layout
+from needlekit.probing.layout import PointLayout
 from needlekit.probing.results import Nodule, interval
 
 GROUP_EDGES = np.array([5.0, 10.0, 20.0, 30.0, 40.0, 50.0])
 PAPER_GROUP_SIZES = np.array([1175, 465, 325, 177, 128, 126, 104])
-"""The first is the cases below 5, in which no peak counts."""
+"""The first group holds the cases with a sharpness below 5, which count as having no peak."""
 PAPER_CONTRAST = 42.5 / 17
 PAPER_PROBES_MM = np.arange(-18.0, 18.1, 2.0)
 FINE_MM = 0.1
@@ -53,7 +53,7 @@ def make_training_set(table: SheetTable, seed: int = 0) -> dict[str, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class SharpnessGroup:
     depths_mm: Array
     diameters_mm: Array
     along_mm: Array
@@ -76,7 +76,7 @@ class Group:
 
 
 @cache
-def group(number: int) -> Group:
+def group(number: int) -> SharpnessGroup:
     """Groups are numbered from 1."""
     cases = load_table("groups")
     members = np.digitize(cases["sharpness"], GROUP_EDGES) == number
@@ -87,10 +87,10 @@ def group(number: int) -> Group:
         np.searchsorted(np.sort(values, None), along_mm) / values.size
         for values in (depths_mm, depths_mm[:, None] + diameters_mm)
     )
-    return Group(depths_mm, diameters_mm, along_mm, started - ended)
+    return SharpnessGroup(depths_mm, diameters_mm, along_mm, started - ended)
 
 
-def _rows(layout: Layout, forces: Array) -> list[tuple[float, Array, Array]]:
+def _rows(layout: PointLayout, forces: Array) -> list[tuple[float, Array, Array]]:
     """Each row's y, with its x and forces. Scattered points are resampled into rows."""
     x_mm, y_mm = layout.local_mm.T
     order = np.argsort(y_mm)
@@ -113,7 +113,7 @@ def _rows(layout: Layout, forces: Array) -> list[tuple[float, Array, Array]]:
     return tidy
 
 
-def apply(layout: Layout, forces: Array, axes: tuple[Array, Array, Array]) -> tuple[list[Nodule], Array, Array]:
+def apply(layout: PointLayout, forces: Array, axes: tuple[Array, Array, Array]) -> tuple[list[Nodule], Array, Array]:
     """The nodules, the probability map on `axes`, and the fitted forces. Each row is a section of its own."""
     x_mm, y_mm, depths_mm = axes
     rows = _rows(layout, forces)
@@ -139,7 +139,7 @@ def apply(layout: Layout, forces: Array, axes: tuple[Array, Array, Array]) -> tu
     return _one_each(found, layout), probability, fitted
 
 
-def _one_each(found: list[tuple[float, int, Array, Group]], layout: Layout) -> list[Nodule]:
+def _one_each(found: list[tuple[float, int, Array, SharpnessGroup]], layout: PointLayout) -> list[Nodule]:
     """The sharpest first. A peak that continues a sharper one in the next row is the same nodule."""
     nodules: list[Nodule] = []
     seen: list[tuple[int, float]] = []

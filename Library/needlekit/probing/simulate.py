@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from needlekit.arrays import Array
 from needlekit.errors import InputError, check_range
 from needlekit.probing import prior
-from needlekit.probing.forward import Solid
-from needlekit.probing.measurements import MOST_POINTS, Measurements
+from needlekit.probing.forward import HalfSpace
+from needlekit.probing.measurements import MAX_POINTS, Measurements
 
 EXAMPLE_NODULES = ((-7.0, 4.0, 3.0, 12.0, 3.0),)
 
@@ -15,8 +15,8 @@ EXAMPLE_NODULES = ((-7.0, 4.0, 3.0, 12.0, 3.0),)
 def grid_points(columns: int, rows: int, spacing_mm: float) -> Array:
     """Centred on zero, row by row."""
     check_range("The spacing", spacing_mm, 0.5, 30, "mm")
-    if min(columns, rows) < 1 or columns * rows > MOST_POINTS:
-        raise InputError(f"The grid must have from 1 to {MOST_POINTS} points, not {columns} by {rows}.")
+    if min(columns, rows) < 1 or columns * rows > MAX_POINTS:
+        raise InputError(f"The grid must have from 1 to {MAX_POINTS} points, not {columns} by {rows}.")
     x, y = np.meshgrid(np.arange(columns) - (columns - 1) / 2, np.arange(rows) - (rows - 1) / 2)
     return spacing_mm * np.column_stack([x.ravel(), y.ravel()])
 
@@ -42,7 +42,7 @@ def simulate(
     spheres = np.asarray(nodules, dtype=float).reshape(-1, 5)
     for x_mm, y_mm, depth_mm, diameter_mm, contrast in spheres:
         check_range("A nodule's distance from the origin", np.hypot(x_mm, y_mm), 0, 1000, "mm")
-        check_range("A nodule's depth", depth_mm, Solid.shallowest_mm, prior.DEEPEST_MM, "mm")
+        check_range("A nodule's depth", depth_mm, HalfSpace.shallowest_mm, prior.DEEPEST_MM, "mm")
         check_range("A nodule's diameter", diameter_mm, *prior.DIAMETERS_MM, "mm")
         check_range("A nodule's contrast", contrast, *prior.CONTRASTS)
     check_range("The probe's diameter", probe_diameter_mm, 0.1, 50, "mm")
@@ -50,7 +50,7 @@ def simulate(
     check_range("The noise, in percent,", 100 * noise, 0, 50)
     check_range("The trend, in percent,", 100 * trend, 0, 50)
     check_range("The seed", seed, 0)
-    model = Solid(points_mm, probe_diameter_mm, indentation_mm)
+    model = HalfSpace(points_mm, probe_diameter_mm, indentation_mm)
     rise = model.rise(spheres).sum(0, dtype=float) if len(spheres) else 0.0
     forces = modulus_kpa * model.force_n_per_kpa * np.exp(rise)
     factors = disturbance(points_mm, noise, trend, np.random.default_rng(seed))

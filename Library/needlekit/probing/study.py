@@ -11,32 +11,33 @@ from needlekit.probing import regions, wording
 from needlekit.probing.analysis import Settings, analyse
 from needlekit.probing.detectability import NONE_MM
 from needlekit.probing.measurements import Measurements, measurements_from_rows
-from needlekit.probing.placement import Placement, by_landmarks, on_gland
+from needlekit.probing.placement import GridPlacement, by_landmarks, on_gland
 from needlekit.probing.regions import Region
 from needlekit.probing.results import Analysis
-from needlekit.probing.scores import Scores, score_against
+from needlekit.probing.scores import OutlineScores, score_against
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 NODULE_COLOUR = (0.9, 0.3, 0.2)
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
-    """Where the grid lies: on a gland, at landmarks, or, with neither, nowhere in particular."""
+class GridLocation:
+    """Where the user says that the grid lies: on a gland or at landmarks. With neither, it is not placed."""
 
     gland: Region | None = None
     x_towards: str = ""
     y_towards: str = ""
-    """Needed on a gland. They have no default, since a guess would put a nodule on the wrong side."""
+    """The directions are needed on a gland. They have no default: a guess would put a nodule on the wrong side."""
     shift_mm: tuple[float, float] = (0.0, 0.0)
     landmarks_ras: Array | None = None
 
-    def place(self, points_mm: Array) -> Placement:
+    def place(self, points_mm: Array) -> GridPlacement:
         if self.gland is not None and self.landmarks_ras is not None:
             raise InputError("Place the grid on the prostate or by landmarks, not both.")
         if self.gland is not None:
             return on_gland(points_mm, self.gland, self.x_towards, self.y_towards, self.shift_mm)
-        return Placement() if self.landmarks_ras is None else by_landmarks(points_mm, self.landmarks_ras)
+        return GridPlacement() if self.landmarks_ras is None else by_landmarks(points_mm, self.landmarks_ras)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +48,10 @@ class Study:
     is_placed: bool
     points_ras: Array
     centres_ras: Array
-    """Of `analysis.nodules`."""
+    """The centres of `analysis.nodules`."""
     probability: Volume
-    smallest_felt_mm: Volume | None
-    scores: Scores | None
+    smallest_detectable_mm: Volume | None
+    scores: OutlineScores | None
     remarks: list[str]
 
     @property
@@ -66,15 +67,16 @@ class Study:
         return [f"Nodule {number + 1}" for number in range(len(self.analysis.found))]
 
 
+@one_blas_thread
 def run_study(
     measurements: Measurements,
     settings: Settings | None = None,
-    site: Site | None = None,
+    location: GridLocation | None = None,
     truth: Region | None = None,
     progress: Progress = no_progress,
 ) -> Study:
-    site = site or Site()
-    placement = site.place(measurements.points_mm)
+    location = location or GridLocation()
+    placement = location.place(measurements.points_mm)
     analysis = analyse(measurements, settings, progress)
     centres_mm = np.reshape([nodule.centre_mm for nodule in analysis.nodules], (-1, 3))
     anchored = replace(placement, anchors_mm=centres_mm[:, :2])
@@ -82,31 +84,31 @@ def run_study(
     felt = analysis.detectability
     return Study(
         analysis=analysis,
-        is_placed=site.gland is not None or site.landmarks_ras is not None,
+        is_placed=location.gland is not None or location.landmarks_ras is not None,
         points_ras=placement.to_ras(np.pad(analysis.points_mm, ((0, 0), (0, 1)))),
         centres_ras=placement.to_ras(centres_mm),
         probability=anchored.carry(analysis.probability),
-        smallest_felt_mm=placement.carry(felt.map_mm, NONE_MM) if felt else None,
+        smallest_detectable_mm=placement.carry(felt.map_mm, NONE_MM) if felt else None,
         scores=scores,
         remarks=[*wording.remarks(analysis), placement.description, *([wording.score_text(scores)] if scores else [])],
     )
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """What the panel has, as it has it: all the reading is left to the worker."""
+class StudyRequest:
+    """The panel's inputs, not yet read or checked, so that the worker does all the slow work."""
 
     columns: list[tuple[str, Array]]
     source: str
     settings: Settings
-    site: Site
+    location: GridLocation
     gland: tuple[Anatomy, list[str]] | None
     truth: tuple[Anatomy, list[str]] | None
-    """Each a segmentation, with the names of any segments that were chosen."""
+    """`gland` and `truth` are each a segmentation, with the names of any segments that were chosen."""
 
 
-def study_request(request: Request, progress: Progress = no_progress) -> Study:
+def study_request(request: StudyRequest, progress: Progress = no_progress) -> Study:
     rows = zip(*([heading, *values.tolist()] for heading, values in request.columns), strict=True)
-    site = replace(request.site, gland=regions.prostate(*request.gland)) if request.gland else request.site
+    location = replace(request.location, gland=regions.prostate(*request.gland)) if request.gland else request.location
     truth = regions.true_nodules(*request.truth) if request.truth else None
-    return run_study(measurements_from_rows(rows, request.source), request.settings, site, truth, progress)
+    return run_study(measurements_from_rows(rows, request.source), request.settings, location, truth, progress)

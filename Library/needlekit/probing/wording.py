@@ -3,7 +3,7 @@
 import numpy as np
 
 from needlekit.probing.results import Analysis, Interval, Nodule
-from needlekit.probing.scores import Scores
+from needlekit.probing.scores import OutlineScores
 
 NODULE_HEADER = ["Nodule", "Probability", "x (mm)", "y (mm)", "Depth to top (mm)", "Diameter (mm)", "Contrast"]
 
@@ -89,7 +89,7 @@ def nodule_rows(analysis: Analysis) -> list[list[str]]:
 
 
 def limits(analysis: Analysis) -> str | None:
-    """What could not have been felt."""
+    """A sentence on which nodules could have been missed."""
     if (felt := analysis.detectability) is None:
         return None
     reached = felt.reached
@@ -127,7 +127,7 @@ def remarks(analysis: Analysis) -> list[str]:
     return [*lines, *analysis.notes, f"{used}." + " Brackets hold 90% intervals." * bool(analysis.nodules)]
 
 
-def score_text(scores: Scores) -> str:
+def score_text(scores: OutlineScores) -> str:
     i1 = ", ".join("not found" if value is None else f"{value:.2f}" for value in scores.i1) or "not assessed"
     return (
         f"Against the true outlines: I1 {i1}; I2 {_percent(scores.i2)}; I3 {_percent(scores.i3)}; "

@@ -10,7 +10,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from needlekit.arrays import Array
 from needlekit.planning.surfaces import dots
 from needlekit.probing import wording
-from needlekit.probing.layout import Layout
+from needlekit.probing.layout import PointLayout
 from needlekit.probing.measurements import COLUMNS
 from needlekit.probing.study import NODULE_COLOUR, Study
 from needlekit.scene.outputs import Outputs
@@ -70,9 +70,9 @@ def show_study(outputs: Outputs, study: Study) -> None:
     _show_map(
         outputs, "probability", "Nodule probability", study.probability, "vtkMRMLColorTableNodeFileInferno.txt", 0.1, 1
     )
-    if study.smallest_felt_mm is not None:
+    if study.smallest_detectable_mm is not None:
         name = "Smallest detectable nodule (mm)"
-        _show_map(outputs, "felt", name, study.smallest_felt_mm, "vtkMRMLColorTableNodeFileViridis.txt", 1, 25)
+        _show_map(outputs, "felt", name, study.smallest_detectable_mm, "vtkMRMLColorTableNodeFileViridis.txt", 1, 25)
     outline = outputs.node("outline", "vtkMRMLSegmentationNode", "Nodule outlines")
     outline.CreateDefaultDisplayNodes()
     outline.GetDisplayNode().SetVisibility2DFill(False)
@@ -89,7 +89,7 @@ def show_study(outputs: Outputs, study: Study) -> None:
     forces = {
         "x (mm)": analysis.points_mm[:, 0],
         "y (mm)": analysis.points_mm[:, 1],
-        "Row": Layout.of(analysis.points_mm).row_numbers() + 1,
+        "Row": PointLayout.of(analysis.points_mm).row_numbers() + 1,
         POSITION: analysis.along_mm,
         MEASURED: analysis.measured_n,
         FITTED: analysis.fitted_n,
@@ -127,7 +127,7 @@ def _show_map(
 
 
 def _make_room(chart: Any, values: Array) -> None:
-    """One scale for every row, with the legend above the data."""
+    """Fix the y axis, so that every row has the same scale and the legend lies above the data."""
     chart.SetYAxisRangeAuto(False)
     chart.SetYAxisRange(values.min() - 0.05 * np.ptp(values), values.max() + 0.25 * np.ptp(values))
     for set_size in (chart.SetTitleFontSize, chart.SetLegendFontSize, chart.SetAxisTitleFontSize):

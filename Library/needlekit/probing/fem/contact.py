@@ -17,13 +17,13 @@ class NoEquilibrium(RuntimeError):
 
 
 @dataclass(frozen=True)
-class State:
+class Equilibrium:
     indentation: float
     displacement: Array
     force: float
-    """Per unit shear modulus, on the part that is meshed."""
+    """The probe's force per unit shear modulus, on the part that is meshed."""
     energies: Array
-    """Of each element, per unit of its own stiffness."""
+    """The strain energy of each element, per unit of its own stiffness."""
 
 
 class Indenter:
@@ -51,10 +51,10 @@ class Indenter:
         self._kept = np.flatnonzero(kept)
         self._slots = (columns * self._band + rows - columns)[kept]
 
-    def at_rest(self) -> State:
-        return State(0.0, np.zeros_like(self.body.nodes), 0.0, np.zeros(len(self.body.elements)))
+    def at_rest(self) -> Equilibrium:
+        return Equilibrium(0.0, np.zeros_like(self.body.nodes), 0.0, np.zeros(len(self.body.elements)))
 
-    def press(self, indentation: float, stiffness: Array, start: State | None = None) -> State:
+    def press(self, indentation: float, stiffness: Array, start: Equilibrium | None = None) -> Equilibrium:
         """Go to `indentation` in steps, each begun from the trend of the last."""
         state = start or self.at_rest()
         rate = np.zeros_like(state.displacement)
@@ -74,7 +74,7 @@ class Indenter:
             state, step = reached, min(longest, 2 * step)
         return state
 
-    def settle(self, indentation: float, stiffness: Array, displacement: Array, tolerance: float = 1e-9) -> State:
+    def settle(self, indentation: float, stiffness: Array, displacement: Array, tolerance: float = 1e-9) -> Equilibrium:
         """Newton's method from a nearby displacement, until a step would gain less than `tolerance` of the energy."""
         energy, strain = self._energy(indentation, stiffness, displacement)
         for _ in range(MAX_NEWTON_STEPS):
@@ -89,7 +89,7 @@ class Indenter:
             if strain is not None and gain < tolerance * energy:
                 overlap, normal = self._overlap(indentation, displacement)
                 force = float((self._penalty * overlap) @ normal[:, -1])
-                return State(indentation, displacement, force, self.body.element_energies(strain))
+                return Equilibrium(indentation, displacement, force, self.body.element_energies(strain))
         raise NoEquilibrium(f"No equilibrium was found at an indentation of {indentation:g}.")
 
     def _trials(self, indentation: float, displacement: Array, step: Array) -> Iterator[Array]:

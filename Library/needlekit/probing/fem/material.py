@@ -7,7 +7,6 @@ import numpy as np
 from needlekit.arrays import Array
 
 POISSON_RATIO = 0.49
-TISSUE_MODULUS_KPA = 17.0
 
 
 def shear_modulus_kpa(modulus_kpa: float) -> float:
@@ -16,12 +15,6 @@ def shear_modulus_kpa(modulus_kpa: float) -> float:
 
 def bulk_over_shear(poisson_ratio: float = POISSON_RATIO) -> float:
     return 2 * (1 + poisson_ratio) / (3 * (1 - 2 * poisson_ratio))
-
-
-def abaqus_constants(modulus_kpa: float) -> tuple[float, float]:
-    """C1 in kPa and D1 in 1/kPa."""
-    shear_kpa = shear_modulus_kpa(modulus_kpa)
-    return shear_kpa / 2, 2 / (bulk_over_shear() * shear_kpa)
 
 
 class Energy(NamedTuple):

@@ -1,4 +1,4 @@
-"""The three models: the paper's sheet, a half-space with the nodule under the probe, and one with it anywhere.
+"""The two finite-element models: the paper's sheet, and a half-space with the nodule under the probe.
 
 Each keeps one mesh, graded towards the probe, for all nodules. A nodule only changes the elements' stiffness, so
 every solve starts from a neighbouring solution, and the mesh's error largely cancels in the ratio of forces.
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from needlekit.arrays import Array
 from needlekit.probing.fem import material
 from needlekit.probing.fem.body import Body
-from needlekit.probing.fem.contact import Indenter, NoEquilibrium, State
+from needlekit.probing.fem.contact import Equilibrium, Indenter, NoEquilibrium
 from needlekit.probing.grids import BOX_MM, dent_size
 
 STIFFENING = 0.05
@@ -29,13 +29,13 @@ def graded(length: float, first: float, growth: float, widest: float = np.inf, e
     return np.array(edges) * length / edges[-1]
 
 
-class Model:
+class IndentedBody:
     """A body with the probe pressed in, ready to be given nodules."""
 
     def __init__(self, indenter: Indenter, indentation: float, start: Array | None = None) -> None:
         self.indenter, self.body = indenter, indenter.body
         self.uniform = np.ones(len(self.body.elements))
-        self.plain: State = (
+        self.plain: Equilibrium = (
             indenter.press(indentation, self.uniform)
             if start is None
             else indenter.settle(indentation, self.uniform, start)
@@ -69,7 +69,7 @@ class Model:
         work = deeper.energies - self.plain.energies
         return work / work.sum()
 
-    def _stiffen(self, share: Array, state: State, start: float, goal: float) -> State:
+    def _stiffen(self, share: Array, state: Equilibrium, start: float, goal: float) -> Equilibrium:
         try:
             return self.indenter.settle(state.indentation, self.stiffness(share, goal), state.displacement, 1e-7)
         except NoEquilibrium:
@@ -90,12 +90,12 @@ def sheet_body(probe_x_mm: float, fineness: float = 1.0) -> Body:
     return Body(mesh, "plane stress", np.repeat(np.isclose(mesh.p[1], BOX_MM)[:, None], 2, axis=1))
 
 
-def sheet(probe_x_mm: float, fineness: float = 1.0) -> Model:
+def sheet(probe_x_mm: float, fineness: float = 1.0) -> IndentedBody:
     """The paper's model: a 2 mm probe pressed 8 mm."""
-    return Model(Indenter(sheet_body(probe_x_mm, fineness), radius=1.0, penalty=40 / fineness), 8.0)
+    return IndentedBody(Indenter(sheet_body(probe_x_mm, fineness), radius=1.0, penalty=40 / fineness), 8.0)
 
 
-def half_space(indentation: float, fineness: float = 1.0, stiffening: float = STIFFENING) -> Model:
+def half_space(indentation: float, fineness: float = 1.0, stiffening: float = STIFFENING) -> IndentedBody:
     """A probe of unit radius on the axis of a cylinder that is 100 times as large as the dent."""
     extent = 100 * dent_size(1.0, indentation)
     # The surface under a deep probe stretches several times over, so it starts finer.
@@ -104,28 +104,4 @@ def half_space(indentation: float, fineness: float = 1.0, stiffening: float = ST
     mesh = skfem.MeshQuad.init_tensor(graded(extent, first, 0.27 / fineness), down)
     far = np.isclose(mesh.p, extent).any(0)
     body = Body(mesh, "axisymmetric", np.stack([far | (mesh.p[0] == 0), far], 1), stiffening)
-    return Model(Indenter(body, radius=1.0, penalty=(100 + 180 * indentation) / fineness), indentation)
-
-
-def revolve(flat: Model, sectors: int) -> Model:
-    """Half of the axisymmetric model as a full 3D one, with its narrowest sectors towards +x, where the nodule goes."""
-    share = np.linspace(0, 1, sectors + 1)
-    angles = np.pi * (0.45 * share + 0.55 * share**2.5)
-    nodes = flat.body.nodes
-    order = np.lexsort((nodes[:, 1], nodes[:, 0]))
-    counts = (len(np.unique(nodes[:, 0])), len(np.unique(nodes[:, 1])), sectors + 1)
-    # The sectors share their nodes on the axis.
-    distinct = ((nodes[order, :1] > 0) | (angles == 0)).ravel()
-
-    def turned(vectors: Array) -> Array:
-        radial, depth = vectors[order, :1], vectors[order, 1:]
-        parts = np.broadcast_arrays(radial * np.cos(angles), radial * np.sin(angles), depth)
-        return np.stack(parts, -1).reshape(-1, 3)[distinct]
-
-    indices = skfem.MeshHex.init_tensor(*(np.arange(count, dtype=float) for count in counts))
-    numbers = (np.cumsum(distinct) - 1)[np.ravel_multi_index(tuple(indices.p.astype(int)), counts)]
-    mesh = skfem.MeshHex(turned(nodes).T.copy(), numbers[indices.t])
-    fixed = np.repeat(flat.body.fixed[order][:, [1, 1, 1]], sectors + 1, axis=0)[distinct]
-    fixed[np.abs(mesh.p[1]) < 1e-9, 1] = True
-    indenter = Indenter(Body(mesh, "solid", fixed, flat.body.stiffening), flat.indenter.radius, flat.indenter.penalty)
-    return Model(indenter, flat.plain.indentation, turned(flat.plain.displacement))
+    return IndentedBody(Indenter(body, radius=1.0, penalty=(100 + 180 * indentation) / fineness), indentation)

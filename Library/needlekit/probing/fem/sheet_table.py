@@ -19,7 +19,7 @@ from needlekit.probing.fem.checkpoints import remembered
 
 GEOMETRIES_PER_PROBE = 256
 HARD_GEOMETRIES_PER_PROBE = 96
-"""How many go on to the three highest contrasts, which take five times as many steps."""
+"""How many geometries are also solved at the three highest contrasts, which take five times as many steps."""
 FLOOR = 0.01
 
 
@@ -32,7 +32,7 @@ def geometries(probe_x_mm: float) -> Array:
 
 
 def solve_probe(probe_x_mm: float) -> Array:
-    """A row a geometry: probe position, offset, depth, diameter, first-order rise, and the rise at each contrast."""
+    """One row per geometry: probe position, offset, depth, diameter, first-order rise, and rise at each contrast."""
     model = models.sheet(probe_x_mm)
     sensitivity = model.sensitivity()
     rows = np.full((GEOMETRIES_PER_PROBE, 5 + len(grids.CONTRASTS)), np.nan)

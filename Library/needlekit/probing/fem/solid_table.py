@@ -19,7 +19,7 @@ SMALLEST_SOLVED = 2e-4
 """A first-order rise below this is lost in the solver's tolerance, and the ratio is Eshelby's for a lone sphere."""
 
 
-def full_over_first_order(model: models.Model, dent: float) -> Array:
+def full_over_first_order(model: models.IndentedBody, dent: float) -> Array:
     """By depth, diameter and contrast."""
     sensitivity = model.sensitivity()
     ratios = []
@@ -36,7 +36,7 @@ def offsets(depth: Array, diameter: Array) -> Array:
     return grids.peak_width(depth, diameter) * grids.SOLID_OFFSETS / (1 - grids.SOLID_OFFSETS)
 
 
-def first_order(model: models.Model, dent: float) -> Array:
+def first_order(model: models.IndentedBody, dent: float) -> Array:
     """By depth, diameter and offset: the sensitivity of each ring of tissue, times its share inside the sphere."""
     points, shares, _ = model.body.sample_points(8)
     radial, down = (points / dent).reshape(-1, 2).T

@@ -12,9 +12,16 @@ from needlekit.arrays import Array
 from needlekit.probing.fem import material
 from needlekit.probing.fem.body import Body
 
+TISSUE_MODULUS_KPA = 17.0
 THICKNESS_MM = 0.02
 """CalculiX makes a sheet of one layer of bricks, which is in plane stress only if thin."""
 PROBE_NUMBERS = 100_001
+
+
+def abaqus_constants(modulus_kpa: float) -> tuple[float, float]:
+    """C1 in kPa and D1 in 1/kPa."""
+    shear_kpa = material.shear_modulus_kpa(modulus_kpa)
+    return shear_kpa / 2, 2 / (material.bulk_over_shear() * shear_kpa)
 
 
 def is_installed() -> bool:
@@ -48,7 +55,7 @@ def _deck(body: Body, stiffness: Array, indentation_mm: float) -> str:
     lines = _part("TISSUE", nodes, elements, 1) + _part("PROBE", *probe, PROBE_NUMBERS)
     levels, numbers = np.unique(stiffness.round(3), return_inverse=True)
     for index, level in enumerate(levels):
-        c1_kpa, d1_per_kpa = material.abaqus_constants(level * material.TISSUE_MODULUS_KPA)
+        c1_kpa, d1_per_kpa = abaqus_constants(level * TISSUE_MODULUS_KPA)
         lines += [f"*ELSET, ELSET=E{index}", *map(str, 1 + np.flatnonzero(numbers == index))]
         lines += [f"*MATERIAL, NAME=M{index}", "*HYPERELASTIC, NEO HOOKE", f"{c1_kpa:.8g}, {d1_per_kpa:.8g}"]
         lines += [f"*SOLID SECTION, ELSET=E{index}, MATERIAL=M{index}", str(THICKNESS_MM)]
@@ -74,4 +81,4 @@ def sheet_force(body: Body, stiffness: Array, indentation_mm: float) -> float:
         if "Job finished" not in run.stdout:
             raise RuntimeError(f"CalculiX stopped: {run.stdout[-400:]}")
         reaction = float((Path(folder) / "sheet.dat").read_text().split()[-2])
-    return -reaction / THICKNESS_MM / material.shear_modulus_kpa(material.TISSUE_MODULUS_KPA)
+    return -reaction / THICKNESS_MM / material.shear_modulus_kpa(TISSUE_MODULUS_KPA)
