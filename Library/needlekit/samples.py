@@ -8,11 +8,13 @@ from needlekit.planning.pelvis import DemoCase, demo_case
 from needlekit.procedure.frame import load_frame
 from needlekit.procedure.frame_scan import generate_frame_scan
 from needlekit.registration.pose import rigid
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 FRAME_TO_SKIN_MM = 60.0
 
 
+@one_blas_thread
 def pelvis_and_frame_scan() -> tuple[DemoCase, Volume]:
     """The template's middle hole lies along the needle of the generated needle scan, 10 mm from the skin."""
     case = demo_case()

@@ -15,6 +15,7 @@ from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TRACK
 from needlekit.errors import InputError, check_range
 from needlekit.planning.forecast.error_model import ErrorModel
+from needlekit.threads import one_blas_thread
 from needlekit.tracks import Track
 
 MAX_EXTEND_MM = 300.0
@@ -86,6 +87,7 @@ def _run(
     return distances_mm, path_mm, np.maximum.accumulate(cone.radius_mm(spreads, distances_mm)), warnings
 
 
+@one_blas_thread
 def extend(
     model: BendingModel, track: Track, extend_mm: float, images: CaseImages | None = None, method: str | None = None
 ) -> Prediction:
@@ -98,6 +100,7 @@ def extend(
     return Prediction(track.case, track.name, chosen.name, path_mm, radius_mm, straight_mm, warnings)
 
 
+@one_blas_thread
 def follow_plan(
     model: BendingModel,
     plan: Track,

@@ -16,6 +16,7 @@ from needlekit.biopsy.gland import untargeted_lesions
 from needlekit.biopsy.score import PERILESIONAL, RING_CORES, SYSTEMATIC_CORES
 from needlekit.biopsy.systematic import CORE_LENGTH_MM, PATTERNS, systematic_cores
 from needlekit.errors import InputError
+from needlekit.threads import one_blas_thread
 
 RING_START_MM = 5.0
 CAPSULE_MARGIN_MM, URETHRA_MARGIN_MM = 2.5, 3.5
@@ -78,6 +79,7 @@ def _ring_cores(gland: Gland, targets_ras: Array, names: Sequence[str]) -> Cores
     return Cores(np.array(points), labels)
 
 
+@one_blas_thread
 def place_cores(scheme: str, gland: Gland, targets_ras: ArrayLike = (), target_names: Sequence[str] = ()) -> Cores:
     """A recommendation's cores: a target for each lesion, and then those that the scheme adds.
 

@@ -23,6 +23,7 @@ from needlekit.biopsy.men import MAX_LESIONS, Men
 from needlekit.biopsy.model import BiopsyModel, shipped_model
 from needlekit.biopsy.risk import Beta, Risk, product
 from needlekit.errors import check_range
+from needlekit.threads import one_blas_thread
 
 TARGETED_ONLY, PERILESIONAL, SYSTEMATIC = "targeted-only", "perilesional", "systematic"
 TRANSPERINEAL = "transperineal"
@@ -215,6 +216,7 @@ def score_men(
     return scores
 
 
+@one_blas_thread
 def score_man(
     age: float | None = None,
     psa: float | None = None,

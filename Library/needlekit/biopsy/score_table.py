@@ -8,6 +8,7 @@ from needlekit.biopsy.model import BiopsyModel
 from needlekit.biopsy.score import BiopsyScore, score_men
 from needlekit.errors import InputError
 from needlekit.tables import write_csv
+from needlekit.threads import one_blas_thread
 
 HEADER = (
     *("row", "patient", "recommendation", "cores", "p_sb_dominant", "p_missed", "p_missed_lower", "p_missed_upper"),
@@ -23,6 +24,7 @@ def _row(row: int, patient: str, score: BiopsyScore) -> list[object]:
     return [row, patient, score.recommendation, score.cores, *figures, *words]
 
 
+@one_blas_thread
 def score_table(
     table: Path, model: BiopsyModel, budget_percent: float, out: Path | None = None
 ) -> tuple[Men, list[BiopsyScore]]:

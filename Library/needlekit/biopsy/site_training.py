@@ -9,10 +9,12 @@ from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, check_budget
 from needlekit.biopsy.site import Findings, cohort_warnings, common_figures, score_cohort
 from needlekit.biopsy.study import TrainingSettings, check_trainable
 from needlekit.biopsy.wording import model_sentence
+from needlekit.threads import one_blas_thread
 
 MODEL_FILE, REPORT_FILE = "model.json", "report.html"
 
 
+@one_blas_thread
 def train_site_model(
     cohort: Path,
     folder: Path,

@@ -12,6 +12,7 @@ from needlekit.deflection.needle import Mechanics, step_depths_mm
 from needlekit.deflection.priors import Prior
 from needlekit.deflection.sampling import ChainDiagnostics, Sampler, draw_moduli
 from needlekit.errors import check_range
+from needlekit.threads import one_blas_thread
 
 MAX_LAYERS = 400
 
@@ -40,6 +41,7 @@ class Deflection:
     diagnostics: ChainDiagnostics | None
 
 
+@one_blas_thread
 def deflect(
     layers: Sequence[Layer],
     mechanics: Mechanics | None = None,

@@ -22,6 +22,7 @@ from needlekit.localization.readings import read
 from needlekit.localization.results import REPORTED, Hint, Needle
 from needlekit.localization.thin_lines import find_thin_lines
 from needlekit.localization.tracing import Trace, climb, trace_either_way
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 MIRRORS = ((), (0, 1, 2), (0, 1), (2,))
@@ -45,6 +46,7 @@ class Effort(NamedTuple):
 EFFORTS: dict[Search, Effort] = {"wide": Effort(24, 12, 3), "narrow": Effort(48, 12, 4), "hinted": Effort(48, 32, 8)}
 
 
+@one_blas_thread
 def localize(
     volume: Volume,
     hint: Hint | None = None,

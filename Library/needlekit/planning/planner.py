@@ -25,6 +25,7 @@ from needlekit.planning.lines import GuideKind
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.simulation import bend_insertions, draw_insertions
 from needlekit.planning.skin import find_skin
+from needlekit.threads import one_blas_thread
 
 MIN_DEPTH_MM = 1.0
 HEADING_STEPS = 5
@@ -79,6 +80,7 @@ class Plan:
         return float(np.linalg.norm(self.target_ras - self.entry_ras))
 
 
+@one_blas_thread
 def plan_path(
     anatomy: Anatomy,
     entry_ras: ArrayLike,

@@ -20,6 +20,7 @@ from needlekit.planning.lines import GuideKind, GuideLine
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.site_model import SiteModel
 from needlekit.planning.tissues import Tissue, Tissues
+from needlekit.threads import one_blas_thread
 from needlekit.tracks import Track
 
 MAX_TRACKS = 30
@@ -60,6 +61,7 @@ class TrackModel:
     site: SiteModel = field(default_factory=SiteModel)
 
 
+@one_blas_thread
 def calibrate(tracks: Sequence[Track], depth_mm: float, model: TrackModel | None = None) -> Calibration:
     model = model or TrackModel()
     check_range("The depth", depth_mm, 1, model.mechanics.needle.length_mm, "mm")

@@ -14,6 +14,7 @@ from needlekit.procedure.line_words import TERMS, short_name
 from needlekit.procedure.ranking import Ranking, rank_targets
 from needlekit.procedure.reasons import basis, latest_lesson
 from needlekit.procedure.targets import Target
+from needlekit.threads import one_blas_thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Guidance:
     """How the latest needle has changed it."""
 
 
+@one_blas_thread
 def guide(
     case: Case,
     targets: Sequence[Target],

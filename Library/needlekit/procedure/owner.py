@@ -35,6 +35,7 @@ from needlekit.procedure.planned_cores import withdraw_outdated_cores
 from needlekit.procedure.scan_roles import guess_roles
 from needlekit.procedure.state import AimSettings, Equipment, Refusal, Scan, State, new_id
 from needlekit.procedure.storage import Storage
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 __all__ = ["Procedure", "now", "replayed", "seconds_between", "undone_entries"]
@@ -96,6 +97,7 @@ class Procedure:
         self.save()
         self._tell_observers()
 
+    @one_blas_thread
     def do(self, *actions: Action) -> None:
         """All of them happen, or none: one that is not possible raises an `InputError`."""
         if not actions:

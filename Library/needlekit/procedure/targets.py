@@ -9,6 +9,7 @@ from needlekit.anatomy.lesions import Lesion, pieces_of
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError
+from needlekit.threads import one_blas_thread
 
 MAX_TARGETS = 48
 DIRECTIONS = unit([step for step in product((-2, -1, 0, 1, 2), repeat=3) if any(step)])
@@ -38,6 +39,7 @@ class Target:
             raise InputError(f"A target is three finite numbers, R A S, not {self.centre_ras.tolist()}.")
 
 
+@one_blas_thread
 def segment_targets(anatomy: Anatomy, name: str) -> list[Target]:
     """One for each piece, the largest first."""
     return list(map(lesion_target, pieces_of(anatomy, name)))

@@ -47,6 +47,7 @@ from needlekit.procedure.view import (
     view_of,
 )
 from needlekit.registration.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 SEARCH_RADIUS_MM = 25.0
@@ -208,6 +209,7 @@ def _needle_free_scan(procedure: Procedure, scan: Scan) -> Volume | None:
     return procedure.volume(planning_id) if is_usable else None
 
 
+@one_blas_thread
 def find_needles(
     scan: Volume, hint: Hint | None, model: Path | None, or_anywhere: bool = False, progress: Progress = no_progress
 ) -> list[Needle]:

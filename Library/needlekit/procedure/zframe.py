@@ -12,6 +12,7 @@ from needlekit.procedure.frame_error import error95_at_gland_mm, span_mm
 from needlekit.procedure.rods import find_spots, join_into_lines
 from needlekit.procedure.template import GLAND_DEPTH_MM
 from needlekit.registration.pose import rigid
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 WORST_RMS_MM = 1.0
@@ -52,6 +53,7 @@ class FrameFit:
         return len(self.spots_ras) * (1 - (self.rms_mm / ON_ROD_MM) ** 2)
 
 
+@one_blas_thread
 def register_frame(scan: Volume, frame: Frame, progress: Progress = no_progress) -> FrameFit:
     """The frame's pose, from a scan in any plane. A poor, mirrored or uncertain fit is refused."""
     # The frame's coordinates lie roughly along the patient's, so the slices that cut its rods are tried first.

@@ -12,6 +12,7 @@ from needlekit.registration.field import Field
 from needlekit.registration.pose import nearest_rigid
 from needlekit.registration.search import centrality, rough_poses
 from needlekit.registration.warp import Warp
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 POSES_TRIED = 3
@@ -24,6 +25,7 @@ MAX_LANDMARKS = 50
 GREATEST_LANDMARK_MISS_MM = 2.5
 
 
+@one_blas_thread
 def register(earlier: Volume, today: Volume, landmarks: Array | None = None, progress: Progress = no_progress) -> Warp:
     """`landmarks` is [n, 2, 3]: pairs of the same place in the earlier scan and in today's, in RAS."""
     pairs = _checked(landmarks, earlier, today)

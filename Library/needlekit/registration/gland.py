@@ -11,6 +11,7 @@ from needlekit.directions import in_words
 from needlekit.errors import InputError, check_range
 from needlekit.registration.matching import BLANK, COARSE_MM, FINE_MM, Match, Patch, cropped, detail
 from needlekit.registration.pose import turn_deg
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 USUAL_RADII_MM = np.array([25.0, 20.0, 22.0])
@@ -79,6 +80,7 @@ class GlandMotion:
         return f"The {self.organ} has moved {in_words(self.shift_ras)}{turned}."
 
 
+@one_blas_thread
 def register_gland(
     planning: Volume, scan: Volume, region: GlandRegion, progress: Progress = no_progress
 ) -> GlandMotion:

@@ -17,6 +17,7 @@ from needlekit.anatomy.roles import Role
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError
 from needlekit.resampling import resample_onto
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume, check_size
 
 MIN_GLAND_CC = 5.0
@@ -25,6 +26,7 @@ MIN_CHANCE_AT_EDGE = 0.1
 MIN_AGREEMENT, SURE_AGREEMENT = 0.7, 0.88
 
 
+@one_blas_thread
 def outline(scan: Volume, progress: Progress = no_progress, model: Path | None = None) -> Outlines:
     """Outline one axial T2. `model` is a network made by `needlekit segment-train`, in place of the shipped one."""
     progress(0.0, "Preparing the scan")

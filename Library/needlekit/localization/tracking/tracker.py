@@ -12,6 +12,7 @@ from needlekit.localization.pipeline import localize
 from needlekit.localization.tracking.boxes import box_at
 from needlekit.localization.tracking.memory import Memory, View
 from needlekit.localization.tracking.readings import Reading, agree, joined, joint_confidence, read_along, read_near
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 KEEPS, FINDS, FINDS_ANYWHERE = 0.75, 0.88, 0.97
@@ -68,6 +69,7 @@ class Tracker:
     def has_seen(self) -> bool:
         return self._last is not None
 
+    @one_blas_thread
     def update(self, frame: Sequence[Volume]) -> Tip | None:
         """A frame is one slice, a slab, or crossing planes. What is returned was seen in this frame."""
         images: dict[Volume, list[View]] = {_prepared(image): [] for image in frame}
