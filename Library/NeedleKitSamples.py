@@ -1,11 +1,14 @@
 """A hidden module that puts the demo cases into Sample Data."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from SampleData import SampleDataLogic
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+
+from needlekit.gui.module import load_case_code
 
 NAMES = [f"Generated{case}" for case in ("Pelvis", "ZFrame", "NeedleScan", "Biopsy", "Track", "Forces")]
 NAMES.append("PracticeScanner")
@@ -28,10 +31,8 @@ class NeedleKitSamples(ScriptedLoadableModule):
             )
 
 
-def open_sample(name: str = "GeneratedPelvis") -> None:
-    from needlekit.gui import samples
-
-    samples.open_sample(name)
+def open_sample(name: str) -> None:
+    load_case_code(lambda: import_module("needlekit.gui.samples").open_sample(name))
 
 
 class NeedleKitSamplesTest(ScriptedLoadableModuleTest):

@@ -24,6 +24,7 @@ class NeedleLocalization(ScriptedLoadableModule):
 
 class NeedleLocalizationWidget(PanelHost):
     panel_classes = TABS
+    may_use_case = True
 
 
 class NeedleLocalizationTest(ScriptedLoadableModuleTest):

@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial.distance import cdist
 
 from needlekit.anatomy.gland import GRID_MM, Gland, slab
 from needlekit.anatomy.roles import Role
@@ -97,5 +96,6 @@ def systematic_cores(scheme: str, gland: Gland, clear: Array, shortfalls_mm: Arr
 def _best(candidates_ras: Array, costs: Array, ideal_ras: Array, placed_ras: list[Array]) -> Array:
     costs = costs + np.linalg.norm(candidates_ras - ideal_ras, axis=1)
     likely = np.flatnonzero(costs <= costs.min() + 2 * SPACING_MM)
-    crowding_mm = np.maximum(SPACING_MM - cdist(candidates_ras[likely], np.reshape(placed_ras, (-1, 3))), 0).sum(axis=1)
+    apart_mm = np.linalg.norm(candidates_ras[likely, None] - np.reshape(placed_ras, (-1, 3)), axis=2)
+    crowding_mm = np.maximum(SPACING_MM - apart_mm, 0).sum(axis=1)
     return candidates_ras[likely[np.round(costs[likely] + CROWDING_COST_PER_MM * crowding_mm, 6).argmin()]]

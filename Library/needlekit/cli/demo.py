@@ -25,8 +25,8 @@ from needlekit.volume import write_volume
 SCAN_FILE, SEGMENTATION_FILE, FRAME_FILE = "pelvis.nrrd", "pelvis.seg.nrrd", "zframe.nrrd"
 CASE_FOLDER, PLAN_FOLDER = "case", "plan"
 OPEN_CASE = (
-    "import pathlib, slicer; slicer.util.getModuleWidget('NeedleGuidance').join_case().resume(pathlib.Path({!r}));"
-    " slicer.util.selectModule('NeedleGuidance')"
+    "import pathlib, slicer; module = slicer.util.getModuleWidget('NeedleGuidance');"
+    " module.show('Report').session.resume(pathlib.Path({!r}))"
 )
 
 
@@ -63,7 +63,9 @@ def run(args: argparse.Namespace) -> Output:
         "A transperineal biopsy of a generated pelvis, not a patient.\n",
         *(f"{number}. {title}: {sentence}" for number, (title, sentence) in enumerate(steps, start=1)),
         f"\nThe report is {report}. A single path to the same lesion is planned in {args.out / PLAN_FOLDER}.",
-        "Slicer is opening it." if is_opening else f"To see the case in Slicer, open {case} in Needle Guidance.",
+        "Slicer is opening it."
+        if is_opening
+        else f"To see it in Slicer, click Resume in Needle Guidance, and choose {case}.",
     ]
     data = {"report": report, "case": case, "entry_ras": pelvis.entry_ras, "target_ras": pelvis.target_ras}
     return Output(plan_data | data | {"steps": [each._asdict() for each in steps]}, "\n".join(lines))

@@ -1,6 +1,7 @@
 """What the Slicer modules share: their description, and the widget that holds their panels."""
 
 import importlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 from xml.etree import ElementTree
@@ -15,6 +16,19 @@ from slicer.util import VTKObservationMixin
 
 HEADER = "Header"
 COMPUTER, COMPUTER_CLASS = "Computer", "needlekit.gui.computer:ComputerPanel"
+CASE_IMPORTS = (
+    "SimpleITK",
+    "scipy.ndimage",
+    "needlekit.planning.planner",
+    "needlekit.procedure.state",
+    "needlekit.procedure.owner",
+    "needlekit.procedure.work",
+    "needlekit.scene.case_binding",
+    "needlekit.scene.released_scenes",
+    "needlekit.gui.session",
+)
+"""Each builds on those before it, so that none takes long."""
+STEP_PAUSE_MS = 3
 
 
 def has_settings(key: str) -> bool:
@@ -25,6 +39,21 @@ def _session() -> Any:
     from needlekit.gui.session import session  # Too slow to import at start-up.
 
     return session()
+
+
+def load_case_code(then: Callable[[], None]) -> None:
+    """Importing it all at once would freeze the window, so events are answered between the parts."""
+
+    def step(name: str) -> None:
+        importlib.import_module(name)
+        qt.QTimer.singleShot(STEP_PAUSE_MS, lambda: load_case_code(then))
+
+    if missing := [name for name in CASE_IMPORTS if name not in sys.modules]:
+        qt.QTimer.singleShot(0, lambda: step(missing[0]))
+    elif slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing():
+        qt.QTimer.singleShot(STEP_PAUSE_MS, lambda: load_case_code(then))
+    else:
+        then()
 
 
 def describe(module: ScriptedLoadableModule, title: str, help_text: str, panel_keys: Sequence[str]) -> None:
@@ -64,6 +93,8 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
     """A panel that stays in view above the tabs."""
     uses_case = False
     """From the start. A module that seldom needs the case opens sooner by calling `join_case` when it does."""
+    may_use_case = False
+    """The case's code is then loaded once the module is open, so that no click waits for it."""
     width_in_lines = 0
     """If set, nothing that a panel shows may widen the module, since its buttons would move under the pointer."""
 
@@ -71,7 +102,7 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
         VTKObservationMixin.__init__(self)
         self.panels = Panels(self._build)
         self._pages: dict[str, Any] = {}
-        self._is_bound = self._is_synchronizing = False
+        self._is_open = self._is_bound = self._is_synchronizing = False
         self._has_new_nodes = True
         # Many events come at once, as in a drag: they are answered together, before the views are drawn.
         self._timer = qt.QTimer()
@@ -112,6 +143,18 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, self._nodes_changed)
         if self.uses_case:
+            load_case_code(self._open)
+        else:
+            self._open()
+        if self.may_use_case:
+            load_case_code(lambda: None)
+
+    def _open(self) -> None:
+        """Fill the tabs. Whoever asks for a panel before the case's code has loaded waits for it here."""
+        if self._is_open:
+            return
+        self._is_open = True
+        if self.uses_case:
             self.join_case()
         self._tab_shown()
         if self.header_class:
@@ -135,6 +178,9 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
         return page
 
     def _build(self, key: str) -> Any:
+        self._open()
+        if key in self.panels:
+            return self.panels[key]
         module, _colon, class_name = {**self.panel_classes, COMPUTER: COMPUTER_CLASS, HEADER: self.header_class}[
             key
         ].partition(":")
@@ -154,8 +200,9 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def cleanup(self) -> None:
         self.removeObservers()
-        if self.uses_case:
+        if self.uses_case and self._is_open:
             _session().listeners.remove(self._case_changed)
+        self._is_open = True  # So that it does not open later.
         self._unbind()
         self._timer.stop()
         self._is_synchronizing = True  # For good: a late timer must not bind widgets that are being destroyed.
@@ -176,6 +223,7 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def show(self, key: str) -> Any:
         """Bring a panel to the front, and return it."""
+        self._open()
         slicer.util.selectModule(self.moduleName)
         self.tabs.setCurrentWidget(self._pages[key])
         self.synchronize()
@@ -186,7 +234,7 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def synchronize(self) -> None:
         scene = slicer.mrmlScene
-        if self._is_synchronizing or scene.IsClosing() or scene.IsImporting():
+        if not self._is_open or self._is_synchronizing or scene.IsClosing() or scene.IsImporting():
             return
         self._is_synchronizing = True
         try:
@@ -216,6 +264,8 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
                 self.panels[key].bind()
 
     def _tab_shown(self, *_index: Any) -> None:
+        if not self._is_open:
+            return
         shown = self.panels[self.shown_key]
         # A tab widget is as large as its largest page, unless the hidden ones are ignored.
         for key in self.panel_classes:

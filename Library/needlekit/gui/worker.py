@@ -106,6 +106,7 @@ class Worker:
         self.is_busy, self._last_words = True, ""
         if self._process or self._launch():
             self._process.write(f"{json.dumps(self._jobs[0].folder.name)}\n".encode())
+            self._process.waitForBytesWritten(0)  # Or Qt would send it only once the views are drawn.
 
     def _launch(self) -> bool:
         process = self._process = qt.QProcess()

@@ -35,6 +35,11 @@ def find_route(links: tuple[Link, ...], source: str, destination: str) -> Route 
     return routes.get(destination)
 
 
+def moving_links(route: Route | None) -> Route | None:
+    """A link that moves nothing is left out, so that what was measured before it need not be measured again."""
+    return route and tuple(step for step in route if step[0].is_warp or not np.array_equal(_matrix(*step), np.eye(4)))
+
+
 def _matrix(link: Link, is_forward: bool) -> Array:
     matrix = link.motion.rigid if isinstance(link.motion, Warp) else np.asarray(link.motion)
     return matrix if is_forward else np.linalg.inv(matrix)

@@ -26,7 +26,7 @@ from needlekit.procedure.case_anatomy import named_layers, named_segments
 from needlekit.procedure.freehand import Freehand, Lying
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.line_words import TERMS, Terms
-from needlekit.procedure.routes import Route, carry_anatomy, carry_target, find_route
+from needlekit.procedure.routes import Route, carry_anatomy, carry_target, find_route, moving_links
 from needlekit.procedure.scan_roles import is_same_session
 from needlekit.procedure.skins import segmented_skin
 from needlekit.procedure.state import (
@@ -70,7 +70,7 @@ class View:
 
     @cached_property
     def anatomy(self) -> Anatomy:
-        routes = tuple(self.route_from(each.scan_id) for each in self.state.segmentations)
+        routes = tuple(moving_links(self.route_from(each.scan_id)) for each in self.state.segmentations)
         extents = tuple(
             self.state.scan(each.scan_id).extent if each.scan_id else None for each in self.state.segmentations
         )

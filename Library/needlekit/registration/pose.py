@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+import scipy  # Its parts load when first used, and `spatial` is slow to.
 import SimpleITK as sitk
-from scipy.spatial.transform import Rotation
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
@@ -19,7 +19,7 @@ ERROR_UNIT = 1e-12
 
 def rigid(rotation_vector_rad: Array, translation_mm: Array) -> Array:
     matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_rotvec(rotation_vector_rad).as_matrix()
+    matrix[:3, :3] = scipy.spatial.transform.Rotation.from_rotvec(rotation_vector_rad).as_matrix()
     matrix[:3, 3] = translation_mm
     return matrix
 
@@ -27,7 +27,9 @@ def rigid(rotation_vector_rad: Array, translation_mm: Array) -> Array:
 def nearest_rigid(points: Array, moved: Array) -> Array:
     """By least squares. Points in a line say nothing of a turn about it, so a faint pull holds the axes as they are."""
     middle, moved_middle = points.mean(axis=0), moved.mean(axis=0)
-    turn = Rotation.align_vectors(np.vstack([moved - moved_middle, np.eye(3)]), np.vstack([points - middle, np.eye(3)]))
+    turn = scipy.spatial.transform.Rotation.align_vectors(
+        np.vstack([moved - moved_middle, np.eye(3)]), np.vstack([points - middle, np.eye(3)])
+    )
     matrix = np.eye(4)
     matrix[:3, :3] = turn[0].as_matrix()
     matrix[:3, 3] = moved_middle - matrix[:3, :3] @ middle
@@ -35,7 +37,7 @@ def nearest_rigid(points: Array, moved: Array) -> Array:
 
 
 def turn_deg(matrix: Array) -> float:
-    return float(np.degrees(Rotation.from_matrix(matrix[:3, :3]).magnitude()))
+    return float(np.degrees(scipy.spatial.transform.Rotation.from_matrix(matrix[:3, :3]).magnitude()))
 
 
 def check_rigid(matrix: Array, name: str = "The template's pose") -> None:
