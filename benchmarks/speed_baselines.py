@@ -2,18 +2,23 @@
 
 import functools
 import math
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from speed_case_inputs import send_when_heard
 
 from needlekit.biopsy.simulate import invent_men, true_chance
 from needlekit.deflection import reference
 from needlekit.deflection.needle import Mechanics
+from needlekit.intake.addresses import LOOPBACK
 from needlekit.probing.analysis import Settings, analyse
 from needlekit.probing.measurements import read_measurements
+from needlekit.volume import read_volume
 
 Facts = dict[str, Any]
 
@@ -71,6 +76,33 @@ def papers_probing(facts: Facts) -> str:
     return f"The paper's method: {runs_s[-1]:.2f}"
 
 
+def taps(facts: Facts) -> str:
+    from outlines import run_peer
+
+    if not (facts["taps"] and facts["is_usual"]):
+        return "not run"
+    return f"lavlab-taps, the gland alone: {run_peer(facts['taps'], read_volume(facts['scan']))[1]:.0f}"
+
+
+def b_spline(facts: Facts) -> str:
+    from registration import Pair, peer
+
+    gland_ras = facts["centre"] + np.array([[-25.0], [25.0]])
+    pair = Pair("", read_volume(facts["earlier"]), read_volume(facts["planning"]), gland_ras, gland_ras)
+    return f"SimpleITK's B-spline, given the gland's place: {_seconds(peer, pair):.2f}"
+
+
+def storescp(facts: Facts) -> str:
+    options = ["--bind-address", LOOPBACK, "--output-directory", facts["out"] / "peer"]
+    with subprocess.Popen([sys.executable, "-m", "pynetdicom", "storescp", str(facts["port"]), *options]) as server:
+        try:
+            started = send_when_heard(facts)
+            seconds = time.perf_counter() - started
+        finally:
+            server.terminate()
+    return f"pynetdicom's storescp, which only stores: {seconds:.2f}"
+
+
 BASELINES = {
     "deflect": pynite,
     "plan": pynite,
@@ -78,4 +110,7 @@ BASELINES = {
     "localize": swin,
     "score": boosted_trees,
     "probe": papers_probing,
+    "segment": taps,
+    "register": b_spline,
+    "receive": storescp,
 }

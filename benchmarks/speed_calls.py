@@ -1,14 +1,12 @@
 """Each feature from Python, for speed.py. A function imports, reads the files, and returns the call that computes."""
 
-import json
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
-
-LATER_RUNS = 3
 
 Facts = dict[str, Any]
 Call = Callable[[], object]
@@ -37,25 +35,27 @@ def zframe(facts: Facts) -> Call:
     return partial(register_frame, read_volume(Path(facts["scan"])), load_frame())
 
 
-def holes(facts: Facts) -> Call:
+def holes(facts: Facts, is_angled: bool = False) -> Call:
     import numpy as np
 
     from needlekit.planning.segmentation_files import read_anatomy
     from needlekit.procedure.case import Case, SeenNeedle
     from needlekit.procedure.guidance import guide
+    from needlekit.procedure.state import Equipment
     from needlekit.procedure.targets import Target, segment_targets
-    from needlekit.procedure.template import PlacedTemplate, load_template
     from needlekit.registration.pose import read_pose
 
     anatomy = read_anatomy([facts["segmentation"]])
     needles = tuple(SeenNeedle(hole, 0.0, np.array(path)) for hole, path in facts.get("needles", ()))
-    case = Case(PlacedTemplate(load_template(), read_pose(Path(facts["pose"]))), anatomy, needles=needles)
+    placed = Equipment(guide_kind="angled" if is_angled else "template").placed(read_pose(facts["pose"]), 0.0)
+    case = Case(placed, anatomy, needles=needles)
     points = [Target(str(point), np.array(point)) for point in facts["points"]]
     points += [Target(str(point), np.array(point), is_systematic=True) for point in facts.get("cores", ())]
     return partial(guide, case, segment_targets(anatomy, "Lesion") + points, aimed_at=0)
 
 
 learn = many_cores = holes
+angled = partial(holes, is_angled=True)
 
 
 def calibrate(facts: Facts) -> Call:
@@ -152,10 +152,102 @@ def bend_images(facts: Facts) -> Call:
     )
 
 
-def report(feature: str, folder: str) -> None:
-    facts, marks = json.loads(Path(folder, "facts.json").read_bytes()), [time.perf_counter()]
-    call = globals()[feature.replace("-", "_")](facts)
-    for _ in range(1 + LATER_RUNS):
-        call()
-        marks.append(time.perf_counter())
-    print("Timed", json.dumps({"seconds": [end - start for start, end in pairwise(marks)]}))
+def segment(facts: Facts) -> Call:
+    from needlekit import outline, read_volume
+
+    return partial(outline, read_volume(facts["scan"]))
+
+
+def register(facts: Facts) -> Call:
+    from needlekit import read_volume, register
+
+    return partial(register, read_volume(facts["earlier"]), read_volume(facts["planning"]))
+
+
+def freehand(facts: Facts) -> Call:
+    from needlekit import Case, guide, read_anatomy, read_volume, segment_targets
+    from needlekit.anatomy.body_surface import surface_in_scan
+    from needlekit.procedure.freehand import Freehand
+
+    scan, anatomy = read_volume(facts["scan"]), read_anatomy([facts["segmentation"]])
+    return lambda: guide(Case(Freehand(surface_in_scan(scan), "supine"), anatomy), segment_targets(anatomy, "Lesion"))
+
+
+def receive(facts: Facts) -> Call:
+    from needlekit.intake.addresses import Listening
+    from needlekit.intake.receiver import Receiver
+
+    receiver = Receiver(Path(facts["out"]), Listening(port=facts["port"]))
+
+    def call() -> None:
+        subprocess.run(facts["send"], check=True)
+        while not any(news.folder for news in receiver.poll()):
+            time.sleep(0.005)
+
+    return call
+
+
+def track(facts: Facts) -> Call:
+    from needlekit import Tracker, read_volume
+
+    frames = list(map(read_volume, facts["frames"]))
+
+    def call() -> None:
+        tracker = Tracker()
+        assert [tracker.update([frame]) for frame in frames][-1], tracker.problem
+
+    return call
+
+
+def replay(facts: Facts) -> Call:
+    import numpy as np
+
+    from needlekit import Procedure
+    from needlekit.dicom import find_series
+    from needlekit.procedure.replay import Replay, patient_of
+
+    def call() -> None:
+        stacks, procedure = find_series(Path(facts["folder"])), Procedure.new()
+        Replay(procedure, [np.array(facts["target"])]).run(stacks, patient_of(stacks))
+        assert procedure.state.insertions
+
+    return call
+
+
+def case(facts: Facts) -> Call:
+    from needlekit import Procedure
+
+    return partial(Procedure.open, Path(facts["case"]))
+
+
+def case_report(facts: Facts) -> Call:
+    from needlekit.procedure.printing.report import write_case_report
+
+    return partial(write_case_report, Path(facts["case"]), Path(facts["out"]))
+
+
+def site_learn(facts: Facts) -> Call:
+    from needlekit.site.folder import Site
+    from needlekit.site.updating import learn_from
+
+    tracks = Path(facts["tracks"])
+    return lambda: learn_from(Site(Path(tempfile.mkdtemp(dir=tracks.parent))), [tracks])
+
+
+def accept_needles(procedure: Any, seen: list[tuple[str, Any]]) -> None:
+    """Each hole's needle is marked by hand, in a copy of the planning scan. It sets up other features."""
+    import numpy as np
+
+    from needlekit.dicom import Series
+    from needlekit.procedure import needles
+    from needlekit.procedure.actions import LinkByHand
+    from needlekit.procedure.state import Link
+
+    planning, target = procedure.state.scans[0], procedure.state.targets[0]
+    for hole, path in seen:
+        scan = procedure.receive(Series(description="needle"), procedure.volume(planning.id))
+        procedure.do(
+            LinkByHand(Link(planning.id, scan.id, np.eye(4), "")),
+            needles.mark_by_hand(procedure.state, scan.id, np.array(path)),
+        )
+        procedure.do(needles.accept(procedure.state, scan.id, needles.Placement(target.id, hole, 0.0)))

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +33,7 @@ from needlekit.tracks import Track, read_tracks, write_tracks
 from needlekit.volume import Volume, read_volume
 
 FAT = 2
+WATCH_BEGINS_S = 1.5
 REAL_TARGET_RAS, REAL_GLAND_RAS = [11.0, 12.6, 50.4], [-3.0, 25.0, 52.0]
 
 
@@ -50,11 +52,11 @@ class Input:
     facts: dict[str, Any]
     """The paths and numbers, for the panel, Python and the baseline."""
     has_panel: bool = True
-    arrive: Callable[[], None] | None = None
-    """Sends a scan to a command that is waiting for one."""
+    arrive: Callable[[], float] | None = None
+    """Sends a scan to a command that is waiting for one, and returns the time from which to count."""
 
 
-def _finer(volume: Volume, times: int, order: int = 0) -> Volume:
+def finer(volume: Volume, times: int, order: int = 0) -> Volume:
     """The same field, with about `times` the voxels."""
     voxels = ndimage.zoom(volume.voxels, times ** (1 / 3), order=order, mode="nearest", grid_mode=True)
     steps = np.divide(volume.voxels.shape, voxels.shape)[::-1]
@@ -63,19 +65,20 @@ def _finer(volume: Volume, times: int, order: int = 0) -> Volume:
     return Volume(voxels, volume.ijk_to_ras @ to_coarse)
 
 
-def _saved(path: Path, volume: Volume) -> tuple[Path, str]:
+def saved(path: Path, volume: Volume) -> tuple[Path, str]:
     sitk.WriteImage(volume.to_sitk(), path)
     return path, " by ".join(map(str, volume.voxels.shape[::-1]))
 
 
-def _real_scan(place: Place, name: str) -> tuple[Path, str]:
+def real_scan(place: Place, name: str) -> tuple[Path, str]:
     scan = read_volume(place.data / "transperineal-case" / f"{name}.nrrd")
-    return _saved(place.folder / f"{name}.nrrd", _finer(scan, place.times, order=1))
+    return saved(place.folder / f"{name}.nrrd", finer(scan, place.times, order=1))
 
 
 @functools.cache
 def _pelvis(folder: Path, times: int) -> dict[str, Any]:
     case, segments = demo_case(), dict(SEGMENTS)
+    folder.mkdir(exist_ok=True)
     if times > 1:
         k, j, i = np.ogrid[tuple(map(slice, case.labels.voxels.shape))]
         blocks = len(segments) + 1 + (k // 12 * 9 + j // 15)
@@ -83,9 +86,9 @@ def _pelvis(folder: Path, times: int) -> dict[str, Any]:
         case.labels.voxels[:] = np.where(is_cut, blocks, case.labels.voxels)
         present = np.unique(case.labels.voxels).tolist()
         segments |= {label: (f"Muscle {label}", (0.7, 0.4, 0.4)) for label in present if label > len(SEGMENTS)}
-    write_segmentation(folder / "pelvis.seg.nrrd", _finer(case.labels, times), segments)
+    write_segmentation(folder / "pelvis.seg.nrrd", finer(case.labels, times), segments)
     write_pose(folder / "pose.tfm", rigid(np.radians([1.5, -1, 2]), np.array([2.0, 1.0, -135.0])))
-    scan, size = _saved(folder / "pelvis.nrrd", _finer(case.scan, times))
+    scan, size = saved(folder / "pelvis.nrrd", finer(case.scan, times))
     files = {"scan": scan, "segmentation": folder / "pelvis.seg.nrrd", "pose": folder / "pose.tfm"}
     points = {"entry": case.entry_ras.tolist(), "target": case.target_ras.tolist()}
     return files | points | {"title": f"{size}, {len(segments)} segments"}
@@ -105,7 +108,7 @@ def plan(place: Place) -> Input:
 
 
 def zframe(place: Place) -> Input:
-    scan, size = _real_scan(place, "1_zframe")
+    scan, size = real_scan(place, "1_zframe")
     return Input(f"Real, {size}", ["zframe", scan], {"scan": scan})
 
 
@@ -155,7 +158,7 @@ def calibrate(place: Place) -> Input:
 
 
 def gland(place: Place) -> Input:
-    (planning, _), (scan, size) = _real_scan(place, "2_planning_t2"), _real_scan(place, "3_needle_t2")
+    (planning, _), (scan, size) = real_scan(place, "2_planning_t2"), real_scan(place, "3_needle_t2")
     facts = {"planning": planning, "scan": scan, "centre": REAL_GLAND_RAS}
     return Input(f"Real, {size}", ["gland", planning, scan, "--centre", *REAL_GLAND_RAS], facts, has_panel=False)
 
@@ -168,9 +171,11 @@ def follow(place: Place) -> Input:
     numbers = itertools.count(2)
     watched.mkdir()
 
-    def arrive() -> None:
+    def arrive() -> float:
+        time.sleep(WATCH_BEGINS_S)
         send_series(place.folder / "sent", read_volume(scans.facts["scan"]), number := next(numbers))
         (place.folder / "sent").rename(watched / str(number))
+        return time.perf_counter()
 
     command = ["follow", watched, "--planning", place.folder / "planning", "--target", *REAL_TARGET_RAS, "--pose", pose]
     facts = scans.facts | {"pose": pose, "target": REAL_TARGET_RAS}
@@ -187,7 +192,7 @@ def localize(place: Place) -> Input:
         )
         volume = insert_needle(volume, volume.to_ras([50, 50, 62]), volume.to_ras([106, 138, 88]))
         kind = "A simulated needle in a real liver"
-    scan, size = _saved(place.folder / "scan.nrrd", volume)
+    scan, size = saved(place.folder / "scan.nrrd", volume)
     return Input(f"{kind}, {size}", ["localize", scan], {"scan": scan, "shape": volume.voxels.shape})
 
 
@@ -229,21 +234,21 @@ def _forest(folder: Path) -> Path:
 
 
 def bend_images(place: Place) -> Input:
-    (case,), folder, finer = (
+    (case,), folder, refined = (
         generate_cases(1, seed=7),
         place.folder / "images",
-        functools.partial(_finer, times=place.times),
+        functools.partial(finer, times=place.times),
     )
     images, model, path = case.load_images(), _forest(place.folder.parents[1]), place.folder / "plan.csv"
     assert images.segmentation and images.fibres
     (layer,), probabilities = (
         images.segmentation.layers,
-        {name: finer(each) for name, each in images.probabilities.items()},
+        {name: refined(each) for name, each in images.probabilities.items()},
     )
     grid = next(iter(probabilities.values()))
     zooms = [*np.divide(grid.voxels.shape, images.fibres.peaks.shape[:3]), 1, 1]
     fibres = Fibres(ndimage.zoom(images.fibres.peaks, zooms, order=0, mode="nearest", grid_mode=True), grid.ijk_to_ras)
-    segmentation = Anatomy([LabelLayer.of(finer(layer.labels), layer.names)])
+    segmentation = Anatomy([LabelLayer.of(refined(layer.labels), layer.names)])
     write_generated_images(
         folder, replace(images, probabilities=probabilities, segmentation=segmentation, fibres=fibres)
     )

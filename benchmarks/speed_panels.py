@@ -3,14 +3,14 @@
 A function sets the scene up, and then yields each action that is timed until its answer is drawn.
 """
 
-import json
-import traceback
+import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import slicer
+from speed_calls import accept_needles
 
 from needlekit.gui.heartbeat import Wait, watch
 
@@ -50,7 +50,7 @@ def _load(facts: Facts, **points: Any) -> list[Any]:
     return scans
 
 
-def _place_template(facts: Facts) -> Any:
+def _prepare_case(guide_kind: str = "template") -> Any:
     """Returns the session, with the guide confirmed and all that is loaded taken as today's."""
     from needlekit.gui.session import session
     from needlekit.intake.roles import ScanRole
@@ -63,7 +63,7 @@ def _place_template(facts: Facts) -> Any:
         drawn = (*(each.id for each in case.state.targets), *(each.id for each in case.state.segmentations))
         case.do(SetRole(scan.id, ScanRole.PLANNING), OutliningTried(scan.id, ""), AssignToScan(drawn, scan.id))
         case.do(ConfirmScan(scan.id))
-    case.do(SetEquipment({"gun": Gun(confirmed=True)}))
+    case.do(SetEquipment({"gun": Gun(confirmed=True), "guide_kind": guide_kind}))
     return case
 
 
@@ -95,15 +95,32 @@ def zframe(facts: Facts) -> Actions:
         assert len(session().state.fits) == run + 2, panel.error
 
 
-def holes(facts: Facts) -> Actions:
-    _load(facts, Targets=facts["points"])
-    case = _place_template(facts)
-    _do(case.synchronize)
-    yield partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])), case.rankings.all
+def _rankings_again(case: Any, count: int) -> Actions:
+    assert len(case.rankings.all()) == count, case.notice
     panel = _open("Targets", "NeedleGuidance")
     for step in range(1, RUNS):
         yield partial(panel.ui.depthErrorBox.setValue, 2 + step / 10)
-        assert len(case.rankings.all()) == 1 + len(facts["points"]), panel.error
+        assert len(case.rankings.all()) == count, panel.error
+
+
+def holes(facts: Facts, guide_kind: str = "template") -> Actions:
+    _load(facts, Targets=facts["points"])
+    case = _prepare_case(guide_kind)
+    _do(case.synchronize)
+    yield partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])), case.rankings.all
+    yield from _rankings_again(case, 1 + len(facts["points"]))
+
+
+angled = partial(holes, guide_kind="angled")
+
+
+def freehand(facts: Facts) -> Actions:
+    from needlekit.procedure.actions import SetEquipment
+
+    _load(facts)
+    case = _prepare_case()
+    yield partial(case.do, SetEquipment({"guide_kind": "freehand"})), case.rankings.all
+    yield from _rankings_again(case, 1)
 
 
 def many_cores(facts: Facts) -> Actions:
@@ -115,7 +132,7 @@ def many_cores(facts: Facts) -> Actions:
     from needlekit.procedure.targets import Target
 
     _load(facts, Targets=facts["points"])
-    case = _place_template(facts)
+    case = _prepare_case()
     _do(partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])))
     panel = _open("Targets", "NeedleGuidance")
     cores = (
@@ -128,24 +145,10 @@ def many_cores(facts: Facts) -> Actions:
 
 
 def learn(facts: Facts) -> Actions:
-    import numpy as np
-
-    from needlekit.dicom import Series
-    from needlekit.procedure import needles
-    from needlekit.procedure.actions import LinkByHand
-    from needlekit.procedure.state import Link
-
     _load(facts)
-    case = _place_template(facts)
+    case = _prepare_case()
     _do(partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])))
-    planning, target = case.state.scans[0], case.today.targets[0]
-    for hole, path in facts["needles"]:
-        scan = case.procedure.receive(Series(description="needle"), case.procedure.volume(planning.id))
-        case.do(
-            LinkByHand(Link(planning.id, scan.id, np.eye(4), "")),
-            needles.mark_by_hand(case.state, scan.id, np.array(path)),
-        )
-        case.do(needles.accept(case.state, scan.id, needles.Placement(target.id, hole, 0.0)))
+    accept_needles(case.procedure, facts["needles"])
     panel = _open("Needles", "NeedleGuidance")
     for _ in range(RUNS - 1):
         _do(case.procedure.undo)
@@ -155,7 +158,7 @@ def learn(facts: Facts) -> Actions:
 
 def follow(facts: Facts) -> Actions:
     _planning, scan = _load(facts, Target=[facts["target"]])
-    case = _place_template(facts)
+    case = _prepare_case()
     _do(partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])))
     for run in range(RUNS):
         yield partial(slicer.modules.volumes.logic().CloneVolumeGeneric, slicer.mrmlScene, scan, f"needle {run}")
@@ -234,14 +237,81 @@ def bend_images(facts: Facts) -> Actions:
     yield from _presses(panel, panel.ui.predictButton, lambda: panel.parameters.answer)
 
 
-def report(feature: str, folder: str) -> None:
+def segment(facts: Facts) -> Actions:
+    _load(facts)
+    panel = _open("Tissues")
+    yield from _presses(panel, panel.ui.outlineButton, lambda: panel.session.today.anatomy.names)
+
+
+def register(facts: Facts) -> Actions:
+    from needlekit.dicom import Series
+    from needlekit.intake.roles import ScanRole
+    from needlekit.procedure.actions import SetRole
+    from needlekit.volume import read_volume
+
+    _load(facts)
+    case, earlier = _prepare_case(), read_volume(facts["earlier"])
+    _open("Anatomy", "NeedleGuidance")
+    for run in range(RUNS):
+        yield lambda: case.do(SetRole(case.procedure.receive(Series(), earlier).id, ScanRole.EARLIER))
+        assert sum(link.is_warp for link in case.state.links) == run + 1, case.state.links
+
+
+def receive(facts: Facts) -> Actions:
+    from needlekit.intake.addresses import LOOPBACK
+
+    case = _prepare_case()
+    link = case.inbox.link
+    _do(partial(link.switch_on, LOOPBACK, facts["port"]), lambda: link.listening)
+    send = partial(subprocess.Popen, facts["send"], env=slicer.util.startupEnvironment())
     try:
-        slicer.util.mainWindow().resize(1366, 768)
-        watch(lambda: None)
-        actions = globals()[feature.replace("-", "_")](json.loads(Path(folder, "facts.json").read_bytes()))
-        seconds = [_do(*each if isinstance(each, tuple) else [each]).ready_s for each in actions]
-        freeze = max(wait.freeze_s for wait in WAITS), max(wait.freeze_with_drawing_s for wait in WAITS)
-        print("Timed", json.dumps({"seconds": seconds, "freeze": freeze}), flush=True)
-    except Exception:
-        traceback.print_exc()
-    slicer.util.exit(0)
+        yield send, lambda: case.state.scans
+    finally:
+        link.switch_off()
+
+
+def track(facts: Facts) -> Actions:
+    from needlekit.gui.live import live_tracking
+    from needlekit.scene.live import update_volume
+    from needlekit.volume import read_volume
+
+    _open("Needles", "NeedleGuidance")
+    live, node = live_tracking(), slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    frames, waiting = list(map(read_volume, facts["frames"])), list[Any]()
+
+    def is_played() -> bool:
+        """Each frame comes as soon as the last is answered."""
+        if live.is_busy or not waiting:
+            return not live.is_busy
+        update_volume(node, waiting.pop(0))
+        return False
+
+    _do(partial(live.follow_volumes, [node]), is_played)
+    try:
+        for _ in range(RUNS):
+            yield partial(waiting.extend, frames), is_played
+            assert live.tip, live.problem
+    finally:
+        live.stop()
+
+
+def case(facts: Facts) -> Actions:
+    session = _open("Report", "NeedleGuidance").session
+    yield partial(session.resume, Path(facts["case"]))
+    assert session.state.cores, session.notice
+
+
+def case_report(facts: Facts) -> Actions:
+    panel, written = _open("Report", "NeedleGuidance"), list[Path]()
+    _do(partial(panel.session.resume, Path(facts["case"])))
+    job = {"journal": panel.session.procedure.text, "case": Path(facts["case"]), "out": Path(facts["out"])}
+    for run in range(RUNS):
+        # As the button does, but no browser opens.
+        yield partial(panel.run, "needlekit.procedure.printing.report:write_case_report", job, written.append)
+        assert len(written) == run + 1, panel.error
+
+
+def site_learn(facts: Facts) -> Actions:
+    panel = _open("Site")
+    yield partial(panel._learn, Path(facts["tracks"]))  # As the button does, after its file dialog.
+    assert panel.ui.pageBox.visible and not panel.error, panel.error

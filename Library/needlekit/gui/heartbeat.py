@@ -11,7 +11,7 @@ import numpy as np
 import qt
 import slicer
 
-IDLE_S = 0.3
+IDLE_S, LIMIT_S = 0.3, 120
 
 
 class _DrawingClock:
@@ -66,7 +66,9 @@ def watch(action: Callable[[], Any], is_ready: Callable[[], object] | None = Non
         now = time.perf_counter()
         if is_ready and not ready and is_ready():
             ready = now
-        if now - ticks[-1][0] > 0.02 or _is_working():
+        if now - ticks[0][0] > LIMIT_S:
+            loop.quit()
+        elif (is_ready and not ready) or now - ticks[-1][0] > 0.02 or _is_working():
             last_work = now
         elif now - last_work > IDLE_S:
             loop.quit()
@@ -76,5 +78,7 @@ def watch(action: Callable[[], Any], is_ready: Callable[[], object] | None = Non
     timer.start(2)
     loop.exec_()
     timer.stop()
+    if ticks[-1][0] - ticks[0][0] > LIMIT_S:
+        raise TimeoutError(f"No answer came in {LIMIT_S} s.")
     gaps_s, drawing_s = np.diff(ticks, axis=0).T
     return Wait((ready or last_work) - ticks[0][0], (gaps_s - drawing_s).max(), gaps_s.max())
