@@ -43,6 +43,7 @@ class ProbingPanel(Panel):
         self.on_click(ui.placeButton, self._place_landmarks)
         self.on_click(ui.findButton, self._find)
         self.on_click(ui.sendButton, self._send_targets)
+        self.on_click(ui.mapButton, partial(self._show_views, "probability", "forceMap"))
         self.on_click(ui.forceButton, partial(self._show_views, "probability", "chart"))
         self.on_click(ui.missedButton, partial(self._show_views, "felt", "limitsChart"))
         self.on_click(ui.exportButton, self._export)
@@ -50,7 +51,7 @@ class ProbingPanel(Panel):
             getattr(ui, f"{name}Box").connect("activated(int)", partial(self._chosen, name))
         for name in SEGMENTATIONS:
             getattr(ui, f"{name}SegmentBox").connect("activated(int)", partial(self._segment_chosen, name))
-        ui.rowBox.connect("valueChanged(int)", self._plot_row)
+        ui.rowBox.connect("valueChanged(int)", self._row_chosen)
 
     def select_likely_inputs(self) -> None:
         parameters, scene = self.parameters, slicer.mrmlScene
@@ -131,6 +132,7 @@ class ProbingPanel(Panel):
         ui.nodulesTable.visible = len(rows) > 1  # The answer says all of one.
         unplaced = _("Place the grid to send") if parameters.placement == "nowhere" else ""
         self.offer(ui.sendButton, _("Send as targets"), unplaced if parameters.found_count else _("No target to send"))
+        ui.mapButton.visible = self.outputs.get("forceMap") is not None
         ui.missedButton.visible = self.outputs.get("felt") is not None
         ui.rowBox.blockSignals(True)
         ui.rowBox.maximum = max(1, probing.row_count(self.outputs))
@@ -194,14 +196,18 @@ class ProbingPanel(Panel):
             parameters.answer, parameters.remarks = wording.answer(analysis), "\n".join(study.remarks)
             parameters.found_count = len(analysis.found)
             self._plot_row(int(PointLayout.of(analysis.points_mm).row_numbers()[nearest]) + 1)
-        self._show_views("probability", "chart")
+        self._show_views("probability", "chart" if analysis.is_row else "forceMap")
         focus_ras = study.centres_ras[0] if analysis.nodules else study.points_ras[nearest]
         probing.look_at(slicer.mrmlScene, focus_ras)
 
-    def _plot_row(self, row: int) -> None:
+    def _row_chosen(self, row: int) -> None:
         if self.parameters and self.outputs.get("forces"):
-            self.parameters.plotted_row = row
-            probing.show_row(self.outputs, row)
+            self._plot_row(row)
+            self._show_views("probability", "chart")
+
+    def _plot_row(self, row: int) -> None:
+        self.parameters.plotted_row = row
+        probing.show_row(self.outputs, row)
 
     def _show_views(self, map_role: str, chart_role: str) -> None:
         slicer.util.setSliceViewerLayers(foreground=self.outputs.get(map_role), foregroundOpacity=0.6)

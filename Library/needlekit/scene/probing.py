@@ -9,15 +9,19 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from needlekit.arrays import Array
 from needlekit.planning.surfaces import dots
-from needlekit.probing import wording
+from needlekit.probing import force_map, wording
 from needlekit.probing.layout import PointLayout
 from needlekit.probing.measurements import COLUMNS
+from needlekit.probing.results import Analysis
 from needlekit.probing.study import NODULE_COLOUR, Study
 from needlekit.scene.outputs import Outputs
 from needlekit.scene.segmentations import set_segment
 from needlekit.volume import Volume
 
 BLUE, GREY = (0.15, 0.45, 0.85), (0.45, 0.45, 0.45)
+VIRIDIS = "vtkMRMLColorTableNodeFileViridis.txt"
+MAP_ASPECT, MAP_HEIGHT_PIXELS = 1.65, 240
+"""The plotted area in Slicer's usual layout. A plot view cannot keep its two axes to one scale by itself."""
 POSITION, MEASURED, FITTED = "Position (mm)", "Measured", "Fitted"
 
 
@@ -72,7 +76,7 @@ def show_study(outputs: Outputs, study: Study) -> None:
     )
     if study.smallest_detectable_mm is not None:
         name = "Smallest detectable nodule (mm)"
-        _show_map(outputs, "felt", name, study.smallest_detectable_mm, "vtkMRMLColorTableNodeFileViridis.txt", 1, 25)
+        _show_map(outputs, "felt", name, study.smallest_detectable_mm, VIRIDIS, 1, 25)
     outline = outputs.node("outline", "vtkMRMLSegmentationNode", "Nodule outlines")
     outline.CreateDefaultDisplayNodes()
     outline.GetDisplayNode().SetVisibility2DFill(False)
@@ -95,6 +99,7 @@ def show_study(outputs: Outputs, study: Study) -> None:
         FITTED: analysis.fitted_n,
     }
     outputs.table("forces", "Measured and fitted force", forces)
+    _show_force_map(outputs, analysis)
     if felt := analysis.detectability:
         sizes = {"Under half of the area": felt.typical_mm, "Under nine tenths": felt.everywhere_mm}
         limits = {"Depth (mm)": felt.depths_mm} | {
@@ -107,6 +112,37 @@ def show_study(outputs: Outputs, study: Study) -> None:
         _make_room(chart, np.array([0.0, 25.0]))
         for series in map(outputs.get, ("limitsChart0", "limitsChart1")):
             series.SetMarkerStyle(series.MarkerStyleCircle)
+
+
+def _show_force_map(outputs: Outputs, analysis: Analysis) -> None:
+    columns, bands = force_map.force_map_columns(analysis), list(force_map.force_bands(analysis))
+    palette = outputs.scene.GetNodeByID(VIRIDIS).GetLookupTable()
+    # One band's step in colour is the same however many there are, so a few bands of noise stay dark.
+    shades = np.linspace(0, palette.GetNumberOfTableValues() - 1, force_map.MAX_BANDS, dtype=int)
+    colours = {bands[band]: palette.GetTableValue(shades[band])[:3] for band in reversed(range(len(bands)))}
+    colours |= dict.fromkeys(list(columns)[1 + len(bands) :], NODULE_COLOUR)
+    table = outputs.table("forceMapTable", "Force map's points", columns)
+    chart = outputs.chart("forceMap", "Force map", table, force_map.X_HEADING, colours, "y (mm)")
+    chart.SetTitle("Measured force")
+    chart.SetGridVisibility(False)
+    _use_small_type(chart)
+
+    spacing_mm = PointLayout.of(analysis.points_mm).spacing_mm
+    x_mm, *ys_mm = columns.values()
+    left_mm, middle_mm = x_mm.min() - spacing_mm, (np.nanmin(ys_mm) + np.nanmax(ys_mm)) / 2
+    # The last third of the width is left to the legend.
+    width_mm = 1.5 * (x_mm.max() + spacing_mm - left_mm)
+    height_mm = max(2 * (np.nanmax(ys_mm) + spacing_mm - middle_mm), width_mm / MAP_ASPECT)
+    chart.SetXAxisRangeAuto(False)
+    chart.SetYAxisRangeAuto(False)
+    chart.SetXAxisRange(left_mm, left_mm + MAP_ASPECT * height_mm)
+    chart.SetYAxisRange(middle_mm - height_mm / 2, middle_mm + height_mm / 2)
+    for index, name in enumerate(colours):
+        if name != force_map.NODULE_HEADING:
+            series = outputs.get(f"forceMap{index}")
+            series.SetLineStyle(series.LineStyleNone)
+            series.SetMarkerStyle(series.MarkerStyleSquare if name in bands else series.MarkerStyleCross)
+            series.SetMarkerSize(np.clip(0.8 * MAP_HEIGHT_PIXELS * spacing_mm / height_mm, 5, 14))
 
 
 def _show_map(
@@ -130,6 +166,10 @@ def _make_room(chart: Any, values: Array) -> None:
     """Fix the y axis, so that every row has the same scale and the legend lies above the data."""
     chart.SetYAxisRangeAuto(False)
     chart.SetYAxisRange(values.min() - 0.05 * np.ptp(values), values.max() + 0.25 * np.ptp(values))
+    _use_small_type(chart)
+
+
+def _use_small_type(chart: Any) -> None:
     for set_size in (chart.SetTitleFontSize, chart.SetLegendFontSize, chart.SetAxisTitleFontSize):
         set_size(12)
 

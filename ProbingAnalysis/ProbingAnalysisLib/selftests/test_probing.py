@@ -9,10 +9,10 @@ from needlekit.gui.session import session
 from needlekit.planning.pelvis import LESION_RAS
 from needlekit.probing import wording
 from needlekit.probing.analysis import analyse
-from needlekit.probing.simulate import EXAMPLE_NODULES, as_columns, grid_points, simulate
+from needlekit.probing.simulate import EXAMPLE_NODULES, as_columns, example_columns, grid_points, simulate
 from needlekit.scene.geometry import points_ras, set_points_ras
 from needlekit.scene.plans import add_demo_case, add_point_list
-from needlekit.scene.probing import add_table
+from needlekit.scene.probing import add_table, table_columns
 from needlekit.scene.segmentations import anatomy_of
 from needlekit.tables import write_csv
 from ProbingAnalysisLib.parameters import TOWARDS
@@ -98,6 +98,40 @@ class ProbingTest(PanelTest):
         self.wait_until(lambda: self.ui.resultBox.visible)
         self.assertIn("paper's method", self.ui.remarksLabel.text)
         self.assertFalse(self.ui.missedButton.visible)
+
+    def plotted_chart(self):
+        view = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLPlotViewNode")
+        return slicer.mrmlScene.GetNodeByID(view.GetPlotChartNodeID())
+
+    def test_the_force_map_shows_every_point_in_its_band_and_a_ring_round_the_nodule(self):
+        self.click(self.ui.exampleButton)
+        self.click(self.ui.findButton)
+        self.ui.rowBox.value = 1
+        self.assertIn("Row 1", self.plotted_chart().GetTitle())
+        self.save_and_reopen()
+        self.click(self.ui.mapButton)
+        self.screenshot("probing-force-map")
+        chart, given = self.plotted_chart(), example_columns()
+        forces = dict(zip(zip(given["x_mm"], given["y_mm"], strict=True), given["force_n"], strict=True))
+        self.assertTrue(chart.GetLegendVisibility())
+        for series in map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes())):
+            columns = dict(table_columns(series.GetTableNode()))
+            places = np.column_stack([columns[series.GetXColumnName()], columns[series.GetYColumnName()]])
+            places = places[np.isfinite(places[:, 1])]
+            if series.GetName() == "Nodule found":
+                np.testing.assert_allclose(np.linalg.norm(places - (X, Y), axis=1), SIZE / 2, atol=1)
+                continue
+            lower, upper = map(float, series.GetName().split()[::2])
+            for place in places:
+                self.assertTrue(lower - 0.005 <= forces.pop(tuple(place)) <= upper + 0.005)
+        self.assertEqual((forces, series.GetName()), ({}, "Nodule found"))
+
+    def test_the_force_map_of_a_real_phantom_has_both_inclusions(self):
+        slicer.util.loadTable(str(self.real_data() / "palpation" / "phantom_two_inclusions.csv"))
+        self.panel.parameters.probe_diameter_mm = 6.3
+        self.click(self.ui.findButton)
+        self.screenshot("probing-phantom")
+        self.assertEqual((self.plotted_chart().GetTitle(), self.ui.nodulesTable.rowCount), ("Measured force", 2))
 
     def test_on_the_prostate_the_nodule_is_scored_and_sent_to_planning(self):
         segmentation = self.find_on_the_prostate()
