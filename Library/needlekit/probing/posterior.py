@@ -41,7 +41,7 @@ def infer(
     prior = NodulePrior.around(layout.local_mm * (margin_mm > 0), margin_mm, forward.shallowest_mm)
     problem, best, more = search(forward, prior, log_forces, random, progress)
     may_lie_beside = bool(layout.is_row and margin_mm[1] > 0)
-    draws = sample(problem, best, more, random, progress, swings=may_lie_beside)
+    draws = sample(problem, best, more, random, progress, layout.is_row)
     # A chain often keeps a nodule from one draw to the next, so each distinct one is computed once.
     _, first, same = np.unique(draws.nodules[draws.present].sum(1), return_index=True, return_inverse=True)
     likelihood, rises = problem.likelihood, forward.rise(draws.nodules[draws.present][first])

@@ -1,7 +1,7 @@
 """Samples the posterior over the number of nodules and each one's place, size and contrast.
 
 Many reversible-jump chains advance together, as one array. Each chain has a few slots, empty or holding a nodule. Two
-moves alternate. One draws a slot afresh, from a mixture fitted to what the chains held there while warming up. The
+moves alternate. One draws a slot afresh, from a mixture fitted to what the chains held there while exploring. The
 other shifts a nodule by the difference between two other chains (differential evolution), which reaches what the
 mixture has missed.
 """
@@ -20,7 +20,9 @@ from needlekit.probing.search import BestFit, InverseProblem
 CHAINS = 128
 MANY_POINTS = 200
 """Above this, half as many chains run: each costs more, and the posterior is nearer to a normal one."""
-WARM_UP_ROUNDS, ROUNDS_PER_FIT, KEPT_ROUNDS = 16, 2, 12
+EXPLORING_ROUNDS, ROUNDS_PER_FIT, SETTLING_ROUNDS, KEPT_ROUNDS = 12, 2, 5, 12
+CERTAIN_GAIN = 15.0
+"""A nodule that raises the log likelihood by more than this is present in practically every draw."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Chains:
     def __init__(self, problem: InverseProblem, best: BestFit, random: np.random.Generator) -> None:
         self.problem, self.random, self.found = problem, random, len(best.normals)
         self.count = CHAINS if len(problem.forward.points_mm) <= MANY_POINTS else CHAINS // 2
+        self.is_exploring = True
+        """While it is, the prior on log contrast is flat, which draws the chains out to the stiffest nodules."""
         slots = max(self.found + 1, 2)
         spread = random.standard_normal((self.count, 5 * self.found)) @ np.linalg.cholesky(best.covariance).T
         starts = fractions_from_normals(best.normals + 0.8 * spread.reshape(self.count, self.found, 5))
@@ -90,6 +94,15 @@ class Chains:
         for slot in range(self.found):
             self._accept(slice(slot, slot + 1), offer)
 
+    def swap(self, slot: int) -> None:
+        """Exchange a slot with the last one in half of the chains.
+
+        A nodule's probability counts it in any slot, so one that may be absent must be able to reach the spare slot.
+        """
+        chosen = np.flatnonzero(self.random.random(self.count) < 0.5)
+        for each in (self.fractions, self.present, self._nodules, self._white):
+            each[slot, chosen], each[-1, chosen] = each[-1, chosen], each[slot, chosen]
+
     def _differences(self, slots: slice) -> Array:
         fractions, donors = self.fractions[slots], np.flatnonzero(self.present[slots].all(0))
         donors = donors if len(donors) > 7 else np.arange(self.count)
@@ -110,8 +123,10 @@ class Chains:
         nodules[slots], present[slots] = offer.nodules[slots], offer.present[slots]
         residuals = self._residuals + (self._white[slots] - offer.white[slots]).sum(0)
         heights = self._log_posterior(nodules, present, residuals)
-        new_prior, old_prior = (log_density(each.fractions[slots]) * each.present[slots] for each in (offer, self))
-        log_ratio = log_ratio + heights - self._heights + (new_prior - old_prior).sum(0)
+        log_ratio = log_ratio + heights - self._heights
+        if not self.is_exploring:
+            new, old = (log_density(each.fractions[slots]) * each.present[slots] for each in (offer, self))
+            log_ratio += (new - old).sum(0)
         is_lucky = -log_ratio < self.random.standard_exponential(self.count)
         taken = np.flatnonzero(is_lucky & offer.allowed[slots].all(0))
         self._residuals[taken], self._heights[taken] = residuals[taken], heights[taken]
@@ -124,38 +139,38 @@ class Chains:
         return self.problem.likelihood.log_density(residuals) + log_prior
 
 
-def _with_likely_textures(problem: InverseProblem, best: BestFit, more: BestFit) -> InverseProblem:
-    """The problem without those textures that no plausible set of nodules needs."""
-    one_fewer = [np.delete(best.normals, slot, 0) for slot in range(len(best.normals))]
-    residuals = np.concatenate([problem.residuals(each[None]) for each in (best.normals, more.normals, *one_fewer)])
-    heights = problem.likelihood.log_density(residuals)
-    return replace(problem, likelihood=problem.likelihood.only_likely(residuals[heights > heights[0] - 30]))
-
-
 def sample(
     problem: InverseProblem,
     best: BestFit,
     more: BestFit,
     random: np.random.Generator,
     progress: Progress,
-    swings: bool = False,
+    is_row: bool = False,
 ) -> PosteriorDraws:
-    """`more` is the best fit with one nodule more than `best`. With `swings`, nodules also turn about the row."""
-    chains = Chains(_with_likely_textures(problem, best, more), best, random)
+    """`more` is the best fit with one nodule more than `best`."""
+    one_fewer = [np.delete(best.normals, slot, 0) for slot in range(len(best.normals))]
+    residuals = np.concatenate([problem.residuals(each[None]) for each in (best.normals, more.normals, *one_fewer)])
+    heights = problem.likelihood.log_density(residuals)
+    doubtful = np.flatnonzero(heights[2:] > heights[0] - CERTAIN_GAIN)
+    likelihood = problem.likelihood.only_likely(residuals[heights > heights[0] - 2 * CERTAIN_GAIN])
+    chains = Chains(replace(problem, likelihood=likelihood), best, random)
     first = [Proposal.about(best, [slot], 0.05) for slot in range(chains.found)]
     first += [Proposal.about(more, range(len(more.normals)), 0.5)] * (len(chains.present) - chains.found)
     proposals, history = first, []
-    # Under one row the chains have a whole arc to spread over, and a row's few points make rounds cheap.
-    warm_up = WARM_UP_ROUNDS * (2 if swings else 1)
-    for done in range(warm_up + KEPT_ROUNDS):
-        progress(0.5 + 0.4 * done / (warm_up + KEPT_ROUNDS), "Sampling")
-        if 0 < done <= warm_up and done % ROUNDS_PER_FIT == 0:
+    # Under one row the posterior is wide and curved, and the few points make rounds cheap.
+    exploring, warm_up, total = np.cumsum([EXPLORING_ROUNDS, SETTLING_ROUNDS, KEPT_ROUNDS]) * (2 if is_row else 1)
+    for done in range(total):
+        progress(float(0.5 + 0.4 * done / total), "Sampling")
+        chains.is_exploring = done < exploring
+        if 0 < done <= exploring and done % ROUNDS_PER_FIT == 0:
             fractions, present = (np.concatenate(each, 1) for each in zip(*history[-ROUNDS_PER_FIT:], strict=True))
             proposals = list(map(Proposal.refitted, first, fractions, present))
         chains.redraw(proposals)
         chains.shift(together=chains.found > 1 and done % 2 == 1)
-        if swings and chains.found:
+        if is_row and chains.found and problem.forward.margin_mm[1] > 0:
             chains.swing()
+        for slot in doubtful:
+            chains.swap(slot)
         history.append((chains.fractions.copy(), chains.present.copy()))
     fractions, present = (np.concatenate(each, 1) for each in zip(*history[warm_up:], strict=True))
     return PosteriorDraws(problem.prior.at(fractions.swapaxes(0, 1)), present.T.copy())
