@@ -51,9 +51,9 @@ class Chains:
     def __init__(self, problem: InverseProblem, best: BestFit, random: np.random.Generator) -> None:
         self.problem, self.random, self.found = problem, random, len(best.normals)
         self.count = CHAINS if len(problem.forward.points_mm) <= MANY_POINTS else CHAINS // 2
-        self.is_exploring = True
-        """While it is, the prior on log contrast is flat, which draws the chains out to the stiffest nodules."""
         slots = max(self.found + 1, 2)
+        self.has_flat_prior = np.zeros(slots, bool)
+        """Slots whose prior on log contrast is flat for now, which draws the chains out to the stiffest nodules."""
         spread = random.standard_normal((self.count, 5 * self.found)) @ np.linalg.cholesky(best.covariance).T
         starts = fractions_from_normals(best.normals + 0.8 * spread.reshape(self.count, self.found, 5))
         self.fractions = np.full((slots, self.count, 5), 0.5)
@@ -123,10 +123,8 @@ class Chains:
         nodules[slots], present[slots] = offer.nodules[slots], offer.present[slots]
         residuals = self._residuals + (self._white[slots] - offer.white[slots]).sum(0)
         heights = self._log_posterior(nodules, present, residuals)
-        log_ratio = log_ratio + heights - self._heights
-        if not self.is_exploring:
-            new, old = (log_density(each.fractions[slots]) * each.present[slots] for each in (offer, self))
-            log_ratio += (new - old).sum(0)
+        new, old = (log_density(each.fractions[slots]) * each.present[slots] for each in (offer, self))
+        log_ratio = log_ratio + heights - self._heights + ~self.has_flat_prior[slots] @ (new - old)
         is_lucky = -log_ratio < self.random.standard_exponential(self.count)
         taken = np.flatnonzero(is_lucky & offer.allowed[slots].all(0))
         self._residuals[taken], self._heights[taken] = residuals[taken], heights[taken]
@@ -151,7 +149,7 @@ def sample(
     one_fewer = [np.delete(best.normals, slot, 0) for slot in range(len(best.normals))]
     residuals = np.concatenate([problem.residuals(each[None]) for each in (best.normals, more.normals, *one_fewer)])
     heights = problem.likelihood.log_density(residuals)
-    doubtful = np.flatnonzero(heights[2:] > heights[0] - CERTAIN_GAIN)
+    is_certain = heights[0] - heights[2:] > CERTAIN_GAIN
     likelihood = problem.likelihood.only_likely(residuals[heights > heights[0] - 2 * CERTAIN_GAIN])
     chains = Chains(replace(problem, likelihood=likelihood), best, random)
     first = [Proposal.about(best, [slot], 0.05) for slot in range(chains.found)]
@@ -161,7 +159,7 @@ def sample(
     exploring, warm_up, total = np.cumsum([EXPLORING_ROUNDS, SETTLING_ROUNDS, KEPT_ROUNDS]) * (2 if is_row else 1)
     for done in range(total):
         progress(float(0.5 + 0.4 * done / total), "Sampling")
-        chains.is_exploring = done < exploring
+        chains.has_flat_prior[: chains.found] = is_certain & (done < exploring)
         if 0 < done <= exploring and done % ROUNDS_PER_FIT == 0:
             fractions, present = (np.concatenate(each, 1) for each in zip(*history[-ROUNDS_PER_FIT:], strict=True))
             proposals = list(map(Proposal.refitted, first, fractions, present))
@@ -169,7 +167,7 @@ def sample(
         chains.shift(together=chains.found > 1 and done % 2 == 1)
         if is_row and chains.found and problem.forward.margin_mm[1] > 0:
             chains.swing()
-        for slot in doubtful:
+        for slot in np.flatnonzero(~is_certain).tolist():
             chains.swap(slot)
         history.append((chains.fractions.copy(), chains.present.copy()))
     fractions, present = (np.concatenate(each, 1) for each in zip(*history[warm_up:], strict=True))
