@@ -17,7 +17,7 @@ from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.steps import estimates, next_step
 from needlekit.procedure.view import case_of, today
-from needlekit.procedure.work import finish_work, pending_work
+from needlekit.procedure.work import finish_work, needle_search, pending_work
 from needlekit.volume import Volume, read_volume
 from procedure import patients, tiny
 from procedure.patients import series
@@ -122,3 +122,24 @@ def test_the_real_case_gives_one_answer_in_every_order_of_arrival(real_data, res
     row = needles.accept(procedure.state, needle.id).insertion
     assert row.needle.path_ras[-1] == pytest.approx(results.setdefault("tip", row.needle.path_ras[-1]), abs=1)
     assert row.line.label == results.setdefault("hole", row.line.label)
+
+
+def test_the_finder_gets_the_planning_scan_only_if_it_is_in_place_and_can_hold_no_needle():
+    procedure, planning = tiny.ready()
+    tiny.add_target(procedure, planning)
+
+    def given(number, **tags):
+        scan = procedure.receive(patients.series(number, "needle", **tags), tiny.scan(number))
+        return needle_search(procedure, scan).arguments()["hint"].planning
+
+    assert given(3).voxels.max() == 1
+    assert given(4, frame_of_reference_uid="2.25.9") is None
+    tiny.add_target(procedure, procedure.receive(patients.series(5, "COVER PROSTATE"), tiny.scan()).id)
+    assert given(6) is None
+
+
+def test_two_requests_at_once_share_no_target():
+    procedure, planning = tiny.ready()
+    ids = [tiny.add_target(procedure, planning, (x, 0, 120)) for x in (-5, 0, 5)]
+    first = Rankings(procedure).request()
+    assert [each.id for each in (*first.targets, *Rankings(procedure).request(besides=first).targets)] == ids

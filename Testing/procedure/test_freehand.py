@@ -13,6 +13,7 @@ from needlekit.anatomy.body_surface import surface_in_scan, surface_of_segment
 from needlekit.anatomy.segments import Anatomy, LabelLayer
 from needlekit.arrays import transform_points, unit
 from needlekit.errors import InputError
+from needlekit.intake.practice_scanner import send_series
 from needlekit.localization.simulate import insert_needle
 from needlekit.planning.abdomen import BODY_RADII_MM, LESION_RAS, demo_abdomen
 from needlekit.planning.gun import Gun
@@ -34,7 +35,7 @@ from needlekit.procedure.work import finish_work
 from needlekit.registration.pose import rigid
 from needlekit.volume import Volume, read_volume, write_volume
 from procedure import tiny
-from procedure.patients import series, settle
+from procedure.patients import as_sent, series, settle
 
 OF_THE_PROSTATE = re.compile(r"prostate|gland|\bholes?\b|template|z-frame|urethra", re.IGNORECASE)
 TARGET = Target("T", np.array([0.0, 30, 0]))
@@ -115,6 +116,11 @@ def test_with_nothing_outlined_the_path_is_short_and_no_organ_is_called_safe():
     assert np.linalg.norm(aim.line.exit_ras - [0, 100, 0]) < 8
     assert aim.depth_mm == pytest.approx(70 - GUN.notch_centre_mm, abs=2)
     assert aim.risks == {"Bone": None, "Lung": None, "Bowel": None, "Vessels": None}
+
+
+def test_a_target_in_the_air_or_out_of_reach_gets_no_entry():
+    assert ranked(Target("T", np.array([0.0, 108, 0]))).problem == "outside the skin"
+    assert "not reached from any skin" in guide(Case(Freehand()), [TARGET]).rankings[0].problem
 
 
 def test_no_entry_lies_on_the_table():
@@ -279,3 +285,25 @@ def test_the_command_plans_freehand_and_advises(command, tmp_path):
     assert answer["advice"]["tilt"]["turn_deg_ras"] == pytest.approx([0, 0, 8.5], abs=1.3)
     assert (tmp_path / "out" / "procedure.csv").exists()
     assert "leave out --pose" in command.refusal(*plan, "--pose", "pose.tfm")
+
+
+def test_a_past_freehand_procedure_is_replayed_with_no_frame(command, tmp_path):
+    entry_ras = np.array([40.0, 96, 4])
+    tip_ras = entry_ras + 0.8 * (LESION_RAS - entry_ras)
+    for number, scan in enumerate(
+        [abdomen().scan, as_sent(insert_needle(abdomen().scan, entry_ras, tip_ras))], start=1
+    ):
+        send_series(tmp_path / "dicom", scan, number, SeriesDescription="t1_vibe", SeriesTime=f"09{number}000")
+    answer = command.json("replay", tmp_path / "dicom", "--guide", "freehand", "--target", *LESION_RAS)
+    assert [each["role"] for each in answer["series"]] == ["planning", "needle"]
+    (needle,) = answer["needles"]
+    assert np.linalg.norm(Freehand().line(needle["hole"]).exit_ras - entry_ras) < 2.5
+    assert needle["miss_mm"] < 2
+
+
+def test_the_deeper_of_two_clicks_is_the_tip_whichever_way_the_needle_runs():
+    procedure, _ = freehand_case(abdomen().scan)
+    scan = procedure.receive(series(2, "needle"), abdomen().scan).id
+    for shaft, tip in (([0, 95, 9], [0, 50, -9]), ([-130, 0, -9], [-80, 0, 9])):
+        for ends in ([shaft, tip], [tip, shaft]):
+            assert needles.mark_by_hand(procedure.state, scan, np.array(ends, float)).mark.path_ras[-1].tolist() == tip

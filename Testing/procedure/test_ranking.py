@@ -157,3 +157,12 @@ def test_moving_the_whole_case_changes_no_chance(turn):
     # The draws are laid along the patient's axes, so a turn about the needle gives other draws.
     assert there.straight.chance == pytest.approx(here.straight.chance, abs=0.015)
     assert there.straight.risks == pytest.approx(here.straight.risks, abs=0.015)
+
+
+def test_a_systematic_core_gets_a_lesions_aim_also_where_the_nearest_holes_have_a_risk():
+    wall = anatomy(urethra=lambda x, y, z: (np.hypot(x - 10, y - 5) < 6) & (z < 100))
+    for case in (PATIENT, replace(PATIENT, anatomy=wall)):
+        lesion, core = (rank(case, replace(TARGET, is_systematic=kind)) for kind in (False, True))
+        assert core.chosen.chance == pytest.approx(lesion.chosen.chance, abs=0.02)
+        assert core.chosen.worst_risk == pytest.approx(lesion.chosen.worst_risk, abs=0.05)
+        assert (core.cores, bool(lesion.cores)) == (None, True)

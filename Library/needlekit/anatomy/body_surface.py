@@ -43,6 +43,13 @@ class BodySurface:
         """[point, distance, 3]"""
         return self.points_ras[:, None] + AIR_MM[:, None] * self.normals_ras[:, None]
 
+    def height_mm(self, point_ras: Array) -> float:
+        """Above the nearest skin, so negative in the body. With no skin it is 0."""
+        if not len(offsets_ras := point_ras - self.points_ras):
+            return 0.0
+        nearest = np.argmin(np.sum(offsets_ras**2, axis=1))
+        return float(offsets_ras[nearest] @ self.normals_ras[nearest])
+
     def only(self, kept: Array) -> "BodySurface":
         return BodySurface(self.points_ras[kept], self.normals_ras[kept])
 

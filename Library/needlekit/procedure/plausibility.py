@@ -3,6 +3,7 @@
 import math
 
 from needlekit.procedure.case import Case
+from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.line_words import TERMS
 from needlekit.procedure.targets import Target
 
@@ -12,8 +13,8 @@ FAR_FROM_GLAND_MM = 10.0
 
 def reach_problem(case: Case, target: Target) -> str:
     line, terms = case.plainest_line(target), TERMS[case.guide.kind]
-    if line.kind == "freehand" and not target.hole and not len(case.guide.exits_toward(target.centre_ras)):
-        return "not reached from any skin in the scan. Choose its entry yourself, or scan a wider field"
+    if isinstance(case.guide, Freehand) and (problem := _freehand_problem(case.guide, target)):
+        return problem
     x_mm, y_mm, distance_mm = line.to_local(target.centre_ras)
     depth_mm = line.depth_mm(target.centre_ras)
     across_mm, _ = case.extent_mm(target, line.direction_ras)
@@ -21,19 +22,23 @@ def reach_problem(case: Case, target: Target) -> str:
     if depth_mm <= 0:
         return f"behind the {terms.guide}, by {-depth_mm:.0f} mm"
     if distance_mm < max(case.believed_skin_mm or 0, 2):
-        inside = "inside the template's plate" if line.kind == "template" else f"inside the {terms.guide}"
-        return (
-            "at the skin"
-            if line.kind == "freehand"
-            else f"between the {terms.guide} and the skin"
-            if distance_mm > 0
-            else inside
-        )
+        if line.kind == "freehand":
+            return "at the skin"
+        part = "template's plate" if line.kind == "template" else terms.guide
+        return f"between the {terms.guide} and the skin" if distance_mm > 0 else f"inside the {part}"
     if depth_mm > reach_mm or case.deepest_mm(line) < 1:
         return f"out of reach: it is {depth_mm:.0f} mm deep, and the notch reaches {reach_mm:.0f} mm"
     if math.hypot(x_mm, y_mm) > across_mm + BEYOND_EDGE_MM:
         return f"out of reach: it is {math.hypot(x_mm, y_mm):.0f} mm beside the nearest {terms.way}'s line"
     return ""
+
+
+def _freehand_problem(guide: Freehand, target: Target) -> str:
+    if guide.skin.height_mm(target.centre_ras) > 0:
+        return "outside the skin"
+    if target.hole or len(guide.exits_toward(target.centre_ras)):
+        return ""
+    return "not reached from any skin in the scan. Choose its entry yourself, or scan a wider field"
 
 
 def target_doubt(case: Case, target: Target) -> str:

@@ -11,6 +11,7 @@ from needlekit.procedure.actions import MarkNeedle
 from needlekit.procedure.state import Mark, State
 from needlekit.procedure.view import (
     guide_in,
+    skin_of,
 )
 
 CLEARLY_DEEPER_MM = 5.0
@@ -41,9 +42,9 @@ def mark_by_hand(state: State, scan_id: str, ends_ras: Array) -> MarkNeedle:
     inward = guide.line_through(ends_ras[0]).direction_ras if guide else np.array([0, 0, 1.0])
     if state.is_freehand:
         inward = ends_ras[-1] - ends_ras[0]
-        if guide and len(guide.exits_ras):
-            under_skin_mm = [np.linalg.norm(guide.exits_ras - end_ras, axis=1).min() for end_ras in ends_ras[[0, -1]]]
-            inward = inward * (-1 if under_skin_mm[0] > under_skin_mm[1] + CLEARLY_DEEPER_MM else 1)
+        if skin := skin_of(state):
+            first_mm, second_mm = map(skin.surface.height_mm, ends_ras[[0, -1]])
+            inward = -inward if second_mm > first_mm + CLEARLY_DEEPER_MM else inward
     path_ras = np.array(ends_ras if (ends_ras[-1] - ends_ras[0]) @ inward >= 0 else ends_ras[::-1], float)
     kept_tip = old.path_ras is not None and np.allclose(old.path_ras[-1], path_ras[-1], atol=1e-3)
     return MarkNeedle(scan_id, Mark(path_ras, tip_outside=kept_tip and old.tip_outside, is_by_hand=True))
