@@ -1,5 +1,6 @@
 """The public names. Type checkers read this file, and `__init__.py` imports each name from it when first used."""
 
+from needlekit.anatomy.body_surface import surface_in_scan
 from needlekit.anatomy.outlining.pipeline import outline
 from needlekit.anatomy.segments import Anatomy
 from needlekit.bending.model import load_model as load_bending_model
@@ -22,9 +23,11 @@ from needlekit.probing.analysis import Settings as ProbingSettings
 from needlekit.probing.analysis import analyse
 from needlekit.probing.measurements import read_measurements
 from needlekit.probing.study import run_study
+from needlekit.procedure.angled import PlacedAngledGuide, load_angled_guide
 from needlekit.procedure.calibration import calibrate
 from needlekit.procedure.case import Case
 from needlekit.procedure.frame import load_frame
+from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.targets import Target, segment_targets
@@ -40,10 +43,12 @@ from needlekit.volume import Volume, read_volume, write_volume
 __all__ = [
     "Anatomy",
     "Case",
+    "Freehand",
     "Gun",
     "Hint",
     "InputError",
     "Layer",
+    "PlacedAngledGuide",
     "PlacedTemplate",
     "PlanSettings",
     "Prior",
@@ -59,6 +64,7 @@ __all__ = [
     "extend",
     "follow_plan",
     "guide",
+    "load_angled_guide",
     "load_bending_model",
     "load_frame",
     "load_template",
@@ -79,6 +85,7 @@ __all__ = [
     "run_study",
     "score_man",
     "segment_targets",
+    "surface_in_scan",
     "train_site_model",
     "write_pose",
     "write_volume",

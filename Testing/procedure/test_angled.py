@@ -60,6 +60,7 @@ def test_a_point_in_reach_is_passed_to_within_the_dials_steps(point_mm):
     ("changes", "words"),
     [
         ({"yaw": None}, "lacks 'yaw'"),
+        ({"x": {"range": [0, 5], "step": 1, "reverse": True}}, 'no "reverse"'),
         ({"version": 2}, "reads up to 1"),
         ({"pivot_mm": [0, 0]}, "three numbers"),
         ({"x": {"range": [5, -5], "step": 1}}, "lowest setting of X"),

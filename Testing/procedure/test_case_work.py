@@ -10,6 +10,7 @@ from needlekit import codec
 from needlekit.anatomy.outlining.results import ORGANS, OutlinedSegment, Outlines
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.intake.roles import ScanRole
+from needlekit.localization.results import Hint
 from needlekit.planning.gun import Gun
 from needlekit.procedure import actions, needles
 from needlekit.procedure.advice import advise
@@ -17,7 +18,7 @@ from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.steps import estimates, next_step
 from needlekit.procedure.view import case_of, today
-from needlekit.procedure.work import finish_work, needle_search, pending_work
+from needlekit.procedure.work import find_needles, finish_work, needle_search, pending_work
 from needlekit.volume import Volume, read_volume
 from procedure import patients, tiny
 from procedure.patients import series
@@ -143,3 +144,10 @@ def test_two_requests_at_once_share_no_target():
     ids = [tiny.add_target(procedure, planning, (x, 0, 120)) for x in (-5, 0, 5)]
     first = Rankings(procedure).request()
     assert [each.id for each in (*first.targets, *Rankings(procedure).request(besides=first).targets)] == ids
+
+
+def test_a_planning_scan_that_the_finder_cannot_use_does_not_stop_the_search():
+    pelvis = patients.generated()[0]
+    hint = Hint(np.array([pelvis.entry_ras, pelvis.target_ras]), planning=tiny.scan())
+    (needle,) = find_needles(patients.needle_scan(), hint, None)
+    assert np.linalg.norm(needle.tip_ras - pelvis.target_ras) < 4

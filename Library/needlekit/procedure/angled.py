@@ -84,11 +84,14 @@ def load_angled_guide(name_or_path: str | Path = "example") -> AngledGuide:
     path = device_file("angled-guides", name_or_path)
     content = read_versioned(path, "angled-guide", VERSION)
     try:
+        _check_keys(
+            content, ("format", "version", "name", "pivot_mm", "pivot_to_exit_mm", "length_mm", "max_depth_mm", *DIALS)
+        )
         lengths_mm = (content.get("pivot_to_exit_mm", 0), content["length_mm"], content["max_depth_mm"])
         to_exit_mm, length_mm, max_depth_mm = map(float, lengths_mm)
         dials = tuple(_dial(key, content[key]) for key in DIALS)
         pivot_mm = np.array(content["pivot_mm"], float)
-        return AngledGuide(str(content.get("name", path.stem)), pivot_mm, to_exit_mm, length_mm, max_depth_mm, dials)
+        return AngledGuide(str(content.get("name") or path.stem), pivot_mm, to_exit_mm, length_mm, max_depth_mm, dials)
     except KeyError as error:
         raise InputError(f"{path.name} lacks {error}.") from error
     except InputError:
@@ -97,11 +100,18 @@ def load_angled_guide(name_or_path: str | Path = "example") -> AngledGuide:
         raise InputError(f"{path.name}: lengths are numbers, and each dial has a range of two and a step.") from error
 
 
+def _check_keys(content: dict[str, Any], known: tuple[str, ...]) -> None:
+    """A mistyped key that has a default would give wrong settings in silence."""
+    if unknown := sorted(content.keys() - set(known)):
+        raise InputError(f'An angled guide has no "{unknown[0]}" there. It has: {", ".join(known)}.')
+
+
 def _dial(key: str, content: dict[str, Any]) -> Dial:
+    _check_keys(content, ("name", "range", "step", "reversed"))
     lowest, highest = map(float, content["range"])
     if not isinstance(is_reversed := content.get("reversed", False), bool):
         raise InputError(f'"reversed" is true or false, not {is_reversed!r}.')
-    return Dial(str(content.get("name", key.capitalize())), lowest, highest, float(content["step"]), is_reversed)
+    return Dial(str(content.get("name") or key.capitalize()), lowest, highest, float(content["step"]), is_reversed)
 
 
 def _directions(yaw_deg: Array | float, pitch_deg: Array | float) -> Array:

@@ -52,6 +52,8 @@ from needlekit.volume import Volume
 
 SEARCH_RADIUS_MM = 25.0
 """Wider than the finder's default, as one insertion in eight is off by more than 15 mm."""
+PLANNING_MARGIN_MM = 30.0
+"""The finder is given only this much more of the planning scan, as a whole abdomen would cost it a second."""
 WORTH_ASKING_MM = 1.0
 """A smaller shift of every target is taken with no question."""
 
@@ -172,7 +174,9 @@ def _hint(procedure: Procedure, scan: Scan) -> Hint | None:
     tracks_ras = tuple(row.needle.path_ras for row in state.insertions if row.scan_id in before)
     if (planned := _planned_path(state, scan)) is None:
         return None
-    return Hint(*planned, earlier_paths_ras=tracks_ras, planning=_needle_free_scan(procedure, scan))
+    (path_ras, radius_mm), planning = planned, _needle_free_scan(procedure, scan)
+    planning = planning and planning.cropped(path_ras, radius_mm + PLANNING_MARGIN_MM)
+    return Hint(path_ras, radius_mm, earlier_paths_ras=tracks_ras, planning=planning)
 
 
 def _planned_path(state: State, scan: Scan) -> tuple[Array, float] | None:
@@ -216,7 +220,13 @@ def find_needles(
     """`or_anywhere` searches the whole scan if there is none by the planned path, as a hand may go another way."""
     from needlekit.localization.pipeline import localize  # Slow to import, and needs an optional package.
 
-    found = localize(scan, hint, model=model, progress=progress)
+    try:
+        found = localize(scan, hint, model=model, progress=progress)
+    except InputError:
+        if hint is None or hint.planning is None:
+            raise
+        # The planning scan is only an aid, and may be blank or too small where the needle lies.
+        return find_needles(scan, replace(hint, planning=None), model, or_anywhere, progress)
     if hint and or_anywhere and not found:
         return localize(scan, replace(hint, path_ras=None), model=model, progress=progress)
     return found
