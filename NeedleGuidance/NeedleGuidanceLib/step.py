@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 import qt
 import slicer
 
@@ -25,9 +26,10 @@ BODY_FIELD_MM = 320
 
 
 def name_bevel_sides(box: Any, line: GuideLine | None) -> None:
-    """The box's last rows are the bevel's four sides. Which they are in the patient depends on the line."""
-    for row, bevel_deg in enumerate(BEVELS_DEG if line else (), start=box.count - len(BEVELS_DEG)):
-        box.setItemText(row, line and bevel_side(line, bevel_deg).capitalize())
+    """The box's last rows are the bevel's four sides, which depend on the line. With none, it runs headward."""
+    line = line or GuideLine("", np.zeros(3), np.array([0, 0, 1.0]), 0)
+    for row, bevel_deg in enumerate(BEVELS_DEG, start=box.count - len(BEVELS_DEG)):
+        box.setItemText(row, bevel_side(line, bevel_deg).capitalize())
 
 
 class StepPanel(CasePanel):

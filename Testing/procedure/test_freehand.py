@@ -147,10 +147,10 @@ def test_the_entry_is_found_from_the_laser_or_a_marker():
     assert "30 mm right, 3 mm posterior and 20 mm inferior of the skin marker" in words
 
 
-def advice_for(path_ras):
+def advice_for(path_ras, anatomy=None):
     free = Freehand(skin())
     seen = SeenNeedle(free.line_along(path_ras).label, None, path_ras, np.eye(3), line_is_inferred=True)
-    return guide(Case(free, gun=GUN, needles=(seen,)), [Target("T", np.array([0.0, 0, 0]))], aimed_at=0)
+    return guide(Case(free, anatomy, gun=GUN, needles=(seen,)), [Target("T", np.array([0.0, 0, 0]))], aimed_at=0)
 
 
 def test_a_needle_that_points_at_the_target_is_advanced_however_far():
@@ -167,6 +167,15 @@ def test_a_needle_that_points_beside_it_is_withdrawn_and_tilted():
         r"Withdraw 4[56] mm, and tilt 8° toward the head\. Then advance 4[56] mm, and scan", wording.advice(advice)
     )
     assert advice.tilt.aim.depth_mm == pytest.approx(100 - GUN.notch_centre_mm, abs=2)
+
+
+@pytest.mark.parametrize("name", ["Ribs", "Colon"])
+def test_a_new_entry_is_advised_where_a_tilt_would_lead_into_something(name):
+    ahead = mask(lambda r, a, s: (np.abs(a - 45) < 5) & (np.hypot(r, s) < 16))
+    advice = advice_for(np.array([[0, 100.0, 0], [0, 70, -5]]), Anatomy([LabelLayer.of(ahead, {1: name})])).advice
+    assert advice.tilt is None
+    assert advice.other_hole.worst_risk < 0.1
+    assert "Insert again: enter at" in wording.advice(advice)
 
 
 def freehand_case(scan, path=None):

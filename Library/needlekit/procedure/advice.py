@@ -23,8 +23,10 @@ from needlekit.procedure.tilting import Tilt, tilt_toward
 SAMPLES = 4096
 HEADING_LENGTH_MM = 30.0
 FURTHEST_ADVANCE_MM, FURTHEST_WITHDRAWAL_MM = 60, 40
-WORTH_MOVING, WORTH_REINSERTING, WORTH_TILTING, WORTH_NEW_ENTRY = 0.05, 0.10, 0.15, 0.25
-"""The gains in chance for which each is advised. A new freehand entry costs another anaesthetic and puncture."""
+WORTH_MOVING, WORTH_REINSERTING, WORTH_TILTING = 0.05, 0.10, 0.15
+"""The gains in chance for which each is advised."""
+NEW_ENTRY_SHARE = 0.6
+"""A new freehand entry costs another anaesthetic and puncture, so this share of its chance counts."""
 COST_PER_MM = 0.0005
 """So that of two moves that are nearly as good, the shorter is advised."""
 
@@ -101,10 +103,8 @@ def advise(case: Case, needle: SeenNeedle, target: Target, ranking: Ranking | No
     best = moves.best()
     chance, risks = moves.chances[best], moves.risks[best]
     tilt = _tilt(moves, ranking.from_same_entry, chance, risks) if ranking and ranking.from_same_entry else None
-    if tilt:
-        chance, risks = max(tilt.aim.chance, chance), _assessed(case, tilt.aim)
-    other, gain = ranking and ranking.default, WORTH_NEW_ENTRY if moves.line.kind == "freehand" else WORTH_REINSERTING
-    if other and not _is_better(other.chance - gain, _assessed(case, other), chance, risks):
+    other = ranking.default if ranking else None
+    if other and not _is_worth_reinserting(case, other, tilt, chance, risks):
         other = None
     tilt = None if other else tilt
     safer = None if other or tilt else safer_than(best, moves.chances, moves.risks)
@@ -147,6 +147,15 @@ class _Moves:
 
 def _is_better(chance: float, risks: Array, than_chance: float, than_risks: Array) -> bool:
     return bool(advised(np.array([than_chance, chance]), np.array([than_risks, risks])))
+
+
+def _is_worth_reinserting(case: Case, other: Aim, tilt: Tilt | None, chance: float, risks: Array) -> bool:
+    """`chance` and `risks` are those of the needle in place, after its best move."""
+    if other.line.kind != "freehand":
+        return _is_better(other.chance - WORTH_REINSERTING, _assessed(case, other), chance, risks)
+    if tilt:  # Tilting and scanning can be repeated until the needle hits, so only a risk speaks for a new entry.
+        chance, risks = other.chance, _assessed(case, tilt.aim)
+    return _is_better(NEW_ENTRY_SHARE * other.chance, _assessed(case, other), chance, risks)
 
 
 def _tilt(moves: _Moves, aim: Aim, chance: float, risks: Array) -> Tilt | None:

@@ -162,7 +162,8 @@ def _from_same_entry(aiming: Aiming) -> list[GuideLine]:
 
 
 def _rough_trials(aiming: Aiming, sides: dict[GuideLine, float | None]) -> dict[GuideLine, Trial]:
-    lines, trials = list(sides), {}
+    lines = list(sides)
+    trials: dict[GuideLine, Trial] = {}
     first = SYSTEMATIC_LINES if aiming.target.is_systematic else len(lines)
     for batch in (lines[:first], lines[first:]):
         aiming.prepare(batch)

@@ -93,3 +93,4 @@ class GuidesTest(GuidanceTest):
         self.screenshot("angled-firing")
         self.assertIn("Chance if fired from here", self.answer)
         self.assertEqual(self.state.insertions[0].needle.hole, planned)
+        self.assertEqual(self.step.ui.bevelBox.itemText(1), "Anterior")
