@@ -14,7 +14,7 @@ from needlekit.arrays import unit
 from needlekit.intake.addresses import LOOPBACK
 from needlekit.intake.openigtlink import CONNECTED, ImageClient
 from needlekit.localization.tracking.boxes import box_at
-from needlekit.localization.tracking.memory import VIEWS_A_PLANE, Memory, View
+from needlekit.localization.tracking.memory import VIEWS_A_PLANE, EarlierImage, Memory
 from needlekit.localization.tracking.tracker import ACROSS, LOST, Tip, Tracker
 from needlekit.localization.tracking.transforms import offered_transforms, scan_planes
 from needlekit.procedure.live import tip_in_words
@@ -91,7 +91,7 @@ def test_earlier_frames_tell_a_faint_tip_from_anatomy_that_looks_the_same():
 def test_an_earlier_image_is_moved_onto_the_anatomy_and_another_planes_is_not_used(slices):
     memory, earlier = Memory(), image(None, slices=slices)
     for each in (earlier, image(None, 1, slices)):
-        memory.remember(View(each, START.ras, ALONG, True, 2.0))
+        memory.remember(EarlierImage(each, START.ras, ALONG, True, 2.0))
     shift_ras = POSES[0][:3, :3] @ [-2.4, 6.3, 1.5 * (slices > 1)]
     present = Volume(2 * earlier.voxels, earlier.ijk_to_ras + np.pad(shift_ras[:, None], ((0, 1), (3, 0))))
     (view,) = memory.moved_onto(present, box_at(present, START.ras, ALONG))
@@ -102,7 +102,7 @@ def test_an_earlier_image_is_moved_onto_the_anatomy_and_another_planes_is_not_us
 def test_a_needle_that_rests_does_not_push_out_the_frames_of_its_way_in():
     memory, frame = Memory(), image(None)
     for depth_mm in [0, 10, 20, *[30] * 100]:
-        memory.remember(View(frame, at(depth_mm), ALONG, True, 2.0))
+        memory.remember(EarlierImage(frame, at(depth_mm), ALONG, True, 2.0))
     views = memory.moved_onto(frame, box_at(frame, START.ras, ALONG))
     assert len(views) == VIEWS_A_PLANE
     assert {round((each.tip_ras - START.ras) @ ALONG) for each in views} == {0, 10, 20, 30}

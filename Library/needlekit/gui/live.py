@@ -19,7 +19,7 @@ from needlekit.gui.packages import ensure_packages
 from needlekit.gui.session import session
 from needlekit.intake.addresses import ip_address
 from needlekit.intake.roles import ScanRole
-from needlekit.localization.tracking.live import Request, Tracked
+from needlekit.localization.tracking.live import Tracked, TrackingRequest
 from needlekit.localization.tracking.tracker import Tip
 from needlekit.procedure.actions import SetRole
 from needlekit.procedure.live import live_target, planned_tip, tip_in_words
@@ -133,7 +133,7 @@ class LiveTracking(VTKObservationMixin):
     def _send(self) -> None:
         if not self.is_on or self._nodes is None:
             return
-        request = Request(planned_tip(session().rankings), self.sends_transforms)
+        request = TrackingRequest(planned_tip(session().rankings), self.sends_transforms)
         if (plan := pack(request)) != self._told:
             self._told = plan
             self._child.send(plan)

@@ -17,7 +17,7 @@ LEAST_CONTRAST = 6.0
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TrackingExamples:
     needles: list[DrawnNeedle]
     anatomy: list[Array]
     noise: Array
@@ -63,7 +63,7 @@ def _contrast(lost_signal: Array, place: Array) -> float:
     return float(np.sqrt(np.nansum(lost_signal[:, max(row - 5, 0) : row + 6, column - 7 : column + 5] ** 2)))
 
 
-def random_example(examples: Examples, rng: Generator) -> tuple[Array, list[float]]:
+def random_example(examples: TrackingExamples, rng: Generator) -> tuple[Array, list[float]]:
     """The network's input, and its label: the tip's place, the void's width, and whether the tip is to be seen."""
     needle = examples.needles[rng.integers(len(examples.needles))]
     row, column = int(rng.integers(2 * SPARE_ACROSS_MM + 1)), int(rng.integers(2 * SPARE_ALONG_MM + 1))

@@ -16,7 +16,7 @@ POLL_SECONDS = 0.005
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class TrackingRequest:
     planned: Tip | None
     sends_transforms: bool
     frame: list[Volume] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Tracked:
 def track(parent: Parent, server: str, port: int) -> None:
     """Slicer sends a frame only after the last was answered, and the client keeps only the newest. So none queue."""
     network()
-    tracker, request, status = Tracker(), Request(None, False), ""
+    tracker, request, status = Tracker(), TrackingRequest(None, False), ""
     client = ImageClient(server, port) if server else None
     parent.tell("ready", None)
     while parent.is_there:

@@ -16,7 +16,7 @@ MOST_SHIFT_MM, LEAST_CORRELATION = 12, 0.35
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class EarlierImage:
     image: Volume
     tip_ras: Array
     """If the tip was not seen, where it was looked for."""
@@ -45,9 +45,9 @@ class View:
 
 class Memory:
     def __init__(self) -> None:
-        self._views: list[View] = []
+        self._views: list[EarlierImage] = []
 
-    def remember(self, view: View) -> None:
+    def remember(self, view: EarlierImage) -> None:
         """Of too many, the older of the two whose tips are nearest goes, so that the rest show what each hides."""
         image = view.image.cropped(view.tip_ras[None], KEPT_MM)
         self._views = [*self._views[-MOST_VIEWS:], replace(view, image=replace(image, voxels=image.voxels.copy()))]
@@ -60,7 +60,7 @@ class Memory:
         """In images like this one. Zero if none has shown the tip."""
         return float(np.median([each.void_mm for each in self._of_plane(image) if each.void_mm is not None] or 0))
 
-    def moved_onto(self, image: Volume, box: Box) -> list[View]:
+    def moved_onto(self, image: Volume, box: Box) -> list[EarlierImage]:
         """Those whose anatomy round that box matches the image's. The better the match, the more one weighs."""
         box, moved = box.grown(2, 12), []
         present = box.cut(image, ONLY_MIDDLE)
@@ -71,11 +71,11 @@ class Memory:
                 moved.append(_moved(view, shift_mm @ box.axes, (1.1 - correlation) ** -2))
         return [replace(view, gain=_gain(present, view.cut(box, ONLY_MIDDLE))) for view in moved]
 
-    def _of_plane(self, image: Volume) -> list[View]:
+    def _of_plane(self, image: Volume) -> list[EarlierImage]:
         return [each for each in self._views if each.shows_plane_of(image)]
 
 
-def _moved(view: View, by_ras: Array, weight: float) -> View:
+def _moved(view: EarlierImage, by_ras: Array, weight: float) -> EarlierImage:
     image = Volume(view.image.voxels, view.image.ijk_to_ras + np.pad(by_ras[:, None], ((0, 1), (3, 0))))
     return replace(view, image=image, tip_ras=view.tip_ras + by_ras, weight=weight)
 

@@ -18,7 +18,7 @@ from needlekit.localization.tracking.boxes import (
     is_slice,
     network_input,
 )
-from needlekit.localization.tracking.memory import View
+from needlekit.localization.tracking.memory import EarlierImage
 from needlekit.onnx_models import Network, onnx_network
 from needlekit.volume import Volume
 
@@ -31,7 +31,7 @@ STEP_MM, JUMP_SHARE = 5.0, 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class TipReading:
     image: Volume
     tip_ras: Array
     direction: Array
@@ -49,8 +49,8 @@ def network() -> Network:
 
 
 def read_near(
-    image: Volume, earlier: list[View], guess_ras: Array, direction: Array, is_following: bool
-) -> list[Reading]:
+    image: Volume, earlier: list[EarlierImage], guess_ras: Array, direction: Array, is_following: bool
+) -> list[TipReading]:
     """One, or none for a slice across the needle. While following, a small step is likelier."""
     if (box := box_at(image, guess_ras, direction)) is None:
         return []
@@ -59,7 +59,7 @@ def read_near(
     return [_reading(image, box, (answer + mirrored[:, ::-1] * MIRRORED[:, None, None]) / 2, is_following)]
 
 
-def read_along(image: Volume, earlier: list[View], guess_ras: Array, direction: Array) -> list[Reading]:
+def read_along(image: Volume, earlier: list[EarlierImage], guess_ras: Array, direction: Array) -> list[TipReading]:
     """One for each box in a row of them that overlap, from well behind the guess to beyond it."""
     if (box := box_at(image, guess_ras, direction)) is None:
         return []
@@ -71,12 +71,12 @@ def read_along(image: Volume, earlier: list[View], guess_ras: Array, direction: 
     return [_reading(image, box.moved(start - SEARCHED_BEHIND_MM), answer, False) for start, answer in answers]
 
 
-def _with_background(image: Volume, earlier: list[View], box: Box) -> tuple[Array, Array, Array]:
+def _with_background(image: Volume, earlier: list[EarlierImage], box: Box) -> tuple[Array, Array, Array]:
     layers = box.cut(image)
     return layers, *blend([each.in_box(box) for each in earlier], layers.shape)
 
 
-def _reading(image: Volume, box: Box, answer: Array, is_following: bool) -> Reading:
+def _reading(image: Volume, box: Box, answer: Array, is_following: bool) -> TipReading:
     is_flat = is_slice(image)
     rows, columns = CELL_MM * np.indices(answer.shape[1:]) + 0.5
     places = (answer[1:] + np.array([columns, rows, *np.zeros((4, *rows.shape))])).reshape(6, -1).T
@@ -89,21 +89,21 @@ def _reading(image: Volume, box: Box, answer: Array, is_following: bool) -> Read
     seen = box.axes[: 3 - is_flat]
     direction = unit(np.array([1, *place[3:5]]) @ box.axes)
     tip_ras, confidence = box.corner_ras + place[:3] @ box.axes, shares.sum() / (odds.sum() + 1)
-    return Reading(image, tip_ras, direction, confidence, seen.T @ seen, float(np.exp(place[5]) - 0.5))
+    return TipReading(image, tip_ras, direction, confidence, seen.T @ seen, float(np.exp(place[5]) - 0.5))
 
 
-def agree(first: Reading, second: Reading) -> bool:
+def agree(first: TipReading, second: TipReading) -> bool:
     return bool(abs((first.tip_ras - second.tip_ras) @ first.direction) < 1.5 * SAME_TIP_MM)
 
 
-def joint_confidence(agreeing: list[Reading], images: int) -> float:
+def joint_confidence(agreeing: list[TipReading], images: int) -> float:
     """Of the first, which is the surest. Each image that agrees adds to it, and each other one halves its odds."""
     first, *others = (each.confidence / max(1 - each.confidence, 1e-6) for each in agreeing)
     odds = first * np.prod(0.5 + np.array(others)) * 0.5 ** (images - len(agreeing))
     return float(odds / (1 + odds))
 
 
-def joined(readings: list[Reading], earlier: list[Reading]) -> tuple[Array, Array]:
+def joined(readings: list[TipReading], earlier: list[TipReading]) -> tuple[Array, Array]:
     """The tip and the direction. `earlier` readings only fill in what these cannot see, as when planes take turns."""
     weighted = [(each, each.confidence**4) for each in readings]
     faint = 0.02 * max(weight for _, weight in weighted)

@@ -10,8 +10,8 @@ from needlekit.errors import InputError
 from needlekit.localization.grids import check_field, slices_first
 from needlekit.localization.pipeline import localize
 from needlekit.localization.tracking.boxes import box_at
-from needlekit.localization.tracking.memory import Memory, View
-from needlekit.localization.tracking.readings import Reading, agree, joined, joint_confidence, read_along, read_near
+from needlekit.localization.tracking.memory import EarlierImage, Memory
+from needlekit.localization.tracking.readings import TipReading, agree, joined, joint_confidence, read_along, read_near
 from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
@@ -30,7 +30,7 @@ LOST = "The tip is lost, or has left the plane."
 NOT_FOUND = "No needle is seen yet."
 ACROSS = "This slice lies across the needle, and cannot show its tip. Scan along the needle."
 
-Frame = dict[Volume, list[View]]
+FrameImages = dict[Volume, list[EarlierImage]]
 """Each image, with the earlier ones that have been moved onto it."""
 
 
@@ -59,8 +59,8 @@ class Tracker:
         self.planned, self.problem = planned, NOT_FOUND
         """`problem` is why the latest frame gave no tip."""
         self._last = last
-        self._readings: list[Reading] = []
-        self._hunches: list[Reading] = []
+        self._readings: list[TipReading] = []
+        self._hunches: list[TipReading] = []
         """While the tip is lost: what looked most like it in the frame before."""
         self._memory = Memory()
         self._frames_lost = 0
@@ -72,7 +72,7 @@ class Tracker:
     @one_blas_thread
     def update(self, frame: Sequence[Volume]) -> Tip | None:
         """A frame is one slice, a slab, or crossing planes. What is returned was seen in this frame."""
-        images: dict[Volume, list[View]] = {_prepared(image): [] for image in frame}
+        images: dict[Volume, list[EarlierImage]] = {_prepared(image): [] for image in frame}
         if known := self._last or self.planned:
             boxes = {image: box_at(image, known.ras, known.direction) for image in images}
             images = {image: self._memory.moved_onto(image, box) for image, box in boxes.items() if box}
@@ -92,20 +92,22 @@ class Tracker:
         self._remember(images)
         return self._last if self._readings else None
 
-    def _joined(self, earlier: list[Reading]) -> Tip:
+    def _joined(self, earlier: list[TipReading]) -> Tip:
         tip_ras, direction = joined(self._readings, earlier)
         if earlier and self._last:
             direction = unit(self._last.direction + TURNING_SHARE * (direction - self._last.direction))
         is_flat = np.linalg.eigvalsh(sum(each.measured for each in [*self._readings, *earlier]))[0] < 0.1
         return Tip(tip_ras, direction, max(each.confidence for each in self._readings), bool(is_flat))
 
-    def _remember(self, images: Frame) -> None:
+    def _remember(self, images: FrameImages) -> None:
         voids_mm = {each.image: each.void_mm for each in self._readings}
         if tip := self._last or self.planned:
             for image in images:
-                self._memory.remember(View(image, tip.ras, tip.direction, bool(self._readings), voids_mm.get(image)))
+                self._memory.remember(
+                    EarlierImage(image, tip.ras, tip.direction, bool(self._readings), voids_mm.get(image))
+                )
 
-    def _search(self, images: Frame) -> list[Reading]:
+    def _search(self, images: FrameImages) -> list[TipReading]:
         """Along the last line and the planned one, which take turns. With no plan, now and then everywhere."""
         if lines := [each for each in (self._last, self.planned) if each]:
             line = lines[self._frames_lost % len(lines)]
@@ -122,7 +124,7 @@ class Tracker:
                     return readings
         return []
 
-    def _at(self, images: Frame, guess: Tip, least: float, is_following: bool) -> list[Reading]:
+    def _at(self, images: FrameImages, guess: Tip, least: float, is_following: bool) -> list[TipReading]:
         """There are no readings if two images are sure of different tips."""
         seen = [
             each
@@ -135,15 +137,15 @@ class Tracker:
         is_disputed = any(each.confidence >= KEEPS for each in seen if each not in agreeing)
         return agreeing if seen and joint_confidence(agreeing, len(images)) >= least and not is_disputed else []
 
-    def _is_too_faint(self, reading: Reading) -> bool:
+    def _is_too_faint(self, reading: TipReading) -> bool:
         return reading.void_mm + VOID_ERROR_MM < FAINTEST_SHARE * self._memory.usual_void_mm(reading.image)
 
-    def _confirmed(self, images: Frame, candidates: list[Reading]) -> list[Reading]:
+    def _confirmed(self, images: FrameImages, candidates: list[TipReading]) -> list[TipReading]:
         """Each is looked at again in the middle of a box. If two different tips hold, neither is taken."""
         found = [readings for each in candidates if (readings := self._looked_again(images, each))]
         return found[0] if found and all(agree(found[0][0], readings[0]) for readings in found) else []
 
-    def _looked_again(self, images: Frame, candidate: Reading) -> list[Reading]:
+    def _looked_again(self, images: FrameImages, candidate: TipReading) -> list[TipReading]:
         guess = Tip(candidate.tip_ras, candidate.direction)
         is_expected = any(np.linalg.norm(guess.ras - each.tip_ras) < NEAR_MM for each in self._hunches)
         readings = self._at(images, guess, FINDS if is_expected else FINDS_ANYWHERE, False)
@@ -153,9 +155,9 @@ class Tracker:
         return self._at({image: [] for image in images}, guess, FINDS_ALONE, False)
 
 
-def _likeliest(readings: list[Reading]) -> list[Reading]:
+def _likeliest(readings: list[TipReading]) -> list[TipReading]:
     """A few, each of another tip."""
-    distinct: list[Reading] = []
+    distinct: list[TipReading] = []
     for reading in sorted(readings, key=lambda each: -each.confidence):
         if reading.confidence > 0.5 and not any(agree(reading, each) for each in distinct):
             distinct.append(reading)

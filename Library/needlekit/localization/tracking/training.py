@@ -16,7 +16,7 @@ from needlekit.intensity import scale_intensity
 from needlekit.localization.grids import slices_first
 from needlekit.localization.simulation.backgrounds import generate_background
 from needlekit.localization.simulation.patients import files_of
-from needlekit.localization.tracking.batches import Examples, noise_boxes, random_example
+from needlekit.localization.tracking.batches import TrackingExamples, noise_boxes, random_example
 from needlekit.localization.tracking.boxes import CELL_MM, CHANNELS, LENGTH_MM, WIDTH_MM
 from needlekit.localization.tracking.examples import random_anatomy, random_needle
 from needlekit.onnx_models import traced_graph
@@ -66,13 +66,15 @@ def loss_of(answers: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return choosing + 0.6 * ((errors[:, :-1].sum(1) * is_seen + errors[:, -1]) * shares).sum(1).mean()
 
 
-def make_examples(folders: list[Path], rng: np.random.Generator) -> Examples:
+def make_examples(folders: list[Path], rng: np.random.Generator) -> TrackingExamples:
     real = (slices_first(read_volume(path)) for path in files_of(folders, "training"))
     scans = [scale_intensity(resample(scan, np.maximum(scan.spacing_mm, 0.9))) for scan in real]
     for each in (generate_background(rng) for _ in range(GENERATED_SCANS)):
         scans.append(Volume(each.voxels.transpose(2, 0, 1), np.diag([each.pixel_mm, each.pixel_mm, each.slice_mm, 1])))
     anatomy = [random_anatomy(scan, rng) for scan in scans for _ in range(BOXES_A_SCAN)]
-    return Examples([needle for _ in range(NEEDLES) if (needle := random_needle(rng))], anatomy, noise_boxes(3000, rng))
+    return TrackingExamples(
+        [needle for _ in range(NEEDLES) if (needle := random_needle(rng))], anatomy, noise_boxes(3000, rng)
+    )
 
 
 def as_matrix(kernel: torch.Tensor) -> torch.Tensor:
@@ -80,7 +82,7 @@ def as_matrix(kernel: torch.Tensor) -> torch.Tensor:
     return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
 
 
-def train(examples: Examples, rng: np.random.Generator) -> TipNetwork:
+def train(examples: TrackingExamples, rng: np.random.Generator) -> TipNetwork:
     torch.manual_seed(0)
     network = TipNetwork().to(memory_format=torch.channels_last)
     # Muon learns in fewer steps than Adam, and takes only matrices.
