@@ -8,7 +8,7 @@ from SampleData import SampleDataLogic
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
-from needlekit.gui.module import load_case_code
+from needlekit.gui.module import CASE_IMPORTS, SPATIAL_LIBRARIES, import_in_steps
 
 NAMES = [f"Generated{case}" for case in ("Pelvis", "ZFrame", "NeedleScan", "Biopsy", "Track", "Forces")]
 NAMES.append("PracticeScanner")
@@ -32,7 +32,9 @@ class NeedleKitSamples(ScriptedLoadableModule):
 
 
 def open_sample(name: str) -> None:
-    load_case_code(lambda: import_module("needlekit.gui.samples").open_sample(name))
+    import_in_steps(
+        (*CASE_IMPORTS, *SPATIAL_LIBRARIES), lambda: import_module("needlekit.gui.samples").open_sample(name)
+    )
 
 
 class NeedleKitSamplesTest(ScriptedLoadableModuleTest):

@@ -4,7 +4,7 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
-from needlekit.gui.module import PanelHost, describe
+from needlekit.gui.module import SPATIAL_LIBRARIES, PanelHost, describe
 
 STEPS = {
     name: f"NeedleGuidanceLib.{name.lower()}_step:{name}Step"
@@ -34,6 +34,7 @@ class NeedleGuidanceWidget(PanelHost):
     panel_classes = STEPS
     header_class = "NeedleGuidanceLib.header:Header"
     uses_case = True
+    later_imports = (*SPATIAL_LIBRARIES, "needlekit.gui.live")
     width_in_lines = 28
 
     def enter(self) -> None:

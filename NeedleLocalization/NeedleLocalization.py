@@ -3,7 +3,7 @@ from typing import Any
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
-from needlekit.gui.module import PanelHost, describe
+from needlekit.gui.module import CASE_IMPORTS, PanelHost, describe
 
 TABS = {
     "FindNeedle": "NeedleLocalizationLib.find_tab:FindTab",
@@ -24,7 +24,7 @@ class NeedleLocalization(ScriptedLoadableModule):
 
 class NeedleLocalizationWidget(PanelHost):
     panel_classes = TABS
-    may_use_case = True
+    later_imports = CASE_IMPORTS
 
 
 class NeedleLocalizationTest(ScriptedLoadableModuleTest):

@@ -3,7 +3,7 @@ from typing import Any
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
-from needlekit.gui.module import PanelHost, describe
+from needlekit.gui.module import LIBRARIES, SPATIAL_LIBRARIES, PanelHost, describe
 
 PANELS = {"Probing": "ProbingAnalysisLib.probing_panel:ProbingPanel"}
 
@@ -20,6 +20,7 @@ class ProbingAnalysis(ScriptedLoadableModule):
 
 class ProbingAnalysisWidget(PanelHost):
     panel_classes = PANELS
+    first_imports = (*LIBRARIES, *SPATIAL_LIBRARIES, "needlekit.probing.analysis")
 
 
 class ProbingAnalysisTest(ScriptedLoadableModuleTest):

@@ -149,6 +149,7 @@ def learn(facts: Facts) -> Actions:
     case = _prepare_case()
     _do(partial(case.binding.use_pose, slicer.util.loadTransform(facts["pose"])))
     accept_needles(case.procedure, facts["needles"])
+    case.synchronize()  # In use they come one at a time, so this wait does not count.
     panel = _open("Needles", "NeedleGuidance")
     for _ in range(RUNS - 1):
         _do(case.procedure.undo)

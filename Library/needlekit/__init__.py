@@ -3,12 +3,16 @@
 import ast
 import functools
 import importlib
+import os
 from pathlib import Path
 
 __version__ = "0.1.0"
 
 THREAD_SETTINGS = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
 """For the command and the worker. On a busy computer, threads that spin hold each other up for minutes."""
+
+# Or ONNX Runtime reports its use to its maker as soon as it is imported, which the packages for training do too.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 @functools.cache

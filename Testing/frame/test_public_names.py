@@ -1,3 +1,4 @@
+import os
 import pkgutil
 import subprocess
 import sys
@@ -16,6 +17,13 @@ STORED = ROOT / "Testing" / "released" / "files"
 def test_importing_the_package_imports_no_feature():
     code = "import sys, needlekit; print([name for name in sys.modules if name.startswith(('needlekit.', 'numpy'))])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_running_a_network_leaves_no_telemetry_in_the_home_folder(tmp_path):
+    own = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_", "CI"))}
+    code = "from needlekit.localization.tracking.readings import network; network()"
+    subprocess.run([sys.executable, "-c", code], env=own | {"HOME": str(tmp_path)}, check=True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_type_checkers_and_python_see_the_same_names():

@@ -44,12 +44,6 @@ class Wait:
     freeze_s: float
     freeze_with_drawing_s: float
 
-    def __str__(self) -> str:
-        return (
-            f"ready in {self.ready_s:.2f} s; longest freeze {self.freeze_s:.2f} s,"
-            f" or {self.freeze_with_drawing_s:.2f} s with Slicer's drawing"
-        )
-
 
 def watch(action: Callable[[], Any], is_ready: Callable[[], object] | None = None) -> Wait:
     """Do `action`, wait until the window and the workers are idle, and say how long that took and it froze.

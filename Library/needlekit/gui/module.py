@@ -16,9 +16,10 @@ from slicer.util import VTKObservationMixin
 
 HEADER = "Header"
 COMPUTER, COMPUTER_CLASS = "Computer", "needlekit.gui.computer:ComputerPanel"
+LIBRARIES = ("SimpleITK", "scipy.special", "scipy.ndimage")
+SPATIAL_LIBRARIES = ("scipy.linalg", "scipy.sparse", "scipy.spatial")
 CASE_IMPORTS = (
-    "SimpleITK",
-    "scipy.ndimage",
+    *LIBRARIES,
     "needlekit.planning.planner",
     "needlekit.procedure.state",
     "needlekit.procedure.owner",
@@ -41,17 +42,17 @@ def _session() -> Any:
     return session()
 
 
-def load_case_code(then: Callable[[], None]) -> None:
-    """Importing it all at once would freeze the window, so events are answered between the parts."""
+def import_in_steps(names: Sequence[str], then: Callable[[], object] = lambda: None) -> None:
+    """Importing them all at once would freeze the window, so events are answered between them."""
+    missing = [name for name in names if name not in sys.modules]
 
-    def step(name: str) -> None:
-        importlib.import_module(name)
-        qt.QTimer.singleShot(STEP_PAUSE_MS, lambda: load_case_code(then))
+    def step() -> None:
+        if missing:
+            importlib.import_module(missing[0])
+        import_in_steps(names, then)
 
-    if missing := [name for name in CASE_IMPORTS if name not in sys.modules]:
-        qt.QTimer.singleShot(0, lambda: step(missing[0]))
-    elif slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing():
-        qt.QTimer.singleShot(STEP_PAUSE_MS, lambda: load_case_code(then))
+    if missing or slicer.mrmlScene.IsImporting() or slicer.mrmlScene.IsClosing():
+        qt.QTimer.singleShot(STEP_PAUSE_MS, step)
     else:
         then()
 
@@ -93,8 +94,10 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
     """A panel that stays in view above the tabs."""
     uses_case = False
     """From the start. A module that seldom needs the case opens sooner by calling `join_case` when it does."""
-    may_use_case = False
-    """The case's code is then loaded once the module is open, so that no click waits for it."""
+    first_imports: ClassVar[Sequence[str]] = LIBRARIES
+    """The slow parts of what the first panel imports, if the module does not use the case."""
+    later_imports: ClassVar[Sequence[str]] = ()
+    """Loaded once the module is open, so that no click waits for them."""
     width_in_lines = 0
     """If set, nothing that a panel shows may widen the module, since its buttons would move under the pointer."""
 
@@ -142,15 +145,18 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.addObserver(scene, event, self.schedule)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, self._nodes_changed)
-        if self.uses_case:
-            load_case_code(self._open)
+        if self.uses_case and CASE_IMPORTS[-1] not in sys.modules:
+            import_in_steps(CASE_IMPORTS, self._start_session)
         else:
-            self._open()
-        if self.may_use_case:
-            load_case_code(lambda: None)
+            import_in_steps(self.first_imports, self._open)
+
+    def _start_session(self) -> None:
+        """Reading the scene into the case is a step of its own."""
+        _session().synchronize()
+        qt.QTimer.singleShot(STEP_PAUSE_MS, self._open)
 
     def _open(self) -> None:
-        """Fill the tabs. Whoever asks for a panel before the case's code has loaded waits for it here."""
+        """Fill the tabs. Whoever asks for a panel before the code has loaded waits for it here."""
         if self._is_open:
             return
         self._is_open = True
@@ -159,6 +165,7 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._tab_shown()
         if self.header_class:
             self.panels[HEADER]
+        import_in_steps(self.later_imports)
 
     def join_case(self) -> Any:
         """The session. From now on the panels are refreshed when its case changes."""
