@@ -112,7 +112,8 @@ class PlanTab(CasePanel):
         view = self.session.today
         scans = [FieldOfView.of(volume_in_world(node)) for node in self.session.binding.scans.seen_in(view)]
         case = {"anatomy": view.anatomy, "settings": view.settings, "gun": self.state.equipment.gun, "scans": scans}
-        return case | {"entry_ras": entry_ras(), "target_ras": target_ras()}
+        line = {"entry_ras": entry_ras(), "target_ras": target_ras(), "guide_kind": self.state.equipment.guide_kind}
+        return case | line
 
     def _extras(self) -> list[str]:
         settings = self.state.settings

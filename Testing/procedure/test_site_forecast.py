@@ -12,6 +12,7 @@ import pytest
 from needlekit.anatomy.segments import NO_ANATOMY
 from needlekit.deflection.needle import NEEDLES
 from needlekit.planning.forecast.conditions import Conditions
+from needlekit.planning.forecast.defaults import PATIENT_SHARE_PRIOR
 from needlekit.planning.forecast.error_model import EntryError
 from needlekit.planning.planner import plan_path
 from needlekit.planning.settings import PlanSettings
@@ -153,6 +154,58 @@ def test_long_after_a_change_only_the_later_patients_count():
     (found,) = learned(tracks(30, bias_mm=(-4, 0), sd_mm=3), tracks(30, bias_mm=(4, 0), sd_mm=3, seed=1)).learned
     assert found.bias_mm == pytest.approx((4, 0), abs=1)
     assert found.change_doubt_mm < 1
+
+
+def test_a_change_in_a_sites_own_needles_does_not_bring_back_an_older_table(biased):
+    (since,) = learned(tracks(1), guide_kind="template").learned
+    site = SiteModel((replace(since, patients_before_change=20), *biased.learned))
+    assert plan_path(*PLAN, PlanSettings(site=site)).path_ras[-1] == pytest.approx([0, 0, 0], abs=0.5)
+
+
+@pytest.mark.parametrize("reach_mm", [10, 40])
+def test_shallow_needles_promise_nothing_of_the_tissue_beyond_them(reach_mm):
+    site = learned([replace(e, points_mm=e.points_mm[: reach_mm // 10 + 1]) for e in tracks(20, sd_mm=1)])
+    settings = PlanSettings(site=site)
+    deep, seen = plan_path(*PLAN, settings), plan_path(NO_ANATOMY, (0, 0, -reach_mm), (0, 0, 0), settings)
+    turned_mm = math.hypot(1, math.radians(3) * (100 - reach_mm))
+    assert deep.median_miss_mm == pytest.approx(math.sqrt(math.log(4)) * turned_mm, rel=0.2)
+    assert site.learned[0].median_miss_mm == pytest.approx(deep.median_miss_mm, rel=0.1)
+    assert seen.median_miss_mm < 1
+    tips_ras = Belief(with_site(site)).ends_ras(PLACED.line("E,-2"), 120)
+    hole_mm = np.median(np.linalg.norm(tips_ras - TARGET.centre_ras, axis=1))
+    assert hole_mm == pytest.approx(
+        plan_path(NO_ANATOMY, (10, 5, 35), TARGET.centre_ras, settings).median_miss_mm, 0.05
+    )
+
+
+def zeroed(table):
+    return [replace(track, points_mm=track.points_mm - track.points_mm[0]) for track in table]
+
+
+def test_tracks_that_were_shifted_to_start_at_zero_do_not_teach_that_the_entry_is_exact():
+    table = tracks(20, sd_mm=3.8)
+    measured, shifted = learned(table).learned[0], learned(zeroed(table)).learned[0]
+    assert measured.model.offset_mm < 0.5 and not measured.is_offset_assumed
+    assert shifted.model.offset_mm == pytest.approx(EntryError().offset_sd_mm, rel=0.05)
+    assert shifted.is_offset_assumed
+
+
+def test_calibrate_adds_no_offset_of_the_sites_to_tracks_that_start_at_zero():
+    site = learned([replace(e, points_mm=e.points_mm + np.array([4, 0, 0])) for e in tracks(20, sd_mm=1)])
+    result = calibrate(zeroed(tracks(1, sd_mm=0.3, seed=1, each=2)), 100, TrackModel(site=site))
+    assert result.tip_mm == pytest.approx([0, 0], abs=1)
+
+
+def test_one_needle_a_patient_teaches_nothing_of_what_repeats():
+    (found,) = learned(tracks(20, sd_mm=2, each=1)).learned
+    assert (found.is_used, found.shared, found.model.share_prior) == (True, None, PATIENT_SHARE_PRIOR)
+
+
+@pytest.mark.parametrize("entry_ras", [(0, 100, 0), (100, 0, -20), (0, 0, 100)])
+def test_a_guides_needles_say_nothing_of_another_approach(biased, entry_ras):
+    plan = plan_path(NO_ANATOMY, entry_ras, (0, 0, 0), PlanSettings(site=biased))
+    assert plan.miss95_mm == plan_path(NO_ANATOMY, entry_ras, (0, 0, 0)).miss95_mm
+    assert "published errors" in plan.basis
 
 
 def scanned_site(patients, offset_mm, gland=None, skins_mm=(5.0,), seed=0):

@@ -42,17 +42,17 @@ def _one_case(tracks: list[Track], chosen: str | None) -> list[Track]:
     return matches[0]
 
 
-def _learned_from_others(site: Path, tracks: list[Track]) -> SiteModel | None:
+def _learned_from_others(site: Path, table: list[Track], case: str) -> SiteModel | None:
     """If the site has learned from this very patient, his tracks would count twice."""
     from needlekit.site.folder import Site  # A command with no site does not wait for these imports.
-    from needlekit.site.sources import tracks_identity
+    from needlekit.site.table_cases import table_cases
     from needlekit.site.updating import model_without
 
-    return model_without(Site(site), tracks_identity(tracks))
+    return model_without(Site(site), next(each.identity for each in table_cases(by_case(table)) if each.name == case))
 
 
 def run(args: argparse.Namespace) -> Output:
-    tracks = _one_case(read_tracks(args.tracks), args.case)
+    tracks = _one_case(table := read_tracks(args.tracks), args.case)
     defaults, site = TrackModel(), site_of(args)
     model = TrackModel(
         options.mechanics(args, site.needle),
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> Output:
         replace(defaults.sharing, share=args.shared),
         args.bevel_direction,
         args.noise,
-        (args.site and _learned_from_others(args.site, tracks)) or site.model,
+        (args.site and _learned_from_others(args.site, table, tracks[0].case)) or site.model,
     )
     started = time.perf_counter()
     result = calibrate(tracks, args.depth, model)

@@ -11,7 +11,8 @@ from needlekit.procedure.owner import Procedure
 from needlekit.site.folder import Site
 from needlekit.site.history import History, Identity, read_history, withdraw
 from needlekit.site.past_cases import identity_of
-from needlekit.site.sources import tracks_identity
+from needlekit.site.sources import is_table
+from needlekit.site.table_cases import table_cases
 from needlekit.site.updating import current_model
 from needlekit.tracks import by_case, read_tracks
 
@@ -24,15 +25,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _identities(which: str, names: list[str], history: History) -> list[Identity]:
-    if Path(which).is_file():
-        cases = {name.casefold(): tracks for name, tracks in by_case(read_tracks(Path(which))).items()}
+    if (path := Path(which)).exists() and is_table(path):
+        cases = {case.name.casefold(): case.identity for case in table_cases(by_case(read_tracks(path)))}
         if unknown := [name for name in names if name.casefold() not in cases]:
             raise InputError(f'{which} has no case "{unknown[0]}".')
-        return [tracks_identity(cases[name.casefold()]) for name in names or cases]
+        return [cases[name.casefold()] for name in names or cases]
     if names:
         raise InputError("--case goes only with a table.")
-    if Path(which).is_dir():
-        return [identity_of(Procedure.open(Path(which)))]
+    if path.exists():
+        return [identity_of(Procedure.open(path if path.is_dir() else path.parent))]
     if (entry := history.find(Identity(which.strip().lower()))) is None:
         raise InputError(f"{which} is no file, no folder, and no key that `needlekit site-report --list` gives.")
     return [entry.identity]

@@ -11,6 +11,7 @@ from needlekit.files import write_text
 from needlekit.markups import write_markups
 from needlekit.planning import display, figures, summary
 from needlekit.planning.gun import Gun
+from needlekit.planning.lines import GuideKind
 from needlekit.planning.plan_folder import replacing_plan
 from needlekit.planning.planner import Plan, plan_path
 from needlekit.planning.settings import PlanSettings
@@ -81,11 +82,11 @@ def plan_and_report(
     progress: Progress = no_progress,
     gun: Gun | None = None,
     scans: Sequence[FieldOfView] = (),
+    guide_kind: GuideKind | None = None,
 ) -> Path:
     """Sampling is seeded, so this reports the very plan that the panel shows."""
-    write_report(
-        path, plan_path(anatomy, entry_ras, target_ras, settings, progress, gun, scans), anatomy, settings, scan
-    )
+    plan = plan_path(anatomy, entry_ras, target_ras, settings, progress, gun, scans, guide_kind)
+    write_report(path, plan, anatomy, settings, scan)
     return path
 
 

@@ -105,7 +105,9 @@ def plan_path(
         )
     settings.mechanics.check_reach(float(np.linalg.norm(direction)))
 
-    settings = replace(settings, tissues=settings.tissues.for_anatomy(anatomy))
+    settings = replace(
+        settings, tissues=settings.tissues.for_anatomy(anatomy), site=settings.site.for_direction(direction)
+    )
     obstacles = Obstacles.of(anatomy, settings, target_ras)
     layers, bone_depth_mm = _straight_line(anatomy, entry_ras, direction, obstacles.structures[BONE])
     skin = find_skin(

@@ -1,13 +1,16 @@
 """What a site has learned of its needles' errors. `needlekit.site.learning` makes it."""
 
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from needlekit.arrays import Array, unit
 from needlekit.deflection.needle import Needle
 from needlekit.planning.forecast.error_model import ErrorModel
 from needlekit.planning.lines import GuideKind
 
 GUIDE_WORDS = {"template": "the template", "angled": "the angled guide", "freehand": "freehand"}
+TRANSPERINEAL_DEG = 60.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class LearnedError:
     model: ErrorModel
     left_out_gain: float | None
     """By how much its log likelihood beat the defaults' for a patient who was left out. None with only one patient."""
-    shared: float
+    shared: float | None
+    """None if too few patients had a second needle."""
     bias_mm: tuple[float, float]
     """At 100 mm past the skin: a table's x and y, or right and anterior for a needle that runs toward the head."""
     median_miss_mm: float
@@ -53,6 +57,10 @@ class LearnedError:
     """How many were set aside, because the needles have behaved differently since."""
     change_doubt_mm: float = 0.0
     """What a change that is recent, or only suspected, adds to the spread at 100 mm."""
+    unbelieved_needles: int = 0
+    """How many were left out, because no needle could have gone that way from its line."""
+    is_offset_assumed: bool = False
+    """Some tracks were measured from their own entry points, so the published offset is added for them."""
 
     @property
     def is_used(self) -> bool:
@@ -67,9 +75,11 @@ class LearnedError:
         """It goes on from "The forecast rests on"."""
         yours = f"your last {self.patients} patients" if self.patients > 1 else "your last patient"
         basis = yours if self.is_used else f"published errors, since {yours} did not yet give a better one"
+        is_wider = self.change_doubt_mm >= 1
         if self.has_changed:
-            basis += ". Your needles have behaved differently since then, so earlier patients are set aside"
-        return basis + ", and the bands are wider for now" * (self.has_changed and self.change_doubt_mm >= 1)
+            basis += ". Earlier patients are set aside, as their needles behaved differently"
+            return basis + ". The bands are wider for now" * is_wider
+        return basis + ". The latest needles may be behaving differently, so the bands are wider for now" * is_wider
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "LearnedError":
@@ -94,9 +104,16 @@ class SiteModel:
             return is_same_needle and (is_guided or is_unstated or setup.guide_kind == guide_kind)
 
         def rank(each: LearnedError) -> tuple[bool, bool, bool]:
-            return not each.is_used, each.setup.guide_kind is None, each.setup.needle is None
+            # Once the needles have changed, a table from before is out of date too.
+            return not (each.is_used or each.has_changed), each.setup.guide_kind is None, each.setup.needle is None
 
         return min((each for each in self.learned if fits(each.setup)), key=rank, default=None)
+
+    def for_direction(self, direction_ras: Array) -> "SiteModel":
+        """A guide's needles run from the perineum toward the head, and say nothing of another approach."""
+        if unit(direction_ras)[2] >= math.cos(math.radians(TRANSPERINEAL_DEG)):
+            return self
+        return SiteModel(tuple(each for each in self.learned if each.setup.guide_kind == "freehand"))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -71,7 +71,7 @@ def calibrate(tracks: Sequence[Track], depth_mm: float, model: TrackModel | None
     tissues = Tissues({UNSEGMENTED: Tissue("soft tissue", model.prior, False)})
     conditions = track_conditions(PlanSettings(model.mechanics, tissues, model.entry, site=model.site))
     paths = [measured_track(conditions, track, noise_mm) for track in tracks]
-    errors, basis = _errors(conditions, tracks)
+    errors = _errors(conditions, tracks)
     moduli_kpa = model.prior.modulus_kpa(even_normals(PARTICLES, 1, skip=3 * SHAPES)[:, 0].real)
     deepest_mm = max(depth_mm, *(track.points_mm[-1, 2] for track in tracks))
     bending_mm, gap_mm = _tip_tracks(model, errors, moduli_kpa, math.ceil(deepest_mm)), conditions.skin_mm
@@ -94,7 +94,7 @@ def calibrate(tracks: Sequence[Track], depth_mm: float, model: TrackModel | None
         shared=posterior.mean_share,
         modulus_kpa=np.quantile(moduli_kpa[patients.particles], [0.025, 0.5, 0.975]),
         unexplained=[track.name for track, explained in zip(tracks, posterior.explained, strict=True) if not explained],
-        basis=basis,
+        basis=conditions.basis,
     )
 
 
@@ -122,14 +122,19 @@ def measured_track(conditions: Conditions, track: Track, noise_mm: float) -> Mea
     return MeasuredPath(place_of(line), passage, distances_mm, x + 1j * y, noise_mm, zeroing_mm)
 
 
-def _errors(conditions: Conditions, tracks: Sequence[Track]) -> tuple[ErrorModel, str]:
+def _errors(conditions: Conditions, tracks: Sequence[Track]) -> ErrorModel:
     """Without a site's model, the tracks may be a robot's in a phantom, whose bevel steers and whose needles repeat."""
+    errors, entry = conditions.model, conditions.settings.entry
     if conditions.learned and conditions.learned.is_used:
-        return conditions.model, conditions.basis
-    entry = conditions.settings.entry
-    is_zeroed = all(np.linalg.norm(track.points_mm[0]) < ON_AXIS_MM for track in tracks)
-    errors = ErrorModel.of_entry(replace(entry, offset_sd_mm=0.0) if is_zeroed else entry)
-    return replace(errors, doubt_mm=conditions.model.doubt_mm), conditions.basis
+        return replace(errors, offset_mm=0.0, steady=((0.0, 0.0), *errors.steady[1:])) if are_zeroed(tracks) else errors
+    is_on_axis = all(np.linalg.norm(track.points_mm[0]) < ON_AXIS_MM for track in tracks)
+    entry = replace(entry, offset_sd_mm=0.0) if is_on_axis else entry
+    return replace(ErrorModel.of_entry(entry), doubt_mm=errors.doubt_mm)
+
+
+def are_zeroed(tracks: Sequence[Track]) -> bool:
+    """Whether each was measured from its own entry point. A point that was measured from the guide is never just 0."""
+    return all(np.allclose(track.points_mm[0, :2], 0) for track in tracks)
 
 
 def _tip_tracks(model: TrackModel, errors: ErrorModel, moduli_kpa: Array, steps: int) -> Callable[[Array], Array]:

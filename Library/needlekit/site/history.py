@@ -60,7 +60,10 @@ class History:
             if old := _best_match(entry.identity, unmatched):
                 unmatched.remove(old)
                 replaced.add(id(old))
-        slots: list[LogEntry | None] = [None if id(each) in replaced else each for each in self.entries]
+        # An entry whose needles have all gone into these would count twice, as when two cases of a table are joined.
+        given = {each for entry in entries for each in entry.identity.fingerprints}
+        joined = {id(e) for e in unmatched if e.identity.fingerprints and given.issuperset(e.identity.fingerprints)}
+        slots = [None if id(each) in replaced else each for each in self.entries if id(each) not in joined]
         added, filling = [None] * (len(entries) - len(replaced)), iter(entries)
         self.entries = [each or next(filling) for each in ([*added, *slots] if are_earlier else [*slots, *added])]
 

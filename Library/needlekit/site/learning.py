@@ -33,6 +33,10 @@ NOTICED = 0.5
 CHANGED_DOUBT_MM = 5.0
 """Added to the spread just after a change. It fades over the next patients."""
 DRAWS = 4096
+REACH_QUANTILE = 0.9
+"""Of the needles' depths. One deep needle does not show how the others would have gone on."""
+FEWEST_REPEATING = 2
+"""It takes this many patients with a second needle to learn how much repeats."""
 
 
 def learn_site(patients: Sequence[LoggedPatient], progress: Progress = no_progress) -> SiteModel:
@@ -41,16 +45,19 @@ def learn_site(patients: Sequence[LoggedPatient], progress: Progress = no_progre
     for index, setup in enumerate(setups):
         progress(index / len(setups), "Learning from the site's needles")
         default = patient_errors(EntryError(), setup.guide_kind)
-        believed = (_believable(patient, default) for patient in patients if patient.setup == setup)
-        if own := [patient for patient in believed if patient.needles][-MAX_PATIENTS:]:
-            learned.append(_learn(setup, own, default))
+        own = [patient for patient in patients if patient.setup == setup]
+        believed = [(_believable(patient, default), len(patient.needles)) for patient in own]
+        if kept := [patient for patient, _ in believed if patient.needles][-MAX_PATIENTS:]:
+            first = [replace(patient, needles=patient.needles[:MAX_NEEDLES]) for patient in kept]
+            unbelieved = sum(count - len(patient.needles) for patient, count in believed)
+            learned.append(replace(_learn(setup, first, default), unbelieved_needles=unbelieved))
     return SiteModel(tuple(learned))
 
 
 def _believable(patient: LoggedPatient, default: ErrorModel) -> LoggedPatient:
     """Without needles that no beam could follow, such as one that was recorded in the wrong hole."""
     needles = (each for each in patient.needles if each.path.is_believable(default, each.skin_mm, 0 * each.bending_mm))
-    return replace(patient, needles=tuple(needles)[:MAX_NEEDLES])
+    return replace(patient, needles=tuple(needles))
 
 
 def _learn(setup: Setup, patients: list[LoggedPatient], default: ErrorModel) -> LearnedError:
@@ -63,21 +70,31 @@ def _learn(setup: Setup, patients: list[LoggedPatient], default: ErrorModel) -> 
             break
         cohort, set_aside = cohort.part(np.arange(change.first_after, len(cohort))), set_aside + change.first_after
     tips = np.array([e.path.passage.steady_shapes(e.path.distances_mm[-1:], e.skin_mm)[0] for e in needles])
-    model = forecast_model(fit, cohort, tips)
+    model = _with_unseen(forecast_model(fit, cohort, tips), needles, default)
+    shows_share = sum(len(patient.needles) > 1 for patient in patients[set_aside:]) >= FEWEST_REPEATING
     settling_mm = CHANGED_DOUBT_MM * math.sqrt(max(1 - len(cohort) / RECENT, 0)) if set_aside else 0.0
-    bias_mm, median_miss_mm = _at_100_mm(fit.model, needles)
+    bias_mm, median_miss_mm = _at_100_mm(replace(fit.model, reach_mm=model.reach_mm), needles)
     return LearnedError(
         setup,
         patients=len(cohort),
         needles=len(needles),
-        model=model,
+        model=model if shows_share else replace(model, share_prior=default.share_prior),
         left_out_gain=_left_out_gain(patients[set_aside:], cohort, fit, default, tips),
-        shared=fit.share,
+        shared=fit.share if shows_share else None,
         bias_mm=(-bias_mm.imag, bias_mm.real),
         median_miss_mm=median_miss_mm,
         patients_before_change=set_aside,
         change_doubt_mm=math.hypot(change.doubt_mm, settling_mm),
+        is_offset_assumed=any(needle.is_zeroed for needle in needles),
     )
+
+
+def _with_unseen(model: ErrorModel, needles: list[LoggedNeedle], default: ErrorModel) -> ErrorModel:
+    """What the needles could not show is not taken to be absent."""
+    depths_mm = [needle.path.distances_mm[-1] - needle.skin_mm for needle in needles]
+    unseen_offset_mm = default.offset_mm * math.sqrt(np.mean([needle.is_zeroed for needle in needles]))
+    reach_mm = max(float(np.quantile(depths_mm, REACH_QUANTILE)), 1.0)
+    return replace(model, offset_mm=math.hypot(model.offset_mm, unseen_offset_mm), reach_mm=reach_mm)
 
 
 def _centred(default: ErrorModel, needles: list[LoggedNeedle]) -> ErrorModel:
@@ -119,7 +136,7 @@ def _at_100_mm(model: ErrorModel, needles: list[LoggedNeedle]) -> tuple[complex,
     beam_bends = np.array([each.path.passage.beam_bend for each in needles])
     pose_sds = np.sqrt(np.mean([each.pose_sds**2 for each in needles], axis=0))
     posterior = Posterior(model, Sharing(0.0), np.array([skin_mm]), pose_sds)
-    draws = posterior.draws(DRAWS, np.zeros(3), Passage(float(beam_bends.mean())))
+    draws = posterior.draws(DRAWS, np.zeros(3), Passage(float(beam_bends.mean()), end_mm=distances_mm[0]))
     bevel_variance = model.mean_square_effect * np.mean((SHAPE_LENGTH_MM * beam_bends) ** 2) / 2
     sds_mm = np.sqrt(draws.moments_mm(distances_mm[0])[1] + bevel_variance)
     misses_mm = np.resize(steady_mm, DRAWS) + sds_mm * even_normals(DRAWS, 1)[:, 0]

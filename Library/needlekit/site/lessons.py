@@ -21,7 +21,8 @@ def headline(model: SiteModel) -> str:
     if not model.learned:
         return "No needles have been learned from yet, so forecasts rest on published errors."
     which = "With the guide and needle used last, forecasts" if len(model.learned) > 1 else "Forecasts"
-    return f"{which} rest on {model.learned[0].basis}."
+    last = model.learned[0]
+    return f"{which} rest on {(model.for_setup(last.setup.guide_kind, last.setup.needle) or last).basis}."
 
 
 def lessons(learned: LearnedError) -> list[str]:
@@ -37,13 +38,17 @@ def lessons(learned: LearnedError) -> list[str]:
     if learned.has_changed:
         earlier = counted(learned.patients_before_change, "earlier patient")
         sentences.append(f"The needles have changed, so it sets aside {earlier}. Check the guide and the needle.")
+    if learned.unbelieved_needles:
+        wild = counted(learned.unbelieved_needles, "needle")
+        sentences.append(f"It leaves out {wild} whose path cannot be right, as after a wrong hole or a typing error.")
     if not learned.is_used:
         return sentences
     return [
         *sentences,
         f"A needle that is aimed straight misses by a median of {learned.median_miss_mm:.1f} mm, 100 mm past the skin.",
         _bias(learned),
-        f"About {round(20 * learned.shared) * 5}% of a patient's error repeats from one needle to the next.",
+        *_not_seen(learned),
+        _share(learned.shared),
         _bevel(learned.model),
         *_path_effects(learned.model),
     ]
@@ -54,7 +59,24 @@ def _bias(learned: LearnedError) -> str:
         return "No steady bias has shown."
     is_freehand = learned.setup.guide_kind == "freehand"
     where = f"{size_mm:.0f} mm to one side" if is_freehand else in_words([*learned.bias_mm, 0])
-    return f"At that depth needles steadily go {where}, and the aim allows for it."
+    return f"At that depth needles steadily go {where}, and forecasts allow for it."
+
+
+def _not_seen(learned: LearnedError) -> list[str]:
+    sentences, reach_mm = [], learned.model.reach_mm
+    if reach_mm is not None:
+        sentences.append(
+            f"Few of its needles went deeper than {reach_mm:.0f} mm, so the bands widen faster from there."
+        )
+    if learned.is_offset_assumed:
+        sentences.append("Tracks that start at zero hide the error at the skin, so forecasts add the published one.")
+    return sentences
+
+
+def _share(shared: float | None) -> str:
+    if shared is None:
+        return "Too few patients had a second needle to show how much of the error repeats."
+    return f"About {round(20 * shared) * 5}% of a patient's error repeats from one needle to the next."
 
 
 def _bevel(model: ErrorModel) -> str:

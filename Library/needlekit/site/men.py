@@ -1,5 +1,6 @@
 """Which cases are of one man, so that a validation can keep him on one side."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,3 +26,7 @@ def man_codes(patients: Sequence[Patient], keys: Sequence[str]) -> list[str]:
         links[row, :row] = [may_be_one_man(patient, other) for other in patients[:row]]
     men = connected_components(links, directed=False)[1].tolist()
     return [f"man-{keys[men.index(man)]}" for man in men]
+
+
+def is_man_code(name: str) -> bool:
+    return re.fullmatch("man-[0-9a-f]{12}", name) is not None

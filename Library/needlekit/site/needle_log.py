@@ -15,7 +15,7 @@ from needlekit.planning.forecast.posterior import MeasuredPath
 from needlekit.planning.lines import GuideKind, GuideLine
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.site_model import Setup
-from needlekit.procedure.calibration import measured_track, roughness_mm, track_conditions, track_line
+from needlekit.procedure.calibration import are_zeroed, measured_track, roughness_mm, track_conditions, track_line
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.state import State
 from needlekit.procedure.view import case_of, guide_in, last_known
@@ -30,6 +30,8 @@ class LoggedNeedle:
     bending_mm: Array
     """[stiffness, point]: what the beam model gives at the needle's points, along the bevel's push."""
     pose_sds: Array
+    is_zeroed: bool = False
+    """It was measured from its own entry point, so it does not show an offset at the skin."""
 
     def to_json(self) -> dict[str, Any]:
         path = self.path
@@ -47,6 +49,7 @@ class LoggedNeedle:
             "skin_mm": self.skin_mm,
             "bevel_deg": self.bevel_deg,
             "pose_sds": self.pose_sds.tolist(),
+            "is_zeroed": self.is_zeroed,
         }
 
     @classmethod
@@ -63,7 +66,8 @@ class LoggedNeedle:
             array("own_shapes_mm"),
         )
         along, across = array("bending_mm")
-        return cls(path, content["skin_mm"], content["bevel_deg"], along + 1j * across, array("pose_sds"))
+        is_zeroed = content.get("is_zeroed", False)
+        return cls(path, content["skin_mm"], content["bevel_deg"], along + 1j * across, array("pose_sds"), is_zeroed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +111,12 @@ def logged_tracks(
 ) -> list[LoggedPatient]:
     """One for each case of a table whose z runs along the guide from the skin, in the table's order."""
     conditions = track_conditions(PlanSettings(Mechanics(needle or Needle())), guide_kind)
-    line, noise_mm = track_line(conditions), roughness_mm(tracks)
+    line, noise_mm, is_zeroed = track_line(conditions), roughness_mm(tracks), are_zeroed(tracks)
 
     def logged(track: Track) -> LoggedNeedle:
-        return _logged(conditions, line, measured_track(conditions, track, noise_mm), None)
+        return replace(
+            _logged(conditions, line, measured_track(conditions, track, noise_mm), None), is_zeroed=is_zeroed
+        )
 
     return [_patient(Setup(guide_kind, needle), list(map(logged, own))) for own in by_case(tracks).values()]
 

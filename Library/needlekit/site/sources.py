@@ -3,21 +3,22 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 from needlekit.arrays import Progress, no_progress
 from needlekit.case_folders import JOURNAL
-from needlekit.deflection.needle import Needle
 from needlekit.errors import InputError
-from needlekit.planning.lines import GuideKind
+from needlekit.planning.site_model import Setup
 from needlekit.procedure.owner import Procedure
-from needlekit.site.folder import digest
 from needlekit.site.history import WITHDRAWN, History, Identity, LogEntry
+from needlekit.site.men import is_man_code
 from needlekit.site.needle_log import LoggedPatient, logged_case, logged_tracks
 from needlekit.site.outcomes import NeedleOutcome, case_outcomes, track_outcomes
 from needlekit.site.past_cases import LeftOut, Unusable, select_cases
 from needlekit.site.replayed import with_lines_as_aimed
-from needlekit.tracks import Track, by_case, read_tracks
+from needlekit.site.table_cases import table_cases
+from needlekit.tracks import by_case, read_tracks
 
 MAX_TABLE_CASES = 2000
 
@@ -63,23 +64,31 @@ def case_batch(sources: Sequence[Path], history: History, progress: Progress = n
     return Batch(entries, selection.left_out, selection.empty)
 
 
-def tracks_identity(tracks: Sequence[Track]) -> Identity:
-    """From the points alone, since a table's name for a case may be the patient's."""
-    fingerprints = sorted({digest(((track.points_mm + 1e-6).round(2) + 0.0).tobytes()) for track in tracks})
-    return Identity(digest("".join(fingerprints).encode()), fingerprints)
-
-
-def table_batch(path: Path, history: History, guide_kind: GuideKind | None, needle: Needle | None) -> Batch:
-    batch, kept = Batch(), []
+def table_batch(path: Path, history: History, stated: Setup) -> Batch:
     if len(cases := by_case(read_tracks(path))) > MAX_TABLE_CASES:
         raise InputError(f"{path.name} has {len(cases):,} cases, and the limit is {MAX_TABLE_CASES:,}.")
-    for name, tracks in cases.items():
-        source, identity = f'{path.name}, case "{name}"', tracks_identity(tracks)
-        if history.is_withdrawn(identity):
+    if any(map(is_man_code, cases)):
+        raise InputError(f"{path.name} is an export for Bending, in the scanner's coordinates. Give its cases instead.")
+    batch, setup, kept = Batch(), stated, []
+    for case in table_cases(cases):
+        source = f'{path.name}, case "{case.name}"'
+        for copy, original in case.copies.items():
+            cause = f'it has the same points as track "{original.name}" of case "{original.case}"'
+            batch.left_out.append(LeftOut(f'{source}, track "{copy.name}"', cause))
+        if not case.tracks:
+            continue
+        if history.is_withdrawn(case.identity):
             batch.left_out.append(LeftOut(source, WITHDRAWN))
-        else:
-            kept.append((source, identity, tracks))
-    patients = logged_tracks([track for *_, tracks in kept for track in tracks], guide_kind, needle)
-    for (source, identity, tracks), patient in zip(kept, patients, strict=True):
-        batch.entries.append((source, LogEntry(identity, "table", [_text(patient)], track_outcomes(tracks))))
+            continue
+        # What was once stated of a table still holds, also for the cases that have been added below.
+        if (old := history.find(case.identity)) and old.patients:
+            before = Setup.from_json(json.loads(old.patients[0])["setup"])
+            setup = Setup(stated.guide_kind or before.guide_kind, stated.needle or before.needle)
+        kept.append((source, case, setup))
+    for setup, group in groupby(kept, key=lambda each: each[2]):
+        own = list(group)
+        patients = logged_tracks([e for _, case, _ in own for e in case.tracks], setup.guide_kind, setup.needle)
+        for (source, case, _), patient in zip(own, patients, strict=True):
+            entry = LogEntry(case.identity, "table", [_text(patient)], track_outcomes(case.tracks))
+            batch.entries.append((source, entry))
     return batch

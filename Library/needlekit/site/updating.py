@@ -8,7 +8,7 @@ from pathlib import Path
 from needlekit.arrays import Progress, no_progress
 from needlekit.deflection.needle import Needle
 from needlekit.planning.lines import GuideKind
-from needlekit.planning.site_model import SiteModel
+from needlekit.planning.site_model import Setup, SiteModel
 from needlekit.site.folder import Site, locked
 from needlekit.site.history import WITHDRAWN, History, Identity, LogEntry, changing_history, damaged_log, read_history
 from needlekit.site.learning import learn_site
@@ -53,9 +53,9 @@ def learn_from(
 ) -> Update:
     """All sources are read before anything is written, so a bad table changes nothing."""
     options, known = options or SourceOptions(), read_history(site)
-    known = History() if options.again else known
+    known = History(known.entries) if options.again else known
     tables = [source for source in sources if is_table(source)]
-    batches = [table_batch(table, known, options.guide_kind, options.needle) for table in tables]
+    batches = [table_batch(table, known, Setup(options.guide_kind, options.needle)) for table in tables]
     cases = [source for source in sources if source not in tables]
     batches.append(case_batch(cases, known, lambda share, text: progress(READING_SHARE * share, text)))
     update = Update(left_out=[each for batch in batches for each in batch.left_out])

@@ -13,7 +13,7 @@ from needlekit.biopsy.model import SHIPPED
 from needlekit.case_folders import cases_folder
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.session import session
-from needlekit.procedure.actions import Describe
+from needlekit.procedure.actions import Describe, SetEquipment
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_point_list
 from needlekit.site.closing import note_case, waiting_notes
@@ -102,6 +102,9 @@ class SiteTest(PanelTest):
         self.assertTrue(read_history(Site()).is_withdrawn(latest))
         self.assertIn("your last 13 patients", self.ui.answerLabel.text)
         self.assertIn("your last 13 patients", plan.ui.basisLabel.text)
+        session().procedure.do(SetEquipment({"guide_kind": "freehand"}))
+        self.click(self.module.show("Plan").ui.planButton)
+        self.assertIn("assumed freehand errors", plan.ui.basisLabel.text)
 
     def test_closing_teaches_the_site_though_the_next_case_is_opened_at_once(self):
         note_case(self.case(1).close().path)  # As Slicer leaves it, if it is shut right after a closing.

@@ -117,7 +117,7 @@ class Conditions:
         steps = max(round(distance_mm), math.ceil(self.skin_mm) + 1)
         tip_mm = np.sqrt(np.mean(np.abs(self.typical_bending_mm(line, steps)[-1]) ** 2))
         beam_bend = float(tip_mm * SHAPE_LENGTH_MM / (steps - self.skin_mm) ** 2)
-        return replace(self.crossings(line, steps), beam_bend=beam_bend)
+        return replace(self.crossings(line, steps), beam_bend=beam_bend, end_mm=steps)
 
     def crossings(self, line: GuideLine, steps: int) -> Passage:
         """The passage but for the beam, which takes longer."""

@@ -27,6 +27,8 @@ BEND_TO_ANGLE, WAVE_TO_ANGLE = 0.3, 0.05
 RADIUS95_SDS = math.sqrt(-2 * math.log(0.05))
 """The radius that holds 95% of a round Gaussian."""
 GROWTH_STEP_MM = 10.0
+UNSEEN_TURN_RAD = math.radians(3.0)
+"""The spread of a turn where a site's needles ended. It is about the whole of the published error."""
 
 STEADY_TERMS = {"offset": slice(0, 1), "slope and bend": slice(1, 3), "place": slice(3, 5), "path": slice(5, 9)}
 """The columns of `Passage.steady_shapes`."""
@@ -76,6 +78,7 @@ class Passage:
     """Its length in the pelvic floor. None if that is not outlined."""
     floor_from_mm: float = 0.0
     gland_from_mm: float | None = None
+    end_mm: float = 0.0
 
     def steady_shapes(self, distances_mm: Array, skin_mm: float) -> Array:
         """[point, term]: a bias, a slope that depends on the line's place, and kinks at the floor and at the gland.
@@ -115,6 +118,8 @@ class ErrorModel:
     """The weight of each of `Passage.steady_shapes` in mm, as anterior and left."""
     doubt_mm: float = 0.0
     """The spread at 100 mm of what is not known of the steady deflection. All of a patient's needles share it."""
+    reach_mm: float | None = None
+    """How far past the skin a site's needles went. They say nothing of the tissue beyond."""
 
     @classmethod
     def of_entry(cls, entry: EntryError) -> "ErrorModel":
@@ -135,7 +140,10 @@ class ErrorModel:
     def scaled_sds(self, passage: Passage, skin_mm: float) -> Array:
         """[scale, shape]"""
         floor_mm = math.nan if passage.floor_mm is None else passage.floor_mm
-        return self.sds(passage.beam_bend, skin_mm, floor_mm) * SCALES[:, None] ** IS_SCALED
+        sds, depth_mm = self.sds(passage.beam_bend, skin_mm, floor_mm), passage.end_mm - skin_mm
+        if self.reach_mm is not None and depth_mm > self.reach_mm:
+            sds[2] = math.hypot(sds[2], UNSEEN_TURN_RAD * (depth_mm - self.reach_mm) * SHAPE_LENGTH_MM / depth_mm**2)
+        return sds * SCALES[:, None] ** IS_SCALED
 
     @property
     def scale_priors(self) -> Array:
