@@ -49,6 +49,7 @@ def beam_bend() -> float:
 def fast() -> dict[str, float]:
     (learned,) = learn_site(patients()).learned
     spread_mm = math.hypot(*learned.model.sds(beam_bend(), SKIN_MM, math.nan) * AT_100_MM)
+    assert learned.shared is not None
     return {"share": learned.shared, "x_mm": learned.bias_mm[0], "y_mm": learned.bias_mm[1], "spread_mm": spread_mm}
 
 
