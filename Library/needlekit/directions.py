@@ -7,6 +7,7 @@ from needlekit.arrays import Array
 
 SIDES = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 """The negative and the positive end of each RAS axis."""
+LETTERS = ("LR", "PA", "IS")
 
 
 def angles_deg(direction_ras: Array, main_axis: int) -> Array:

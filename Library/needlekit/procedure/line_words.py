@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from needlekit.arrays import Array
-from needlekit.directions import SIDES, angles_deg, in_words
+from needlekit.directions import LETTERS, SIDES, angles_deg, in_words
 from needlekit.planning.lines import GuideKind, GuideLine
 from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.guides import numbers_in
 
 TOWARD = (("the patient's left", "the patient's right"), ("the back", "the front"), ("the feet", "the head"))
-LETTERS = ("LR", "PA", "IS")
 TAPE_STEP_DEG, TAPE_WIDTH_MM = 6.0, 3.0
 
 

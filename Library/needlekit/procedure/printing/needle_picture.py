@@ -11,6 +11,7 @@ from scipy import ndimage
 from needlekit.anatomy.gland import prostate_segments
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, unit
+from needlekit.directions import LETTERS
 from needlekit.procedure.advice import heading, miss_mm
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
@@ -20,7 +21,6 @@ from needlekit.volume import Volume
 HALF_WIDTH_MM = 35.0
 PIXELS = 200
 NEEDLE, NOTCH, TARGET, GLAND = "#3ddc5a", "#38b6ff", "#ff5050", "#ffd84d"
-LETTERS = ("LR", "PA", "IS")
 
 
 @dataclass(frozen=True, eq=False)
