@@ -13,6 +13,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+BlasControl = tuple[Callable[[], int], Callable[[int], None]]
 
 
 def thread_limit() -> int:
@@ -29,12 +30,12 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 
 
 @functools.cache
-def _blas_controls() -> list[tuple[Callable[[], int], Callable[[int], None]]]:
+def _blas_controls() -> list[BlasControl]:
     """The functions that read and set the threads of the OpenBLAS in NumPy's wheel, and of that in SciPy's.
 
     threadpoolctl would find them too, but Slicer does not bundle it.
     """
-    controls = []
+    controls: list[BlasControl] = []
     for package in filter(None, map(importlib.util.find_spec, ("numpy", "scipy"))):
         folder = Path(str(package.origin)).parent
         for path in (*folder.with_suffix(".libs").glob("*openblas*"), *folder.glob(".dylibs/*openblas*")):

@@ -154,7 +154,8 @@ def sample(
     chains = Chains(replace(problem, likelihood=likelihood), best, random)
     first = [Proposal.about(best, [slot], 0.05) for slot in range(chains.found)]
     first += [Proposal.about(more, range(len(more.normals)), 0.5)] * (len(chains.present) - chains.found)
-    proposals, history = first, []
+    proposals = first
+    history: list[tuple[Array, Array]] = []
     # Under one row the posterior is wide and curved, and the few points make rounds cheap.
     exploring, warm_up, total = np.cumsum([EXPLORING_ROUNDS, SETTLING_ROUNDS, KEPT_ROUNDS]) * (2 if is_row else 1)
     for done in range(total):
