@@ -10,6 +10,7 @@ from needlekit.arrays import Array, Progress, no_progress, unit
 from needlekit.errors import InputError
 from needlekit.field_of_view import FieldOfView
 from needlekit.resampling import resample, resample_onto
+from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 GRID_MM = 3.0
@@ -57,6 +58,7 @@ class BodySurface:
 NO_SURFACE = BodySurface(np.zeros((0, 3)), np.zeros((0, 3)))
 
 
+@one_blas_thread
 def surface_in_scan(scan: Volume, progress: Progress = no_progress) -> BodySurface:
     progress(0.0, "Finding the skin")
     image = Volume(np.nan_to_num(scan.voxels.astype(np.float32)), scan.ijk_to_ras)
