@@ -75,6 +75,20 @@ def test_a_sites_share_bias_and_miss_are_found(share, bias_mm, sd_mm):
     assert found.median_miss_mm == pytest.approx(np.median(misses), rel=0.12)
 
 
+def test_finely_measured_needles_that_kink_teach_the_whole_error_at_the_tip():
+    rng, depths_mm, table = np.random.default_rng(0), np.arange(0, 101.0, 5), []
+    for patient in range(80):
+        own_mm = rng.normal(0, 2, (2, 2))
+        for number in range(3):
+            kink_mm = rng.uniform(30, 60)
+            shapes = np.column_stack([depths_mm / 100, np.maximum(depths_mm - kink_mm, 0) / (100 - kink_mm)])
+            across_mm = shapes @ (own_mm + rng.normal(0, 2, (2, 2))) + rng.normal(0, 0.1, (len(depths_mm), 2))
+            table.append(Track(str(patient), str(number), np.column_stack([across_mm, depths_mm])))
+    (found,) = learned(table).learned
+    assert found.shared == pytest.approx(0.5, abs=0.08)
+    assert found.median_miss_mm == pytest.approx(4 * math.sqrt(math.log(4)), rel=0.12)
+
+
 def test_one_patient_changes_no_forecast():
     site = learned(tracks(1, bias_mm=(9, 0)))
     plan = plan_path(*PLAN, PlanSettings(site=site))

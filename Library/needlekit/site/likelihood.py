@@ -18,6 +18,9 @@ from needlekit.planning.forecast.error_model import (
 )
 from needlekit.site.needle_log import LoggedNeedle, LoggedPatient
 
+MOST_ROWS = 3
+"""Of a needle: its place, heading and curvature. A kink's finer detail passes for the wave, which is 0 at 100 mm, and
+a fit that followed it would leave too little of the error at the tip."""
 ROWS_STEP = 4
 """Patients are padded to a multiple of this many rows, so that few arrays hold them all."""
 BORDER = 1e12
@@ -46,7 +49,7 @@ class NeedleRows:
     @classmethod
     def of(cls, needles: Sequence[LoggedNeedle]) -> "NeedleRows":
         """For one patient, with no first axis."""
-        reduced = [needle.path.reduced(needle.skin_mm) for needle in needles]
+        reduced = [needle.path.reduced(needle.skin_mm, MOST_ROWS) for needle in needles]
         owners = np.repeat(np.arange(len(needles)), [len(rows) for rows, _, _ in reduced])
         rows, loading = block_diag(*(each[0] for each in reduced)), np.vstack([each[1] for each in reduced])
         paths, same_needle = [needle.path for needle in needles], owners == owners[:, None]

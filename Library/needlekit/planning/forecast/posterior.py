@@ -45,7 +45,7 @@ class MeasuredPath:
     own_shapes_mm: Array
     """[point, shape]: errors of this needle alone that have a shape, such as its artefact's offset. Each is one sd."""
 
-    def reduced(self, skin_mm: float) -> tuple[Array, Array, Array]:
+    def reduced(self, skin_mm: float, most: int | None = None) -> tuple[Array, Array, Array]:
         """The few numbers that its shapes can tell apart, each with a noise of 1.
 
         They are: the rows that give those numbers from the points; each shape's part in them; and the covariance of
@@ -54,7 +54,7 @@ class MeasuredPath:
         shapes = shapes_mm(self.distances_mm - skin_mm)
         columns = np.hstack([shapes * GENEROUS_SDS, self.own_shapes_mm]) / self.noise_mm
         basis, signals, _ = np.linalg.svd(columns, full_matrices=False)
-        rows = basis[:, : max(np.sum(signals > LEAST_SIGNAL), 1)].T / self.noise_mm
+        rows = basis[:, : max(np.sum(signals > LEAST_SIGNAL), 1)].T[:most] / self.noise_mm
         own = rows @ self.own_shapes_mm
         return rows, rows @ shapes, own @ own.T
 
