@@ -3,7 +3,7 @@
     python benchmarks/speed.py DATA [FEATURE...] [--released CHECKOUT] [--sizes 1] [--ways command python]
 
 Each figure is "first; later". The later is the median of up to three more runs, and slow work has none.
-All panels of one size share a Slicer. For a panel's very first use, name that feature alone.
+A version's panels share one Slicer and its workers. For a panel's very first use, name that feature alone.
 """
 
 import argparse
@@ -62,10 +62,14 @@ class Checkout:
         paths = [str(self.root / "benchmarks"), str(HERE)]
         return CHILD.format(paths=paths, function=function, folders=list(map(str, folders)))
 
+    def _come_first(self) -> None:
+        """On the path of the processes that are started next, ahead of any installed version."""
+        os.environ["PYTHONPATH"] = str(self.root / "Library")
+
     def _python(self, *arguments: object) -> subprocess.Popen[str]:
-        environment = os.environ | {"PYTHONPATH": str(self.root / "Library")}
+        self._come_first()
         command = [sys.executable, *map(str, arguments)]
-        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def _failed(self, folder: Path, problem: str) -> str:
         print(f"{folder.name} failed in {self.root}:\n{problem}", file=sys.stderr)
@@ -75,6 +79,7 @@ class Checkout:
     def time_panels(self, folders: list[Path]) -> None:
         runner = runpy.run_path(str(self.root / "Testing" / "run_selftests.py"))
         if (folders := [each for each in folders if each.name in self.features]) and runner["SLICER"]:
+            self._come_first()
             done = runner["run_in_slicer"](self._child("time_panels", folders), capture_output=True, text=True)
             self.panels |= {folder: {"problem": done.stderr} for folder in folders} | reported(done.stdout)
 
@@ -120,6 +125,12 @@ def make_input(place: Place) -> Input:
     return given
 
 
+def peer(feature: str, given: Input, args: argparse.Namespace) -> str:
+    if feature not in BASELINES:
+        return "none"
+    return BASELINES[feature](given.facts | {"taps": args.taps}) if "peer" in args.ways else "not run"
+
+
 def print_row(*cells: str) -> None:
     print("|" + "".join(f" {cell} |" if cell else " |" for cell in cells), flush=True)
 
@@ -153,20 +164,16 @@ def main() -> None:
             for times in args.sizes
         ]
         inputs = {place: make_input(place) for place in places}
-        for times in args.sizes if "panel" in args.ways else ():
-            for checkout in checkouts:
-                checkout.time_panels([each.folder for each in places if each.times == times and inputs[each].has_panel])
+        for checkout in checkouts if "panel" in args.ways else ():
+            checkout.time_panels([place.folder for place in places if inputs[place].has_panel])
 
         header = ["Feature", "Input", *COLUMNS, *(f"{name}, 0.1.0" for name in COLUMNS if args.released), "Peer"]
         print_row(*header)
         print("|---" * len(header) + "|")
         for place, given in inputs.items():
             cells = [cell for checkout in checkouts for cell in checkout.cells(place.folder, given, args.ways)]
-            peer = BASELINES.get(feature := place.folder.name)
-            beside = (
-                "none" if not peer else peer(given.facts | {"taps": args.taps}) if "peer" in args.ways else "not run"
-            )
-            print_row(feature if place.times == args.sizes[0] else "", given.title, *cells, beside)
+            feature = place.folder.name
+            print_row(feature if place.times == args.sizes[0] else "", given.title, *cells, peer(feature, given, args))
     print(f"\nThe table took {(time.perf_counter() - started) / 60:.1f} minutes.")
     sys.exit(any(checkout.has_failed for checkout in checkouts))
 

@@ -85,11 +85,11 @@ def taps(facts: Facts) -> str:
 
 
 def b_spline(facts: Facts) -> str:
-    from registration import Pair, peer
+    from registration import Pair, bspline_recipe
 
     gland_ras = facts["centre"] + np.array([[-25.0], [25.0]])
     pair = Pair("", read_volume(facts["earlier"]), read_volume(facts["planning"]), gland_ras, gland_ras)
-    return f"SimpleITK's B-spline, given the gland's place: {_seconds(peer, pair):.2f}"
+    return f"SimpleITK's B-spline, given the gland's place: {_seconds(bspline_recipe, pair):.2f}"
 
 
 def storescp(facts: Facts) -> str:

@@ -85,14 +85,12 @@ def plan(facts: Facts) -> Actions:
 
 
 def zframe(facts: Facts) -> Actions:
-    from needlekit.gui.session import session
-
     (scan,) = _load(facts)
     panel = _open("Guide", "NeedleGuidance")
     for run in range(RUNS):
         copy = slicer.modules.volumes.logic().CloneVolumeGeneric
         yield partial(copy, slicer.mrmlScene, scan, f"Z-frame {run}")
-        assert len(session().state.fits) == run + 2, panel.error
+        assert len(panel.state.fits) == run + 2, panel.error
 
 
 def _rankings_again(case: Any, count: int) -> Actions:

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 MARK = "Timed "
-IDLE_S = 0.15
+IDLE_S = 0.1
 """After this long with nothing to do, a panel's answer is taken to be drawn."""
 
 
 def is_enough(seconds: list[float]) -> bool:
     """Slow work is repeated less, so that the whole table takes minutes."""
-    return len(seconds) >= 4 or sum(seconds) > (1 if len(seconds) > 1 else 3)
+    return len(seconds) >= 4 or sum(seconds) > (0.7 if len(seconds) > 1 else 2)
 
 
 def _start(module: Any, folder: str) -> Any:
@@ -40,7 +40,7 @@ def time_call(folder: str) -> None:
 
 
 def time_panels(*folders: str) -> None:
-    """In Slicer. Each feature has an empty scene, a new site, and new workers."""
+    """In Slicer. Each feature has an empty scene and a new site."""
     import slicer
 
     from needlekit.gui import heartbeat
@@ -54,8 +54,6 @@ def time_panels(*folders: str) -> None:
             if number:
                 slicer.util.selectModule("Welcome")
                 slicer.mrmlScene.Clear()
-                for worker in list(import_module("needlekit.gui.worker").WORKERS.values()):
-                    worker.stop()
             heartbeat.watch(lambda: None)
             panels.WAITS.clear()
             seconds: list[float] = []

@@ -82,6 +82,7 @@ class WorkerTest(PanelTest):
     def test_a_full_disk_is_reported_and_leaves_the_panel_ready(self):
         add_demo_case(slicer.mrmlScene)
         self.ui.samplesBox.value = 30_000
+        self.settle()  # Taking the segmentation into the case calls numpy.save too.
         with patch("numpy.save", side_effect=OSError(errno.ENOSPC, "No space left on device")):
             self.click(self.ui.planButton, wait=False)
         self.assertEqual(self.panel.error, "No space left on device.")
