@@ -106,7 +106,7 @@ def _rank(aiming: Aiming, wanted_chance: float) -> Ranking:
             trials[line] = aiming.attempt(line, aiming.best_bevel(line), INSERTIONS)
         return trials[line]
 
-    best = _contending_lines(list(trials.values()), SYSTEMATIC_REFINED if target.is_systematic else LINES_REFINED)
+    best = _contending_lines(list(trials.values()), target.is_systematic)
     contenders = [refine(line) for line in dict.fromkeys([*own, *same_entry, *best])]
     options = _Options(contenders)
     if options.has_risk and aiming.bevel_steers:
@@ -173,8 +173,9 @@ def _rough_trials(aiming: Aiming, sides: dict[GuideLine, float | None]) -> dict[
     return trials
 
 
-def _contending_lines(trials: list[Trial], count: int) -> list[GuideLine]:
+def _contending_lines(trials: list[Trial], is_systematic: bool) -> list[GuideLine]:
     options = _Options(trials)
+    count = SYSTEMATIC_REFINED if is_systematic and not options.has_risk else LINES_REFINED
     by_chance = sorted(trials, key=lambda trial: -trial.merits.max())[:count]
     by_worth = sorted(trials, key=lambda trial: -trial.worth)[:count]
     picked = [options.trial(option) for option in (options.advised, options.safer) if option is not None]

@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betainc, ndtri, softmax
+from scipy.special import betainc, softmax
 
 from needlekit.arrays import Array
 from needlekit.errors import check_range
@@ -193,7 +193,8 @@ def shapes_mm(past_skin_mm: Array) -> Array:
 def even_normals(count: int, dimensions: int, skip: int = 0) -> Array:
     """Complex numbers with standard normal parts, spread more evenly than random ones (a Kronecker sequence)."""
     primes = [n for n in range(2, 200) if all(n % d for d in range(2, n))][2 * skip : 2 * (skip + dimensions)]
-    normals = ndtri((np.arange(1, count + 1)[:, None] * np.sqrt(primes)) % 1)
-    paired = normals[:, ::2] + 1j * normals[:, 1::2]
+    shares = (np.arange(1, count + 1)[:, None] * np.sqrt(primes)) % 1
+    # As a radius and an angle, since that makes them far more even round the circle than two separate normals are.
+    paired = np.sqrt(-2 * np.log(shares[:, ::2])) * np.exp(2j * np.pi * shares[:, 1::2])
     paired.flags.writeable = False
     return paired
