@@ -45,12 +45,28 @@ class LiveSection(Section):
         else:
             self.live.follow_volumes(list(self.ui.volumesBox.checkedNodes()))
 
+    def has_moved(self, scan_id: str) -> bool:
+        """Whether the live frames say that the needle is no longer where that scan shows it."""
+        return scan_id == self.live.outdated_scan
+
     def unless_moved(self, prompt: Prompt, scan: Scan) -> Prompt:
         """The advice for the needle in a scan, which no longer holds once the live tip is elsewhere."""
-        if scan.id != self.live.outdated_scan or stage_of(self.step.state, scan.id) is not Stage.ACCEPTED:
+        if not self.has_moved(scan.id) or stage_of(self.step.state, scan.id) is not Stage.ACCEPTED:
             return prompt
-        sentence = _("The needle has moved since its scan. Scan it again before you fire.")
-        return Prompt(prompt.step, sentence, _("Before it moved: {advice}").format(advice=prompt.sentence), True)
+        sentence = joined(self._change(), _("Scan it again before you fire."))
+        return Prompt(prompt.step, sentence, _("At its scan: {advice}").format(advice=prompt.sentence), True)
+
+    def question_on_core(self, scan_id: str) -> str:
+        """The record would put the core where that scan shows the needle. Nothing is asked if it is still there."""
+        if not self.has_moved(scan_id):
+            return ""
+        question = _("Was it fired from where the scan shows it? If not, answer No, and click “Core, no scan”.")
+        return joined(self._change(), question)
+
+    def _change(self) -> str:
+        if self.live.since_scan.has_vanished:
+            return _("The live frames no longer show the needle.")
+        return _("The needle has moved since its scan.")
 
     def fill(self) -> None:
         ui, live = self.ui, self.live

@@ -170,6 +170,7 @@ class NeedlesStep(StepPanel):
             else _("The needle in {scan} was for {name}. Record this core as {name}'s?")
             * (row.target_id != self._target_id())
         ).format(name=names[row.target_id], scan=self.state.scan(scan_id).name)
+        question = f"{question} {self.live.question_on_core(scan_id)}".strip()
         if not question or ask(question):
             self._record(needles.core_from_needle(self.session.procedure, scan_id), was_asked=bool(question))
 
@@ -295,6 +296,7 @@ class NeedlesStep(StepPanel):
         gun = state.equipment.gun
         # Never over a needle that the user is asked to check.
         is_in_place = self._stage() is Stage.ACCEPTED and self.session.binding.scans.shown() is scan and gun is not None
+        is_in_place = is_in_place and not self.live.has_moved(self._scan_id())
         if self.has_changed("firing", is_in_place, path_ras, gun, placement and placement.stylet_out, state.aiming):
             self.outputs.clear(FIRING_ROLES)
             if is_in_place and gun and placement and path_ras is not None:

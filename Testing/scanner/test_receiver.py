@@ -100,6 +100,16 @@ def test_a_series_goes_on_without_the_folders_wait_and_counts_once_if_sent_twice
     assert_is_the_scan(hear(receiver, "sent again").folder)
 
 
+@pytest.mark.parametrize(("slices", "is_used"), [([0, 1], True), ([0, 1, 3], False)])
+def test_the_message_says_whether_a_series_that_stays_short_is_used(receiver, files, monkeypatch, slices, is_used):
+    monkeypatch.setattr(transfers, "STALLED_SECONDS", 0)
+    sent = files(ImagesInAcquisition=4)
+    assert call("storescu", receiver.port, *(sent[k] for k in slices))
+    news = hear(receiver, "no more have come")
+    ((_, scan, _),) = read_delivery(Path(news.folder))[1]
+    assert ("It is used" in news.message) == (scan is not None) == is_used
+
+
 @pytest.mark.parametrize(("tags", "first"), [({"ImagesInAcquisition": 4}, [0, 1]), ({}, [0, 1, 3])])
 def test_a_series_that_lacks_images_waits_for_them(receiver, files, tags, first):
     sent = files(**tags)

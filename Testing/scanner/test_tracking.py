@@ -14,10 +14,13 @@ from needlekit.arrays import unit
 from needlekit.intake.addresses import LOOPBACK
 from needlekit.intake.openigtlink import CONNECTED, ImageClient
 from needlekit.localization.tracking.boxes import box_at
+from needlekit.localization.tracking.live import RecentImages
 from needlekit.localization.tracking.memory import VIEWS_A_PLANE, EarlierImage, Memory
+from needlekit.localization.tracking.movement import SinceScan
 from needlekit.localization.tracking.tracker import ACROSS, LOST, Tip, Tracker
 from needlekit.localization.tracking.transforms import offered_transforms, scan_planes
 from needlekit.procedure.live import tip_in_words
+from needlekit.procedure.wording import distance
 from needlekit.volume import LPS_TO_RAS, Volume, read_volume, write_volume
 
 ALONG = unit([0.2, 0.3, 1])
@@ -147,12 +150,40 @@ def test_the_command_finds_the_needle_by_itself_and_gives_null_for_a_lost_tip(co
     assert "no file" in command.refusal("track", tmp_path / "absent.nrrd")
 
 
-def test_the_sentence_points_from_the_tip_to_the_target():
-    tip = Tip(np.zeros(3), np.array([0.0, 0, 1]))
+def test_the_sentence_names_the_same_side_as_that_of_a_scan():
+    tip, target_ras = Tip(np.zeros(3), np.array([0.0, 0, 1])), np.array([-3, 0, 12])
+    sentence = "The target is 12 mm ahead of the tip. The needle's line passes 3 mm right of it."
+    assert tip_in_words(tip, target_ras) == sentence and "(3 mm right)" in distance(tip.path_ras, target_ras)
     assert (
-        tip_in_words(tip, np.array([-3, 0, 12])) == "The target is 12 mm ahead of the tip, and 3 mm left of its line."
+        tip_in_words(tip, np.array([0, 0, -4]))
+        == "The target is 4 mm BEHIND the tip. The needle's line passes through it."
     )
-    assert tip_in_words(tip, np.array([0, 0, -4])) == "The target is 4 mm BEHIND the tip, and on its line."
+
+
+@pytest.mark.parametrize(
+    ("depths_mm", "has_moved", "has_vanished"),
+    [
+        ([0, 4], False, False),
+        ([0, -6, None], True, False),
+        ([-6, 0], False, False),
+        ([0, None, None, 0, None, None], False, False),
+        ([0, None, None, None], False, True),
+        ([0, None, None, None, 0], False, False),
+        ([None] * 9, False, False),
+    ],
+)
+def test_a_scan_is_outdated_by_a_tip_that_moves_or_vanishes(depths_mm, has_moved, has_vanished):
+    since = SinceScan()
+    for depth_mm in depths_mm:
+        since.note(None if depth_mm is None else at(depth_mm))
+    assert (since.has_moved_from(at(0)), since.has_vanished) == (has_moved, has_vanished)
+
+
+def test_a_plane_that_is_frozen_never_counts_as_new_again():
+    recent, frozen = RecentImages(), image(at(0), 1)
+    assert recent.is_new(frozen)
+    for depth_mm in range(12):
+        assert recent.is_new(image(at(depth_mm + 1))) and not recent.is_new(image(at(0), 1))
 
 
 def test_the_transforms_are_rigid_and_hold_the_needle():

@@ -67,6 +67,8 @@ class CaseWork:
             self._warm_up(warm_up_anatomy, is_long=True)
         if state.scans and self._session.takes_scans and not (state.closed or wanted or self._running):
             self._warm_up(warm_up_ranking, is_long=False)
+        if isinstance(wanted.get(False), Work) and False not in self._running:
+            self._start()  # A new scan is searched while the panels refresh.
         if any(lane not in self._running for lane in wanted) and not self._soon.isActive():
             is_dragging = qt.QApplication.mouseButtons() & qt.Qt.LeftButton
             self._soon.start(DRAG_PAUSE_MS if is_dragging and isinstance(wanted.get(False), Request) else 0)

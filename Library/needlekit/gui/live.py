@@ -20,10 +20,12 @@ from needlekit.gui.session import session
 from needlekit.intake.addresses import ip_address
 from needlekit.intake.roles import ScanRole
 from needlekit.localization.tracking.live import Tracked, TrackingRequest
+from needlekit.localization.tracking.movement import SinceScan
 from needlekit.localization.tracking.tracker import Tip
 from needlekit.procedure.actions import SetRole
 from needlekit.procedure.live import live_target, planned_tip, tip_in_words
 from needlekit.procedure.view import today_scan
+from needlekit.scene.case_drawing import NEEDLE_ROLES
 from needlekit.scene.geometry import volume_in_world
 from needlekit.scene.live import LiveNodes
 from needlekit.scene.scans import LIVE_ATTRIBUTE
@@ -31,8 +33,6 @@ from needlekit.site.equipment import remember_links, remembered_links
 
 CURRENT_SECONDS = 1.0, 3.0
 """A tip is current for two and a half of the intervals between frames, but within these limits."""
-MOVED_MM = 5.0
-"""A live tip this far from the scanned one has moved. Less may be the breath, or another sequence's artefact."""
 
 
 class LiveTracking(VTKObservationMixin):
@@ -45,8 +45,8 @@ class LiveTracking(VTKObservationMixin):
         """The nodes from which frames come, if no server sends them."""
         self.problem = self.status = ""
         self.sends_transforms = False
-        self.outdated_scan = ""
-        """The ID of the latest scan, if the tip was last seen elsewhere than that shows it."""
+        self.since_scan = SinceScan()
+        """It outlasts the tracking: a needle that has moved is not put back by switching off."""
         self._child, self._case = Child(self._heard), session().procedure
         self._nodes: LiveNodes | None = None
         self._updated: dict[Any, float] = {}
@@ -66,6 +66,15 @@ class LiveTracking(VTKObservationMixin):
     def is_busy(self) -> bool:
         """It is starting, or has a frame in hand."""
         return self.is_on and self._is_waiting
+
+    @property
+    def outdated_scan(self) -> str:
+        """The ID of the latest scan, if the tip has since been seen elsewhere, or has vanished."""
+        state, since = session().state, self.since_scan
+        scan, mark = today_scan(state), state.marks.get(since.scan_id)
+        if scan is None or scan.id != since.scan_id or mark is None or mark.path_ras is None:
+            return ""
+        return scan.id if since.has_vanished or since.has_moved_from(mark.path_ras[-1]) else ""
 
     def sentence(self) -> tuple[str, bool]:
         """And whether it is a warning."""
@@ -100,6 +109,8 @@ class LiveTracking(VTKObservationMixin):
 
     def _start(self, extras: list[str], server: str, port: int) -> None:
         self.stop()
+        if session().state.closed:
+            raise InputError(_("The case is closed. Reopen it, or start a new one."))
         ensure_packages(extras)
         self._case, self._nodes = session().procedure, LiveNodes(slicer.mrmlScene)
         self._is_waiting, self._told, self._frame_time = True, "", 0.0
@@ -110,16 +121,19 @@ class LiveTracking(VTKObservationMixin):
         self.removeObservers()
         self._expiry.stop()
         if self._nodes:
+            self._nodes.uncover_views()
+            self._hide_outdated_needle()
             self._nodes.clear()
         self._nodes, self.volumes, self._updated, self.status = None, [], {}, ""
         self._show(None, problem)
 
     def _case_changed(self) -> None:
-        if self.is_on and session().procedure is not self._case:
+        if self.is_on and (session().procedure is not self._case or session().state.closed):
             self.sends_transforms = False
             self.stop()
         elif self.is_on:
             self._send()
+            self._hide_outdated_needle()
 
     def _volume_updated(self, node: Any, _event: Any) -> None:
         if not node.GetAttribute(LIVE_ATTRIBUTE):
@@ -159,7 +173,7 @@ class LiveTracking(VTKObservationMixin):
             self._is_waiting = False
             if kind == "tracked":
                 self._take(unpack(content))
-            else:
+            elif kind == "ready":
                 self._show(None, _("No frame has come yet."))
             self._sending.start(0)
 
@@ -167,25 +181,32 @@ class LiveTracking(VTKObservationMixin):
         if self._nodes:
             self._nodes.show_images(tracked.images)
             self._nodes.show_transforms(tracked.planes)
+        self._compare_with_scan(tracked)
         if not tracked.is_telling and self._expiry.isActive():
             return
         lasting_seconds = np.clip(2.5 * (tracked.frame_time - self._frame_time), *CURRENT_SECONDS)
         self._frame_time = tracked.frame_time
         if (left_seconds := tracked.frame_time + lasting_seconds - time.time()) <= 0:
+            self._expiry.start(round(1000 * CURRENT_SECONDS[1]))
             self._show(None, _("The computer cannot keep up, so the tip's position is not current."))
             return
         self._expiry.start(round(1000 * left_seconds))
-        if tracked.tip:
-            self._compare_with_scan(tracked.tip)
         self._show(tracked.tip, tracked.problem)
 
-    def _compare_with_scan(self, tip: Tip) -> None:
-        state, outdated = session().state, ""
-        if (scan := today_scan(state)) and (mark := state.marks.get(scan.id)) and mark.path_ras is not None:
-            outdated = scan.id if np.linalg.norm(tip.ras - mark.path_ras[-1]) > MOVED_MM else ""
-        if outdated != self.outdated_scan:
-            self.outdated_scan = outdated
+    def _compare_with_scan(self, tracked: Tracked) -> None:
+        before = self.outdated_scan, self.since_scan.has_vanished
+        if (scan := today_scan(session().state)) and scan.id != self.since_scan.scan_id:
+            self.since_scan = SinceScan(scan.id)
+        if tracked.tip or tracked.is_lost:
+            self.since_scan.note(tracked.tip.ras if tracked.tip else None)
+        if before != (self.outdated_scan, self.since_scan.has_vanished):
             session().schedule()
+        self._hide_outdated_needle()
+
+    def _hide_outdated_needle(self) -> None:
+        if self._nodes:
+            drawn = filter(None, map(session().binding.outputs.get, NEEDLE_ROLES))
+            self._nodes.keep_off_frames(drawn, bool(self.outdated_scan))
 
     def _expire(self) -> None:
         self._show(None, _("No new frame has come, so the tip's position is not known."))

@@ -32,6 +32,7 @@ from needlekit.scene.changes import change_events
 from needlekit.scene.released_scenes import before_import, released_case
 from needlekit.scene.stored_case import case_in_scene, store_in_scene, with_later_work
 from needlekit.site.equipment import SiteSetup, remember_setup, remembered_setup
+from needlekit.site.past_cases import is_practice
 
 RETRY_MS = 5000
 
@@ -192,7 +193,8 @@ class Session(VTKObservationMixin):
             )
             if not is_same(*changed) or (self.takes_scans and setup.needle != self._remembered.needle):
                 before, self._remembered = self._remembered, setup
-                remember_setup(setup, before)
+                if not is_practice(self.state):
+                    remember_setup(setup, before)
 
     def _save_again(self) -> None:
         for procedure in [*self._unsaved, *[self.procedure] * bool(self.procedure.unsaved)]:

@@ -92,7 +92,9 @@ class Transfer:
             return News(f"{name} {lack}. Waiting for the rest.")
         self.delivery.mark_whole()
         if lack:
-            return self._ended(f"{name} {lack}, and no more have come. Send it again.", True)
+            is_usable = not has_gaps(list(self.parts.values()))
+            outcome = "It is used as it is: send it again if it is cut short." if is_usable else "Send it again."
+            return self._ended(f"{name} {lack}, and no more have come. {outcome}", True)
         return self._ended(f"{name} has arrived, with {images} image{'s' * (images != 1)}.")
 
     def _ended(self, message: str, is_problem: bool = False) -> News:

@@ -32,7 +32,8 @@ def planned_tip(rankings: Rankings) -> Tip | None:
 def tip_in_words(tip: Tip, target_ras: Array | None) -> str:
     if target_ras is None:
         return "The tip is at R {:.1f}, A {:.1f}, S {:.1f}.".format(*tip.ras)
-    ahead_mm, side_ras = miss_mm(tip.path_ras, target_ras)[1], -miss_ras(tip.path_ras, target_ras)
+    ahead_mm, side_ras = miss_mm(tip.path_ras, target_ras)[1], miss_ras(tip.path_ras, target_ras)
     depth = f"{abs(ahead_mm):.0f} mm {'ahead of' if ahead_mm > 0 else 'BEHIND'}" if round(ahead_mm) else "level with"
-    side = f"{in_words(side_ras)} of its line" if np.round(side_ras).any() else "on its line"
-    return f"The target is {depth} the tip, and {side}."
+    # The side is the needle's, as in the sentence for a scan, which may stand just above this one.
+    side = f"{in_words(side_ras)} of it" if np.round(side_ras).any() else "through it"
+    return f"The target is {depth} the tip. The needle's line passes {side}."

@@ -26,6 +26,7 @@ ROD_COLOUR, HOLE_COLOUR, AIM_COLOUR = (1.0, 0.8, 0.1), (0.75, 0.75, 0.75), (0.2,
 NEEDLE_COLOUR = (0.2, 1.0, 0.3)
 NOTCH_COLOUR, TARGET_COLOUR, CORE_COLOUR = (1.0, 0.3, 1.0), (1.0, 0.2, 0.2), (1.0, 0.8, 0.1)
 NEEDLE = "Needle"
+NEEDLE_ROLES = (NEEDLE, "Curve", "OtherTip")
 FIRING_ROLES = ("Throw", "Notch")
 RANKING_ROLES = ("Chances", "Band50", "Band95", "HoleLine", "Entry")
 

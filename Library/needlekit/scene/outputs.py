@@ -1,6 +1,7 @@
 """A panel's result nodes: reused from run to run, and kept in one folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,17 @@ def remove_node(node: Any) -> None:
             part.GetScene().RemoveNode(part)
 
 
+@contextmanager
+def _placing_undisturbed(scene: Any) -> Iterator[None]:
+    """Slicer gives the next click to the newest markups node, even while the user is placing another's points."""
+    selection = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+    active = selection and scene.GetNodeByID(selection.GetActivePlaceNodeID() or "")
+    yield
+    if active and selection.GetActivePlaceNodeID() != active.GetID():
+        selection.SetReferenceActivePlaceNodeClassName(active.GetClassName())
+        selection.SetActivePlaceNodeID(active.GetID())
+
+
 class Outputs:
     """Each node has a role, by which `owner` refers to it. A role is a word of letters and digits."""
 
@@ -101,7 +113,8 @@ class Outputs:
     def markups(self, role: str, class_name: str, name: str, points_ras: ArrayLike, colour: Colour) -> Any:
         """Locked, unless the caller unlocks it."""
         is_new = self.get(role) is None
-        node = self.node(role, class_name, name)
+        with _placing_undisturbed(self.scene):
+            node = self.node(role, class_name, name)
         if is_new:
             node.CreateDefaultDisplayNodes()
             node.SetLocked(True)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import count
 from unittest.mock import patch
 
 import numpy as np
@@ -20,11 +21,15 @@ from needlekit.localization.tracking.simulate import LiveSequence
 from needlekit.localization.tracking.transforms import scan_planes
 from needlekit.planning.gun import Gun
 from needlekit.practice import PracticePatient
-from needlekit.procedure.actions import CheckFrame, SetEquipment
+from needlekit.procedure.actions import CheckFrame, CloseCase, ReopenCase, SetEquipment
 from needlekit.procedure.live import planned_tip
+from needlekit.scene.geometry import volume_in_world
 from needlekit.scene.live import update_volume
+from needlekit.site.equipment import remembered_setup
+from needlekit.volume import Volume
 
 SEQUENCE = LiveSequence(Metal(0.635, 300), Acquisition("gradient echo", np.array([0.0, 0, 1]), echo_ms=4))
+VIEW_NAMES, SERIAL = ["Red", "Green", "Yellow"], count()
 SERVER = """
 import sys, time, numpy, pyigtl
 frame = numpy.load(sys.argv[1])
@@ -32,8 +37,9 @@ server = pyigtl.OpenIGTLinkServer(port=0, local_server=True)
 print(server.server_address[1], flush=True)
 line = server.wait_for_message("PLANNED_LINE", 60)
 print(*line.matrix[:3, 3], flush=True)
-for _ in range(600):
-    server.send_message(pyigtl.ImageMessage(frame["voxels"], frame["matrix"], "ras", device_name="MR"), wait=False)
+for index in range(600):
+    voxels = frame["voxels"] * (1 + 1e-4 * index)
+    server.send_message(pyigtl.ImageMessage(voxels, frame["matrix"], "ras", device_name="MR"), wait=False)
     time.sleep(0.2)
 """
 
@@ -41,16 +47,33 @@ for _ in range(600):
 class LiveTest(GuidanceTest):
     panel_key = "Needles"
 
-    def frame(self, depth_mm):
+    def frame(self, depth_mm, plane="PLANE_0"):
         planned, body = self.planned, scale_intensity(generated()[0].scan)
         needle = None if depth_mm is None else Rod(planned.ras + depth_mm * planned.direction, planned.direction, 150)
-        return SEQUENCE.scan(body, scan_planes(planned)["PLANE_0"], needle, np.zeros(3), np.random.default_rng(0))
+        return SEQUENCE.scan(body, scan_planes(planned)[plane], needle, np.zeros(3), np.random.default_rng(0))
 
-    def play(self, node, depth_mm, words):
-        """The scanner goes on sending until the words show."""
-        image, tip_ras = self.frame(depth_mm)
-        self.wait_until(lambda: words in self.controls.liveLabel.text or update_volume(node, image), 60)
+    def play(self, node, depth_mm, is_done, plane="PLANE_0"):
+        """The scanner goes on sending, each time another image, until then. Words are looked for in the sentence."""
+        image, tip_ras = self.frame(depth_mm, plane)
+
+        def send():
+            if not self.live.is_busy:
+                update_volume(node, Volume(image.voxels * (1 + 1e-5 * next(SERIAL)), image.ijk_to_ras))
+
+        self.wait_until(lambda: (is_done() if callable(is_done) else is_done in self.sentence) or send(), 60)
         return tip_ras
+
+    @property
+    def sentence(self):
+        return self.controls.liveLabel.text
+
+    def views_of(self, node):
+        layers = {name: slicer.mrmlScene.GetNodeByID(f"vtkMRMLSliceCompositeNode{name}") for name in VIEW_NAMES}
+        return [name for name, each in layers.items() if each.GetBackgroundVolumeID() == node.GetID()]
+
+    def views_of_needle(self):
+        look = self.session.binding.outputs.get("Needle").GetDisplayNode()
+        return [name for name in VIEW_NAMES if look.IsDisplayableInView(f"vtkMRMLSliceNode{name}")]
 
     def test_a_practice_case_with_frames_from_each_source(self):
         # One test, since a case takes long to prepare.
@@ -61,13 +84,17 @@ class LiveTest(GuidanceTest):
         self.rest()
         self.session.do(CheckFrame(), SetEquipment({"gun": Gun(confirmed=True)}))
         self.rest()
+        self.assertIsNone(remembered_setup().equipment.gun)
         self.open("Needles")
         section = self.step.live
         self.controls, self.live, self.planned = section.ui, section.live, planned_tip(self.session.rankings)
         self.assertTrue(section.widget.collapsed)
         self.assert_every_control_has_a_tooltip()
         self.check_practice_needle(console)
-        self.check_tip_is_shown_only_while_current()
+        node = self.check_tip_is_shown_only_while_current()
+        self.check_scan_is_outdated_by_frames(node)
+        self.check_clicks_fall_on_the_scan(node)
+        self.check_closing_stops_it(node)
         self.check_server_and_doubt()
         slicer.mrmlScene.Clear()
         self.wait_until(lambda: not self.live.is_on and not console.widget.visible)
@@ -75,7 +102,8 @@ class LiveTest(GuidanceTest):
 
     def check_practice_needle(self, console):
         console.patient, seen = PracticePatient(seed=1), []
-        self.live.listeners.append(lambda: self.live.tip and seen.append(self.live.tip.ras))
+        # Also the tips that a busy computer finds too late to show.
+        self.live.listeners.append(lambda: (ras := self.live.since_scan.last_tip_ras) is None or seen.append(ras))
         with patch("needlekit.gui.practice.LIVE_MM", 12):
             console.ui.insertButton.click()
         self.wait_until(lambda: len(seen) > 2 or not console.is_busy)
@@ -106,10 +134,47 @@ class LiveTest(GuidanceTest):
         self.play(node, None, "lost")
         self.assertFalse(slicer.util.getNode("Live tip").GetDisplayVisibility())
         self.play(node, 25, "BEHIND")
-        self.wait_until(lambda: "No new frame" in self.controls.liveLabel.text)
+        frozen = volume_in_world(node)
+        self.wait_until(lambda: "No new frame" in self.sentence or update_volume(node, frozen), 20)
         self.assertIsNone(live.tip)
         self.assertEqual(self.state.scans, scans)
-        self.controls.followBox.click()
+        return node
+
+    def check_scan_is_outdated_by_frames(self, node):
+        (view,) = self.views_of(node)
+        self.assertEqual(self.views_of_needle(), [name for name in VIEW_NAMES if name != view])
+        self.assertIsNone(self.step.outputs.get("Notch"))
+        self.answer_question(False)
+        self.press("core")
+        self.assertEqual((self.state.cores, "Was it fired from where" in self.asked[0]), ((), True))
+        scanned_mm = (
+            self.state.marks[self.state.scans[-1].id].path_ras[-1] - self.planned.ras
+        ) @ self.planned.direction
+        self.play(node, scanned_mm, lambda: "Chance if fired" in self.answer)
+        self.assertEqual(self.views_of_needle(), VIEW_NAMES)
+        self.play(node, None, lambda: "no longer show the needle" in self.answer)
+        self.screenshot("live-vanished")
+        other = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "MR 2")
+        self.live.follow_volumes([node, other])
+        self.play(node, -12, lambda: self.views_of(node))
+        self.play(other, -12, lambda: not self.views_of(node), "PLANE_1")
+        self.assertIn(view, self.views_of(self.session.binding.scans.node(self.state.scans[-1].id)))
+
+    def check_clicks_fall_on_the_scan(self, node):
+        self.live.follow_volumes([node])
+        self.press("place")
+        self.play(node, -12, "ahead of the tip")
+        selection = slicer.app.applicationLogic().GetSelectionNode()
+        self.assertEqual((selection.GetActivePlaceNodeID(), self.views_of(node)), (self.step.picker.node.GetID(), []))
+        self.step.picker.cancel()
+
+    def check_closing_stops_it(self, node):
+        self.play(node, -12, lambda: self.views_of(node))
+        self.session.do(CloseCase())
+        self.rest()
+        self.assertFalse(self.live.is_on or self.views_of(node) or slicer.util.getNodes("PLANE_0"))
+        self.session.do(ReopenCase())
+        self.open("Needles")
 
     def check_server_and_doubt(self):
         planned = planned_tip(self.session.rankings)

@@ -1,14 +1,15 @@
 """The tracker as Slicer's child. Frames come from an OpenIGTLink server, or from Slicer."""
 
 import time
+from collections import deque
 from dataclasses import dataclass, field
 
 from needlekit.arrays import Array
 from needlekit.children import Parent, pack, unpack
 from needlekit.errors import InputError
-from needlekit.intake.openigtlink import ImageClient
+from needlekit.intake.openigtlink import MAX_PLANES, ImageClient
 from needlekit.localization.tracking.readings import network
-from needlekit.localization.tracking.tracker import ACROSS, Tip, Tracker
+from needlekit.localization.tracking.tracker import ACROSS, LOST, Tip, Tracker
 from needlekit.localization.tracking.transforms import offered_transforms, scan_planes
 from needlekit.volume import Volume
 
@@ -30,7 +31,7 @@ class Tracked:
     frame_time: float
     """When the frame came, in seconds since the epoch."""
     planes: dict[str, Array]
-    images: dict[str, Volume]
+    images: list[Volume]
     """From a server, to be shown."""
 
     @property
@@ -38,12 +39,29 @@ class Tracked:
         """Where planes take turns, the one across the needle neither finds the tip nor loses it."""
         return self.problem != ACROSS
 
+    @property
+    def is_lost(self) -> bool:
+        return self.problem == LOST
+
+
+class RecentImages:
+    """A server may repeat its last image after the scanner has stopped. No two real images have the same noise."""
+
+    def __init__(self) -> None:
+        self._hashes: deque[int] = deque(maxlen=2 * MAX_PLANES)
+
+    def is_new(self, image: Volume) -> bool:
+        """It is remembered from then on."""
+        is_new = (own := hash(image.voxels.tobytes())) not in self._hashes
+        self._hashes.append(own)
+        return is_new
+
 
 def track(parent: Parent, server: str, port: int) -> None:
     """Slicer sends a frame only after the last was answered, and the client keeps only the newest. So none queue."""
     network()
     tracker, request, status = Tracker(), TrackingRequest(None, False), ""
-    client = ImageClient(server, port) if server else None
+    client, recent = ImageClient(server, port) if server else None, RecentImages()
     parent.tell("ready", None)
     while parent.is_there:
         frame: list[Volume] = []
@@ -51,13 +69,14 @@ def track(parent: Parent, server: str, port: int) -> None:
         for request in map(unpack, parent.requests()):
             frame, frame_time = (request.frame, request.frame_time) if request.frame else (frame, frame_time)
             tracker.planned, is_changed = request.planned, True
-        images: dict[str, Volume] = {}
         if client:
             images, frame_time = client.take()
             frame = list(images.values())
             if client.status != status:
                 parent.tell("status", status := client.status)
                 is_changed = True
+        if frame and not (frame := list(filter(recent.is_new, frame))):
+            parent.tell("repeated", None)
         # Until the needle is seen, the planes lie along the planned line, where it will come.
         planes = scan_planes(request.planned) if request.planned and not tracker.has_seen else {}
         if frame:
@@ -66,7 +85,7 @@ def track(parent: Parent, server: str, port: int) -> None:
             except InputError as error:
                 tip, problem = None, str(error)
             planes = scan_planes(tip) if tip else planes
-            parent.tell("tracked", pack(Tracked(tip, problem, frame_time, planes, images)))
+            parent.tell("tracked", pack(Tracked(tip, problem, frame_time, planes, frame if client else [])))
         if client and request.sends_transforms and (frame or is_changed):
             client.send(planes | offered_transforms(None, request.planned if is_changed else None))
         if not frame:
