@@ -47,7 +47,7 @@ class LiveSection(Section):
 
     def has_moved(self, scan_id: str) -> bool:
         """Whether the live frames say that the needle is no longer where that scan shows it."""
-        return scan_id == self.live.outdated_scan
+        return bool(scan_id) and scan_id == self.live.outdated_scan
 
     def unless_moved(self, prompt: Prompt, scan: Scan) -> Prompt:
         """The advice for the needle in a scan, which no longer holds once the live tip is elsewhere."""

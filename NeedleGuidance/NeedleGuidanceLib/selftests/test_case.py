@@ -30,6 +30,7 @@ class CaseTest(GuidanceTest):
     panel_key = "Patient"
 
     def test_another_patients_scans_stop_the_holes_and_start_his_own_case(self):
+        self.enterContext(patch("needlekit.gui.session.is_practice", return_value=False))  # So the gun is remembered.
         self.plan()
         self.session.binding.targets.made()
         self.take_needle()
