@@ -1,14 +1,16 @@
-"""Accuracy of needle localization: python benchmarks/localization.py DATA [--unet MODEL]"""
+"""Accuracy of needle localization: python benchmarks/localization.py DATA [--unet MODEL] [--released CHECKOUT]"""
 
 import argparse
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 from localization_baselines import line_filter, without_refiner
-from localization_cases import plain_void, real_cases, with_old_track
+from localization_cases import as_scanned_earlier, plain_void, real_cases, with_old_track
+from localization_released import OtherCheckout
 from scipy import stats
 
 from needlekit.arrays import unit
@@ -26,18 +28,19 @@ from needlekit.localization.simulation.patients import files_of
 from needlekit.volume import Volume, read_volume
 
 Method = Callable[[Volume], list[Needle]]
+Finder = Callable[..., list[Needle]]
+"""From a volume, and perhaps a hint, to every candidate at any confidence."""
 NOT_FOUND = Miss(np.inf, np.inf, False)
 # Hole (J, -4) of the template, from the frame's origin at (-5.4, 23.8, -117.4), to a depth of 123 mm.
 HOLE = Hint(np.array([[14.6, 3.8, -87.4], [14.6, 3.8, 35.6]]))
 
 
-@cache
-def candidates(volume: Volume, folder: Path | None) -> list[Needle]:
-    return localize(volume, model=folder, min_confidence=0)
+def finder_with(model: Path | None) -> Finder:
+    return cache(partial(localize, model=model, min_confidence=0))
 
 
-def reported(volume: Volume, folder: Path | None) -> list[Needle]:
-    return [needle for needle in candidates(volume, folder) if is_reported(needle)]
+def reported(find: Finder, volume: Volume, *hint: Hint | None) -> list[Needle]:
+    return [needle for needle in find(volume, *hint) if is_reported(needle)]
 
 
 def first_miss(name: str, needles: list[Needle], label: Label) -> Miss:
@@ -56,7 +59,7 @@ def show(title: str, rows: list[list[str]]) -> None:
     print(f"\n{title}\n" + columns(["", "Within 5 mm", "Median tip (mm)", "Median axis (°)"], rows), flush=True)
 
 
-def real_scans(data: Path, methods: dict[str, Method], model: Path | None) -> None:
+def real_scans(data: Path, methods: dict[str, Method], find: Finder) -> None:
     cases = real_cases(data)
     labels = {file: case.needles[0] for file, (case, _) in cases.items()}
     volumes = {file: case.volume for file, (case, _) in cases.items()}
@@ -72,10 +75,14 @@ def real_scans(data: Path, methods: dict[str, Method], model: Path | None) -> No
         "clear, no guide": [file for file in clear if not file.startswith("p")],
         "less clear, with a guide": [file for file in labels if file.startswith("p") and file not in clear],
     }
-    found = {file: reported(volumes[file], model) for group in groups.values() for file in group}
+    found = {file: reported(find, volumes[file]) for group in groups.values() for file in group}
     show(
         "By kind",
         [summary(kind, [first_miss("pipeline", found[f], labels[f]) for f in group]) for kind, group in groups.items()],
+    )
+    print(
+        "Tip errors in the clear scans (mm):",
+        *(f"{first_miss('pipeline', found[f], labels[f]).tip_mm:.1f}" for f in clear),
     )
     wrong = [needle for file, needles in found.items() for needle in needles if not is_right(needle, [labels[file]])]
     print(f"Wrong needles in these {len(found)} scans: {len(wrong)}, of which {sum(n.sure for n in wrong)} were sure")
@@ -85,19 +92,16 @@ def real_scans(data: Path, methods: dict[str, Method], model: Path | None) -> No
     planning = Hint(planning=read_volume(data / "transperineal-case" / "2_planning_t2.nrrd"))
     for file, more in (("3_needle_t2.nrrd", [("the planning scan", planning)]), ("2_planning_t2.nrrd", [])):
         for name, hint in (("hole (J, -4)", HOLE), ("no hint", None), *more):
-            needles = localize(read_volume(data / "transperineal-case" / file), hint, model=model)
+            needles = reported(find, read_volume(data / "transperineal-case" / file), hint)
             texts = [f"{describe(needle)} {miss(needle, label).tip_mm:.1f} mm from the label." for needle in needles]
             print(f"{file}, {name}: {' '.join(texts) or 'none'}")
 
 
-def tally(title: str, cases: Iterable[Case], model: Path | None, knows_path: bool = False) -> None:
-    """With `knows_path`, the hint has the path of the earlier needle that left the track."""
+def tally(title: str, cases: Iterable[Case], find: Finder, hint_for: Callable[[Case], Hint] | None = None) -> None:
     counts, errors_mm = Counter[str](), []
     for case in cases:
         label = case.needles[0]
-        back, tip = label.path_ras[[0, -1]]
-        hint = Hint(earlier_paths_ras=[np.array([back, tip + label.track_mm * unit(tip - back)])] * knows_path)
-        needles = localize(case.volume, hint, model=model)
+        needles = reported(find, case.volume, hint_for(case)) if hint_for else reported(find, case.volume)
         errors_mm.append(first_miss("pipeline", needles, label).tip_mm)
         counts["scans"] += 1
         for needle in needles[:1]:
@@ -109,26 +113,52 @@ def tally(title: str, cases: Iterable[Case], model: Path | None, knows_path: boo
     print(f"{title}: {dict(counts)}; median {np.median(errors_mm):.2f} mm", flush=True)
 
 
-def tracks_and_voids(data: Path, unseen: list[Volume], model: Path | None) -> None:
+def earlier_path(case: Case) -> Hint:
+    """An earlier needle went the same way, to the end of the track or, if there is none, just as deep."""
+    label = case.needles[0]
+    back, tip = label.path_ras[[0, -1]]
+    return Hint(earlier_paths_ras=[np.array([back, tip + label.track_mm * unit(tip - back)])])
+
+
+def tracks_and_voids(data: Path, unseen: list[Volume], find: Finder, takes_hints: bool) -> None:
     rng = np.random.default_rng(11)
     clear = [case for case, is_clear in real_cases(data).values() if is_clear]
     print()
-    tally("Real clear scans with an old track", (with_old_track(case, rng) for case in clear * 3), model)
+    tally("Real clear scans with an old track", (with_old_track(case, rng) for case in clear * 3), find)
     axial = [volume for volume in unseen if abs(unit(volume.ijk_to_ras[:3, 2])[2]) > 0.8]
-    tally("Plain voids across axial slices", (plain_void(volume, rng) for volume in axial * 2), model)
+    plain = [plain_void(volume, rng) for volume in axial * 2]
+    tally("Plain voids across axial slices", plain, find)
     tracked = [with_old_track(plain_void(volume, rng), rng) for volume in axial]
-    tally("Plain voids with an old track", tracked, model)
-    tally("The same, told the earlier path", tracked, model, knows_path=True)
+    tally("Plain voids with an old track", tracked, find)
+    if takes_hints:
+        tally("Plain voids with an old track, told the earlier path", tracked, find, earlier_path)
+        tally("Plain voids that follow an earlier path to its end, told of it", plain, find, earlier_path)
 
 
-def simulated(cases: list[Case], methods: dict[str, Method], model: Path | None) -> list[tuple[float, bool]]:
+def with_planning_scans(unseen: list[Volume], cases: list[Case], find: Finder) -> None:
+    """Each case was made from the volumes in turn."""
+    rng = np.random.default_rng(5)
+    hints = [Hint(planning=as_scanned_earlier(volume, rng)) for volume in unseen]
+    hint_for = dict(zip(cases, cycle(hints))).__getitem__
+    print("\nThe planning scan is the same scan moved a little, in another contrast and with noise of its own")
+    tally("Simulated needles, without it", cases, find)
+    tally("Simulated needles, with it", cases, find, hint_for)
+    for name, found in (("without", map(find, unseen)), ("with", map(find, unseen, hints))):
+        surest = [max((needle.either_confidence for needle in needles), default=0) for needles in found]
+        print(
+            f"Needle-free volumes, {name} it: a false needle in {sum(one >= REPORTED for one in surest)} of "
+            f"{len(surest)}; the surest candidate's confidence has a mean of {np.mean(surest):.3f}"
+        )
+
+
+def simulated(cases: list[Case], methods: dict[str, Method], find: Finder) -> list[tuple[float, bool]]:
     results = {name: [run(case.volume) for case in cases] for name, run in methods.items()}
     misses = {
         name: [first_miss(name, needles, case.needles[0]) for needles, case in zip(found, cases, strict=True)]
         for name, found in results.items()
     }
     show("Simulated needles in unseen patients, no guide, any direction", [summary(*pair) for pair in misses.items()])
-    traced = sum(any(is_right(n, case.needles) for n in candidates(case.volume, model)) for case in cases)
+    traced = sum(any(is_right(n, case.needles) for n in find(case.volume)) for case in cases)
     print(f"Swin pipeline: the right needle was a candidate, at any confidence, in {traced}")
     errors = np.median([[m.tip_mm, m.axis_degrees] for m in misses["Swin pipeline"] if m.right], 0)
     print("Swin pipeline: among those found, median tip {:.2f} mm and axis {:.2f}°".format(*errors))
@@ -143,14 +173,10 @@ def simulated(cases: list[Case], methods: dict[str, Method], model: Path | None)
         print(
             f"{name}: median Dice {overlap:.2f}; {len(wrong)} wrong needles, {sum(n.sure for n in wrong)} of them sure"
         )
-    return [
-        (needle.confidence, is_right(needle, case.needles))
-        for case in cases
-        for needle in candidates(case.volume, model)
-    ]
+    return [(needle.confidence, is_right(needle, case.needles)) for case in cases for needle in find(case.volume)]
 
 
-def needle_free(volumes: list[Volume], methods: dict[str, Method], model: Path | None) -> list[tuple[float, bool]]:
+def needle_free(volumes: list[Volume], methods: dict[str, Method], find: Finder) -> list[tuple[float, bool]]:
     rng = np.random.default_rng(1)
     scaled = [scale_intensity(volume) for volume in volumes]
     sets = {
@@ -167,7 +193,7 @@ def needle_free(volumes: list[Volume], methods: dict[str, Method], model: Path |
     ]
     print(columns(["", *sets], rows))
     everything = [volume for group in sets.values() for volume in group]
-    return [(n.confidence, False) for volume in everything for n in candidates(volume, model)]
+    return [(n.confidence, False) for volume in everything for n in find(volume)]
 
 
 def reliability(outcomes: list[tuple[float, bool]]) -> None:
@@ -190,24 +216,29 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path)
     parser.add_argument("--unet", type=Path, help="a model from needlekit train --simulated --unet")
+    parser.add_argument("--released", type=Path, help="score the finder of this checkout of 68797d0 instead")
+    parser.add_argument("--patients", choices=["test", "calibration"], default="test")
     parser.add_argument("--needles", type=int, default=84)
     parser.add_argument("--no-baselines", action="store_true")
     args = parser.parse_args()
-    model = args.model
-    methods: dict[str, Method] = {"Swin pipeline": partial(reported, folder=model)}
+    find = cache(OtherCheckout(args.released).candidates) if args.released else finder_with(args.model)
+    methods: dict[str, Method] = {"Swin pipeline": partial(reported, find)}
     if args.unet:
-        methods["UNet pipeline"] = partial(reported, folder=args.unet)
-    if not args.no_baselines:
+        methods["UNet pipeline"] = partial(reported, finder_with(args.unet))
+    if not (args.no_baselines or args.released):
         methods |= {
-            "Swin without the 2D stage": partial(without_refiner, model=load_model(model)),
+            "Swin without the 2D stage": partial(without_refiner, model=load_model(args.model)),
             "Line filter": line_filter,
         }
 
-    real_scans(args.data, methods, model)
-    unseen = [read_volume(path) for path in files_of([args.data / "backgrounds", args.data / "prostates"], "test")]
-    tracks_and_voids(args.data, unseen, model)
+    real_scans(args.data, methods, find)
+    folders = [args.data / "backgrounds", args.data / "prostates"]
+    unseen = [read_volume(path) for path in files_of(folders, args.patients)]
+    tracks_and_voids(args.data, unseen, find, takes_hints=not args.released)
     cases = [random_case(unseen[seed % len(unseen)], np.random.default_rng([7, seed])) for seed in range(args.needles)]
-    reliability(simulated(cases, methods, model) + needle_free(unseen, methods, model))
+    reliability(simulated(cases, methods, find) + needle_free(unseen, methods, find))
+    if not args.released:
+        with_planning_scans(unseen, cases, find)
 
 
 if __name__ == "__main__":

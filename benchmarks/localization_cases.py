@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
+from scipy.spatial.transform import Rotation
 
 from needlekit.arrays import Array, unit
+from needlekit.intensity import scale_intensity
 from needlekit.localization.cases import Case, Label
 from needlekit.localization.curves import evenly_spaced
 from needlekit.localization.grids import inside, slices_first
+from needlekit.resampling import resample_onto
 from needlekit.volume import Volume, read_volume
 
 
@@ -56,3 +59,14 @@ def plain_void(volume: Volume, rng: Generator) -> Case:
     path = evenly_spaced([tip - 150 * direction, tip])
     darkened = Volume(volume.voxels * (1 - float(rng.uniform(0.75, 0.95)) * share), volume.ijk_to_ras)
     return Case(darkened, [Label(path[inside(volume, path)])], share > 0.5)
+
+
+def as_scanned_earlier(volume: Volume, rng: Generator) -> Volume:
+    """The same anatomy, off by about 1.2 mm and 1 degree on each axis, in another contrast and with more noise."""
+    volume = scale_intensity(volume)
+    centre, move = volume.to_ras(np.array(volume.voxels.shape[::-1]) / 2), np.eye(4)
+    move[:3, :3] = Rotation.from_rotvec(rng.normal(0, 1, 3), degrees=True).as_matrix()
+    move[:3, 3] = centre - move[:3, :3] @ centre + rng.normal(0, 1.2, 3)
+    moved = resample_onto(Volume(volume.voxels, move @ volume.ijk_to_ras), volume, outside=None).voxels
+    real, imaginary = 0.025 * rng.standard_normal((2, *moved.shape), dtype=np.float32)
+    return Volume(np.hypot(moved ** float(rng.uniform(0.7, 1.4)) + real, imaginary), volume.ijk_to_ras)

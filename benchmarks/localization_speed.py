@@ -1,13 +1,12 @@
-"""Time and memory of needle localization, beside the paper's network: python benchmarks/localization_speed.py DATA"""
+"""Time and memory of needle localization: python benchmarks/localization_speed.py DATA [--released CHECKOUT]"""
 
 import argparse
 import resource
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from localization_released import OtherCheckout, seconds_taken
 from scipy import ndimage
 
 from needlekit.localization.pipeline import localize
@@ -17,16 +16,20 @@ from needlekit.volume import Volume, read_volume
 SHAPE = (128, 256, 256)
 # Tiles of 96 with no overlap, the fewest that cover SHAPE. MONAI's default overlap would need 32.
 PAPER_TILES = 18
+REPEATS = 5
 
 
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The median after one run to warm up."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times[1:]))
+def report_time(name: str, volume: Volume, released: OtherCheckout | None) -> float:
+    """Medians after a run to warm up. The two versions take turns, so that both meet the same load."""
+    timers = [partial(seconds_taken, partial(localize, volume))]
+    if released:
+        timers.append(partial(released.seconds_taken, volume))
+    ours, *others = np.median([[timer() for timer in timers] for _ in range(REPEATS + 1)][1:], axis=0)
+    print(f"{name}: {ours[0]:.2f} s ({ours[1]:.2f} s of CPU), {len(localize(volume))} needle")
+    for theirs in others:
+        ratios = theirs / ours
+        print(f"  released: {theirs[0]:.2f} s ({theirs[1]:.2f}), or {ratios[0]:.1f} times as long ({ratios[1]:.1f})")
+    return ours[0]
 
 
 def liver_with_needle(data: Path) -> Volume:
@@ -42,17 +45,21 @@ def paper_tile_seconds() -> float:
 
     network = SwinUNETR(in_channels=1, out_channels=2, feature_size=48).eval()
     with torch.inference_mode():
-        return seconds(partial(network, torch.zeros(1, 1, 96, 96, 96)), repeats=1)
+        return [seconds_taken(partial(network, torch.zeros(1, 1, 96, 96, 96)))[0] for _ in range(2)][-1]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
-    large = liver_with_needle(data)
-    ours = seconds(partial(localize, large))
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"256 by 256 by 128: {ours:.2f} s, {len(localize(large))} needle; peak of the process {peak_gb:.2f} GB")
+    parser.add_argument("--released", type=Path, help="a checkout of 68797d0, to time in the same run")
+    parser.add_argument("--no-paper", action="store_true", help="do not time the paper's network")
+    args = parser.parse_args()
+    released = OtherCheckout(args.released) if args.released else None
+    report_time("Real T2", read_volume(args.data / "transperineal-case" / "3_needle_t2.nrrd"), released)
+    ours = report_time("256 by 256 by 128", liver_with_needle(args.data), released)
+    print(f"Peak memory of the process: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+    if args.no_paper:
+        return
     tile = paper_tile_seconds()
     print(f"The paper's Swin UNETR: {tile:.1f} s a tile, so {tile * PAPER_TILES:.0f} s for {PAPER_TILES} tiles")
     print(f"NeedleKit's whole pipeline is {tile * PAPER_TILES / ours:.0f} times faster than that network alone")

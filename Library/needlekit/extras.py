@@ -17,5 +17,5 @@ EXTRAS = {
     ],
     "probing": ["openpyxl>=3.1"],
     "bending": ["openpyxl>=3.1", "scikit-learn>=1.5"],
-    "train": ["einops", "monai>=1.5", "onnx", "onnxscript", "safetensors", "torch>=2.9", "tqdm"],
+    "train": ["einops", "monai>=1.5", "onnx", "onnxruntime>=1.20", "onnxscript", "safetensors", "torch>=2.9", "tqdm"],
 }

@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from needlekit.localization.features import FEATURES, finder_input
 from needlekit.localization.networks import build
+from needlekit.localization.planes import interpolated
 
 
 def features_of(detail):
@@ -41,3 +42,12 @@ def test_the_finder_computes_the_same_in_use_as_in_training(shape):
     torch.manual_seed(0)
     finder, image = build()["finder"], torch.randn(1, *shape, FEATURES)
     torch.testing.assert_close(finder.eval()(image), finder.train()(image))
+
+
+@pytest.mark.parametrize("shape", [(1, 9, 7), (2, 1, 5), (6, 11, 8)])
+def test_planes_are_interpolated_as_scipy_does_it_inside_the_scan_and_out(shape):
+    rng = np.random.default_rng(0)
+    voxels, indices = rng.normal(size=shape), np.c_[rng.uniform(-3, 13, (3, 500)), np.subtract(shape, 1)]
+    assert interpolated(voxels, indices) == pytest.approx(
+        ndimage.map_coordinates(voxels, indices, order=1, mode="nearest")
+    )

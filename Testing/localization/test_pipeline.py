@@ -1,4 +1,5 @@
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from localization.scans import ENTRY, TIP, distance, tube_scan
 from needlekit.arrays import transform_points, unit
 from needlekit.errors import InputError
+from needlekit.localization.model import SHIPPED, fastest_file, read_manifest
 from needlekit.localization.outputs import describe, segment
 from needlekit.localization.pipeline import localize
 from needlekit.localization.results import Hint
@@ -99,10 +101,27 @@ def test_the_needle_moves_with_the_scan(scan, needle, seed):
     assert distance(found.tip_ras, transform_points(move, needle.tip_ras)) < 0.4
 
 
-def test_torch_and_onnx_runtime_agree(scan, needle):
-    (found,) = localize(scan, engine="torch")
-    assert found.path_ras == pytest.approx(needle.path_ras, abs=0.01)
-    assert found.confidence == pytest.approx(needle.confidence, abs=1e-3)
+def test_torch_and_onnx_runtime_agree_and_the_8_bit_networks_nearly_do(scan, needle, tmp_path):
+    shutil.copytree(SHIPPED, tmp_path / "exact", ignore=shutil.ignore_patterns("*-8bit.onnx"))
+    (found,), (exact,) = localize(scan, engine="torch"), localize(scan, model=tmp_path / "exact", engine="onnx")
+    assert found.path_ras == pytest.approx(exact.path_ras, abs=0.01)
+    assert found.confidence == pytest.approx(exact.confidence, abs=1e-3)
+    assert 0 < distance(needle.tip_ras, exact.tip_ras) < 0.15
+
+
+def test_an_8_bit_copy_is_used_only_with_the_network_that_it_was_made_from(tmp_path):
+    shutil.copytree(SHIPPED, tmp_path, dirs_exist_ok=True)
+    manifest, finder, refiner = read_manifest(tmp_path), tmp_path / "finder.onnx", tmp_path / "refiner.onnx"
+    assert [fastest_file(path, manifest).stem for path in (finder, refiner)] == ["finder-8bit", "refiner-8bit"]
+    finder.write_bytes(b"another network")
+    assert fastest_file(finder, manifest) == finder
+
+
+@pytest.mark.parametrize("pixel_mm", [1.4, 2.0])
+def test_a_needle_is_found_in_large_pixels(pixel_mm):
+    side = round(105 / pixel_mm)
+    (found,) = localize(tube_scan([ENTRY, TIP], shape=(32, side, side), spacing=(pixel_mm, pixel_mm, 1.5)))
+    assert distance(found.tip_ras, TIP) < 2
 
 
 @pytest.mark.parametrize("hint", [Hint([[500, 500, 0], [500, 500, 50]]), Hint(region_ras=[[500, 0, 0], [510, 9, 9]])])

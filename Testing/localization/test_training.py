@@ -4,12 +4,15 @@ import torch
 
 from localization.scans import ENTRY, TIP, distance, tube_scan
 from needlekit.errors import InputError
-from needlekit.localization.cases import Label, read_cases, save_case
+from needlekit.localization.cases import Case, Label, read_cases, save_case
 from needlekit.localization.confidence import EVIDENCE
 from needlekit.localization.features import FEATURES
-from needlekit.localization.model import SHIPPED
+from needlekit.localization.grids import from_scaled
+from needlekit.localization.model import SHIPPED, fastest_file, read_manifest
 from needlekit.localization.networks import build
 from needlekit.localization.scoring import dice
+from needlekit.localization.simulation.backgrounds import as_background
+from needlekit.localization.simulation.scenes import random_scene
 from needlekit.localization.training import runs, storage
 from needlekit.localization.training.augmentation import augment
 from needlekit.localization.training.calibration import Outcome, fit_calibration, fit_weights
@@ -45,6 +48,14 @@ def test_a_case_with_no_mask_gets_a_tube_as_wide_as_its_void(zoom, tmp_path):
     assert dice(read_cases(tmp_path)[0].mask, scan.voxels < 225) > 0.85
 
 
+def test_cases_of_any_pixel_size_fill_one_batch():
+    rng = np.random.default_rng(0)
+    scans = [tube_scan(shape=(5, 60, 60), spacing=(size, size, 3)) for size in np.arange(0.6, 2.4, 0.07)]
+    cases = [augment(Case(scan, [], scan.voxels < 0), rng) for scan in scans]
+    cases += [random_scene([as_background(scans[-1])], (5, 64, 64), rng) for _ in range(30)]
+    assert {from_scaled(case.volume).coarse.voxels.shape for case in cases} == {(5, 64, 64)}
+
+
 def test_saving_a_scan_again_replaces_its_labels(command, tmp_path):
     write_volume(tmp_path / "scan.nrrd", tube_scan())
     start = ("save-case", tmp_path / "scan.nrrd", "--subject", "S1", "--out", tmp_path / "cases")
@@ -61,6 +72,7 @@ def test_fine_tuning_leaves_each_subject_out_and_gives_a_model_that_loads(comman
     assert [(row["subject"], row["found"]) for row in report["after"]] == [("<b>", 1), ("a", 2)]
     assert all(row["dice"] > 0.6 and row["tip_mm"] < 2.5 and row["axis_degrees"] < 2 for row in report["after"])
     assert "&lt;b&gt;" in (tmp_path / "validation.html").read_text(encoding="utf-8")
+    assert fastest_file(tmp_path / "finder.onnx", read_manifest(tmp_path)).stem == "finder-8bit"
     scan = next(cases.rglob("scan.nrrd"))
     tuned, shipped = (command.json("localize", scan, *more)[0]["needles"][0] for more in (["--model", tmp_path], []))
     assert 0 < distance(tuned["tip_ras"], shipped["tip_ras"]) < 2

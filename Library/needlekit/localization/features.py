@@ -1,4 +1,4 @@
-"""The finder's input: the image at 1.5 mm, and the thin detail in it, which a small network is slow to learn to see."""
+"""The finder's input: the coarse image, and the thin detail in it, which a small network is slow to learn to see."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from needlekit.arrays import Array
 from needlekit.threads import in_threads
 
 FEATURES = 8
-# Steps in (row, column): along a line, and to the tissue on either side of it, which is about 1.5 mm away.
+# Steps in (row, column): along a line, and to the tissue on either side of it, which is 1.5 to 2 mm away.
 _LINES = (((0, 1), (2, 0)), ((1, 0), (0, 2)), ((1, 1), (2, -1)), ((1, -1), (1, 2)))
 _MARGIN = 4
 _CACHED_PIXELS = 100_000

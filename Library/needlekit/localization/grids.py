@@ -11,7 +11,7 @@ from needlekit.resampling import reordered, resample, resize
 from needlekit.volume import Volume, check_size
 
 FINEST_MM = 0.7
-COARSE_PIXEL_MM = 1.5
+COARSE_PIXEL_MM = (1.5, 2.0)
 COARSE_SLICE_MM = 3.0
 MAX_COARSE_VOXELS = 20_000_000
 MIN_FIELD_MM = 24.0
@@ -24,7 +24,7 @@ class Scan:
     fine: Volume
     coarse: Volume
     detail: Array
-    """The field of `coarse` with twice its rows and columns, since a thin needle is lost in pixels of 1.5 mm."""
+    """The field of `coarse` with twice its rows and columns, since a thin needle is lost in its pixels."""
 
 
 def prepare(volume: Volume) -> Scan:
@@ -52,10 +52,15 @@ def log_intensity(scaled: Array) -> Array:
     return np.log(levels, out=levels)
 
 
+def coarse_pixel_mm(pixel_mm: float) -> float:
+    """A scan with large pixels has no finer detail to lose, so its grid is coarser and quicker to search."""
+    return float(np.clip(1.5 * pixel_mm, *COARSE_PIXEL_MM))
+
+
 def coarse_spacing_mm(volume: Volume) -> Array:
     """Thick slices are kept as they are, since interpolating between them would only blur the needle."""
-    slice_mm = volume.spacing_mm[2]
-    return np.array([COARSE_PIXEL_MM, COARSE_PIXEL_MM, slice_mm if slice_mm >= 2.5 else COARSE_SLICE_MM])
+    pixel_mm, slice_mm = coarse_pixel_mm(volume.spacing_mm[:2].min()), volume.spacing_mm[2]
+    return np.array([pixel_mm, pixel_mm, slice_mm if slice_mm >= 2.5 else COARSE_SLICE_MM])
 
 
 def check_field(volume: Volume) -> None:
@@ -66,7 +71,7 @@ def check_field(volume: Volume) -> None:
             f"The image covers {size} mm, and its slices must be at least {MIN_FIELD_MM:g} mm wide, with pixels of at "
             "most 4 mm. Is its spacing in millimetres?"
         )
-    if np.prod(field_mm / coarse_spacing_mm(volume)) > MAX_COARSE_VOXELS:
+    if np.prod(field_mm / [COARSE_PIXEL_MM[0], COARSE_PIXEL_MM[0], coarse_spacing_mm(volume)[2]]) > MAX_COARSE_VOXELS:
         raise InputError(f"The image covers {size} mm, and the limit is the volume of a 510 mm cube. Crop it first.")
 
 

@@ -1,5 +1,6 @@
-"""A trained model: a folder with `model.json`, `finder.onnx` and `refiner.onnx`."""
+"""A trained model: a folder with `model.json`, `finder.onnx` and `refiner.onnx`, and perhaps their 8-bit copies."""
 
+import hashlib
 import importlib.util
 import os
 import shutil
@@ -48,11 +49,27 @@ def load_model(chosen: Path | None = None, engine: str = "auto") -> Model:
 
 @lru_cache(maxsize=2)
 def _load(folder: Path, engine: str, _changed_ns: int) -> Model:
-    calibration = Calibration.from_manifest(read_manifest(folder))
+    manifest = read_manifest(folder)
+    calibration = Calibration.from_manifest(manifest)
     if engine == "torch" or (engine == "auto" and has_cuda()):
         storage = require("needlekit.localization.training.storage", "train")
         return storage.as_model(storage.read_networks(folder), calibration, "cuda" if has_cuda() else "cpu")
-    return Model(onnx_network(folder / "finder.onnx"), onnx_network(folder / "refiner.onnx"), calibration)
+    finder, refiner = (onnx_network(fastest_file(folder / f"{name}.onnx", manifest)) for name in ("finder", "refiner"))
+    return Model(finder, refiner, calibration)
+
+
+def quantized_file(network: Path) -> Path:
+    return network.with_stem(f"{network.stem}-8bit")
+
+
+def digest(network: Path) -> str:
+    return hashlib.sha256(network.read_bytes()).hexdigest()
+
+
+def fastest_file(network: Path, manifest: dict[str, Any]) -> Path:
+    """The 8-bit copy, if there is one and it was made from this very file."""
+    quantized = quantized_file(network)
+    return quantized if quantized.is_file() and manifest.get(f"{network.stem}_sha256") == digest(network) else network
 
 
 def has_cuda() -> bool:

@@ -95,11 +95,11 @@ class UShape(nn.Module):
     def enlarge(self, x: Tensor, like: Tensor) -> Tensor:
         if self.training:
             return functional.interpolate(x, like.shape[2:])
-        # The same, in the one form that ONNX Runtime does quickly: doubling a stack of pictures.
-        depth, height, width = like.shape[2:]
-        x = x.index_select(2, torch.arange(depth, device=x.device) // self.depth_stride)
-        doubled = functional.interpolate(x.flatten(1, 2), scale_factor=2.0).unflatten(1, (-1, depth))
-        return functional.pad(doubled, (0, width - doubled.shape[4], 0, height - doubled.shape[3]))
+        # The same, in the form that ONNX Runtime does quickly: whole runs of channels are copied.
+        x = x.permute(0, 2, 3, 4, 1)
+        for axis, stride in ((3, 2), (2, 2), (1, self.depth_stride)):
+            x = x.index_select(axis, torch.arange(like.shape[axis + 1], device=x.device) // stride)
+        return x.permute(0, 4, 1, 2, 3)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Maps of logits [batch, map, depth, height, width], and the lowest level's features."""

@@ -1,5 +1,7 @@
 """Two perpendicular planes reformatted along a needle: the refiner's input."""
 
+import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,11 +71,25 @@ class Planes:
         scanned = np.ones(indices.shape[1:], bool)
         for index, size in zip(indices, volume.voxels.shape, strict=True):
             scanned &= np.abs(index - (size - 1) / 2) <= size / 2
-        layers = np.zeros(scanned.shape, np.float32)
-        wanted = [index[scanned] for index in indices]
-        layers[scanned] = ndimage.map_coordinates(volume.voxels, wanted, order=1, mode="nearest")
+        layers = interpolated(volume.voxels, indices) * scanned
         k = indices[0, _MIDDLE]
         off_slice = np.abs(k - np.rint(k)) * scanned[_MIDDLE] * min(float(volume.spacing_mm[2]), 5) / 1.5
         shaft = ndimage.uniform_filter1d(layers[_MIDDLE], 17, axis=1, mode="nearest")
         ridge = 3 * (ndimage.uniform_filter1d(shaft, 7, axis=2, mode="nearest") - shaft)
         return np.stack([*layers, scanned.mean(0, dtype=np.float32), off_slice, ridge], -1)
+
+
+def interpolated(voxels: Array, indices: Array) -> Array:
+    """Linearly, with the edge's value beyond the edge. It takes a third of the time of SciPy's `map_coordinates`."""
+    corner, shares, strides = np.zeros(indices.shape[1:], np.intp), [], []
+    for axis, (index, size) in enumerate(zip(indices, voxels.shape, strict=True)):
+        index, stride = index.clip(0, size - 1), math.prod(voxels.shape[axis + 1 :])
+        lower = np.minimum(np.floor(index), max(size - 2, 0))
+        corner += lower.astype(np.intp) * stride
+        shares.append(index - lower)
+        strides.append((0, stride if size > 1 else 0))
+    flat = voxels.ravel()
+    values = [flat[sum(steps) :].take(corner) for steps in itertools.product(*strides)]
+    for share in reversed(shares):
+        values = [near + (far - near) * share for near, far in zip(values[::2], values[1::2], strict=True)]
+    return values[0]

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from needlekit.arrays import Array, unit
 from needlekit.localization.cases import Case, Label
+from needlekit.localization.grids import coarse_pixel_mm
 from needlekit.localization.simulation import clutter, tracks
 from needlekit.localization.simulation.artefact import Metal
 from needlekit.localization.simulation.backgrounds import Background, change_contrast, cut, pick, smooth_noise
@@ -41,14 +42,15 @@ def random_scene(
     pixel_mm = rng.uniform(*((0.95, 1.4) if slab else (0.8, 1.25) if approach == "transperineal" else (0.8, 1.7)))
     if rng.random() < (0.1 if slab else 0.58):
         pixel_mm = FINEST_SIMULATED_MM
-    side = round(coarse_shape[1] * 1.5 / pixel_mm)
+    field_mm = coarse_shape[1] * coarse_pixel_mm(pixel_mm)
+    side = round(field_mm / pixel_mm)
     slices, slice_mm = coarse_shape[0], rng.uniform(2.8, 4.2) if rng.random() < 0.85 else rng.uniform(2.5, 5)
     if slices == 1:
         slice_mm = rng.uniform(1.5, 4.5)
     elif not slab and rng.random() < 0.2:
         slices = int(rng.integers(18, 32))
         slice_mm = coarse_shape[0] * 3 / slices
-    spacing_mm = np.array([coarse_shape[1] * 1.5 / side] * 2 + [slice_mm])
+    spacing_mm = np.array([field_mm / side] * 2 + [slice_mm])
     shape = (slices, side, side)
 
     image = change_contrast(cut(pick(backgrounds, rng), rng, shape, spacing_mm), rng)

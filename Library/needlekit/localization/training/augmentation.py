@@ -6,13 +6,13 @@ from scipy import ndimage
 
 from needlekit.arrays import transform_points
 from needlekit.localization.cases import Case, label_in
-from needlekit.localization.grids import COARSE_PIXEL_MM, coarse_spacing_mm
+from needlekit.localization.grids import coarse_pixel_mm, coarse_spacing_mm
 from needlekit.localization.simulation.backgrounds import smooth_noise
 from needlekit.localization.simulation.rods import log_uniform
 from needlekit.localization.training.simulated import Simulator
 from needlekit.volume import Volume
 
-FIELD_MM = 64 * COARSE_PIXEL_MM
+COARSE_SIDE = 64
 SIMULATED_SHARE = 0.3
 
 
@@ -39,9 +39,11 @@ def augment(case: Case, rng: Generator) -> Case:
     """Slices are turned in their own plane and never interpolated, so they stay as thick as they were scanned."""
     volume, spacing_mm = case.volume, case.volume.spacing_mm
     sizes = np.array(volume.voxels.shape[::-1])
-    side = round(FIELD_MM / np.clip(spacing_mm[0], 0.8, 2))
+    pixel_mm = float(np.clip(spacing_mm[0], 0.8, 2))
+    field_mm = COARSE_SIDE * coarse_pixel_mm(pixel_mm)
+    side = round(field_mm / pixel_mm)
     slices = min(round(coarse_depth(case) * coarse_spacing_mm(volume)[2] / spacing_mm[2]), sizes[2])
-    new_spacing_mm = np.array([FIELD_MM / side, FIELD_MM / side, spacing_mm[2]])
+    new_spacing_mm = np.array([field_mm / side, field_mm / side, spacing_mm[2]])
     centre = rng.uniform(0.15, 0.85, 3) * sizes
     if case.needles and rng.random() < 0.75:
         path = case.needles[rng.integers(len(case.needles))].path_ras

@@ -1,4 +1,4 @@
-"""Between torch networks and a model's folder. The ONNX files are the only copy of the weights."""
+"""From torch networks to a model's folder and back. The ONNX files are where the weights are kept."""
 
 import copy
 from pathlib import Path
@@ -15,9 +15,10 @@ from needlekit.errors import InputError
 from needlekit.files import replacing, write_versioned
 from needlekit.localization.confidence import Calibration
 from needlekit.localization.features import FEATURES
-from needlekit.localization.model import FORMAT, VERSION, Model, read_manifest
+from needlekit.localization.model import FORMAT, VERSION, Model, digest, read_manifest
 from needlekit.localization.networks import build
 from needlekit.localization.planes import CHANNELS, COLUMNS, ROWS
+from needlekit.localization.training.quantization import write_quantized
 from needlekit.onnx_models import Network, traced_graph
 
 
@@ -69,6 +70,8 @@ def write_model(
         for tensor in graph.graph.initializer:
             if tensor.name in weights:
                 tensor.CopyFrom(numpy_helper.from_array(weights[tensor.name].detach().cpu().numpy(), tensor.name))
-        with replacing(folder / f"{name}.onnx") as scratch:
+        with replacing(path := folder / f"{name}.onnx") as scratch:
             scratch.write_bytes(graph.SerializeToString())
+        write_quantized(path)
+        about = about | {f"{name}_sha256": digest(path)}
     write_versioned(folder / "model.json", FORMAT, VERSION, about | {"calibration": calibration.to_json()})

@@ -1,0 +1,67 @@
+"""The needle finder of another checkout, such as 68797d0, in a process of its own that runs this file."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from needlekit.localization.pipeline import localize
+from needlekit.localization.results import Hint, Needle
+from needlekit.volume import Volume
+
+
+def seconds_taken(work: Callable[[], object]) -> tuple[float, float]:
+    """By the clock, and of the CPU."""
+    clock, cpu = time.perf_counter(), time.process_time()
+    work()
+    return time.perf_counter() - clock, time.process_time() - cpu
+
+
+class OtherCheckout:
+    """It is told a hint's planned path alone, since 68797d0 knows of no earlier needles or planning scan."""
+
+    def __init__(self, checkout: Path) -> None:
+        if not (checkout / "Library" / "needlekit").is_dir():
+            sys.exit(f"{checkout} is not a checkout of NeedleKit.")
+        environment = os.environ | {"PYTHONPATH": str(checkout / "Library")}
+        self.child = subprocess.Popen(
+            [sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+        )
+
+    def ask(self, volume: Volume, path_ras: object = None) -> dict:
+        request = io.BytesIO()
+        np.savez(
+            request, voxels=volume.voxels, ijk_to_ras=volume.ijk_to_ras, path_ras=() if path_ras is None else path_ras
+        )
+        self.child.stdin.write(b"%d\n" % request.tell() + request.getvalue())
+        self.child.stdin.flush()
+        return json.loads(self.child.stdout.readline())
+
+    def candidates(self, volume: Volume, hint: Hint | None = None) -> list[Needle]:
+        return [
+            Needle(**{name: np.array(value) if isinstance(value, list) else value for name, value in fields.items()})
+            for fields in self.ask(volume, hint and hint.path_ras)["needles"]
+        ]
+
+    def seconds_taken(self, volume: Volume) -> tuple[float, float]:
+        return tuple(self.ask(volume)["seconds"])
+
+
+def answer(request: dict[str, np.ndarray]) -> dict:
+    volume, needles = Volume(request["voxels"], request["ijk_to_ras"]), []
+    hint = Hint(request["path_ras"]) if request["path_ras"].size else None
+    seconds = seconds_taken(lambda: needles.extend(localize(volume, hint, min_confidence=0)))
+    return {"needles": [asdict(needle) for needle in needles], "seconds": seconds}
+
+
+if __name__ == "__main__":
+    while size := sys.stdin.buffer.readline():
+        request = dict(np.load(io.BytesIO(sys.stdin.buffer.read(int(size)))))
+        print(json.dumps(answer(request), default=lambda value: value.tolist()), flush=True)
