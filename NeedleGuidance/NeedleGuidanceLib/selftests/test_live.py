@@ -13,7 +13,7 @@ import slicer
 
 from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest, generated
 from needlekit.gui.practice import practice_console
-from needlekit.gui.worker import WORKER_PYTHON
+from needlekit.gui.worker import WORKER_PYTHON, worker_for
 from needlekit.intensity import scale_intensity
 from needlekit.localization.simulation.artefact import Acquisition, Metal
 from needlekit.localization.simulation.rods import Rod
@@ -104,12 +104,16 @@ class LiveTest(GuidanceTest):
         console.patient, seen = PracticePatient(seed=1), []
         # Also the tips that a busy computer finds too late to show.
         self.live.listeners.append(lambda: (ras := self.live.since_scan.last_tip_ras) is None or seen.append(ras))
+        is_searched = []
+        self.session.listeners.append(lambda: len(self.state.scans) < 3 or is_searched.append(worker_for().is_busy))
         with patch("needlekit.gui.practice.LIVE_MM", 12):
             console.ui.insertButton.click()
         self.wait_until(lambda: len(seen) > 2 or not console.is_busy)
         self.screenshot("practice-live")
         self.wait_for_scans(3)
         self.live.listeners.pop()
+        self.session.listeners.pop()
+        self.assertTrue(is_searched[0], "The panels were refreshed before the search began.")
         true_ras = console.needle.tip.ras
         self.assertGreater(np.linalg.norm(seen[0] - true_ras), 6)
         np.testing.assert_allclose(seen[-1], true_ras, atol=3)
