@@ -79,3 +79,9 @@ def test_no_advice_is_given_on_a_doubtful_needle_or_gun(details, gun, cause):
 def test_a_tip_in_the_last_slice_may_go_on_unseen(tip_slice, leaves):
     scan = Volume(np.zeros((5, 9, 9)), np.diag([1, 1, 3.0, 1]))
     assert tip_leaves(FieldOfView.of(scan), np.array([[4, 4, -20], [4, 4, 3 * tip_slice]])) == leaves
+
+
+def test_a_hopeless_needle_is_inserted_again_even_where_the_best_hole_has_a_small_chance():
+    small_lesion = replace(PATIENT, settings=replace(PATIENT.settings, hit_radius_mm=3))
+    result = advice(needle("E,-2", (29, 0), 93.5), small_lesion)
+    assert result.chance < 0.01 < result.other_hole.chance < 0.1
