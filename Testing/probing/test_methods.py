@@ -17,7 +17,7 @@ from needlekit.probing.layout import PointLayout
 from needlekit.probing.measurements import Measurements, read_measurements
 from needlekit.probing.posterior import probability_map
 from needlekit.probing.prior import EXPECTED_COUNT, NodulePrior
-from needlekit.probing.sampler import PosteriorDraws, sample
+from needlekit.probing.sampler import NoduleDraws, sample
 from needlekit.probing.scores import score, voxel_places
 from needlekit.probing.search import BestFit, InverseProblem, search
 from needlekit.probing.simulate import grid_points, simulate
@@ -185,7 +185,7 @@ def test_where_nothing_can_be_felt_the_sampler_gives_back_the_prior():
 def test_the_map_of_a_certain_sphere_has_its_volume_and_centre():
     layout = PointLayout.of(GRID)
     axes = layout.map_axes(is_flat=False)
-    volume = layout.volume(probability_map(PosteriorDraws(np.array([[ONE]], float), np.ones((1, 1), bool)), axes), axes)
+    volume = layout.volume(probability_map(NoduleDraws(np.array([[ONE]], float), np.ones((1, 1), bool)), axes), axes)
     assert volume.voxels.sum() * volume.spacing_mm.prod() == pytest.approx(np.pi / 6 * 12**3, rel=0.03)
     assert voxel_places(volume)[volume.voxels > 0].mean(0) == pytest.approx((-7, 4, 9), abs=0.1)
 

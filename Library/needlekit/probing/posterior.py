@@ -13,7 +13,7 @@ from needlekit.probing.layout import PointLayout
 from needlekit.probing.likelihood import BackgroundFit, Likelihood
 from needlekit.probing.prior import NodulePrior
 from needlekit.probing.results import FOUND, Nodule, interval
-from needlekit.probing.sampler import PosteriorDraws, sample
+from needlekit.probing.sampler import NoduleDraws, sample
 from needlekit.probing.search import MAX_NODULES, InverseProblem, search
 
 MIN_REPORTED_PROBABILITY = 0.2
@@ -26,7 +26,7 @@ MIN_CHI_SQUARE = 4.0
 @dataclass(frozen=True, eq=False)
 class NodulePosterior:
     problem: InverseProblem
-    draws: PosteriorDraws
+    draws: NoduleDraws
     nodules: list[Nodule]
     rise: Array
     fit: BackgroundFit
@@ -137,7 +137,7 @@ def _round_the_row(nodule: Nodule, members: Array, layout: PointLayout, shallowe
     return replace(nodule, x_interval_mm=x_mm, y_interval_mm=y_mm, depth_interval_mm=depths_mm)
 
 
-def probability_map(draws: PosteriorDraws, axes: tuple[Array, Array, Array]) -> Array:
+def probability_map(draws: NoduleDraws, axes: tuple[Array, Array, Array]) -> Array:
     """The share of the draws in which each voxel is inside a nodule, indexed by depth, y and x."""
     x_mm, y_mm, depths_mm = axes
     stride = 1 if len(y_mm) == 1 else 3

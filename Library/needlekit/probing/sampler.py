@@ -26,7 +26,7 @@ CERTAIN_GAIN = 15.0
 
 
 @dataclass(frozen=True)
-class PosteriorDraws:
+class NoduleDraws:
     """Indexed by draw and slot."""
 
     nodules: Array
@@ -144,7 +144,7 @@ def sample(
     random: np.random.Generator,
     progress: Progress,
     is_row: bool = False,
-) -> PosteriorDraws:
+) -> NoduleDraws:
     """`more` is the best fit with one nodule more than `best`."""
     one_fewer = [np.delete(best.normals, slot, 0) for slot in range(len(best.normals))]
     residuals = np.concatenate([problem.residuals(each[None]) for each in (best.normals, more.normals, *one_fewer)])
@@ -172,4 +172,4 @@ def sample(
             chains.swap(slot)
         history.append((chains.fractions.copy(), chains.present.copy()))
     fractions, present = (np.concatenate(each, 1) for each in zip(*history[warm_up:], strict=True))
-    return PosteriorDraws(problem.prior.at(fractions.swapaxes(0, 1)), present.T.copy())
+    return NoduleDraws(problem.prior.at(fractions.swapaxes(0, 1)), present.T.copy())

@@ -153,7 +153,9 @@ def _is_worth_reinserting(case: Case, other: Aim, tilt: Tilt | None, chance: flo
     """`chance` and `risks` are those of the needle in place, after its best move."""
     if other.line.kind != "freehand":
         # Where every chance is small, doubling it is worth another insertion too.
-        return _is_better(max(other.chance - WORTH_REINSERTING, other.chance / 2), _assessed(case, other), chance, risks)
+        return _is_better(
+            max(other.chance - WORTH_REINSERTING, other.chance / 2), _assessed(case, other), chance, risks
+        )
     if tilt:  # Tilting and scanning can be repeated until the needle hits, so only a risk speaks for a new entry.
         chance, risks = other.chance, _assessed(case, tilt.aim)
     return _is_better(NEW_ENTRY_SHARE * other.chance, _assessed(case, other), chance, risks)

@@ -23,7 +23,7 @@ RECENT = 20
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
     sentence: str
     chart: str = ""
@@ -39,7 +39,7 @@ class Page:
     warnings: list[str]
     lessons: list[list[str]]
     """For each setup."""
-    sections: dict[str, Section]
+    sections: dict[str, PageSection]
 
     @property
     def case_rows(self) -> list[list[str]]:
@@ -73,10 +73,10 @@ def site_page(site: Site) -> Page:
     return Page(history, model, headline(model), warnings, list(map(lessons, model.learned)), sections)
 
 
-def _chances(every: list[Chances], recent: list[Chances]) -> Section:
+def _chances(every: list[Chances], recent: list[Chances]) -> PageSection:
     title = "Stated chances against what came true"
     if not every:
-        return Section(title, "No needle has followed a plan yet. Replays and tables have no plans.")
+        return PageSection(title, "No needle has followed a plan yet. Replays and tables have no plans.")
     rows = [
         [name, str(row.count), f"{row.stated:.0%}", "{:.0%} ({:.0%} to {:.0%})".format(row.sampled, *row.interval)]
         for name, row in [*((e.needles, e) for e in every), *((f"{e.needles}, last {RECENT}", e) for e in recent)]
@@ -85,10 +85,10 @@ def _chances(every: list[Chances], recent: list[Chances]) -> Section:
         "The plan's chance of a hit, against whether the needle would have sampled its target where it was scanned. "
         "A wide interval means too few patients to tell."
     )
-    return Section(title, sentence, charts.chances_chart(every), rows)
+    return PageSection(title, sentence, charts.chances_chart(every), rows)
 
 
-def _misses(history: History) -> Section:
+def _misses(history: History) -> PageSection:
     title, sentences = "Misses over time", []
     for origins, what in (
         (("case", "replay"), "Needles missed their targets"),
@@ -98,17 +98,17 @@ def _misses(history: History) -> Section:
         if misses_mm := performance.misses_mm(patients):
             sentences.append(f"{what} by a median of {np.median(misses_mm):.1f} mm ({len(misses_mm)} measured).")
     if not sentences:
-        return Section(title, "No needle's miss is known yet.")
-    return Section(title, " ".join(sentences), charts.misses_chart([entry.outcomes for entry in history.entries]))
+        return PageSection(title, "No needle's miss is known yet.")
+    return PageSection(title, " ".join(sentences), charts.misses_chart([entry.outcomes for entry in history.entries]))
 
 
-def _effort(patients: Patients) -> Section:
+def _effort(patients: Patients) -> PageSection:
     title = "Insertions a core"
     if (effort := performance.effort(patients)) is None:
-        return Section(title, "No core has been taken from a scanned needle yet.")
+        return PageSection(title, "No core has been taken from a scanned needle yet.")
     interval = " (95%: {:.1f} to {:.1f})".format(*effort.interval) if effort.interval else ""
     counts = f"{effort.fired} of {counted(effort.insertions, 'insertion')} toward a lesion gave a core"
-    return Section(title, f"{effort.ratio:.1f}{interval}: {counts}.", charts.effort_chart(patients))
+    return PageSection(title, f"{effort.ratio:.1f}{interval}: {counts}.", charts.effort_chart(patients))
 
 
 def write_page(site: Site, out: Path) -> Path:
