@@ -1,6 +1,7 @@
 """The files that an example in the docs may name. Each is generated when an example first names it.
 
-All show the generated pelvis, in one of three places, so that the examples' coordinates make sense:
+The liver's lesion is at 72, 20, 4. The other scans show the generated pelvis, in one of three places,
+so that the examples' coordinates make sense:
 
 | Place | The lesion's centre | Files |
 |---|---|---|
@@ -93,6 +94,11 @@ def archive(folder):
     send(folder, needle_scan(), 3, "GUIDANCE")
 
 
+def liver_archive(folder):
+    send(folder, abdomen().scan, 1, "planning")
+    send(folder, as_sent(insert_needle(abdomen().scan, (40, 96, 4), (66, 34, 4))), 2, "needle")
+
+
 def frames(folder):
     """Of a needle that comes to the lesion at the origin."""
     folder.mkdir()
@@ -167,6 +173,7 @@ FILES = {
     "inbox": Path.mkdir,
     "archive/case-12": archive,
     "results.csv": text("jar,length_mm,cancer_mm,gleason\n1,15,6,3+4\n"),
+    "archive/liver-3": liver_archive,
     "liver.nrrd": image(lambda: abdomen().scan),
     "liver.seg.nrrd": lambda path: write_segmentation(
         path, abdomen().labels, {label: (name, (0.5, 0.5, 0.5)) for label, name in ABDOMEN_SEGMENTS.items()}
