@@ -23,6 +23,8 @@ ENGINES = ("auto", "onnx", "torch")
 class Model:
     finder: Network
     refiner: Network
+    screener: Network
+    """The refiner as it runs fastest, for a first look at many candidates. No tip or confidence is read from it."""
     calibration: Calibration
 
 
@@ -54,8 +56,8 @@ def _load(folder: Path, engine: str, _changed_ns: int) -> Model:
     if engine == "torch" or (engine == "auto" and has_cuda()):
         storage = require("needlekit.localization.training.storage", "train")
         return storage.as_model(storage.read_networks(folder), calibration, "cuda" if has_cuda() else "cpu")
-    finder, refiner = (onnx_network(fastest_file(folder / f"{name}.onnx", manifest)) for name in ("finder", "refiner"))
-    return Model(finder, refiner, calibration)
+    finder, screener = (onnx_network(fastest_file(folder / f"{name}.onnx", manifest)) for name in ("finder", "refiner"))
+    return Model(finder, onnx_network(folder / "refiner.onnx"), screener, calibration)
 
 
 def quantized_file(network: Path) -> Path:

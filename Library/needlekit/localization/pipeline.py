@@ -123,14 +123,14 @@ def screen(scan: Scan, model: Model, heat: Volume, hint: Hint, effort: Effort) -
     """The candidates that the refiner does not dismiss at a glance, likeliest first, each pointing towards its tip."""
     curves = find_candidates(heat, effort.candidates) + find_thin_lines(scan.detail, heat, effort.thin_lines)
     curves = [curve for curve in curves if hints.near(hint, curve.at(curve.stations_mm()), 10).any()]
-    forwards = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, curve) for curve in curves])
+    forwards = read(model.screener, scan.fine, [Planes.at_end(scan.fine, curve) for curve in curves])
     # A short line is all in view from either end, so one that is plainly no needle needs no second look.
     kept = [
         (curve, forward)
         for curve, forward in zip(curves, forwards, strict=True)
         if curve.length_mm > 50 or forward.needle_logit > PLAINLY_NONE_LOGIT
     ]
-    backwards = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, curve.reversed()) for curve, _ in kept])
+    backwards = read(model.screener, scan.fine, [Planes.at_end(scan.fine, curve.reversed()) for curve, _ in kept])
     chosen = []
     for (curve, forward), backward in zip(kept, backwards, strict=True):
         if (logit := max(forward.needle_logit, backward.needle_logit)) < WORTH_TRACING_LOGIT:
@@ -144,10 +144,10 @@ def screen(scan: Scan, model: Model, heat: Volume, hint: Hint, effort: Effort) -
         chosen.append((logit, curve if ahead else curve.reversed()))
 
     probes = hints.probes(hint, scan.fine)
-    readings = read(model.refiner, scan.fine, [Planes.at_end(scan.fine, probe) for probe in probes])
+    readings = read(model.screener, scan.fine, [Planes.at_end(scan.fine, probe) for probe in probes])
     scores = np.array([reading.needle_logit + min(reading.tip_logit, 0) / 2 for reading in readings])
     best = [index for index in np.argsort(-scores)[:3] if scores[index] > WORTH_CLIMBING_SCORE]
-    climbed = [climb(model.refiner, scan.fine, readings[index]) for index in best]
+    climbed = [climb(model.screener, scan.fine, readings[index]) for index in best]
     return climbed + [curve for _, curve in sorted(chosen, key=lambda pair: -pair[0])]
 
 

@@ -50,7 +50,8 @@ def as_model(networks: nn.ModuleDict, calibration: Calibration, device: str = "c
         return run
 
     networks = copy.deepcopy(networks).to(device).eval()
-    return Model(runner(networks["finder"]), runner(networks["refiner"]), calibration)
+    refiner = runner(networks["refiner"])
+    return Model(runner(networks["finder"]), refiner, refiner, calibration)
 
 
 def trace_graph(name: str, network: nn.Module) -> onnx.ModelProto:
