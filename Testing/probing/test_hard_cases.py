@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from needlekit.probing import posterior, wording
-from needlekit.probing.analysis import analyse
+from needlekit.probing.analysis import Settings, analyse
 from needlekit.probing.fem import models
-from needlekit.probing.measurements import measurements_from_rows
+from needlekit.probing.measurements import Measurements, measurements_from_rows
 from needlekit.probing.simulate import as_columns, grid_points, simulate
 
 GRID = grid_points(7, 6, 6.0)
@@ -106,3 +106,13 @@ def test_the_answer_itself_says_how_large_a_nodule_could_have_been_missed():
         f"any size that is deeper than {felt.depths_mm[np.isfinite(felt.everywhere_mm)][-1]:.0f} mm"
         in wording.answer(clear)
     )
+
+
+def test_two_nodules_that_each_hide_the_other_are_both_found():
+    """The forces are the 2D finite-element model's, over nodules at -11 and 11 mm."""
+    left = [8.404, 9.241, 9.9213, 10.0092, 9.8264, 9.6322, 9.5168, 9.4534, 9.4392, 9.461]
+    right = [9.518, 9.6044, 9.7132, 9.8478, 9.9662, 9.9608, 9.7326, 9.2148, 8.5056]
+    row = Measurements(grid_points(19, 1, 2.0), np.array(left + right), 8.0, 2.0)
+    found = analyse(row, Settings("posterior", "2d")).found
+    assert sorted(nodule.x_mm for nodule in found) == pytest.approx([-11, 11], abs=1)
+    assert min(nodule.probability for nodule in found) > 0.9

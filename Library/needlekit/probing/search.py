@@ -112,6 +112,17 @@ def _splits(problem: InverseProblem, found: Array) -> list[Array]:
     return sets
 
 
+def _with_one_more(problem: InverseProblem, fit: BestFit, log_forces: Array, random: np.random.Generator) -> BestFit:
+    starts = [*_additions(problem, fit.normals, log_forces, random), *_splits(problem, fit.normals)]
+    return polish(problem, np.array(starts))
+
+
+def _is_worth_a_second(problem: InverseProblem, best: BestFit, more: BestFit) -> bool:
+    """Whether the added nodule fits the forces clearly better, though not by enough to be believed alone."""
+    without, added = (problem.likelihood.log_density(problem.residuals(fit.normals[None]))[0] for fit in (best, more))
+    return len(more.normals) < MAX_NODULES and added > without + SURE_LOG_ODDS
+
+
 def search(
     forward: ForwardModel, prior: NodulePrior, log_forces: Array, random: np.random.Generator, progress: Progress
 ) -> tuple[InverseProblem, BestFit, BestFit]:
@@ -120,8 +131,11 @@ def search(
     best = polish(problem, np.zeros((1, 0, 5)))
     while True:
         progress(0.5 * len(best.normals) / MAX_NODULES, "Searching")
-        starts = [*_additions(problem, best.normals, log_forces, random), *_splits(problem, best.normals)]
-        more = polish(problem, np.array(starts))
+        more = _with_one_more(problem, best, log_forces, random)
+        if more.log_evidence < best.log_evidence and _is_worth_a_second(problem, best, more):
+            # While a second nodule is left out, it makes the tissue look uneven, and that hides the first.
+            pair = _with_one_more(problem, more, log_forces, random.spawn(1)[0])
+            more = pair if pair.log_evidence > best.log_evidence else more
         if more.log_evidence < best.log_evidence or len(best.normals) == MAX_NODULES:
             likelihood = problem.likelihood.with_needed_modes(problem.residuals(best.normals[None]))
             return replace(problem, likelihood=likelihood), best, more
