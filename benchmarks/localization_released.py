@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import IO, cast
 
 import numpy as np
 
@@ -35,20 +36,19 @@ class OtherCheckout:
             [sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
         )
 
-    def ask(self, volume: Volume, path_ras: object = None) -> dict:
-        request = io.BytesIO()
-        np.savez(
-            request, voxels=volume.voxels, ijk_to_ras=volume.ijk_to_ras, path_ras=() if path_ras is None else path_ras
-        )
-        self.child.stdin.write(b"%d\n" % request.tell() + request.getvalue())
-        self.child.stdin.flush()
-        return json.loads(self.child.stdout.readline())
+    def ask(self, volume: Volume, hint: Hint | None = None) -> dict:
+        request, path_ras = io.BytesIO(), np.zeros(0) if hint is None or hint.path_ras is None else hint.path_ras
+        np.savez(request, voxels=volume.voxels, ijk_to_ras=volume.ijk_to_ras, path_ras=path_ras)
+        requests, answers = cast(IO[bytes], self.child.stdin), cast(IO[bytes], self.child.stdout)
+        requests.write(b"%d\n" % request.tell() + request.getvalue())
+        requests.flush()
+        return json.loads(answers.readline())
 
     def candidates(self, volume: Volume, hint: Hint | None = None) -> list[Needle]:
-        return [
-            Needle(**{name: np.array(value) if isinstance(value, list) else value for name, value in fields.items()})
-            for fields in self.ask(volume, hint and hint.path_ras)["needles"]
-        ]
+        needles = self.ask(volume, hint)["needles"]
+        for fields in needles:
+            fields.update({name: np.array(value) for name, value in fields.items() if isinstance(value, list)})
+        return [Needle(**fields) for fields in needles]
 
     def seconds_taken(self, volume: Volume) -> tuple[float, float]:
         return tuple(self.ask(volume)["seconds"])

@@ -37,9 +37,9 @@ def typical_inputs() -> dict[str, list[Array]]:
 
 def write_quantized(network: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, replacing(quantized_file(network)) as scratch:
-        graph = with_constants_folded(network, Path(folder) / "folded.onnx")
+        graph = write_with_constants_folded(network, folded := Path(folder) / "folded.onnx")
         quantization.quantize_static(
-            graph,
+            folded,
             scratch,
             Inputs(typical_inputs()[network.stem]),
             op_types_to_quantize=["Conv", "Relu", "Add", "Gather", "Transpose"],
@@ -52,18 +52,19 @@ def write_quantized(network: Path) -> None:
         )
 
 
-def with_constants_folded(source: Path, scratch: Path) -> onnx.ModelProto:
+def write_with_constants_folded(source: Path, target: Path) -> onnx.ModelProto:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(scratch)
+    options.optimized_model_filepath = str(target)
     onnxruntime.InferenceSession(source.read_bytes(), options, providers=["CPUExecutionProvider"])
-    graph = onnx.load_model_from_string(scratch.read_bytes())
+    graph = onnx.load_model_from_string(target.read_bytes())
     # It lists every set of operators that this ONNX Runtime knows, which an older one would refuse.
     (standard,) = (operators.version for operators in graph.opset_import if not operators.domain)
     graph.ClearField("opset_import")
     graph.opset_import.add(domain="", version=standard)
     quantization.quant_utils.add_pre_process_metadata(graph)
+    target.write_bytes(graph.SerializeToString())
     return graph
 
 
