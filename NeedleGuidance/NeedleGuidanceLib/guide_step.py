@@ -21,7 +21,7 @@ from needlekit.procedure.frame import load_frame
 from needlekit.procedure.freehand import UP_RAS
 from needlekit.procedure.guide_choices import FREEHAND, guide_files, guide_in_file
 from needlekit.procedure.steps import Prompt, Step, guide_prompt
-from needlekit.procedure.view import guide_of, pose_of, skin_of, terms_of
+from needlekit.procedure.view import guide_of, lying_of, pose_of, skin_of, terms_of
 from needlekit.scene.case_drawing import show_body, show_holes, show_rods, show_skin
 
 KINDS, LYINGS = get_args(GunKind), list(UP_RAS)
@@ -154,7 +154,7 @@ class GuideStep(StepPanel):
             fill_box(ui.frameBox, [equipment.frame.name, *device_files("frames")], equipment.frame.name)
         ui.guideBox.currentIndex = ui.frameBox.currentIndex = 0
         ui.skinKnownBox.visible = ui.skinBox.visible = not state.is_freehand
-        ui.lyingBox.visible, ui.lyingBox.currentIndex = state.is_freehand, LYINGS.index(aiming.lying)
+        ui.lyingBox.visible, ui.lyingBox.currentIndex = state.is_freehand, LYINGS.index(lying_of(state))
         ui.skinButton.text = _("Marker") if state.is_freehand else _("Place")
         ui.frameBox.enabled = ui.frameFileButton.enabled = ui.poseSelector.enabled = not state.is_freehand
         ui.plateBox.visible = equipment.guide_kind == "template"

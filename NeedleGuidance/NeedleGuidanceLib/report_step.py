@@ -11,9 +11,10 @@ from NeedleGuidanceLib.step import StepPanel
 from needlekit.gui.widgets import ask, choose_folder, fill_table, open_in_browser
 from needlekit.procedure.actions import CloseCase, EnterPathology, LabelJar, ReopenCase, StrikeCore
 from needlekit.procedure.printing.labels import write_labels
+from needlekit.procedure.rankings import selected_target
 from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
 from needlekit.procedure.steps import Prompt, Step, report_prompt
-from needlekit.procedure.view import today_scan
+from needlekit.procedure.view import is_of_prostate, today_scan
 
 PATTERNS = (None, *GLEASON_PATTERNS)
 JAR = 0
@@ -68,7 +69,9 @@ class ReportStep(StepPanel):
     def _save_pathology(self) -> None:
         ui = self.ui
         patterns = PATTERNS[ui.primaryBox.currentIndex], PATTERNS[ui.secondaryBox.currentIndex]
-        self.do(EnterPathology(self._core().id, Pathology(ui.lengthBox.value, ui.cancerBox.value, *patterns)))
+        diagnosis = " ".join(ui.diagnosisEdit.text.split())
+        result = Pathology(ui.lengthBox.value, ui.cancerBox.value, *patterns, diagnosis)
+        self.do(EnterPathology(self._core().id, result))
         self._row = min(self._row + 1, len(self.state.cores) - 1)
 
     def _strike(self) -> None:
@@ -100,8 +103,11 @@ class ReportStep(StepPanel):
         if table.state() != qt.QAbstractItemView.EditingState:
             fill_table(table, [_("Jar"), _("Time"), _("Where"), _("Pathology")], rows, 7, widest=130, editable=[JAR])
         core = self._core() if state.cores else None
-        for control in (ui.lengthBox, ui.cancerBox, ui.primaryBox, ui.secondaryBox, ui.saveButton, ui.strikeButton):
+        gleason = ui.gleasonLabel, ui.primaryBox, ui.plusLabel, ui.secondaryBox
+        for control in (ui.lengthBox, ui.cancerBox, *gleason, ui.diagnosisEdit, ui.saveButton, ui.strikeButton):
             control.enabled = core is not None
+        for control in gleason:
+            control.visible = is_of_prostate(state) or bool(core and core.pathology and core.pathology.primary)
         ui.clearButton.enabled = bool(core and core.pathology)
         if core and self.has_changed("core", core):
             table.selectRow(state.cores.index(core))
@@ -109,9 +115,10 @@ class ReportStep(StepPanel):
             ui.lengthBox.value, ui.cancerBox.value = (result.length_mm, result.cancer_mm) if result else (0, 0)
             ui.primaryBox.currentIndex = PATTERNS.index(result.primary if result else None)
             ui.secondaryBox.currentIndex = PATTERNS.index(result.secondary if result else None)
+            ui.diagnosisEdit.text = result.diagnosis if result else ""
 
     def draw(self) -> str:
         if self.has_changed("scan", scan := today_scan(self.state)):
-            gland = self.session.today.gland
-            self.show_scan(scan, gland.points_ras.mean(axis=0) if gland else None)
+            gland, target = self.session.today.gland, selected_target(self.state)
+            self.show_scan(scan, gland.points_ras.mean(axis=0) if gland else target.centre_ras if target else None)
         return ""

@@ -27,10 +27,10 @@ from needlekit.procedure.owner import Procedure
 from needlekit.procedure.printing.report import case_report
 from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.rankings import Rankings
-from needlekit.procedure.state import Equipment
+from needlekit.procedure.state import Equipment, ScannedSkin
 from needlekit.procedure.steps import gland_link, next_step
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import case_of, today
+from needlekit.procedure.view import case_of, guide_of, today
 from needlekit.procedure.work import finish_work
 from needlekit.registration.pose import rigid
 from needlekit.volume import Volume, read_volume, write_volume
@@ -83,6 +83,47 @@ def test_where_the_scan_cuts_the_body_off_there_is_no_skin(padding):
     assert line.exit_ras[1] > 70
     with pytest.raises(InputError, match="No skin is in view"):
         surface_in_scan(scan.on_grid(scan.voxels[:, 40:110, 50:160], [50, 40, 0]))
+
+
+@pytest.mark.parametrize("fade_mm", [8, 12])
+def test_the_edge_of_a_saturation_band_is_no_skin(fade_mm):
+    scan = abdomen().scan
+    front_mm = scan.to_ras(np.outer(np.arange(scan.voxels.shape[1]), [0, 1, 0]))[:, 1]
+    kept = np.clip((70 - front_mm) / fade_mm + 0.5, 0.03, 1)[:, None]
+    assert np.abs(off_ellipse_mm(surface_in_scan(replace(scan, voxels=scan.voxels * kept)).points_ras)).max() < 3
+
+
+def test_padding_is_no_air_however_much_of_a_reformatted_scan_it_fills():
+    scan = abdomen().scan
+    padded = replace(scan, voxels=np.pad(scan.voxels[:, :, :165], ((0, 0), (0, 0), (0, 120))))
+    assert np.abs(off_ellipse_mm(surface_in_scan(padded).points_ras)).max() < 1.5
+    masked = replace(scan, voxels=scan.voxels * mask(lambda r, a, s: np.hypot(r / 140, a / 100) < 1.01).voxels)
+    assert len(surface_in_scan(masked).points_ras) > 0.9 * len(skin().points_ras)
+
+
+@pytest.mark.parametrize("name", ["Test03", "Test26", "Train12", "Train40", "Train42", "Train43"])
+def test_real_pelvic_scans_with_a_band_or_a_coils_shadow_show_no_skin(real_data, name):
+    with pytest.raises(InputError, match="No skin is in view"):
+        surface_in_scan(read_volume(real_data / "prostates" / f"PROMISE12-{name}_t2.nrrd"))
+
+
+def test_no_entry_lies_behind_an_arm():
+    body = mask(lambda r, a, s: np.hypot(r / 100, a / 60) < 1).voxels
+    arm = mask(lambda r, a, s: np.hypot(r, a - 88) < 16)
+    both = surface_of_segment(LabelLayer.of(replace(arm, voxels=body | arm.voxels), {1: "Body"}), 1)
+    exits_ras = Freehand(both.only(both.points_ras[:, 1] < 65)).exits_toward(np.zeros(3))
+    assert np.abs(exits_ras[:, 0]).min() < 3
+    exits_ras = Freehand(both).exits_toward(np.zeros(3))
+    exits_ras = exits_ras[(exits_ras[:, 1] < 65) & (np.abs(exits_ras[:, 2]) < 20)]
+    # Seen from the target, the arm hides 10° to each side.
+    assert 9 < np.degrees(np.abs(np.arctan2(exits_ras[:, 0], exits_ras[:, 1]))).min() < 16
+
+
+def test_no_entry_lies_in_the_fold_of_a_real_waist(real_data):
+    scan, target_ras = read_volume(real_data / "backgrounds" / "TCGA-LIHC_liver_t1_vibe.nrrd"), np.array([85, -29, -36])
+    exits_ras = Freehand(surface_in_scan(scan)).exits_toward(target_ras)
+    assert len(exits_ras) > 1000
+    assert scan.sample(exits_ras + 20 * unit(exits_ras - target_ras)).max() < 60
 
 
 @pytest.mark.parametrize("thickness", [1.0, 0.03])
@@ -219,6 +260,25 @@ def test_an_own_entry_goes_to_the_skin_and_follows_no_edge_of_the_scan():
     assert re.search(r"your choice\): enter at R [01], A (99|100), S 0", said(Rankings(procedure)))
     with pytest.raises(InputError, match="where the scan ends"):
         choose_entry(procedure.state, target, np.array([89.0, 30, 0]))
+
+
+@pytest.mark.parametrize(("tag", "up_ras"), [("HFP", [0, -1, 0]), ("FFDL", [1, 0, 0]), ("HFDR", [-1, 0, 0])])
+def test_the_patient_lies_as_the_scanner_was_told_and_another_choice_is_questioned(tag, up_ras):
+    procedure = Procedure.new(Equipment(gun=GUN, guide_kind="freehand"))
+    planning = procedure.receive(series(1, "t1_vibe", patient_position=tag), abdomen().scan).id
+    procedure.do(actions.SkinFound(planning, ScannedSkin(skin(), is_checked=True)), actions.ConfirmScan(planning))
+    tiny.add_target(procedure, planning, TARGET.centre_ras)
+    assert guide_of(procedure.state).up_ras.tolist() == up_ras
+    assert "scanner was told" not in said(Rankings(procedure))
+    procedure.do(actions.Configure(aiming=replace(procedure.state.aiming, lying="supine")))
+    assert "scanner was told" in said(Rankings(procedure))
+
+
+def test_the_command_reads_how_the_patient_lies_and_questions_an_entry_from_the_table(command, tmp_path):
+    send_series(tmp_path, abdomen().scan, 1, PatientPosition="HFP")
+    plan = ("plan", "--guide", "freehand", "--volume", tmp_path, "--target", 0, 10, 0)
+    assert command.json(*plan)["chosen"]["exit_ras"][1] < -80
+    assert "lies on the front, so this needle would come from the table" in command.text(*plan, "--entry", 0, 99, 0)
 
 
 def walk(scan, breathed, target_ras, breath_mm, anatomy=None):

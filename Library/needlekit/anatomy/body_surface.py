@@ -25,11 +25,24 @@ SMALLEST_BODY_SHARE = 0.02
 SMALLEST_PATCH_MM2 = 900.0
 MOST_HEADWARD = 0.5
 """Of a patch's mean normal. What faces the head more is the diaphragm, in a scan that ends within the lung."""
-MASKED_SHARE = 0.25
-"""A scan with this many zeros has had its air set to zero. In others, zeros are padding where nothing was measured."""
+MASKED_SHARE, MEASURED_SHARE = 0.25, 0.2
+"""A scan has had its air set to zero if this much of it is zero, and less than that of the air by the skin has noise.
+
+In any other, zeros are padding where nothing was measured.
+"""
+SHARP_MM, SHARP_SHARE = 2.0, 0.22
+"""This far outside skin, or a voxel if that is more, less than this share of its signal is left.
+
+A saturation band fades more slowly.
+"""
+CLEAR_SHARE = 0.5
+"""Of a piece of the body's border. By a band or in a coil's shadow, only a few bright places look like skin."""
 PROFILE_MM = np.arange(7.0, -8, -1)
 """Along the normal, from outside to inside."""
-NO_SKIN = "No skin is in view: the body fills the scan. Scan a wider field, or choose the entry yourself."
+NO_SKIN = (
+    "No skin is in view: the body fills the scan, or its edge is dark. Scan a wider field with no saturation band,"
+    " or choose the entry yourself."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +81,18 @@ def surface_in_scan(scan: Volume, progress: Progress = no_progress) -> BodySurfa
     body = _large_pieces(ndimage.binary_opening(values > TISSUE_SHARE * bright, np.ones((1, 2, 2))))
     # Lung and bowel gas are as dark as air, and may reach the scan's edge. They have tissue on two sides.
     body |= _flanked(body, 1) | _flanked(body, 2)
-    surface = _surface(image, grid, body, TISSUE_SHARE * bright)
+    border = _border(grid, body)
+    surface = _at_edge(image, border, TISSUE_SHARE * bright)
     outside = image.sample(surface.outside_ras, np.inf, nearest=True)
     under = image.sample(2 * surface.points_ras[:, None] - surface.outside_ras + 2 * surface.normals_ras[:, None])
     is_air = outside.mean(axis=1) < np.minimum(AIR_SHARE * under.mean(axis=1), TISSUE_SHARE * bright)
-    if np.mean(coarse.voxels == 0) < MASKED_SHARE:
-        is_air &= outside[:, 1:].all(axis=1)
-    if not len((surface := _plausible_patches(surface.only(is_air), grid)).points_ras):
+    is_air &= _is_sharp(image, surface, under.max(axis=1), grid)
+    is_measured = is_air & outside[:, 1:].all(axis=1)
+    is_masked = np.mean(coarse.voxels == 0) >= MASKED_SHARE and is_measured.sum() < MEASURED_SHARE * is_air.sum()
+    beyond = image.sample(border.outside_ras[:, -1] + GRID_MM * border.normals_ras, np.inf, nearest=True)
+    in_view = border.only(np.isfinite(beyond) & ((beyond != 0) | is_masked))
+    surface = _plausible_patches(surface.only(is_air if is_masked else is_measured), in_view, grid)
+    if not len(surface.points_ras):
         raise InputError(NO_SKIN)
     return surface
 
@@ -85,7 +103,7 @@ def surface_of_segment(layer: LabelLayer, label: int) -> BodySurface:
     coarse = resample(mask, np.maximum(mask.spacing_mm, GRID_MM))
     grid = _grid_round(coarse)
     body = ndimage.binary_fill_holes(resample_onto(coarse, grid).voxels > 0.05, _IN_SLICE)
-    surface = _surface(mask, grid, body, 0.5)
+    surface = _at_edge(mask, _border(grid, body), 0.5)
     return surface.only(layer.grid.holds(surface.outside_ras[:, 0])) if layer.grid else surface
 
 
@@ -101,15 +119,37 @@ def _grid_round(volume: Volume) -> Volume:
     return Volume(np.zeros(sizes[::-1], np.uint8), ijk_to_ras)
 
 
-def _plausible_patches(surface: BodySurface, grid: Volume) -> BodySurface:
-    marked = np.zeros(grid.voxels.shape, bool)
-    where = tuple(
-        np.clip(grid.to_ijk(surface.points_ras)[:, ::-1].round(), 0, np.subtract(marked.shape, 1)).astype(int).T
-    )
-    marked[where] = True
-    patches = ndimage.label(marked, np.ones((3, 3, 3)))[0][where]
+def _voxels_of(surface: BodySurface, grid: Volume) -> tuple[Array, ...]:
+    last = np.subtract(grid.voxels.shape, 1)
+    return tuple(np.clip(grid.to_ijk(surface.points_ras)[:, ::-1].round(), 0, last).astype(int).T)
+
+
+def _is_sharp(image: Volume, surface: BodySurface, signals: Array, grid: Volume) -> Array:
+    """Each point is judged with its neighbours, as noise makes some points of a soft edge look sharp."""
+    out_mm = np.abs(surface.normals_ras @ image.ijk_to_ras[:3, :3]).max(axis=1, initial=SHARP_MM, keepdims=True)
+    is_soft = image.sample(surface.points_ras + out_mm * surface.normals_ras) >= SHARP_SHARE * signals
+    votes, where = np.zeros(grid.voxels.shape, np.float32), _voxels_of(surface, grid)
+    votes[where] = np.where(is_soft, -2, 1)
+    return ~is_soft & (ndimage.uniform_filter(votes, 5)[where] > 0)
+
+
+def _pieces(grid: Volume, *surfaces: BodySurface) -> list[Array]:
+    """For each surface, the number of the connected piece that each of its points lies in."""
+    marked, places = np.zeros(grid.voxels.shape, bool), [_voxels_of(each, grid) for each in surfaces]
+    for where in places:
+        marked[where] = True
+    pieces = ndimage.label(marked, np.ones((3, 3, 3)))[0]
+    return [pieces[where] for where in places]
+
+
+def _plausible_patches(surface: BodySurface, border: BodySurface, grid: Volume) -> BodySurface:
+    """`border` is all that would have been found as skin, had it a sharp edge with air outside."""
+    clear, possible = _pieces(grid, surface, border)
+    shares = np.bincount(clear)[clear] / np.bincount(possible, minlength=clear.max(initial=0) + 1)[clear].clip(1)
+    (patches,) = _pieces(grid, surface)
     sizes, headward = np.bincount(patches), np.bincount(patches, surface.normals_ras[:, 2])
-    return surface.only(((sizes * GRID_MM**2 >= SMALLEST_PATCH_MM2) & (headward < MOST_HEADWARD * sizes))[patches])
+    is_plausible = (sizes * GRID_MM**2 >= SMALLEST_PATCH_MM2) & (headward < MOST_HEADWARD * sizes)
+    return surface.only(is_plausible[patches] & (shares >= CLEAR_SHARE))
 
 
 def _large_pieces(mask: Array) -> Array:
@@ -124,13 +164,18 @@ def _flanked(mask: Array, axis: int) -> Array:
     return before & np.flip(after, axis)
 
 
-def _surface(image: Volume, grid: Volume, body: Array, level: float) -> BodySurface:
-    """The body's voxels that touch air, each moved along its normal to the edge in the image."""
+def _border(grid: Volume, body: Array) -> BodySurface:
+    """The body's voxels that touch air."""
     where = np.nonzero(body & ndimage.binary_dilation(~body))
     smooth = ndimage.gaussian_filter(body.astype(np.float32), 1.5, mode="nearest", truncate=3)
     slopes = np.column_stack([ndimage.correlate1d(smooth, [1, 0, -1], axis)[where] for axis in (2, 1, 0)])
     is_sloped = np.linalg.norm(slopes, axis=1) > 0.02
-    points_ras, normals_ras = grid.to_ras(np.column_stack(where[::-1]))[is_sloped], unit(slopes[is_sloped])
+    return BodySurface(grid.to_ras(np.column_stack(where[::-1]))[is_sloped], unit(slopes[is_sloped]))
+
+
+def _at_edge(image: Volume, border: BodySurface, level: float) -> BodySurface:
+    """Each point, moved along its normal to the edge in the image."""
+    points_ras, normals_ras = border.points_ras, border.normals_ras
     profiles = image.sample(points_ras[:, None] + PROFILE_MM[:, None] * normals_ras[:, None])
     halves = profiles.max(axis=1, initial=0) / 2
     steps, rows = np.argmax(profiles > halves[:, None], axis=1), np.arange(len(profiles))

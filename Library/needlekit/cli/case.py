@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--core-from", action="append", default=[], metavar="TARGET", help="record a core that was taken with no scan")
     add("--strike", action="append", default=[], type=int, metavar="CORE", help="a core's number: it was not taken")
     add("--label", action="append", default=[], nargs=2, metavar=("CORE", "JAR"), help="relabel a core's jar")
-    add("--pathology", type=Path, metavar="TABLE", help="results, with columns jar, length_mm, cancer_mm, gleason")
+    add("--pathology", type=Path, metavar="TABLE", help="results: jar, length_mm, cancer_mm, gleason or diagnosis")
     add("--close", action="store_true", help="the procedure is over; pathology can still be entered")
     add_own_site(parser)
 

@@ -9,6 +9,7 @@ from needlekit.anatomy.body_surface import NO_SURFACE, surface_in_scan
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array
 from needlekit.cli import options, plan_template
+from needlekit.dicom import choose_series, holds_dicom
 from needlekit.errors import InputError, check_range
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
@@ -33,6 +34,7 @@ from needlekit.procedure.aiming import BEVELS_DEG
 from needlekit.procedure.case import Accuracy, SeenNeedle
 from needlekit.procedure.case_anatomy import segmentation_of
 from needlekit.procedure.entries import choose_entry
+from needlekit.procedure.freehand import Lying, lying_in
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.line_words import TERMS, bevel_side
@@ -68,13 +70,14 @@ def procedure_of(
         procedure.do(GivePose(Pose(read_pose(args.pose), read_pose_error_mm(args.pose))))
     procedure.do(Configure(aiming=_aiming(args)))
     scanned = FieldOfView.of(volume) if volume else _boundless(np.eye(3))
-    planning = _add_scan(procedure, "Planning scan", ScanRole.PLANNING, scanned)
+    lying = _tagged_lying(args) if procedure.state.is_freehand else None
+    planning = _add_scan(procedure, "Planning scan", ScanRole.PLANNING, scanned, lying)
     first, skin = _add_targets(procedure, args, anatomy, planning), _skin(procedure.state, args, volume)
     procedure.do(*[SkinFound(planning, skin)] if skin else [])
     own = choose_entry(procedure.state, first, np.array(args.entry)) if args.entry else ChooseHole(first, args.hole)
     procedure.do(own)
     if args.gland_motion:
-        drawn, planning = planning, _add_scan(procedure, "Latest scan", ScanRole.PLANNING, _boundless(np.eye(3)))
+        drawn, planning = planning, _add_scan(procedure, "Latest scan", ScanRole.PLANNING, _boundless(np.eye(3)), lying)
         procedure.do(LinkByHand(Link(drawn, planning, read_pose(args.gland_motion), "As given by --gland-motion.")))
         procedure.do(*[SkinFound(planning, skin)] if skin else [])
     seen = [_needle(fields, args.slice, case_of(today(procedure.state)).guide) for fields in args.seen]
@@ -90,6 +93,11 @@ def procedure_of(
         placement = needles.Placement(first, needle.hole, needle.bevel_deg, args.stylet == "out" and needle is seen[-1])
         procedure.do(needles.accept(procedure.state, scan, placement), own)
     return procedure
+
+
+def _tagged_lying(args: argparse.Namespace) -> Lying | None:
+    is_tagged = args.volume and holds_dicom(args.volume)
+    return lying_in(choose_series(args.volume).patient_position) if is_tagged else None
 
 
 def _skin(state: State, args: argparse.Namespace, volume: Volume | None) -> ScannedSkin | None:
@@ -167,7 +175,7 @@ def _aiming(args: argparse.Namespace) -> AimSettings:
         args.wanted,
         Sharing(args.shared),
         Accuracy(**errors),
-        args.lying or "supine",
+        args.lying,
     )
 
 
@@ -178,8 +186,8 @@ def _boundless(voxel_ras: Array) -> FieldOfView:
     return FieldOfView(ijk_to_ras, (BOUNDLESS_VOXELS,) * 3)
 
 
-def _add_scan(procedure: Procedure, name: str, role: ScanRole, extent: FieldOfView) -> str:
-    scan = Scan(new_id(), name, role, extent, role_is_guessed=False, is_confirmed=True)
+def _add_scan(procedure: Procedure, name: str, role: ScanRole, extent: FieldOfView, lying: Lying | None = None) -> str:
+    scan = Scan(new_id(), name, role, extent, role_is_guessed=False, is_confirmed=True, lying=lying)
     procedure.do(ScanArrived(scan, Patient()))
     return scan.id
 

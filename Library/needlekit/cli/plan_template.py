@@ -19,7 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--template", metavar="NAME", help="brigham, grid, a site's own, or a template file")
     add_guide(add)
     add_plate(add)
-    add("--lying", choices=list(UP_RAS), help="freehand: on the back, the front or that side (default: supine)")
+    add(
+        "--lying",
+        choices=list(UP_RAS),
+        help="freehand: on the back, the front or that side (default: by tags)",
+    )
     add("--pose", type=Path, metavar="TRANSFORM", help="from `needlekit zframe --out`")
     add("--lesion", action="append", default=[], metavar="SEGMENT", help="a segment as a target; may be repeated")
     add("--also", action="append", default=[], type=float, nargs=3, metavar=RAS, help="another point target")

@@ -52,6 +52,8 @@ class Series:
     stated_images: int = 0
     """How many images the whole DICOM series says that it has, if it says."""
     study_uid: str = ""
+    patient_position: str = ""
+    """As it was entered at the scanner, such as "HFP" for head first and prone."""
     frames: tuple[DicomFrame, ...] = field(default=(), repr=False)
 
     @property
@@ -99,6 +101,7 @@ def read_part(path: Path, tags: TagReader) -> Series | None:
             modality=tags.text(header, "Modality").upper(),
             study_date=tags.text(header, "StudyDate"),
             study_uid=tags.text(header, "StudyInstanceUID"),
+            patient_position=tags.text(header, "PatientPosition").upper(),
             birth_date=tags.text(header, "PatientBirthDate"),
             stated_images=int(tags.number(header, "ImagesInAcquisition")),
             frames=tuple(read_frames(tags, header, file)),

@@ -8,10 +8,10 @@ from needlekit.intake.roles import ScanRole
 from needlekit.planning.skin import TOLERANCE_MM, is_at_edge
 from needlekit.procedure.actions import ChooseHole
 from needlekit.procedure.aiming import Aim
-from needlekit.procedure.freehand import SHORTEST_PATH_MM, Freehand
+from needlekit.procedure.freehand import POSITIONS, SHORTEST_PATH_MM, Freehand
 from needlekit.procedure.line_words import finding_entry
 from needlekit.procedure.state import State
-from needlekit.procedure.view import guide_of, today
+from needlekit.procedure.view import guide_of, tagged_lying, today
 
 
 def choose_entry(state: State, target_id: str, point_ras: Array) -> ChooseHole:
@@ -40,4 +40,12 @@ def entry_notes(state: State, aim: Aim) -> list[str]:
     skin_ras = guide.skin_behind(line.point_ras(aim.depth_mm + TOLERANCE_MM), line.direction_ras)
     is_unseen = skin_ras is None or math.dist(skin_ras, line.exit_ras) > TOLERANCE_MM
     unseen = "No skin was found at this entry: the depth holds only if the skin is really there."
-    return [finding_entry(guide, line.exit_ras, state.aiming.skin_ras), *[unseen] * is_unseen]
+    notes = [finding_entry(guide, line.exit_ras, state.aiming.skin_ras), *[unseen] * is_unseen]
+    if not guide.clears_table(-line.direction_ras):
+        notes.append(f"The patient lies {POSITIONS[guide.lying]}, so this needle would come from the table's side.")
+    if (tagged := tagged_lying(state)) not in (None, guide.lying):
+        notes.append(
+            f"The scanner was told that the patient lies {POSITIONS[tagged]}. If that is wrong, so are the scan's"
+            " left, right, front and back: correct it there, and scan again."
+        )
+    return notes

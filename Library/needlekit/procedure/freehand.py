@@ -20,10 +20,20 @@ UP_RAS: dict[Lying, tuple[int, int, int]] = {
     "left": (1, 0, 0),
     "right": (-1, 0, 0),
 }
+POSITIONS: dict[Lying, str] = {
+    "supine": "on the back",
+    "prone": "on the front",
+    "left": "on the left side",
+    "right": "on the right side",
+}
+TAGGED: dict[str, Lying] = {"S": "supine", "P": "prone", "DL": "left", "DR": "right"}
+"""By the end of DICOM's PatientPosition, whose first two letters say which end goes in first."""
 MOST_GLANCING_DEG = 55.0
 """From the skin's normal. A needle that is flatter slides on the skin."""
 LOWEST_HUB_DEG = 15.0
 """Below the horizontal. A needle that comes from lower meets the table."""
+SAME_WAY_RAD, OVERHANG_MM = 0.05, 15.0
+"""Skin that lies this much further out than an entry, in the same direction from the target, is in the hub's way."""
 SHORTEST_PATH_MM = 10.0
 USUAL_PATH_MM = 100.0
 
@@ -90,8 +100,12 @@ class Freehand:
         outward = self.exits_ras - point_ras
         lengths_mm = np.linalg.norm(outward, axis=1)
         is_steep = np.sum(outward * self.skin.normals_ras, axis=1) > _cos(MOST_GLANCING_DEG) * lengths_mm
-        clears_table = outward @ self.up_ras > _cos(90 + LOWEST_HUB_DEG) * lengths_mm
-        return self.exits_ras[is_steep & clears_table & (lengths_mm >= SHORTEST_PATH_MM)].astype(float)
+        is_free = self.clears_table(outward) & ~_is_overhung(outward, lengths_mm)
+        return self.exits_ras[is_steep & is_free & (lengths_mm >= SHORTEST_PATH_MM)].astype(float)
+
+    def clears_table(self, outward_ras: Array) -> Array:
+        """For each way from a needle's tip toward its hub."""
+        return outward_ras @ self.up_ras > _cos(90 + LOWEST_HUB_DEG) * np.linalg.norm(outward_ras, axis=-1)
 
     def offers(self, line: GuideLine) -> bool:
         return line.kind == self.kind
@@ -107,6 +121,22 @@ class Freehand:
         # Each point stands for a flat piece of skin.
         crossings_mm = np.sum(from_point * self.skin.normals_ras, axis=1)[is_crossed] / facing[is_crossed]
         return point_ras + np.median(crossings_mm) * direction_ras
+
+
+def lying_in(patient_position: str) -> Lying | None:
+    return TAGGED.get(patient_position[2:])
+
+
+def _is_overhung(outward_ras: Array, lengths_mm: Array) -> Array:
+    """As in a fold of the skin or behind an arm, where a needle would first go through something else."""
+    count = round(2 / SAME_WAY_RAD) + 2
+    ways = (outward_ras / np.maximum(lengths_mm, 1)[:, None] + 1) / SAME_WAY_RAD
+    is_overhung = np.zeros(len(ways), bool)
+    for shift in (0, 0.5):  # Neighbours that one grid of directions parts are together in the other.
+        cells, furthest_mm = (ways + shift).astype(int) @ [1, count, count**2], np.zeros(count**3)
+        np.maximum.at(furthest_mm, cells, lengths_mm)
+        is_overhung |= furthest_mm[cells] > lengths_mm + OVERHANG_MM
+    return is_overhung
 
 
 def _cos(degrees: float) -> float:

@@ -29,6 +29,7 @@ from needlekit.procedure.actions import (
     Undo,
 )
 from needlekit.procedure.case_folder import CaseFolder
+from needlekit.procedure.freehand import lying_in
 from needlekit.procedure.journal import Entry, entry_line, header_line, parse_journal, replayed, undone_entries
 from needlekit.procedure.lesion_targets import follow_lesions
 from needlekit.procedure.planned_cores import withdraw_outdated_cores
@@ -312,6 +313,7 @@ def _scan_of(series: Series, scan: Volume | None, problem: str) -> Scan:
         key=series.key,
         acquired=series.acquired or series.study_date,
         frame_of_reference=series.frame_of_reference_uid,
+        lying=lying_in(series.patient_position),
     )
 
 

@@ -8,6 +8,7 @@ from needlekit.intake.patients import Patient
 from needlekit.procedure.actions import EnterPathology
 from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
 from needlekit.procedure.state import State
+from needlekit.procedure.view import is_of_prostate
 from needlekit.table_text import is_blank, key
 from needlekit.tables import LENGTH_MM, Column, Table, read_table
 
@@ -18,6 +19,7 @@ COLUMNS = (
     Column("gleason", ("gleason score", "gleason patterns"), required=False),
     Column("gleason_primary", ("primary gleason", "primary pattern", "primary"), required=False),
     Column("gleason_secondary", ("secondary gleason", "secondary pattern", "secondary"), required=False),
+    Column("diagnosis", ("histology", "finding"), required=False),
     Column("patient_id", ("mrn",), required=False),
 )
 BENIGN = ("benign", "negative", "nocancer")
@@ -46,7 +48,7 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
     for index, patient_id in enumerate(table.text("patient_id", blank_ok=True)):
         if Patient(patient_id).differs_from(state.patient):
             raise table.error(index, "patient_id", "is not this case's patient")
-    if not any(typed_results := _results(table)):
+    if not any(typed_results := _results(table, is_of_prostate(state))):
         raise NoResults(f"{table.source} holds no result.")
     rows: dict[str, list[Pathology | None]] = {}
     for index, (typed, result) in enumerate(zip(table.text("jar"), typed_results, strict=True)):
@@ -66,7 +68,7 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
     return actions
 
 
-def _results(table: Table) -> list[Pathology | None]:
+def _results(table: Table, is_prostate: bool) -> list[Pathology | None]:
     def length(name: str, cell: str) -> float:
         return 0.0 if key(cell) in BENIGN else round(table.number(name, cell, 0, 50), 3)
 
@@ -79,6 +81,7 @@ def _results(table: Table) -> list[Pathology | None]:
     cancers_mm = table.parsed("cancer_mm", lambda cell: length("cancer_mm", cell), -1.0)
     primaries = table.parsed("gleason_primary", lambda cell: pattern("gleason_primary", cell), 0)
     secondaries = table.parsed("gleason_secondary", lambda cell: pattern("gleason_secondary", cell), 0)
+    diagnoses = ["" if key(cell) in BENIGN else " ".join(cell.split()) for cell in table.text("diagnosis", True)]
     results: list[Pathology | None] = []
     for index, both in enumerate(table.parsed("gleason", _patterns, (0, 0))):
         apart = primaries[index], secondaries[index]
@@ -93,13 +96,14 @@ def _results(table: Table) -> list[Pathology | None]:
         if lengths_mm[index] < 0:
             raise table.error(index, "length_mm", "is not a length")
         # An empty cell may be a result that is still to come, and must not read as "no cancer".
-        if cancers_mm[index] < 0 and not is_benign:
+        if cancers_mm[index] < 0 and not (is_benign or diagnoses[index]):
             place = f"{table.source}, row {table.row_numbers[index]}"
             raise InputError(f"{place}: the length of cancer is missing. Write 0 for a benign core.")
+        # A prostate's core that is stated to have no cancer is graded as benign, whatever else was seen in it.
+        diagnosis = "" if is_prostate and (cancers_mm[index] == 0 or is_benign) else diagnoses[index]
+        cancer_mm = max(cancers_mm[index], 0.0)
         try:
-            results.append(
-                Pathology(lengths_mm[index], max(cancers_mm[index], 0.0), primary or None, secondary or None)
-            )
+            results.append(Pathology(lengths_mm[index], cancer_mm, primary or None, secondary or None, diagnosis))
         except InputError as error:
             raise InputError(f"{table.source}, row {table.row_numbers[index]}: {error}") from error
     return results

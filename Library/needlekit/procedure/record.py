@@ -15,6 +15,7 @@ from needlekit.procedure.aiming import Aim
 from needlekit.procedure.case import SeenNeedle
 
 GLEASON_PATTERNS = (3, 4, 5)
+LONGEST_DIAGNOSIS = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,8 @@ class Pathology:
     primary: int | None = None
     secondary: int | None = None
     """The two Gleason patterns. A benign core has none."""
+    diagnosis: str = ""
+    """In the pathologist's words, for what Gleason patterns do not grade, such as a liver's tumour."""
 
     def __post_init__(self) -> None:
         check_range("The core's length", self.length_mm, 0, 50, "mm")
@@ -75,24 +78,29 @@ class Pathology:
             raise InputError("A result needs the core's length.")
         check_range("The length of cancer", self.cancer_mm, 0, self.length_mm, "mm")
         patterns = self.primary, self.secondary
-        if self.cancer_mm and not all(pattern in GLEASON_PATTERNS for pattern in patterns):
-            raise InputError("A core with cancer needs both Gleason patterns, each 3, 4 or 5.")
+        if any(patterns) and not all(pattern in GLEASON_PATTERNS for pattern in patterns):
+            raise InputError("A graded core needs both Gleason patterns, each 3, 4 or 5.")
+        if self.cancer_mm and not (any(patterns) or self.diagnosis):
+            raise InputError("A core with cancer needs both Gleason patterns, or a diagnosis.")
         if not self.cancer_mm and any(patterns):
             raise InputError("A core with Gleason patterns needs its length of cancer.")
+        if len(self.diagnosis) > LONGEST_DIAGNOSIS:
+            raise InputError(f"A diagnosis may have {LONGEST_DIAGNOSIS} letters.")
 
     @property
-    def grade_group(self) -> int:
-        """ISUP's, or 0 for no cancer."""
+    def grade_group(self) -> int | None:
+        """ISUP's, or 0 for no cancer. None if there is only a diagnosis, whose words may name a cancer."""
         if self.primary is None or self.secondary is None:
-            return 0
+            return None if self.diagnosis else 0
         return {6: 1, 7: self.primary - 1, 8: 4}.get(self.primary + self.secondary, 5)
 
     @property
     def words(self) -> str:
-        if not self.grade_group:
+        if self.grade_group == 0:
             return f"No cancer in {self.length_mm:g} mm"
-        gleason = f"Gleason {self.primary}+{self.secondary} (grade group {self.grade_group})"
-        return f"{gleason}, {self.cancer_mm:g} of {self.length_mm:g} mm"
+        gleason = f"Gleason {self.primary}+{self.secondary} (grade group {self.grade_group})" * bool(self.primary)
+        extent = f"{self.cancer_mm:g} of" if self.cancer_mm else "in a core of"
+        return ", ".join(filter(None, [self.diagnosis, gleason, f"{extent} {self.length_mm:g} mm"]))
 
 
 @dataclass(frozen=True, eq=False)

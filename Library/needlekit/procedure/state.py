@@ -63,6 +63,8 @@ class Scan:
     is_confirmed: bool = False
     """The user has said that it shows this patient as he lies now."""
     revision: int = 0
+    lying: Lying | None = None
+    """As its tags say."""
 
     @property
     def voxels_key(self) -> str:
@@ -244,8 +246,8 @@ class AimSettings:
     wanted_chance: float = 0.9
     sharing: Sharing = field(default_factory=Sharing)
     accuracy: Accuracy = field(default_factory=Accuracy)
-    lying: Lying = "supine"
-    """Freehand, no entry is given on the side that lies on the table."""
+    lying: Lying | None = None
+    """Freehand, no entry is given on the side that lies on the table. None leaves it to the planning scan's tags."""
 
     def __post_init__(self) -> None:
         check_range("The wanted chance", self.wanted_chance, 0.01, 0.99)

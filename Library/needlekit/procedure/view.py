@@ -200,9 +200,17 @@ def pose_of(state: State) -> Pose | None:
     return fit if isinstance(fit, Pose) else None
 
 
+def tagged_lying(state: State) -> Lying | None:
+    return planning.lying if (planning := state.latest(ScanRole.PLANNING)) else None
+
+
+def lying_of(state: State) -> Lying:
+    return state.aiming.lying or tagged_lying(state) or "supine"
+
+
 def guide_of(state: State) -> Guide | None:
     if skin := skin_of(state):
-        return _freehand(skin.surface, state.aiming.lying)
+        return _freehand(skin.surface, lying_of(state))
     return _placed(state.equipment, pose) if (pose := pose_of(state)) else None
 
 

@@ -22,6 +22,7 @@ KEPT_TAGS = {
     "frame_of_reference_uid": "0020,0052",
     "modality": "0008,0060",
     "study_date": "0008,0020",
+    "patient_position": "0018,5100",
 }
 """By field of `Series`. They are kept on a node, which may be saved and opened without Slicer's DICOM database."""
 REREAD_ATTRIBUTE = "NeedleKit.Reread"

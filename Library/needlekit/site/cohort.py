@@ -10,6 +10,7 @@ from needlekit.biopsy.score import PERILESIONAL
 from needlekit.procedure.actions import SetSystematicCores
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.systematic import score_inputs
+from needlekit.procedure.view import is_of_prostate
 from needlekit.site.past_cases import Unusable
 
 COLUMNS = ("patient", *INPUTS, "sb_gg", "tb_gg", "n_sb", "n_tb")
@@ -26,12 +27,16 @@ def cohort_row(procedure: Procedure) -> list[object]:
     state, ring = procedure.state, _perilesional_targets(procedure)
     if not state.cores:
         raise Unusable("it has no cores")
+    if not is_of_prostate(state):
+        raise Unusable("it is not a prostate's biopsy")
     grades: dict[bool, list[int]] = {True: [], False: []}
     cores = [core for core in state.cores if core.target_id not in ring]
     if waiting := sum(core.pathology is None for core in cores):
         raise Unusable(f"{waiting} of its {len(cores)} cores have no pathology yet")
     for core in cores:
         assert core.pathology
+        if core.pathology.grade_group is None:
+            raise Unusable("a core has a diagnosis and no Gleason patterns")
         grades[state.target(core.target_id).target.is_systematic].append(core.pathology.grade_group)
     inputs = dict(zip(INPUTS, one_man(**score_inputs(state))[0].tolist(), strict=True))
     if math.isnan(inputs["pirads"]):

@@ -67,6 +67,11 @@ class GuidesTest(GuidanceTest):
         self.expect(r"Advance 2\d mm", "freehand-advance")
         self.press("core")
         self.open("Report")
+        ui = self.step.ui
+        self.assertFalse(ui.primaryBox.visible)
+        ui.lengthBox.value, ui.diagnosisEdit.text = 16, "Hepatocellular carcinoma"
+        self.press("save")
+        self.assertEqual(ui.coresTable.item(0, 3).text(), "Hepatocellular carcinoma, in a core of 16 mm")
         self.press("report")
         self.screenshot("freehand-report")
         self.assertIn(

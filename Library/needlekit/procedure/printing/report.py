@@ -1,5 +1,6 @@
 """The report for the patient's chart."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from needlekit.intake.roles import ScanRole
 from needlekit.planning.risks import NOTABLE_RISK, dangers, listed, not_assessed
 from needlekit.procedure import wording
 from needlekit.procedure.actions import LinkByHand
+from needlekit.procedure.freehand import POSITIONS
 from needlekit.procedure.journal import parse_journal
 from needlekit.procedure.line_words import coordinates, line_name
 from needlekit.procedure.owner import Procedure, replayed
@@ -17,9 +19,18 @@ from needlekit.procedure.printing.identity import day_of, footer, patient_line, 
 from needlekit.procedure.printing.report_folder import replacing_report
 from needlekit.procedure.printing.rows import NEEDLE_HEADER, core_table, needle_lines
 from needlekit.procedure.printing.tables import core_numbers, write_tables
-from needlekit.procedure.record import Core, Insertion
+from needlekit.procedure.record import Core, Insertion, Pathology
 from needlekit.procedure.state import State
-from needlekit.procedure.view import is_of_prostate, organ_of, pose_of, skin_of, target_names, terms_of, view_of
+from needlekit.procedure.view import (
+    is_of_prostate,
+    lying_of,
+    organ_of,
+    pose_of,
+    skin_of,
+    target_names,
+    terms_of,
+    view_of,
+)
 from needlekit.report import Report
 
 PICTURE_DPI = 150
@@ -92,13 +103,21 @@ def _highest(cores: list[Core]) -> str:
     if not results:
         return "No result yet." * bool(cores)
     waiting = f" No result yet for {len(cores) - len(results)} more." * (len(results) < len(cores))
+    diagnoses = Counter(each.diagnosis.rstrip(".") for each in results if each.grade_group is None)
+    sentences = [f"{words}: {_count(count, 'core')}." for words, count in diagnoses.items()]
+    if graded := [each for each in results if each.grade_group is not None]:
+        sentences.append(_highest_grade(graded, "other core" if diagnoses else "core"))
+    return " ".join(sentences) + waiting
+
+
+def _highest_grade(results: list[Pathology], core: str) -> str:
     if not (positive := [each for each in results if each.grade_group]):
-        return f"No cancer in {_count(len(results), 'core')}.{waiting}"
+        return f"No cancer in {_count(len(results), core)}."
     worst = max(positive, key=lambda each: (each.grade_group, each.primary, each.secondary))
     longest_mm = max(each.cancer_mm for each in positive)
     return (
-        f"Cancer in {len(positive)} of {_count(len(results), 'core')}. Highest grade: Gleason {worst.primary}+"
-        f"{worst.secondary} (grade group {worst.grade_group}). Longest cancer: {longest_mm:g} mm.{waiting}"
+        f"Cancer in {len(positive)} of {_count(len(results), core)}. Highest grade: Gleason {worst.primary}+"
+        f"{worst.secondary} (grade group {worst.grade_group}). Longest cancer: {longest_mm:g} mm."
     )
 
 
@@ -235,6 +254,7 @@ def _guidance_facts(state: State) -> Iterator[tuple[str, str]]:
             "Skin",
             "Not found in the scan." if not is_known else "Checked." if skin and skin.is_checked else "NOT checked.",
         )
+        yield "Patient lies", POSITIONS[lying_of(state)].capitalize()
     elif pose is None:
         yield "Frame", "Not registered."
     elif pose.rms_mm is None:

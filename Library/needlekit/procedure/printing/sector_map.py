@@ -21,6 +21,7 @@ RESULTS = {
     "No cancer": ("o", "#b9d7ea", "black"),
     "Grade group 1": ("s", "#ffd84d", "black"),
     "Grade group 2 or more": ("s", "#b3121b", "white"),
+    "Other diagnosis": ("D", "#d9c2f0", "black"),
 }
 """Each has a shape, a fill and an ink, which can be told apart in black and white too."""
 
@@ -51,11 +52,12 @@ def sector_figure(cores: Mapping[int, Core]) -> Figure:
         here = {n: core.location for n, core in cores.items() if core.location and core.location.level == level}
         for number, place in zip(here, mark_places(list(here.values())), strict=True):
             result = cores[number].pathology
-            shape, fill, ink = list(RESULTS.values())[0 if result is None else 1 + min(result.grade_group, 2)]
+            kind = 0 if result is None else -1 if result.grade_group is None else 1 + min(result.grade_group, 2)
+            shape, fill, ink = list(RESULTS.values())[kind]
             axes.plot(*place, shape, mfc=fill, mec="black", mew=0.6, markersize=11.5, clip_on=False)
             axes.text(*place, str(number), color=ink, fontsize=6.5, weight="bold", ha="center", va="center_baseline")
     marks = [Line2D([], [], marker=shape, mfc=fill, mec="black", ls="") for shape, fill, _ in RESULTS.values()]
-    figure.legend(marks, RESULTS, loc="lower center", ncols=len(marks), frameon=False, fontsize=8)
+    figure.legend(marks, RESULTS, loc="lower center", ncols=len(marks), frameon=False, fontsize=8, columnspacing=1)
     return figure
 
 

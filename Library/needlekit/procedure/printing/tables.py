@@ -10,7 +10,7 @@ from needlekit.procedure.actions import TakeCore
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.record import Core, Insertion
 from needlekit.procedure.state import State
-from needlekit.procedure.view import target_names
+from needlekit.procedure.view import is_of_prostate, target_names
 from needlekit.tables import write_csv
 
 Row = dict[str, object]
@@ -27,9 +27,9 @@ NEEDLE_COLUMNS = (
 CORE_COLUMNS = (
     *("core", "jar", "target", "needle", "systematic", "pirads", "side", "level", "zone", "sector", "outside_gland_mm"),
     *("length_mm", "cancer_mm", "gleason_primary", "gleason_secondary", "grade_group"),
-    *("time", "patient_id", "patient_name"),
+    *("diagnosis", "time", "patient_id", "patient_name"),
 )
-IDENTIFYING = {"jar", "why_withheld", "risks", "time", "patient_id", "patient_name"}
+IDENTIFYING = {"jar", "diagnosis", "why_withheld", "risks", "time", "patient_id", "patient_name"}
 """With `target` and `scan`, these hold a name, a date, or words that someone typed."""
 
 
@@ -138,8 +138,10 @@ def _core_row(state: State, number: int, core: Core) -> Row:
         "sector": place and place.sector,
         "outside_gland_mm": place and _rounded(place.outside_mm),
         "length_mm": result and result.length_mm,
-        "cancer_mm": result and result.cancer_mm,
+        # With only a diagnosis, 0 is that no length was given.
+        "cancer_mm": result and (result.cancer_mm or (None if result.diagnosis else 0.0)),
         "gleason_primary": result and result.primary,
         "gleason_secondary": result and result.secondary,
-        "grade_group": result and result.grade_group,
+        "grade_group": result.grade_group if result and is_of_prostate(state) else None,
+        "diagnosis": result and result.diagnosis,
     }

@@ -1,0 +1,56 @@
+"""Pathology that Gleason patterns do not grade, as a liver's."""
+
+import csv
+
+import pytest
+
+from needlekit.errors import InputError
+from needlekit.procedure import actions
+from needlekit.procedure.owner import Procedure
+from needlekit.procedure.pathology_table import read_pathology
+from needlekit.procedure.record import Pathology
+from needlekit.site.cohort import cohort_row
+from needlekit.site.past_cases import Unusable
+from sites.past import Past
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def test_a_livers_results_reach_the_report_and_none_reads_as_benign_or_graded(command, tmp_path):
+    liver = Past(tmp_path / "case", 1).freehand().cores((None,) * 3, (), pirads="").close()
+    typed = "jar,length_mm,cancer_mm,diagnosis\n1,16,9,Hepatocellular carcinoma\n2,14,,Metastasis\n3,12,,benign\n"
+    (tmp_path / "results.csv").write_text(typed)
+    command.text("case", liver.path, "--pathology", tmp_path / "results.csv", "--out", out := tmp_path / "out")
+    state = Procedure.open(liver.path).state
+    words = ["Hepatocellular carcinoma, 9 of 16 mm", "Metastasis, in a core of 14 mm", "No cancer in 12 mm"]
+    assert [core.pathology.words for core in state.cores] == words
+    summary = "Hepatocellular carcinoma: 1 core. Metastasis: 1 core. No cancer in 1 other core."
+    assert summary in (out / "report.html").read_text("utf-8")
+    cells = [(row["cancer_mm"], row["grade_group"]) for row in rows_of(out / "cores.csv")]
+    assert cells == [("9.0", ""), ("", ""), ("0.0", "")]
+    assert read_pathology(out / "cores.csv", state) == []
+    assert "Metastasis" not in (out / "cores-anonymous.csv").read_text("utf-8")
+
+
+def test_only_a_prostate_whose_cores_are_all_graded_enters_the_cohort(tmp_path):
+    with pytest.raises(Unusable, match="not a prostate"):
+        cohort_row(Past(tmp_path / "liver", 1).freehand().cores((0,)).close().procedure)
+    man = Past(tmp_path / "man", 2).cores().close()
+    assert cohort_row(man.procedure)
+    man.do(actions.EnterPathology(man.state.cores[-1].id, Pathology(15, diagnosis="Small cell carcinoma")))
+    with pytest.raises(Unusable, match="no Gleason patterns"):
+        cohort_row(man.procedure)
+
+
+def test_a_prostates_core_with_no_cancer_is_benign_whatever_else_was_seen(tmp_path):
+    man = Past(tmp_path / "man", 2).cores((None,), ())
+    (tmp_path / "results.csv").write_text("jar,length_mm,cancer_mm,diagnosis\n1,16,0,Prostatitis\n")
+    assert read_pathology(tmp_path / "results.csv", man.state)[0].pathology.grade_group == 0
+
+
+@pytest.mark.parametrize("result", [(15, 5), (15, 5, 3, None, "Cancer"), (15, 5, None, None, "x" * 301)])
+def test_a_cancer_needs_both_patterns_or_a_diagnosis(result):
+    with pytest.raises(InputError):
+        Pathology(*result)
