@@ -16,19 +16,19 @@ from scipy import stats
 from needlekit.arrays import unit
 from needlekit.cli.output import columns
 from needlekit.intensity import scale_intensity
-from needlekit.localization.cases import Case, Label
+from needlekit.localization.cases import Label, LabelledScan
 from needlekit.localization.model import load_model
 from needlekit.localization.outputs import describe, segment
 from needlekit.localization.pipeline import is_reported, localize
-from needlekit.localization.results import REPORTED, SURE, Hint, Needle
+from needlekit.localization.results import REPORTED, SURE, FoundNeedle, Hint
 from needlekit.localization.scoring import Miss, dice, is_right, miss
 from needlekit.localization.simulate import random_case
 from needlekit.localization.simulation.backgrounds import change_contrast
 from needlekit.localization.simulation.patients import files_of
 from needlekit.volume import Volume, read_volume
 
-Method = Callable[[Volume], list[Needle]]
-Finder = Callable[..., list[Needle]]
+Method = Callable[[Volume], list[FoundNeedle]]
+Finder = Callable[..., list[FoundNeedle]]
 """From a volume, and perhaps a hint, to every candidate at any confidence."""
 NOT_FOUND = Miss(np.inf, np.inf, False)
 # Hole (J, -4) of the template, from the frame's origin at (-5.4, 23.8, -117.4), to a depth of 123 mm.
@@ -39,11 +39,11 @@ def finder_with(model: Path | None) -> Finder:
     return cache(partial(localize, model=model, min_confidence=0))
 
 
-def reported(find: Finder, volume: Volume, *hint: Hint | None) -> list[Needle]:
+def reported(find: Finder, volume: Volume, *hint: Hint | None) -> list[FoundNeedle]:
     return [needle for needle in find(volume, *hint) if is_reported(needle)]
 
 
-def first_miss(name: str, needles: list[Needle], label: Label) -> Miss:
+def first_miss(name: str, needles: list[FoundNeedle], label: Label) -> Miss:
     """A pipeline is judged on its surest needle, and a baseline on the better end of its one object."""
     judged = needles[:1] if name.endswith("pipeline") else needles
     return min((miss(needle, label) for needle in judged), key=lambda result: result.tip_mm, default=NOT_FOUND)
@@ -97,7 +97,9 @@ def real_scans(data: Path, methods: dict[str, Method], find: Finder) -> None:
             print(f"{file}, {name}: {' '.join(texts) or 'none'}")
 
 
-def tally(title: str, cases: Iterable[Case], find: Finder, hint_for: Callable[[Case], Hint] | None = None) -> None:
+def tally(
+    title: str, cases: Iterable[LabelledScan], find: Finder, hint_for: Callable[[LabelledScan], Hint] | None = None
+) -> None:
     counts, errors_mm = Counter[str](), []
     for case in cases:
         label = case.needles[0]
@@ -113,7 +115,7 @@ def tally(title: str, cases: Iterable[Case], find: Finder, hint_for: Callable[[C
     print(f"{title}: {dict(counts)}; median {np.median(errors_mm):.2f} mm", flush=True)
 
 
-def earlier_path(case: Case) -> Hint:
+def earlier_path(case: LabelledScan) -> Hint:
     """An earlier needle went the same way, to the end of the track or, if there is none, just as deep."""
     label = case.needles[0]
     back, tip = label.path_ras[[0, -1]]
@@ -135,7 +137,7 @@ def tracks_and_voids(data: Path, unseen: list[Volume], find: Finder, takes_hints
         tally("Plain voids that follow an earlier path to its end, told of it", plain, find, earlier_path)
 
 
-def with_planning_scans(unseen: list[Volume], cases: list[Case], find: Finder) -> None:
+def with_planning_scans(unseen: list[Volume], cases: list[LabelledScan], find: Finder) -> None:
     """Each case was made from the volumes in turn."""
     rng = np.random.default_rng(5)
     hints = [Hint(planning=as_scanned_earlier(volume, rng)) for volume in unseen]
@@ -151,7 +153,7 @@ def with_planning_scans(unseen: list[Volume], cases: list[Case], find: Finder) -
         )
 
 
-def simulated(cases: list[Case], methods: dict[str, Method], find: Finder) -> list[tuple[float, bool]]:
+def simulated(cases: list[LabelledScan], methods: dict[str, Method], find: Finder) -> list[tuple[float, bool]]:
     results = {name: [run(case.volume) for case in cases] for name, run in methods.items()}
     misses = {
         name: [first_miss(name, needles, case.needles[0]) for needles, case in zip(found, cases, strict=True)]

@@ -6,13 +6,13 @@ from scipy import ndimage
 from needlekit.arrays import Array
 from needlekit.localization.curves import Curve
 from needlekit.localization.grids import prepare
-from needlekit.localization.model import Model
+from needlekit.localization.model import FinderModel
 from needlekit.localization.pipeline import find_heat
-from needlekit.localization.results import Needle
+from needlekit.localization.results import FoundNeedle
 from needlekit.volume import Volume
 
 
-def largest_object(grid: Volume, mask: Array) -> list[Needle]:
+def largest_object(grid: Volume, mask: Array) -> list[FoundNeedle]:
     """The paper's rule: the largest object is the needle, and its main axis ends where it does. Both ways round."""
     labels, count = ndimage.label(mask, np.ones((3, 3, 3)))
     if not count:
@@ -21,15 +21,15 @@ def largest_object(grid: Volume, mask: Array) -> list[Needle]:
     line = Curve.fit(points, np.ones(len(points)), least_bow_mm=np.inf)
     path = line.at(line.stations_mm())
     ways = (path, path[::-1]) if line.length_mm > 0 else ()
-    return [Needle(way[-1], way[0], 1.0, False, way, np.full(len(way), 2.0)) for way in ways]
+    return [FoundNeedle(way[-1], way[0], 1.0, False, way, np.full(len(way), 2.0)) for way in ways]
 
 
-def without_refiner(volume: Volume, model: Model) -> list[Needle]:
+def without_refiner(volume: Volume, model: FinderModel) -> list[FoundNeedle]:
     heat = find_heat(prepare(volume), model)
     return largest_object(heat, heat.voxels > 0.4)
 
 
-def line_filter(volume: Volume) -> list[Needle]:
+def line_filter(volume: Volume) -> list[FoundNeedle]:
     """Dark lines from the Hessian's eigenvalues at two scales, after Sato and others (1998)."""
     grid = prepare(volume).coarse
     spacing_mm = grid.spacing_mm[::-1]

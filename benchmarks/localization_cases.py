@@ -9,14 +9,14 @@ from scipy.spatial.transform import Rotation
 
 from needlekit.arrays import Array, unit
 from needlekit.intensity import scale_intensity
-from needlekit.localization.cases import Case, Label
+from needlekit.localization.cases import Label, LabelledScan
 from needlekit.localization.curves import evenly_spaced
 from needlekit.localization.grids import inside, slices_first
 from needlekit.resampling import resample_onto
 from needlekit.volume import Volume, read_volume
 
 
-def real_cases(data: Path) -> dict[str, tuple[Case, bool]]:
+def real_cases(data: Path) -> dict[str, tuple[LabelledScan, bool]]:
     """By file: the scan with its label, and whether its tip is marked clear."""
     with (data / "needle-scans" / "tips.csv").open() as table:
         rows = list(csv.DictReader(table))
@@ -24,7 +24,7 @@ def real_cases(data: Path) -> dict[str, tuple[Case, bool]]:
     for row in rows:
         label = Label(np.array([[row[f"{end}_{x}"] for x in "ras"] for end in ("shaft", "tip")], float))
         volume = read_volume(data / "needle-scans" / row["file"])
-        cases[row["file"]] = Case(volume, [label], np.zeros(0, bool)), row["clarity"] == "clear"
+        cases[row["file"]] = LabelledScan(volume, [label], np.zeros(0, bool)), row["clarity"] == "clear"
     return cases
 
 
@@ -34,17 +34,17 @@ def along_and_across_mm(volume: Volume, tip_ras: Array, direction: Array) -> tup
     return along, np.sqrt(((offsets**2).sum(-1) - along**2).clip(0))
 
 
-def with_old_track(case: Case, rng: Generator) -> Case:
+def with_old_track(case: LabelledScan, rng: Generator) -> LabelledScan:
     """A line 10 to 25 mm long and 2 to 3 mm wide ahead of the tip, which takes 50 to 80% of the signal."""
     path = case.needles[0].path_ras
     along, across = along_and_across_mm(case.volume, path[-1], unit(path[-1] - path[max(len(path) - 15, 0)]))
     length_mm, radius_mm, depth = rng.uniform([10, 1.2, 0.5], [25, 1.8, 0.8]).tolist()
     track = np.exp(-(np.minimum(across / radius_mm, 5) ** 2)) * (along > -2) * (along < length_mm)
     darkened = Volume(case.volume.voxels * (1 - depth * track), case.volume.ijk_to_ras)
-    return Case(darkened, [Label(path, track_mm=length_mm)], case.mask)
+    return LabelledScan(darkened, [Label(path, track_mm=length_mm)], case.mask)
 
 
-def plain_void(volume: Volume, rng: Generator) -> Case:
+def plain_void(volume: Volume, rng: Generator) -> LabelledScan:
     """A tube 3 to 5 mm wide that comes from the feet, across the slices, and ends near the middle of the scan."""
     volume = slices_first(volume)
     sizes = np.array(volume.voxels.shape[::-1])
@@ -58,7 +58,7 @@ def plain_void(volume: Volume, rng: Generator) -> Case:
     share = (radius_mm + 0.5 - across).clip(0, 1) * (0.5 - along / float(volume.spacing_mm[2])).clip(0, 1)
     path = evenly_spaced([tip - 150 * direction, tip])
     darkened = Volume(volume.voxels * (1 - float(rng.uniform(0.75, 0.95)) * share), volume.ijk_to_ras)
-    return Case(darkened, [Label(path[inside(volume, path)])], share > 0.5)
+    return LabelledScan(darkened, [Label(path[inside(volume, path)])], share > 0.5)
 
 
 def as_scanned_earlier(volume: Volume, rng: Generator) -> Volume:

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 from localization_cases import real_cases
 
-from needlekit.localization.cases import Case, save_case
+from needlekit.localization.cases import LabelledScan, save_case
 from needlekit.localization.pipeline import localize
 from needlekit.localization.scoring import is_right, miss
 from needlekit.localization.training.runs import fine_tune
 from needlekit.localization.validation import FINE_TUNING_STEPS
 
 
-def outcome(case: Case, model: Path | None) -> tuple[bool, bool, int, float]:
+def outcome(case: LabelledScan, model: Path | None) -> tuple[bool, bool, int, float]:
     """Whether the needle was found, whether surely, how many others were reported, and the tip's error."""
     needles = localize(case.volume, model=model)
     false = sum(not is_right(needle, case.needles) for needle in needles)

@@ -13,8 +13,9 @@ from typing import IO, cast
 
 import numpy as np
 
+from needlekit.localization import results
 from needlekit.localization.pipeline import localize
-from needlekit.localization.results import Hint, Needle
+from needlekit.localization.results import Hint
 from needlekit.volume import Volume
 
 
@@ -44,11 +45,13 @@ class OtherCheckout:
         requests.flush()
         return json.loads(answers.readline())
 
-    def candidates(self, volume: Volume, hint: Hint | None = None) -> list[Needle]:
+    def candidates(
+        self, volume: Volume, hint: Hint | None = None
+    ) -> "list[results.FoundNeedle]":  # 68797d0 lacks that name.
         needles = self.ask(volume, hint)["needles"]
         for fields in needles:
             fields.update({name: np.array(value) for name, value in fields.items() if isinstance(value, list)})
-        return [Needle(**fields) for fields in needles]
+        return [results.FoundNeedle(**fields) for fields in needles]
 
     def seconds_taken(self, volume: Volume) -> tuple[float, float]:
         return tuple(self.ask(volume)["seconds"])

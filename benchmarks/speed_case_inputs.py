@@ -17,7 +17,7 @@ from needlekit.dicom import Series
 from needlekit.intake.addresses import LOOPBACK, TITLE
 from needlekit.intake.practice_scanner import send_series
 from needlekit.intensity import scale_intensity
-from needlekit.localization.simulation.rods import Rod
+from needlekit.localization.simulation.rods import SimulatedRod
 from needlekit.localization.tracking.tracker import Tip
 from needlekit.localization.tracking.transforms import scan_planes
 from needlekit.planning import abdomen
@@ -95,7 +95,7 @@ def track(place: Place) -> Input:
     sequence = replace(SEQUENCE, pixels=round(SEQUENCE.pixels * scale), pixel_mm=SEQUENCE.pixel_mm / scale)
     tip, body, frames = Tip(case.target_ras, np.array([1.0, 0, 0])), scale_intensity(case.scan), []
     for number in range(FRAMES):
-        needle = Rod(tip.ras + 2 * (number - FRAMES) * tip.direction, tip.direction, 150)
+        needle = SimulatedRod(tip.ras + 2 * (number - FRAMES) * tip.direction, tip.direction, 150)
         image = sequence.scan(body, scan_planes(tip)["PLANE_0"], needle, np.zeros(3), rng)[0]
         frames.append(saved(place.folder / f"{number}.nrrd", image)[0])
     return Input(f"{FRAMES} frames of {sequence.pixels} by {sequence.pixels}", ["track", *frames], {"frames": frames})

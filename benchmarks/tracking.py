@@ -22,7 +22,7 @@ from needlekit.intensity import scale_intensity
 from needlekit.localization.grids import inside, slices_first
 from needlekit.localization.simulation.needles import random_acquisition, random_metal, visible
 from needlekit.localization.simulation.patients import CALIBRATION_PATIENTS
-from needlekit.localization.simulation.rods import Rod
+from needlekit.localization.simulation.rods import SimulatedRod
 from needlekit.localization.tracking.simulate import LiveSequence, breath
 from needlekit.localization.tracking.tracker import Tip, Tracker, tip_on
 from needlekit.localization.tracking.transforms import scan_planes
@@ -71,7 +71,9 @@ def insertion(body: Volume, target_ras: Array, kind: str, layout: str, seed: int
     tracker = Tracker(planned, aim)
     results: dict[str, list[float]] = {"error": [], "seconds": [], "no needle": [], "out of plane": [], "search": []}
 
-    def look(needle: Rod | None, shift_ras: Array, track_mm: float = 0) -> tuple[Tip | None, Array | None, float]:
+    def look(
+        needle: SimulatedRod | None, shift_ras: Array, track_mm: float = 0
+    ) -> tuple[Tip | None, Array | None, float]:
         poses = list(scan_planes(aim).values())[:planes]
         images, tips = zip(
             *(sequence.scan(tissue, pose, needle, shift_ras, rng, track_mm) for pose in poses), strict=True
@@ -85,7 +87,7 @@ def insertion(body: Volume, target_ras: Array, kind: str, layout: str, seed: int
         if is_deforming:
             drag_mm = np.clip(depth_mm - depths_mm[max(index - 2, 0)], -DRAG_MM, DRAG_MM)
             tissue = Deformed(body, planned, drag_mm, breath(index * FRAME_SECONDS) * WARP_MM)
-        needle = Rod(target_ras + depth_mm * direction + shift_ras, direction, 150)
+        needle = SimulatedRod(target_ras + depth_mm * direction + shift_ras, direction, 150)
         tip, true_ras, seconds = look(needle, shift_ras, depths_mm[: index + 1].max() - depth_mm)
         results["error"].append(float(np.linalg.norm(tip.ras - true_ras)) if tip else np.inf)
         results["seconds"].append(seconds)

@@ -9,7 +9,7 @@ from needlekit.arrays import Array, frame_along, unit
 from needlekit.intensity import scale_intensity
 from needlekit.localization.simulate import SUPERIOR, simulate_case
 from needlekit.localization.simulation.artefact import Acquisition, Metal
-from needlekit.localization.simulation.rods import Rod
+from needlekit.localization.simulation.rods import SimulatedRod
 from needlekit.localization.tracking.simulate import LiveSequence, breath
 from needlekit.localization.tracking.tracker import Tip
 from needlekit.localization.tracking.transforms import scan_planes
@@ -59,7 +59,7 @@ def needle_images(needle: PracticeNeedle, moved_mm: float) -> tuple[list[list[Vo
     steps_mm = np.linspace(-moved_mm, 0, 2 + int(abs(moved_mm) / STEP_MM))
     for index, depth_mm in enumerate([*steps_mm, 0, 0]):
         breath_ras = breath(index * FRAME_SECONDS) * BREATH_RAS
-        rod = Rod(tip.ras + depth_mm * tip.direction + breath_ras, tip.direction, SHAFT_MM)
+        rod = SimulatedRod(tip.ras + depth_mm * tip.direction + breath_ras, tip.direction, SHAFT_MM)
         frames.append([SEQUENCE.scan(pelvis, plane, rod, needle.shift_ras + breath_ras, rng)[0] for plane in planes])
     return frames, needle_scan(needle)
 
@@ -67,5 +67,7 @@ def needle_images(needle: PracticeNeedle, moved_mm: float) -> tuple[list[list[Vo
 def needle_scan(needle: PracticeNeedle) -> Volume:
     pelvis, tip = _pelvis(), needle.tip
     shifted = pelvis.on_grid(pelvis.voxels, pelvis.to_ijk(pelvis.to_ras([0, 0, 0]) + needle.shift_ras))
-    scan = simulate_case(shifted, Rod(tip.ras, tip.direction, SHAFT_MM), SEQUENCE.metal, SEQUENCE.acquisition).volume
+    scan = simulate_case(
+        shifted, SimulatedRod(tip.ras, tip.direction, SHAFT_MM), SEQUENCE.metal, SEQUENCE.acquisition
+    ).volume
     return replace(scan, voxels=(1000 * scan.voxels).astype(np.int16))

@@ -14,7 +14,7 @@ from needlekit.gui.widgets import choose_folder, fill_table, set_text, start_pla
 from needlekit.localization.cases import Label, save_case
 from needlekit.localization.model import ENGINES
 from needlekit.localization.outputs import describe, position
-from needlekit.localization.results import REPORTED, Hint, Needle
+from needlekit.localization.results import REPORTED, FoundNeedle, Hint
 from needlekit.scene.changes import change_events
 from needlekit.scene.localization import CORRECTED_ATTRIBUTE, NeedleNodes, hint_from
 from needlekit.scene.outputs import users_nodes
@@ -106,7 +106,7 @@ class FindTab(Panel):
         extras = ["localization", "train"] if parameters.engine == "torch" else ["localization"]
         self.run("needlekit.localization.pipeline:localize", arguments, self._show, extras)
 
-    def _show(self, needles: list[Needle]) -> None:
+    def _show(self, needles: list[FoundNeedle]) -> None:
         self._edits.removeObservers()
         self.nodes.show(needles)
         self.parameters.has_run, self._saved_note = True, ""
@@ -202,7 +202,7 @@ class FindTab(Panel):
         )
         set_text(ui.savedLabel, self._saved_note)
 
-    def _show_needles(self, needles: dict[int, Needle]) -> None:
+    def _show_needles(self, needles: dict[int, FoundNeedle]) -> None:
         ui = self.ui
         rows = [
             [

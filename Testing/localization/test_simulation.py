@@ -7,12 +7,12 @@ from needlekit.localization.simulation.abdomens import generate_abdomen
 from needlekit.localization.simulation.artefact import Acquisition, Metal, dipole_field, signal_ratio
 from needlekit.localization.simulation.backgrounds import generate_background
 from needlekit.localization.simulation.patients import files_of, patient_of
-from needlekit.localization.simulation.rods import Rod
+from needlekit.localization.simulation.rods import SimulatedRod
 from needlekit.localization.simulation.scenes import COARSE_SHAPES, random_scene
 from needlekit.localization.simulation.tracks import add_track_ahead
 from needlekit.localization.training.samples import Example
 
-ROD = Rod(np.array([20.0, 20, 30]), np.array([0.0, 0, 1]), 100.0)
+ROD = SimulatedRod(np.array([20.0, 20, 30]), np.array([0.0, 0, 1]), 100.0)
 
 
 def ratio(sequence, b0, **settings):

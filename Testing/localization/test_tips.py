@@ -16,7 +16,7 @@ from needlekit.localization.outputs import describe, write_needles
 from needlekit.localization.pipeline import is_reported, localize
 from needlekit.localization.planes import ALONG_MM, COLUMNS, ROWS, Planes
 from needlekit.localization.readings import Reading
-from needlekit.localization.results import Hint, Needle
+from needlekit.localization.results import FoundNeedle, Hint
 from needlekit.localization.tips import weigh_tips
 from needlekit.volume import Volume, read_volume
 
@@ -32,7 +32,9 @@ def with_track(scan, tip, ahead, length_mm, depth):
 
 def two_tipped(further_mm, confidence=0.45, other_confidence=0.4):
     path = evenly_spaced([ENTRY, TIP])
-    return Needle(TIP, ENTRY, confidence, False, path, np.ones(len(path)), TIP + further_mm * AHEAD, other_confidence)
+    return FoundNeedle(
+        TIP, ENTRY, confidence, False, path, np.ones(len(path)), TIP + further_mm * AHEAD, other_confidence
+    )
 
 
 @pytest.mark.parametrize(("length_mm", "depth"), [(10, 0.7), (18, 0.5), (25, 0.7)])

@@ -4,7 +4,7 @@ import torch
 
 from localization.scans import ENTRY, TIP, distance, tube_scan
 from needlekit.errors import InputError
-from needlekit.localization.cases import Case, Label, read_cases, save_case
+from needlekit.localization.cases import Label, LabelledScan, read_cases, save_case
 from needlekit.localization.confidence import EVIDENCE
 from needlekit.localization.features import FEATURES
 from needlekit.localization.grids import from_scaled
@@ -51,7 +51,7 @@ def test_a_case_with_no_mask_gets_a_tube_as_wide_as_its_void(zoom, tmp_path):
 def test_cases_of_any_pixel_size_fill_one_batch():
     rng = np.random.default_rng(0)
     scans = [tube_scan(shape=(5, 60, 60), spacing=(size, size, 3)) for size in np.arange(0.6, 2.4, 0.07)]
-    cases = [augment(Case(scan, [], scan.voxels < 0), rng) for scan in scans]
+    cases = [augment(LabelledScan(scan, [], scan.voxels < 0), rng) for scan in scans]
     cases += [random_scene([as_background(scans[-1])], (5, 64, 64), rng) for _ in range(30)]
     assert {from_scaled(case.volume).coarse.voxels.shape for case in cases} == {(5, 64, 64)}
 

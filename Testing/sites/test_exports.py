@@ -14,7 +14,7 @@ from needlekit.case_folders import cases_folder
 from needlekit.intake.patients import Patient
 from needlekit.localization import cases as finder_cases
 from needlekit.localization.model import SHIPPED as SHIPPED_FINDER
-from needlekit.localization.validation import Score, TrainingReport
+from needlekit.localization.validation import FinderErrors, TrainingReport
 from needlekit.planning.gun import Gun
 from needlekit.procedure import actions
 from needlekit.procedure.case_anatomy import segmentation_of
@@ -167,7 +167,7 @@ def test_a_fine_tuned_finder_becomes_the_sites_unless_it_is_worse(command, monke
     def fine_tune(folder, out, **_options):
         subjects = {case.subject for case in finder_cases.read_cases(folder)}
         shutil.copytree(SHIPPED_FINDER, out)
-        before, after = ([Score(each, 2, n, 0, None, None, None) for each in subjects] for n in (2, found))
+        before, after = ([FinderErrors(each, 2, n, 0, None, None, None) for each in subjects] for n in (2, found))
         (report := TrainingReport(out, 2, before, after)).write(out / "validation.html")
         return report
 

@@ -12,7 +12,7 @@ from needlekit.errors import InputError
 from needlekit.localization.model import ENGINES, load_model
 from needlekit.localization.outputs import control_points, describe, write_needles
 from needlekit.localization.pipeline import localize
-from needlekit.localization.results import REPORTED, Hint, Needle
+from needlekit.localization.results import REPORTED, FoundNeedle, Hint
 from needlekit.volume import Volume, read_volume
 
 POINT = ("R", "A", "S")
@@ -63,7 +63,7 @@ def read_hint(args: argparse.Namespace) -> Hint:
     return Hint(path, args.radius, region, list(np.reshape(args.earlier, (-1, 2, 3))), planning)
 
 
-def as_json(needle: Needle) -> dict[str, Any]:
+def as_json(needle: FoundNeedle) -> dict[str, Any]:
     names: tuple[str, ...] = ("tip_ras", "entry_ras", "confidence", "tip_outside", "sure", "length_mm", "bow_mm")
     names += ("other_tip_ras", "other_confidence")
     return {name: getattr(needle, name) for name in names} | {"curve_ras": control_points(needle)}

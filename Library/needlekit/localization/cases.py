@@ -29,7 +29,7 @@ class Label:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class LabelledScan:
     """`volume` has its slices first, and bright tissue near 1."""
 
     volume: Volume
@@ -106,7 +106,7 @@ def save_case(folder: Path, volume: Volume, needles: Sequence[Label], subject: s
     return place
 
 
-def read_case(path: Path) -> Case:
+def read_case(path: Path) -> LabelledScan:
     content = read_versioned(path, "training-case", 1)
     volume = scale_intensity(slices_first(read_volume(path.with_name("scan.nrrd"))))
     mask = slices_first(read_volume(path.with_name("mask.nrrd"))).voxels > 0
@@ -119,10 +119,10 @@ def read_case(path: Path) -> Case:
         raise InputError(f"{path} is damaged: it needs a subject and a list of needles.") from error
     if mask.shape != volume.voxels.shape:
         raise InputError(f"The mask and the scan in {path.parent} differ in size.")
-    return Case(volume, checked_labels(volume, needles), mask, subject=subject)
+    return LabelledScan(volume, checked_labels(volume, needles), mask, subject=subject)
 
 
-def read_cases(folder: Path) -> list[Case]:
+def read_cases(folder: Path) -> list[LabelledScan]:
     paths = sorted(folder.rglob("case.json"))
     if not paths:
         raise InputError(f"{folder} holds no training cases. Save some from the panel, or with needlekit save-case.")

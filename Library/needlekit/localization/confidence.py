@@ -30,13 +30,13 @@ Search = Literal["narrow", "wide", "hinted"]
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class ConfidenceModel:
     """For each kind of search, logistic weights for EVIDENCE and then a constant."""
 
     weights: dict[Search, Array]
 
     @classmethod
-    def from_manifest(cls, manifest: dict[str, Any]) -> "Calibration":
+    def from_manifest(cls, manifest: dict[str, Any]) -> "ConfidenceModel":
         try:
             stored = manifest["calibration"]
             if manifest["version"] == 1:
@@ -68,5 +68,5 @@ def probability(logit: float) -> float:
 
 
 _GUESS = np.array([0.45, 0.3, 0.25, 0.7, -0.3, 0.4, 0, -0.4, 0, -1, 0.3, 1.5, 0, -3.8])
-UNCALIBRATED = Calibration(dict.fromkeys(get_args(Search), _GUESS))
+UNCALIBRATED = ConfidenceModel(dict.fromkeys(get_args(Search), _GUESS))
 """The prior of a calibration, which also ranks the candidates while one is being fitted."""

@@ -18,7 +18,7 @@ MIN_FIELD_MM = 24.0
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class PreparedScan:
     """Log intensities: `fine` for the refiner's planes, and `coarse` for the finder."""
 
     fine: Volume
@@ -27,7 +27,7 @@ class Scan:
     """The field of `coarse` with twice its rows and columns, since a thin needle is lost in its pixels."""
 
 
-def prepare(volume: Volume) -> Scan:
+def prepare(volume: Volume) -> PreparedScan:
     volume.check_is_mr()
     check_size(volume.voxels.shape, "The image")
     volume = slices_first(volume)
@@ -35,13 +35,13 @@ def prepare(volume: Volume) -> Scan:
     return from_scaled(scale_intensity(volume))
 
 
-def from_scaled(volume: Volume) -> Scan:
+def from_scaled(volume: Volume) -> PreparedScan:
     """For a volume whose slices come first and whose bright tissue is near 1."""
     fine = resample(volume, np.maximum(volume.spacing_mm, FINEST_MM))
     coarse = resample(fine, coarse_spacing_mm(fine), even=True)
     detail = resize(volume, np.array(coarse.voxels.shape[::-1]) * [2, 2, 1]).voxels
     fine, coarse = (Volume(log_intensity(grid.voxels), grid.ijk_to_ras) for grid in (fine, coarse))
-    return Scan(fine, coarse, log_intensity(detail))
+    return PreparedScan(fine, coarse, log_intensity(detail))
 
 
 def log_intensity(scaled: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 
 from needlekit.errors import InputError, require
 from needlekit.files import read_versioned
-from needlekit.localization.confidence import Calibration
+from needlekit.localization.confidence import ConfidenceModel
 from needlekit.onnx_models import Network, onnx_network
 
 SHIPPED = Path(__file__).parent / "weights"
@@ -20,12 +20,12 @@ ENGINES = ("auto", "onnx", "torch")
 
 
 @dataclass(frozen=True)
-class Model:
+class FinderModel:
     finder: Network
     refiner: Network
     screener: Network
     """The refiner as it runs fastest, for a first look at many candidates. No tip or confidence is read from it."""
-    calibration: Calibration
+    calibration: ConfidenceModel
 
 
 def model_folder(chosen: Path | None = None) -> Path:
@@ -42,7 +42,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / "model.json", FORMAT, VERSION)
 
 
-def load_model(chosen: Path | None = None, engine: str = "auto") -> Model:
+def load_model(chosen: Path | None = None, engine: str = "auto") -> FinderModel:
     if engine not in ENGINES:
         raise InputError(f"The engine must be one of {', '.join(ENGINES)}, not {engine}.")
     folder = model_folder(chosen)
@@ -50,14 +50,14 @@ def load_model(chosen: Path | None = None, engine: str = "auto") -> Model:
 
 
 @lru_cache(maxsize=2)
-def _load(folder: Path, engine: str, _changed_ns: int) -> Model:
+def _load(folder: Path, engine: str, _changed_ns: int) -> FinderModel:
     manifest = read_manifest(folder)
-    calibration = Calibration.from_manifest(manifest)
+    calibration = ConfidenceModel.from_manifest(manifest)
     if engine == "torch" or (engine == "auto" and has_cuda()):
         storage = require("needlekit.localization.training.storage", "train")
         return storage.as_model(storage.read_networks(folder), calibration, "cuda" if has_cuda() else "cpu")
     finder, screener = (onnx_network(fastest_file(folder / f"{name}.onnx", manifest)) for name in ("finder", "refiner"))
-    return Model(finder, onnx_network(folder / "refiner.onnx"), screener, calibration)
+    return FinderModel(finder, onnx_network(folder / "refiner.onnx"), screener, calibration)
 
 
 def quantized_file(network: Path) -> Path:

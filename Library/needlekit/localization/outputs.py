@@ -7,7 +7,7 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.files import replacing_files
-from needlekit.localization.results import Needle
+from needlekit.localization.results import FoundNeedle
 from needlekit.markups import write_markups
 from needlekit.planning.segmentation_files import Colour, write_segmentation
 from needlekit.volume import Volume
@@ -32,11 +32,11 @@ def label_voids(volume: Volume, paths_ras: Sequence[Array], radii_mm: Sequence[A
     return Volume(labels, volume.ijk_to_ras)
 
 
-def segment(volume: Volume, needles: Sequence[Needle]) -> Volume:
+def segment(volume: Volume, needles: Sequence[FoundNeedle]) -> Volume:
     return label_voids(volume, [needle.path_ras for needle in needles], [needle.radius_mm for needle in needles])
 
 
-def control_points(needle: Needle) -> Array:
+def control_points(needle: FoundNeedle) -> Array:
     count = max(2, round(needle.length_mm / CONTROL_POINT_MM) + 1)
     return needle.path_ras[np.linspace(0, len(needle.path_ras) - 1, count).round().astype(int)]
 
@@ -45,20 +45,20 @@ def position(ras: Array) -> str:
     return "R {:.1f}, A {:.1f}, S {:.1f}".format(*ras)
 
 
-def colour(needle: Needle) -> Colour:
+def colour(needle: FoundNeedle) -> Colour:
     return SURE_COLOUR if needle.sure else UNSURE_COLOUR
 
 
-def end_label(needle: Needle) -> str:
+def end_label(needle: FoundNeedle) -> str:
     return ("leaves the scan" if needle.tip_outside else "tip") + ("" if needle.sure else " (unsure)")
 
 
-def other_tip_place(needle: Needle) -> str:
+def other_tip_place(needle: FoundNeedle) -> str:
     further_mm = needle.with_other_tip().length_mm - needle.length_mm
     return f"{abs(further_mm):.0f} mm {'deeper' if further_mm > 0 else 'shallower'}"
 
 
-def describe(needle: Needle, corrected: bool = False) -> str:
+def describe(needle: FoundNeedle, corrected: bool = False) -> str:
     if needle.tip_outside:
         where = f"with its tip outside the scan, which it leaves at {position(needle.tip_ras)}"
     else:
@@ -75,7 +75,7 @@ def describe(needle: Needle, corrected: bool = False) -> str:
     return f"{opening} {where} (confidence {needle.confidence:.0%})."
 
 
-def write_needles(folder: Path, volume: Volume, needles: Sequence[Needle]) -> None:
+def write_needles(folder: Path, volume: Volume, needles: Sequence[FoundNeedle]) -> None:
     """An earlier run's needles in this folder are removed, so that none is taken for one of these."""
     segments = {number: (f"Needle {number}", colour(needle)) for number, needle in enumerate(needles, 1)}
     kinds = ("", "-curve", "-other-tip")

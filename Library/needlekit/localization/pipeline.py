@@ -14,12 +14,12 @@ from needlekit.localization.confidence import Search, probability
 from needlekit.localization.curves import Curve
 from needlekit.localization.ends import points_inward
 from needlekit.localization.features import finder_input
-from needlekit.localization.grids import Scan, prepare
-from needlekit.localization.model import Model, load_model
+from needlekit.localization.grids import PreparedScan, prepare
+from needlekit.localization.model import FinderModel, load_model
 from needlekit.localization.planes import Planes
 from needlekit.localization.planning_scan import likeness_in, prepare_planning
 from needlekit.localization.readings import read
-from needlekit.localization.results import REPORTED, Hint, Needle
+from needlekit.localization.results import REPORTED, FoundNeedle, Hint
 from needlekit.localization.thin_lines import find_thin_lines
 from needlekit.localization.tracing import Trace, climb, trace_either_way
 from needlekit.threads import one_blas_thread
@@ -51,34 +51,36 @@ def localize(
     volume: Volume,
     hint: Hint | None = None,
     *,
-    model: Path | Model | None = None,
+    model: Path | FinderModel | None = None,
     engine: str = "auto",
     min_confidence: float = REPORTED,
     progress: Progress = no_progress,
-) -> list[Needle]:
+) -> list[FoundNeedle]:
     """The needles in a magnitude MR image, the surest first. The list is empty if there is none."""
     check_range("The least confidence", min_confidence, 0, 1)
     progress(0.0, "Preparing the scan")
     scan = prepare(volume)
-    loaded = model if isinstance(model, Model) else load_model(model, engine)
+    loaded = model if isinstance(model, FinderModel) else load_model(model, engine)
     found = search(scan, loaded, hint or Hint(), progress)
     progress(1.0, "Done")
     return [needle for needle, _ in found if is_reported(needle, min_confidence)]
 
 
-def is_reported(needle: Needle, min_confidence: float = REPORTED) -> bool:
+def is_reported(needle: FoundNeedle, min_confidence: float = REPORTED) -> bool:
     """Doubt between two tips does not hide a needle, unless the user has asked for surer ones than usual."""
     return max(needle.confidence, min(needle.either_confidence, REPORTED)) >= min_confidence
 
 
-def kind_of_search(scan: Scan, hint: Hint) -> Search:
+def kind_of_search(scan: PreparedScan, hint: Hint) -> Search:
     if hint.path_ras is not None:
         return "hinted"
     is_small = hint.region_ras is not None and np.ptp(hint.region_ras, axis=0).prod() <= SMALL_REGION_MM3
     return "narrow" if is_small or len(scan.coarse.voxels) <= SLAB_SLICES else "wide"
 
 
-def search(scan: Scan, model: Model, hint: Hint, progress: Progress = no_progress) -> list[tuple[Needle, Trace]]:
+def search(
+    scan: PreparedScan, model: FinderModel, hint: Hint, progress: Progress = no_progress
+) -> list[tuple[FoundNeedle, Trace]]:
     """Every distinct candidate that was traced, however doubtful, the surest first."""
     hints.check_hint(hint, scan.fine)
     planning = None if hint.planning is None else prepare_planning(hint.planning)
@@ -86,7 +88,7 @@ def search(scan: Scan, model: Model, hint: Hint, progress: Progress = no_progres
     heat = find_heat(scan, model)
     progress(0.7, "Following candidates")
     kind = kind_of_search(scan, hint)
-    found: list[tuple[float, Needle, Trace]] = []
+    found: list[tuple[float, FoundNeedle, Trace]] = []
     failures = 0
     for curve in screen(scan, model, heat, hint, EFFORTS[kind]):
         stations = curve.at(curve.stations_mm())
@@ -102,14 +104,14 @@ def search(scan: Scan, model: Model, hint: Hint, progress: Progress = no_progres
         failures += not any(is_reported(needle) for _, needle, _ in found[before:])
         if failures == EFFORTS[kind].failed_traces:
             break
-    distinct: list[tuple[Needle, Trace]] = []
+    distinct: list[tuple[FoundNeedle, Trace]] = []
     for _, needle, traced in sorted(found, key=lambda entry: -entry[0]):
         if not any(same_needle(needle, other) for other, _ in distinct):
             distinct.append((needle, traced))
     return distinct
 
 
-def find_heat(scan: Scan, model: Model) -> Volume:
+def find_heat(scan: PreparedScan, model: FinderModel) -> Volume:
     """The mean over mirror images finds fainter needles, so a small scan gets as many as its size allows."""
     mirrors = MIRRORS[: max(MIRRORED_VOXELS // scan.coarse.voxels.size, 1)]
     logits = np.zeros(scan.coarse.voxels.shape, np.float32)
@@ -119,7 +121,7 @@ def find_heat(scan: Scan, model: Model) -> Volume:
     return Volume(special.expit(logits / len(mirrors)), scan.coarse.ijk_to_ras)
 
 
-def screen(scan: Scan, model: Model, heat: Volume, hint: Hint, effort: Effort) -> list[Curve]:
+def screen(scan: PreparedScan, model: FinderModel, heat: Volume, hint: Hint, effort: Effort) -> list[Curve]:
     """The candidates that the refiner does not dismiss at a glance, likeliest first, each pointing towards its tip."""
     curves = find_candidates(heat, effort.candidates) + find_thin_lines(scan.detail, heat, effort.thin_lines)
     curves = [curve for curve in curves if hints.near(hint, curve.at(curve.stations_mm()), 10).any()]
@@ -151,7 +153,7 @@ def screen(scan: Scan, model: Model, heat: Volume, hint: Hint, effort: Effort) -
     return climbed + [curve for _, curve in sorted(chosen, key=lambda pair: -pair[0])]
 
 
-def same_needle(one: Needle, other: Needle) -> bool:
+def same_needle(one: FoundNeedle, other: FoundNeedle) -> bool:
     """Whether they share a tip, or most of the shorter lies in the void of the longer or in line with it."""
     if np.linalg.norm(one.tip_ras - other.tip_ras) < 3.5:
         return True
@@ -159,6 +161,6 @@ def same_needle(one: Needle, other: Needle) -> bool:
     return lies_on(short.path_ras, long)
 
 
-def lies_on(points_ras: Array, needle: Needle) -> bool:
+def lies_on(points_ras: Array, needle: FoundNeedle) -> bool:
     curve = Curve.fit(needle.path_ras, np.ones(len(needle.path_ras)))
     return bool(np.median(curve.distance_mm(points_ras)) < max(3.0, np.median(needle.radius_mm) + 1))

@@ -46,7 +46,7 @@ class Hint:
 
 
 @dataclass(frozen=True, eq=False)
-class Needle:
+class FoundNeedle:
     tip_ras: Array
     """The artefact's tip. If `tip_outside`, the point where the needle leaves the scan."""
     entry_ras: Array
@@ -85,7 +85,7 @@ class Needle:
     def sure(self) -> bool:
         return self.confidence >= SURE and self.other_tip_ras is None
 
-    def with_other_tip(self) -> "Needle":
+    def with_other_tip(self) -> "FoundNeedle":
         """The same needle, cut or lengthened to its other tip. The present tip becomes the other."""
         if self.other_tip_ras is None:
             return self

@@ -9,7 +9,7 @@ from needlekit.arrays import Array, unit
 from needlekit.localization.cases import Label
 from needlekit.localization.confidence import RIGHT_WITHIN_MM
 from needlekit.localization.curves import Curve
-from needlekit.localization.results import Needle
+from needlekit.localization.results import FoundNeedle
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Miss:
     right: bool
 
 
-def miss(needle: Needle, label: Label) -> Miss:
+def miss(needle: FoundNeedle, label: Label) -> Miss:
     """Where the tip is outside the scan, the needle is right if it says so and follows the labelled shaft."""
     tip_mm = float(np.linalg.norm(needle.tip_ras - label.path_ras[-1]))
     cosine = abs(needle.direction @ unit(label.path_ras[-1] - label.path_ras[0]))
@@ -30,7 +30,7 @@ def miss(needle: Needle, label: Label) -> Miss:
     return Miss(tip_mm, float(np.degrees(np.arccos(np.minimum(cosine, 1)))), right)
 
 
-def is_right(needle: Needle, labels: Sequence[Label]) -> bool:
+def is_right(needle: FoundNeedle, labels: Sequence[Label]) -> bool:
     return any(miss(needle, label).right for label in labels)
 
 

@@ -15,7 +15,7 @@ from needlekit.localization.grids import inside
 from needlekit.localization.model import Network
 from needlekit.localization.planes import Planes
 from needlekit.localization.readings import Reading, read, read_steadily
-from needlekit.localization.results import Needle
+from needlekit.localization.results import FoundNeedle
 from needlekit.localization.tips import weigh_tips
 from needlekit.volume import Volume
 
@@ -42,9 +42,9 @@ class Trace:
     def says(self, name: str) -> float:
         return float(self.evidence[EVIDENCE.index(name)])
 
-    def as_needle(self, either_confidence: float) -> Needle:
+    def as_needle(self, either_confidence: float) -> FoundNeedle:
         path, other = self.path_ras, either_confidence * self.other_share
-        return Needle(
+        return FoundNeedle(
             path[-1],
             path[0],
             either_confidence - other,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from needlekit.localization.cases import Case
-from needlekit.localization.model import Model
+from needlekit.localization.cases import LabelledScan
+from needlekit.localization.model import FinderModel
 from needlekit.localization.outputs import segment
 from needlekit.localization.pipeline import localize
 from needlekit.localization.scoring import dice, is_right, miss
@@ -17,7 +17,7 @@ HEADER = ("Subject", "Model", "Found", "False", "Dice", "Tip mm", "Axis °")
 
 
 @dataclass(frozen=True)
-class Score:
+class FinderErrors:
     """The errors are medians over the needles that were found, and None if there were none."""
 
     subject: str
@@ -33,7 +33,7 @@ def median(values: list[float]) -> float | None:
     return float(np.median(values)) if values else None
 
 
-def score(subject: str, model: Model, cases: list[Case]) -> Score:
+def score(subject: str, model: FinderModel, cases: list[LabelledScan]) -> FinderErrors:
     false, overlaps, tips_mm, axes_degrees = 0, [], [], []
     for case in cases:
         needles = localize(case.volume, model=model)
@@ -45,16 +45,18 @@ def score(subject: str, model: Model, cases: list[Case]) -> Score:
                 axes_degrees.append(hit.axis_degrees)
                 tips_mm += [] if label.tip_outside else [hit.tip_mm]
     count = sum(len(case.needles) for case in cases)
-    return Score(subject, count, len(axes_degrees), false, median(overlaps), median(tips_mm), median(axes_degrees))
+    return FinderErrors(
+        subject, count, len(axes_degrees), false, median(overlaps), median(tips_mm), median(axes_degrees)
+    )
 
 
 @dataclass(frozen=True)
 class TrainingReport:
     model: Path
     cases: int
-    before: list[Score]
+    before: list[FinderErrors]
     """The starting model on each subject."""
-    after: list[Score]
+    after: list[FinderErrors]
     """The model that was fine-tuned without that subject."""
 
     @property

@@ -15,7 +15,7 @@ from needlekit.arrays import Array, Progress, no_progress, transform_points
 from needlekit.errors import InputError
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
-from needlekit.localization.results import Hint, Needle
+from needlekit.localization.results import FoundNeedle, Hint
 from needlekit.procedure.actions import (
     Action,
     FrameFitted,
@@ -150,7 +150,7 @@ def needle_search(procedure: Procedure, scan: Scan) -> Work:
             "or_anywhere": state.is_freehand,
         }
 
-    def done(needles: list[Needle]) -> list[Action]:
+    def done(needles: list[FoundNeedle]) -> list[Action]:
         marks = (Mark(each.path_ras, len(needles), each.sure, each.tip_outside) for each in needles)
         mark = next(marks, Mark())
         if needles and needles[0].other_tip_ras is not None:
@@ -216,7 +216,7 @@ def _needle_free_scan(procedure: Procedure, scan: Scan) -> Volume | None:
 @one_blas_thread
 def find_needles(
     scan: Volume, hint: Hint | None, model: Path | None, or_anywhere: bool = False, progress: Progress = no_progress
-) -> list[Needle]:
+) -> list[FoundNeedle]:
     """`or_anywhere` searches the whole scan if there is none by the planned path, as a hand may go another way."""
     from needlekit.localization.pipeline import localize  # Slow to import, and needs an optional package.
 

@@ -11,7 +11,7 @@ from needlekit.errors import InputError
 from needlekit.localization.cases import void_radius_mm
 from needlekit.localization.curves import evenly_spaced
 from needlekit.localization.outputs import OTHER_TIP_LABEL, SURE_COLOUR, colour, control_points, end_label, label_voids
-from needlekit.localization.results import Hint, Needle
+from needlekit.localization.results import FoundNeedle, Hint
 from needlekit.scene.geometry import points_ras, volume_in_world
 from needlekit.scene.outputs import Outputs
 from needlekit.scene.segmentations import anatomy_of, set_segment
@@ -49,7 +49,7 @@ class NeedleNodes:
     def markups(self) -> list[Any]:
         return [self.outputs.get(f"{kind}{number}") for kind in ("line", "curve") for number in self.numbers(kind)]
 
-    def needles(self) -> dict[int, Needle]:
+    def needles(self) -> dict[int, FoundNeedle]:
         """As last drawn."""
         needles = {}
         for number in self.numbers("curve"):
@@ -57,7 +57,7 @@ class NeedleNodes:
             shape = np.array(json.loads(curve.GetAttribute(SHAPE_ATTRIBUTE)))
             confidence = float(curve.GetAttribute("NeedleKit.Confidence"))
             outside = curve.GetAttribute("NeedleKit.TipOutside") == "true"
-            needles[number] = Needle(shape[-1, :3], shape[0, :3], confidence, outside, shape[:, :3], shape[:, 3])
+            needles[number] = FoundNeedle(shape[-1, :3], shape[0, :3], confidence, outside, shape[:, :3], shape[:, 3])
             if (other := self.outputs.get(f"other{number}")) and len(points := points_ras(other)):
                 chance = float(other.GetAttribute(OTHER_CONFIDENCE_ATTRIBUTE))
                 needles[number] = replace(needles[number], other_tip_ras=points[0], other_confidence=chance)
@@ -73,7 +73,7 @@ class NeedleNodes:
                 node.RemoveAttribute("NeedleKit.Needle")
             self.outputs.hand_over("as corrected")
 
-    def show(self, needles: list[Needle]) -> None:
+    def show(self, needles: list[FoundNeedle]) -> None:
         self.keep_corrections()
         for number in {*self.numbers(), *self.numbers("curve")} - set(range(1, len(needles) + 1)):
             self.remove(number)
@@ -135,7 +135,7 @@ class NeedleNodes:
             voxels[tuple(cells[((cells >= 0) & (cells < voxels.shape)).all(1)].T)] = 1
         return Volume(voxels, volume.ijk_to_ras)
 
-    def _draw(self, number: int, needle: Needle, controls: Array, corrected: bool) -> None:
+    def _draw(self, number: int, needle: FoundNeedle, controls: Array, corrected: bool) -> None:
         name, ends = f"Needle {number}", [needle.entry_ras, needle.tip_ras]
         line = self.outputs.markups(f"line{number}", "vtkMRMLMarkupsLineNode", name, ends, colour(needle))
         curve = self.outputs.markups(
@@ -163,7 +163,7 @@ class NeedleNodes:
         self._draw_other_tip(number, needle)
         self._draw_void(number, needle)
 
-    def _draw_other_tip(self, number: int, needle: Needle) -> None:
+    def _draw_other_tip(self, number: int, needle: FoundNeedle) -> None:
         if needle.other_tip_ras is None:
             self.outputs.clear([f"other{number}"])
             return
@@ -173,7 +173,7 @@ class NeedleNodes:
         node.SetNthControlPointLabel(0, OTHER_TIP_LABEL)
         node.GetDisplayNode().SetGlyphScale(2.0)
 
-    def _draw_void(self, number: int, needle: Needle) -> None:
+    def _draw_void(self, number: int, needle: FoundNeedle) -> None:
         is_new = self.outputs.get("voids") is None
         segmentation = self.outputs.node("voids", "vtkMRMLSegmentationNode", "Needle voids")
         if is_new:
@@ -191,8 +191,8 @@ class NeedleNodes:
         segmentation.CreateClosedSurfaceRepresentation()
 
 
-def through(points: Array, radius_mm: Array, tip_outside: bool) -> Needle:
+def through(points: Array, radius_mm: Array, tip_outside: bool) -> FoundNeedle:
     """The needle that the user has drawn through these points, which is taken as certain."""
     path = evenly_spaced(points)
     radii_mm = np.interp(np.linspace(0, 1, len(path)), np.linspace(0, 1, len(radius_mm)), radius_mm)
-    return Needle(path[-1], path[0], 1.0, tip_outside, path, radii_mm)
+    return FoundNeedle(path[-1], path[0], 1.0, tip_outside, path, radii_mm)

@@ -16,7 +16,7 @@ from needlekit.gui.practice import practice_console
 from needlekit.gui.worker import WORKER_PYTHON, worker_for
 from needlekit.intensity import scale_intensity
 from needlekit.localization.simulation.artefact import Acquisition, Metal
-from needlekit.localization.simulation.rods import Rod
+from needlekit.localization.simulation.rods import SimulatedRod
 from needlekit.localization.tracking.simulate import LiveSequence
 from needlekit.localization.tracking.transforms import scan_planes
 from needlekit.planning.gun import Gun
@@ -49,7 +49,11 @@ class LiveTest(GuidanceTest):
 
     def frame(self, depth_mm, plane="PLANE_0"):
         planned, body = self.planned, scale_intensity(generated()[0].scan)
-        needle = None if depth_mm is None else Rod(planned.ras + depth_mm * planned.direction, planned.direction, 150)
+        needle = (
+            None
+            if depth_mm is None
+            else SimulatedRod(planned.ras + depth_mm * planned.direction, planned.direction, 150)
+        )
         return SEQUENCE.scan(body, scan_planes(planned)[plane], needle, np.zeros(3), np.random.default_rng(0))
 
     def play(self, node, depth_mm, is_done, plane="PLANE_0"):

@@ -6,7 +6,7 @@ from numpy.random import Generator
 from needlekit.arrays import Array, unit
 from needlekit.localization.simulation.backgrounds import Background, smooth_noise
 from needlekit.localization.simulation.clutter import add_gas, darken
-from needlekit.localization.simulation.rods import Rod, log_uniform, random_direction, within
+from needlekit.localization.simulation.rods import SimulatedRod, log_uniform, random_direction, within
 
 SHAPE, SPACING_MM = (32, 168, 216), np.array([1.5, 1.5, 2.5])
 
@@ -63,7 +63,7 @@ def generate_abdomen(rng: Generator) -> Background:
 
 def add_vessel_tree(image: Array, root_mm: Array, way: Array, radius_mm: float, level: float, rng: Generator) -> None:
     length_mm = rng.uniform(18, 45)
-    rod = Rod(root_mm + length_mm * way, way, length_mm, rng.normal(0, 0.006, 2), rng.uniform(0, 0.8))
+    rod = SimulatedRod(root_mm + length_mm * way, way, length_mm, rng.normal(0, 0.006, 2), rng.uniform(0, 0.8))
     darken(image, SPACING_MM, rod, radius_mm, level)
     for _ in range(2 if radius_mm > 1.5 else 0):
         branch = unit(way + rng.normal(0, 0.4, 3))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from needlekit.arrays import Array
-from needlekit.localization.simulation.rods import Rod
+from needlekit.localization.simulation.rods import SimulatedRod
 
 Sequence = Literal["gradient echo", "spin echo", "balanced SSFP"]
 HZ_PER_TESLA_PPM = 42.577
@@ -59,7 +59,9 @@ def dipole_field(coordinates: Array, b0: Array, radius_mm: float) -> Array:
     return radius_mm**2 / 4 * (slope * slope - (1 - cosine * cosine) / (r * total))
 
 
-def signal_ratio(shape: tuple[int, ...], spacing_mm: Array, rod: Rod, metal: Metal, scan: Acquisition) -> Array:
+def signal_ratio(
+    shape: tuple[int, ...], spacing_mm: Array, rod: SimulatedRod, metal: Metal, scan: Acquisition
+) -> Array:
     """The signal with the needle over the signal without it, for every voxel."""
     strength_hz = HZ_PER_TESLA_PPM * scan.tesla * metal.susceptibility_ppm
     reach_mm = float(np.clip(1.25 * (strength_hz * metal.radius_mm**2) ** 0.2, 4.5, 13)) + spacing_mm[2] / 4
@@ -114,7 +116,7 @@ def echo(hz: Array, scan: Acquisition) -> list[Array]:
     return [1.06 * band / np.sqrt(band * band + 0.1236)]
 
 
-def artefact_tip_mm(ratio: Array, spacing_mm: Array, rod: Rod, b0_direction: Array) -> float:
+def artefact_tip_mm(ratio: Array, spacing_mm: Array, rod: SimulatedRod, b0_direction: Array) -> float:
     """How far past the metal the artefact's tip is.
 
     That is the far end of the void. A needle along B0 ends in a ball instead, whose centre is the metal's tip.

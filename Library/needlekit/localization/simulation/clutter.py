@@ -8,15 +8,15 @@ from scipy import ndimage
 
 from needlekit.arrays import Array, unit
 from needlekit.localization.simulation.backgrounds import smooth_noise
-from needlekit.localization.simulation.rods import Rod, log_uniform, random_direction, within
+from needlekit.localization.simulation.rods import SimulatedRod, log_uniform, random_direction, within
 
 
-def darken(image: Array, spacing_mm: Array, rod: Rod, radius_mm: float, level: float) -> None:
+def darken(image: Array, spacing_mm: Array, rod: SimulatedRod, radius_mm: float, level: float) -> None:
     indices, share = rod.cover(image.shape, spacing_mm, radius_mm)
     image[indices] *= 1 + (level - 1) * share
 
 
-def add_clutter(image: Array, spacing_mm: Array, rng: Generator) -> list[Rod]:
+def add_clutter(image: Array, spacing_mm: Array, rng: Generator) -> list[SimulatedRod]:
     """Vessels, a urethra, old tracks, bubbles and gas. Returns the long ones, as hard negatives."""
     field_mm = spacing_mm * image.shape[::-1]
     decoys = []
@@ -25,16 +25,16 @@ def add_clutter(image: Array, spacing_mm: Array, rng: Generator) -> list[Rod]:
         tip_mm = field_mm * rng.uniform(0.1, 0.9, 3)
         kind = rng.choice(["vessel", "urethra", "track", "bone"], p=[0.5, 0.15, 0.2, 0.15])
         if kind == "track":
-            rod = Rod(tip_mm, direction, rng.uniform(10, 38))
+            rod = SimulatedRod(tip_mm, direction, rng.uniform(10, 38))
             darken(image, spacing_mm, rod, rng.uniform(0.4, 0.9), rng.uniform(0.45, 0.85))
         elif kind == "bone":
-            rod = Rod(tip_mm, direction, rng.uniform(10, 60), rng.normal(0, 0.012, 2), rng.uniform(0.5, 2))
+            rod = SimulatedRod(tip_mm, direction, rng.uniform(10, 60), rng.normal(0, 0.012, 2), rng.uniform(0.5, 2))
             radius_mm = rng.uniform(5, 10)
             darken(image, spacing_mm, rod, radius_mm, rng.uniform(0.05, 0.4))
             darken(image, spacing_mm, rod, radius_mm - 2, rng.uniform(1, 4))
         else:
             curvature = unit(rng.normal(size=2)) * log_uniform(rng, 0.008, 0.04)
-            rod = Rod(tip_mm, direction, rng.uniform(20, 80), curvature, rng.uniform(0.7, 2.5))
+            rod = SimulatedRod(tip_mm, direction, rng.uniform(20, 80), curvature, rng.uniform(0.7, 2.5))
             radius_mm = log_uniform(rng, 0.6, 3.5)
             darken(image, spacing_mm, rod, radius_mm, rng.uniform(0.1, 0.6) if rng.random() < 0.75 else 2.0)
             if kind == "urethra":
@@ -43,7 +43,9 @@ def add_clutter(image: Array, spacing_mm: Array, rng: Generator) -> list[Rod]:
     if rng.random() < 0.35:
         centre_mm = field_mm * rng.uniform(0.25, 0.75, 3)
         for _ in range(rng.integers(1, 12)):
-            bubble = Rod(centre_mm + rng.normal(0, [14, 14, field_mm[2] / 5]), random_direction(rng), rng.uniform(0, 4))
+            bubble = SimulatedRod(
+                centre_mm + rng.normal(0, [14, 14, field_mm[2] / 5]), random_direction(rng), rng.uniform(0, 4)
+            )
             darken(image, spacing_mm, bubble, log_uniform(rng, 0.8, 4), rng.uniform(0, 0.4))
     return decoys
 
@@ -55,15 +57,15 @@ def deepen_lines(image: Array, spacing_mm: Array, rng: Generator) -> None:
     image *= np.minimum((image + 0.02) / (0.85 * filled + 0.02), 1) ** rng.uniform(0.5, 1.6)
 
 
-def long_rod(image: Array, spacing_mm: Array, curvature: float, wiggle_mm: float, rng: Generator) -> Rod:
+def long_rod(image: Array, spacing_mm: Array, curvature: float, wiggle_mm: float, rng: Generator) -> SimulatedRod:
     """Through the scan, and more often than not along or across the slices, as scans are laid along the body."""
     flatness = rng.choice([0.1, 1, 6], p=[0.45, 0.35, 0.2]) if len(image) >= 8 else 0.07
     direction = unit(random_direction(rng) * [1, 1, flatness])
     end_mm = spacing_mm * image.shape[::-1] * rng.uniform(0.2, 0.8, 3) + direction * rng.uniform(0, 60)
-    return Rod(end_mm, direction, 200.0, unit(rng.normal(size=2)) * curvature, wiggle_mm)
+    return SimulatedRod(end_mm, direction, 200.0, unit(rng.normal(size=2)) * curvature, wiggle_mm)
 
 
-def add_long_vessel(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+def add_long_vessel(image: Array, spacing_mm: Array, rng: Generator) -> SimulatedRod:
     """Nearly straight, as in a thigh or a liver. Unlike a needle it wanders, swells and narrows, and tapers away."""
     rod = long_rod(image, spacing_mm, log_uniform(rng, 0.001, 0.007), log_uniform(rng, 0.4, 1.6), rng)
     radius_mm = log_uniform(rng, 0.7, 4.5)
@@ -75,7 +77,7 @@ def add_long_vessel(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
     return rod
 
 
-def add_long_bone(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+def add_long_bone(image: Array, spacing_mm: Array, rng: Generator) -> SimulatedRod:
     """A tube of black cortex around marrow, whose wall is a straight dark line in each slice. Returns that line."""
     rod = long_rod(image, spacing_mm, log_uniform(rng, 0.0005, 0.004), rng.uniform(0, 0.5), rng)
     radius_mm, wall_mm = rng.uniform(7, 15), rng.uniform(2, 6)
@@ -87,11 +89,14 @@ def add_long_bone(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
     return replace(rod, tip_mm=rod.tip_mm + (radius_mm - wall_mm / 2) * unit(np.cross(rod.direction, [0, 0, 1])))
 
 
-def add_gas(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+def add_gas(image: Array, spacing_mm: Array, rng: Generator) -> SimulatedRod:
     """A loop of bowel: as black and as wide as a strong needle's void, but ragged."""
     direction = unit(random_direction(rng) * [1, 1, 0.1 if len(image) < 8 else 1])
     end_mm = spacing_mm * image.shape[::-1] * rng.uniform(0.2, 0.8, 3)
-    rod, radius_mm = Rod(end_mm, direction, rng.uniform(15, 60), rng.normal(0, 0.01, 2), 1.0), rng.uniform(2, 7)
+    rod, radius_mm = (
+        SimulatedRod(end_mm, direction, rng.uniform(15, 60), rng.normal(0, 0.01, 2), 1.0),
+        rng.uniform(2, 7),
+    )
     indices, places = rod.near(image.shape, spacing_mm, 2 * radius_mm)
     ragged = smooth_noise(rng, image.shape, rng.uniform(4, 9) / spacing_mm[::-1])[indices].clip(-2, 2)
     inside = within(rod.distance_mm(places) + rng.uniform(0.2, 0.4) * radius_mm * ragged, radius_mm, rng.uniform(1, 3))
@@ -99,10 +104,10 @@ def add_gas(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
     return rod
 
 
-def add_skin_fold(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+def add_skin_fold(image: Array, spacing_mm: Array, rng: Generator) -> SimulatedRod:
     """A dark sheet that runs in from the edge through every slice, as the gluteal cleft and the symphysis do."""
     field_mm = spacing_mm * image.shape[::-1]
-    rod = Rod(field_mm * rng.uniform(0.3, 0.7, 3), unit([*rng.normal(size=2), 0]), 150.0)
+    rod = SimulatedRod(field_mm * rng.uniform(0.3, 0.7, 3), unit([*rng.normal(size=2), 0]), 150.0)
     z, y, x = (np.arange(size, dtype=np.float32) for size in image.shape)
     turned = (x * spacing_mm[0] - rod.tip_mm[0] + 1j * (y[:, None] * spacing_mm[1] - rod.tip_mm[1])).astype("complex64")
     turned *= complex(rod.direction[0], -rod.direction[1])
@@ -127,7 +132,7 @@ def add_air(image: Array, spacing_mm: Array, rng: Generator) -> None:
     image *= 1 - within(np.abs(height_mm - rng.uniform(8, 40) - gap_mm / 2), gap_mm / 2, 1.5)
 
 
-def add_endorectal_coil(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
+def add_endorectal_coil(image: Array, spacing_mm: Array, rng: Generator) -> SimulatedRod:
     """A black balloon across the slices, with a glare beside its wires that falls off with distance. Returns a wire."""
     field_mm, radius_mm = spacing_mm * image.shape[::-1], rng.uniform(12, 22)
     centre_mm, direction = field_mm * rng.uniform(0.15, 0.85, 3), unit([*rng.normal(0, 0.15, 2), 1])
@@ -138,10 +143,10 @@ def add_endorectal_coil(image: Array, spacing_mm: Array, rng: Generator) -> Rod:
     wires = radius_mm * np.exp(1j * (rng.uniform(0, 7) + np.array([-0.8, 0.8])))
     glare = sum(1 / (1 + np.abs(places - complex(wire)) / rng.uniform(8, 16)) for wire in wires)
     image *= (rng.uniform(0.1, 0.4) + rng.uniform(1, 2) * glare) * (1 - within(np.abs(places), radius_mm, 1.2))
-    return Rod(centre_mm + np.array([wires[0].real, wires[0].imag, 0]), direction, 60.0)
+    return SimulatedRod(centre_mm + np.array([wires[0].real, wires[0].imag, 0]), direction, 60.0)
 
 
-def dim_surroundings(image: Array, spacing_mm: Array, rod: Rod, rng: Generator) -> None:
+def dim_surroundings(image: Array, spacing_mm: Array, rod: SimulatedRod, rng: Generator) -> None:
     """Real needles mostly lie in dim, grainy tissue."""
     indices, (u, v, w) = rod.near(image.shape, spacing_mm, reach_mm := rng.uniform(14, 28))
     if w.size:
@@ -151,7 +156,7 @@ def dim_surroundings(image: Array, spacing_mm: Array, rod: Rod, rng: Generator) 
         image[indices] *= 1 + weight * (min(log_uniform(rng, 0.09, 0.4) / (image[indices].mean() + 1e-3), 1.5) - 1)
 
 
-def add_guide(image: Array, spacing_mm: Array, nose: Rod, loaded: bool, rng: Generator) -> None:
+def add_guide(image: Array, spacing_mm: Array, nose: SimulatedRod, loaded: bool, rng: Generator) -> None:
     """A transrectal guide in the rectal wall: a black nose, then bright fluid around the needle's channel."""
     radius_mm, wall_mm, nose_mm = rng.uniform(6, 7.6), rng.uniform(1, 9), rng.uniform(8, 14)
     indices, (u, v, w) = nose.through_slices(image.shape, spacing_mm, radius_mm + wall_mm)

@@ -10,7 +10,7 @@ from needlekit.arrays import Array
 from needlekit.localization.cases import Label
 from needlekit.localization.simulation.artefact import Acquisition, Metal, Sequence, artefact_tip_mm, signal_ratio
 from needlekit.localization.simulation.clutter import darken
-from needlekit.localization.simulation.rods import Rod, log_uniform
+from needlekit.localization.simulation.rods import SimulatedRod, log_uniform
 
 SEQUENCES: tuple[Sequence, ...] = ("gradient echo", "spin echo", "balanced SSFP")
 AIR = 0.045
@@ -77,7 +77,7 @@ def random_metal(rng: Generator) -> Metal:
 
 
 def draw_needle(
-    image: Array, spacing_mm: Array, rod: Rod, metal: Metal, scan: Acquisition, look: Look | None = None
+    image: Array, spacing_mm: Array, rod: SimulatedRod, metal: Metal, scan: Acquisition, look: Look | None = None
 ) -> tuple[float, Array]:
     """Returns how far the artefact's tip is past the metal, and which voxels are in the void."""
     look = look or Look()
@@ -115,7 +115,7 @@ def signal_along(image: Array, spacing_mm: Array, points_mm: Array) -> Array:
     return np.where(scanned, image[tuple(index.T * scanned)], np.nan)
 
 
-def label_needle(clean: Array, spacing_mm: Array, rod: Rod, past_mm: float, exposed_mm: float) -> Label | None:
+def label_needle(clean: Array, spacing_mm: Array, rod: SimulatedRod, past_mm: float, exposed_mm: float) -> Label | None:
     """The part of the needle that is in the scan, in the body, and out of its guide. None if that is too short."""
     points = rod.points(np.arange(past_mm, -exposed_mm, -1.0)[::-1])
     signal = signal_along(clean, spacing_mm, points)

@@ -10,7 +10,7 @@ from needlekit.arrays import Array, frame_along, unit
 
 
 @dataclass(frozen=True, eq=False)
-class Rod:
+class SimulatedRod:
     """Its own coordinates are u and v across it, and w along it: zero at the tip and negative on the shaft."""
 
     tip_mm: Array

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from needlekit.arrays import Array, unit
-from needlekit.localization.cases import Case, Label
+from needlekit.localization.cases import Label, LabelledScan
 from needlekit.localization.grids import coarse_pixel_mm
 from needlekit.localization.simulation import clutter, tracks
 from needlekit.localization.simulation.artefact import Metal
@@ -22,7 +22,7 @@ from needlekit.localization.simulation.needles import (
     signal_along,
     visible,
 )
-from needlekit.localization.simulation.rods import Rod, log_uniform, random_direction
+from needlekit.localization.simulation.rods import SimulatedRod, log_uniform, random_direction
 from needlekit.volume import Volume
 
 Approach = Literal["any", "transperineal", "transrectal"]
@@ -34,7 +34,7 @@ TRACK_AHEAD_SHARE = 0.3
 
 def random_scene(
     backgrounds: list[Background], coarse_shape: tuple[int, int, int], rng: Generator, crowded: bool = False
-) -> Case:
+) -> LabelledScan:
     """A crowded scene has more needles than a patient would, and so teaches more for the same cost."""
     slab = coarse_shape[0] < 8
     odds = {1: [0.9, 0, 0.1], 3: [0.7, 0, 0.3], 5: [0.3, 0, 0.7]}.get(coarse_shape[0], [0.64, 0.34, 0.02])
@@ -88,10 +88,10 @@ def random_scene(
         # The file of a single slice seldom states its true thickness.
         spacing_mm[2] = rng.uniform(max(3, slice_mm), 8)
     lines = [rod.points(np.array([-min(rod.length_mm, 30), 0.0])) for rod in decoys]
-    return Case(Volume(add_noise(image, sigma, rng), np.diag([*spacing_mm, 1.0])), labels, mask, lines)
+    return LabelledScan(Volume(add_noise(image, sigma, rng), np.diag([*spacing_mm, 1.0])), labels, mask, lines)
 
 
-def random_rod(image: Array, spacing_mm: Array, approach: Approach, rng: Generator) -> Rod:
+def random_rod(image: Array, spacing_mm: Array, approach: Approach, rng: Generator) -> SimulatedRod:
     """With its tip in tissue, if there is any."""
     slab = len(image) < 8
     if approach == "transperineal":
@@ -106,14 +106,14 @@ def random_rod(image: Array, spacing_mm: Array, approach: Approach, rng: Generat
     tip_mm = tips_mm[np.argmax(signal_along(image, spacing_mm, tips_mm) > 0.12)]
     bent = approach != "transrectal" and rng.random() < 0.35
     curvature = rng.normal(0, 0.0016 if bent else 0.0001, 2) * (0.4 if len(image) < 4 else 1)
-    rod = Rod(tip_mm, direction, 220.0, curvature)
+    rod = SimulatedRod(tip_mm, direction, 220.0, curvature)
     if approach != "transrectal" and rng.random() < 0.1:
-        return Rod(tip_mm + 70 * direction, direction, 260.0, curvature / 4)
+        return SimulatedRod(tip_mm + 70 * direction, direction, 260.0, curvature / 4)
     return rod
 
 
 def add_needles(
-    image: Array, spacing_mm: Array, approach: Approach, count: int, decoys: list[Rod], rng: Generator
+    image: Array, spacing_mm: Array, approach: Approach, count: int, decoys: list[SimulatedRod], rng: Generator
 ) -> tuple[list[Label], Array]:
     """Dim tissue and guides are drawn whether or not a needle follows, so that neither gives one away."""
     rod = random_rod(image, spacing_mm, approach, rng)
@@ -167,7 +167,7 @@ def add_needles(
     if rng.random() < 0.15:
         decoys.append(tracks.add_track_beside(image, spacing_mm, rod, rng))
     if guided:
-        nose = Rod(rod.points(np.array([-exposed_mm]))[0], rod.direction, 150.0)
+        nose = SimulatedRod(rod.points(np.array([-exposed_mm]))[0], rod.direction, 150.0)
         clutter.add_guide(image, spacing_mm, nose, bool(labels) or rng.random() < 0.3, rng)
         mask[nose.near(image.shape, spacing_mm, 8)[0]] = False
         if not labels:

@@ -15,7 +15,7 @@ from needlekit.localization.simulation.needles import (
     random_metal,
     visible,
 )
-from needlekit.localization.simulation.rods import Rod, log_uniform, random_direction
+from needlekit.localization.simulation.rods import SimulatedRod, log_uniform, random_direction
 from needlekit.localization.tracking.boxes import LENGTH_MM, WIDTH_MM, Box, box_at, normal_of
 from needlekit.volume import Volume
 
@@ -41,7 +41,7 @@ class DrawnNeedle:
     """The width of a black line that would take as much signal as the needle's end does."""
 
 
-def draw_plain_void(ratio: Array, spacing_mm: Array, rod: Rod, rng: Generator) -> None:
+def draw_plain_void(ratio: Array, spacing_mm: Array, rod: SimulatedRod, rng: Generator) -> None:
     """It ends at the rod's tip, roundly or squarely."""
     radius_mm, edge_mm = rng.uniform(0.9, 3), rng.uniform(0.6, 2)
     rounding_mm = radius_mm * (rng.random() < 0.7)
@@ -51,13 +51,13 @@ def draw_plain_void(ratio: Array, spacing_mm: Array, rod: Rod, rng: Generator) -
     ratio[indices] *= 1 - rng.uniform(0.75, 1) * share
 
 
-def draw_track(ratio: Array, spacing_mm: Array, rod: Rod, radius_mm: float, darkening: float) -> None:
+def draw_track(ratio: Array, spacing_mm: Array, rod: SimulatedRod, radius_mm: float, darkening: float) -> None:
     """What a withdrawn needle leaves: a thin, faint line."""
     indices, coordinates = rod.through_slices(ratio.shape, spacing_mm, 2 * radius_mm)
     ratio[indices] *= 1 - darkening * np.exp(-((rod.distance_mm(coordinates) / radius_mm) ** 2)).mean(0)
 
 
-def draw_any_needle(ratio: Array, spacing_mm: Array, rod: Rod, in_slab: bool, seed: int) -> float:
+def draw_any_needle(ratio: Array, spacing_mm: Array, rod: SimulatedRod, in_slab: bool, seed: int) -> float:
     """The seed chooses its make and the sequence. Returns how far the artefact's tip is past the rod's."""
     rng = np.random.default_rng(seed)
     if rng.random() < 0.15:
@@ -95,7 +95,7 @@ def random_needle(rng: Generator) -> DrawnNeedle | None:
     half_mm, middle_mm = slices * slice_mm / 2, tip_mm[2]
     if kind != "across":
         tip_mm[2] += half_mm * np.clip(rng.normal(0, 0.4), -1, 1)
-    rod = earlier_rod = Rod(tip_mm, direction, 58.0, rng.normal(0, 0.001, 2))
+    rod = earlier_rod = SimulatedRod(tip_mm, direction, 58.0, rng.normal(0, 0.001, 2))
     if kind != "across" and rng.random() < 0.17:
         # It has slid or run out of the slices.
         sign = rng.choice([-1, 1])
@@ -108,7 +108,7 @@ def random_needle(rng: Generator) -> DrawnNeedle | None:
     if rod is not earlier_rod:
         draw_any_needle(earlier, spacing_mm, earlier_rod, kind == "slab", seed)
     length_mm = rng.uniform(3, 30)
-    ahead = Rod(tip_mm + length_mm * direction, direction, length_mm + rng.uniform(0, 4))
+    ahead = SimulatedRod(tip_mm + length_mm * direction, direction, length_mm + rng.uniform(0, 4))
     draw_track(track, spacing_mm, ahead, rng.uniform(0.7, 1.6), rng.uniform(0.3, 0.8))
 
     images = [Volume(each, np.diag([*spacing_mm, 1])).on_grid(each[1:-1], [0, 0, 1]) for each in (now, earlier, track)]

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from needlekit.arrays import Array
 from needlekit.localization.simulation.artefact import Acquisition, Metal
 from needlekit.localization.simulation.needles import draw_needle
-from needlekit.localization.simulation.rods import Rod
+from needlekit.localization.simulation.rods import SimulatedRod
 from needlekit.localization.tracking.examples import draw_track
 from needlekit.volume import Volume
 
@@ -32,7 +32,13 @@ class LiveSequence:
     noise: float = 0.02
 
     def scan(
-        self, body: Volume, plane: Array, needle: Rod | None, shift_ras: Array, rng: Generator, track_mm: float = 0.0
+        self,
+        body: Volume,
+        plane: Array,
+        needle: SimulatedRod | None,
+        shift_ras: Array,
+        rng: Generator,
+        track_mm: float = 0.0,
     ) -> tuple[Volume, Array | None]:
         """The image about a pose whose z is its normal, and the artefact's tip. The body's bright tissue is near 1.
 
@@ -45,12 +51,12 @@ class LiveSequence:
         grid, tip_ras = Volume(np.ones(size[::-1], np.float32), ijk_to_ras), None
         if needle:
             to_grid = plane[:3, :3].T
-            rod = Rod(grid.to_ijk(needle.tip_mm) * spacing_mm, to_grid @ needle.direction, needle.length_mm)
+            rod = SimulatedRod(grid.to_ijk(needle.tip_mm) * spacing_mm, to_grid @ needle.direction, needle.length_mm)
             acquisition = replace(self.acquisition, b0_direction=to_grid @ self.acquisition.b0_direction)
             past_mm = draw_needle(grid.voxels, spacing_mm, rod, self.metal, acquisition)[0]
             tip_ras = needle.tip_mm + past_mm * needle.direction
             if track_mm > 0:
-                track = Rod(rod.tip_mm + track_mm * rod.direction, rod.direction, track_mm)
+                track = SimulatedRod(rod.tip_mm + track_mm * rod.direction, rod.direction, track_mm)
                 draw_track(grid.voxels, spacing_mm, track, 1.0, 0.5)
         ratio = grid.voxels[1:-1]
         points_ras = grid.to_ras(np.moveaxis(np.indices(ratio.shape)[::-1], 0, -1) + np.array([0, 0, 1])) - shift_ras

@@ -5,7 +5,7 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from needlekit.arrays import transform_points
-from needlekit.localization.cases import Case, label_in
+from needlekit.localization.cases import LabelledScan, label_in
 from needlekit.localization.grids import coarse_pixel_mm, coarse_spacing_mm
 from needlekit.localization.simulation.backgrounds import smooth_noise
 from needlekit.localization.simulation.rods import log_uniform
@@ -19,10 +19,10 @@ SIMULATED_SHARE = 0.3
 class SiteCases:
     """Some batches are simulated, so that the networks do not forget the needles that the site's cases lack."""
 
-    def __init__(self, cases: list[Case]) -> None:
+    def __init__(self, cases: list[LabelledScan]) -> None:
         self.cases, self.simulator = cases, Simulator([], generated=4)
 
-    def __call__(self, rng: Generator, count: int) -> list[Case]:
+    def __call__(self, rng: Generator, count: int) -> list[LabelledScan]:
         if rng.random() < SIMULATED_SHARE:
             return self.simulator(rng, count)
         depth = coarse_depth(self.cases[rng.integers(len(self.cases))])
@@ -30,12 +30,12 @@ class SiteCases:
         return [augment(alike[index], rng) for index in rng.integers(len(alike), size=count)]
 
 
-def coarse_depth(case: Case) -> int:
+def coarse_depth(case: LabelledScan) -> int:
     volume = case.volume
     return min(max(round(len(volume.voxels) * volume.spacing_mm[2] / coarse_spacing_mm(volume)[2]), 1), 14)
 
 
-def augment(case: Case, rng: Generator) -> Case:
+def augment(case: LabelledScan, rng: Generator) -> LabelledScan:
     """Slices are turned in their own plane and never interpolated, so they stay as thick as they were scanned."""
     volume, spacing_mm = case.volume, case.volume.spacing_mm
     sizes = np.array(volume.voxels.shape[::-1])
@@ -66,4 +66,4 @@ def augment(case: Case, rng: Generator) -> Case:
     piece = Volume(image, np.diag([*new_spacing_mm, 1.0]))
     to_piece = piece.ijk_to_ras @ np.linalg.inv(volume.ijk_to_ras @ to_old)
     labels = [label_in(piece, transform_points(to_piece, old.path_ras), old.tip_outside) for old in case.needles]
-    return Case(piece, [label for label in labels if label], mask)
+    return LabelledScan(piece, [label for label in labels if label], mask)

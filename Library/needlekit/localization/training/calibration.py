@@ -9,10 +9,10 @@ from scipy import optimize, special
 
 from needlekit.arrays import Array, Progress, no_progress, unit
 from needlekit.intensity import scale_intensity
-from needlekit.localization.cases import Case
-from needlekit.localization.confidence import EVIDENCE, UNCALIBRATED, Calibration, Search
+from needlekit.localization.cases import LabelledScan
+from needlekit.localization.confidence import EVIDENCE, UNCALIBRATED, ConfidenceModel, Search
 from needlekit.localization.grids import prepare, slices_first
-from needlekit.localization.model import Model
+from needlekit.localization.model import FinderModel
 from needlekit.localization.pipeline import kind_of_search, search
 from needlekit.localization.results import REPORTED, Hint
 from needlekit.localization.scoring import is_right
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     is_right: bool
 
 
-def outcomes(model: Model, case: Case, hint: Hint | None = None) -> list[Outcome]:
+def outcomes(model: FinderModel, case: LabelledScan, hint: Hint | None = None) -> list[Outcome]:
     scan, hint = prepare(case.volume), hint or Hint()
     return [
         Outcome(
@@ -64,7 +64,7 @@ def fit_weights(results: list[Outcome], prior: Array, spread: Array | float) -> 
     return optimize.minimize(cost, prior, jac=True, bounds=bounds).x
 
 
-def rough_plan(case: Case, rng: Generator) -> Hint:
+def rough_plan(case: LabelledScan, rng: Generator) -> Hint:
     """A path that misses the needle as plans do, or any path through a scan that has none."""
     if case.needles:
         entry, target = case.needles[0].path_ras[[0, -1]]
@@ -77,7 +77,9 @@ def rough_plan(case: Case, rng: Generator) -> Hint:
     return Hint(np.array([target - 100 * direction, target]))
 
 
-def calibrate(model: Model, scans: list[Volume], scenes: int, progress: Progress = no_progress) -> Calibration:
+def calibrate(
+    model: FinderModel, scans: list[Volume], scenes: int, progress: Progress = no_progress
+) -> ConfidenceModel:
     """`scans` must be needle-free, and of patients that the networks were not trained on."""
     rng = np.random.default_rng(2**31)
     results, needle_free = [], []
@@ -98,32 +100,32 @@ def calibrate(model: Model, scans: list[Volume], scenes: int, progress: Progress
     return fit_calibration(results, needle_free)
 
 
-def without_needle(scan: Volume, rng: Generator, is_altered: bool) -> Case:
+def without_needle(scan: Volume, rng: Generator, is_altered: bool) -> LabelledScan:
     """A real scan as it is, or mirrored and in another contrast."""
     scan = scale_intensity(slices_first(scan))
     voxels = change_contrast(np.flip(scan.voxels, int(rng.integers(3))), rng) if is_altered else scan.voxels
-    return Case(Volume(voxels, scan.ijk_to_ras), [], np.zeros(voxels.shape, bool))
+    return LabelledScan(Volume(voxels, scan.ijk_to_ras), [], np.zeros(voxels.shape, bool))
 
 
-def fit_calibration(results: list[Outcome], needle_free: list[list[Outcome]]) -> Calibration:
+def fit_calibration(results: list[Outcome], needle_free: list[list[Outcome]]) -> ConfidenceModel:
     """Each kind of search departs from shared weights. `needle_free` has the candidates of each real empty scan."""
     shared = fit_weights(results, UNCALIBRATED.weights["narrow"], SPREADS)
     weights = {
         kind: fit_weights([one for one in results if one.search == kind], shared, SPREADS)
         for kind in UNCALIBRATED.weights
     }
-    fitted = Calibration(weights)
+    fitted = ConfidenceModel(weights)
     worst = [max((fitted.logit(one.evidence, "wide") for one in found), default=-np.inf) for found in needle_free]
     if worst:
         excess = np.quantile(worst, 1 - FALSE_NEEDLE_SHARE, method="higher") - special.logit(REPORTED) + 0.01
         weights["wide"] = weights["wide"] - np.append(np.zeros(len(EVIDENCE)), max(excess, 0))
-    return Calibration(weights)
+    return ConfidenceModel(weights)
 
 
-def adjust(calibration: Calibration, results: list[Outcome]) -> Calibration:
+def adjust(calibration: ConfidenceModel, results: list[Outcome]) -> ConfidenceModel:
     """A site has few cases, so they move the weights of every kind of search alike, and only a little."""
     if not results:
         return calibration
     start = calibration.weights[statistics.mode(one.search for one in results)]
     change = fit_weights(results, start, 0.2) - start
-    return Calibration({kind: weights + change for kind, weights in calibration.weights.items()})
+    return ConfidenceModel({kind: weights + change for kind, weights in calibration.weights.items()})

@@ -17,14 +17,14 @@ from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError
 from needlekit.files import dump_versioned, load_versioned, replacing
 from needlekit.localization.candidates import find_candidates
-from needlekit.localization.cases import Case
+from needlekit.localization.cases import LabelledScan
 from needlekit.localization.planes import Planes
 from needlekit.localization.thin_lines import find_thin_lines
 from needlekit.localization.training import losses
 from needlekit.localization.training.samples import Example, choose_planes, finder_sample, refiner_sample, trace_mistake
 from needlekit.volume import Volume
 
-Source = Callable[[Generator, int], list[Case]]
+Source = Callable[[Generator, int], list[LabelledScan]]
 """Draws that many cases, all of one size on the coarse grid."""
 
 NEW_CASES, OLD_CASES, REFINER_BATCH, REPLAYED = 6, 1, 34, 4

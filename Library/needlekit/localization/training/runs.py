@@ -12,8 +12,8 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError, check_range
-from needlekit.localization.cases import Case, read_cases
-from needlekit.localization.confidence import UNCALIBRATED, Calibration
+from needlekit.localization.cases import LabelledScan, read_cases
+from needlekit.localization.confidence import UNCALIBRATED, ConfidenceModel
 from needlekit.localization.model import model_folder, read_manifest
 from needlekit.localization.networks import build
 from needlekit.localization.simulation.patients import files_of, read_backgrounds
@@ -50,7 +50,7 @@ def fingerprint(data: Iterable[Array], start: nn.ModuleDict, seed: int) -> str:
     return digest.hexdigest()[:16]
 
 
-def arrays_of(cases: list[Case]) -> Iterator[Array]:
+def arrays_of(cases: list[LabelledScan]) -> Iterator[Array]:
     for case in cases:
         yield from (case.volume.voxels, case.mask, np.array([label.tip_outside for label in case.needles]))
         yield from (label.path_ras for label in case.needles)
@@ -74,14 +74,14 @@ def fine_tune(
     if out.resolve() == base.resolve():
         raise InputError("The output folder is the model that training starts from. Choose another.")
     manifest = read_manifest(base)
-    calibration = Calibration.from_manifest(manifest)
+    calibration = ConfidenceModel.from_manifest(manifest)
     cases = read_cases(cases_folder)
     subjects = sorted({case.subject for case in cases})
     if validate and len(subjects) < 2:
         raise InputError("Leaving one subject out needs cases of two or more subjects. Add some, or skip validation.")
     folds = subjects if validate else []
 
-    def train(chosen: list[Case], number: int, name: str) -> nn.ModuleDict:
+    def train(chosen: list[LabelledScan], number: int, name: str) -> nn.ModuleDict:
         start = storage.read_networks(base)
         identity = fingerprint(arrays_of(chosen), start, seed)
         trainer = Trainer(start, SiteCases(chosen), Schedule(steps, FINE_TUNING_RATE, 0, seed), device)

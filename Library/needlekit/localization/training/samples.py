@@ -6,10 +6,10 @@ import numpy as np
 from numpy.random import Generator
 
 from needlekit.arrays import Array, unit
-from needlekit.localization.cases import Case
+from needlekit.localization.cases import LabelledScan
 from needlekit.localization.curves import Curve
 from needlekit.localization.features import finder_input
-from needlekit.localization.grids import Scan, from_scaled
+from needlekit.localization.grids import PreparedScan, from_scaled
 from needlekit.localization.planes import ALONG_MM, COLUMNS, ROWS, Planes
 from needlekit.localization.readings import Reading
 from needlekit.volume import Volume
@@ -20,14 +20,14 @@ UNKNOWN = -1.0
 
 @dataclass(eq=False)
 class Example:
-    case: Case
-    scan: Scan
+    case: LabelledScan
+    scan: PreparedScan
     heat: Array
     proposals: list[Curve] = field(default_factory=list)
     """What the finder took for needles, rightly or not."""
 
     @classmethod
-    def of(cls, case: Case) -> "Example":
+    def of(cls, case: LabelledScan) -> "Example":
         scan = from_scaled(case.volume)
         return cls(case, scan, centre_line_heat(scan.coarse, [label.path_ras for label in case.needles]))
 
@@ -119,7 +119,7 @@ def refiner_sample(example: Example, planes: Planes) -> dict[str, Array]:
     }
 
 
-def void_on(case: Case, planes: Planes) -> Array:
+def void_on(case: LabelledScan, planes: Planes) -> Array:
     cells = np.rint(planes.indices(case.volume)[:, 2]).astype(np.intp)
     scanned = ((cells >= 0) & (cells < np.reshape(case.mask.shape, (3, 1, 1, 1)))).all(0)
     return (case.mask[tuple(cells * scanned)] & scanned).astype(np.float32)

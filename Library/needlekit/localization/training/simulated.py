@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from needlekit.localization.cases import Case
+from needlekit.localization.cases import LabelledScan
 from needlekit.localization.simulation.abdomens import generate_abdomen
 from needlekit.localization.simulation.backgrounds import Background, generate_background
 from needlekit.localization.simulation.scenes import COARSE_SHAPES, random_scene
@@ -16,7 +16,7 @@ class Simulator:
         self.real, self.most_generated = real, generated
         self.generated: list[Background] = []
 
-    def __call__(self, rng: Generator, count: int) -> list[Case]:
+    def __call__(self, rng: Generator, count: int) -> list[LabelledScan]:
         if len(self.generated) < self.most_generated or rng.random() < 0.015:
             generate = generate_abdomen if rng.random() < 0.35 else generate_background
             self.generated = [generate(rng), *self.generated][: self.most_generated]

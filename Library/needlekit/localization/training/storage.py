@@ -13,9 +13,9 @@ from torch import nn
 from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.files import replacing, write_versioned
-from needlekit.localization.confidence import Calibration
+from needlekit.localization.confidence import ConfidenceModel
 from needlekit.localization.features import FEATURES
-from needlekit.localization.model import FORMAT, VERSION, Model, digest, read_manifest
+from needlekit.localization.model import FORMAT, VERSION, FinderModel, digest, read_manifest
 from needlekit.localization.networks import build
 from needlekit.localization.planes import CHANNELS, COLUMNS, ROWS
 from needlekit.localization.training.quantization import write_quantized
@@ -40,7 +40,7 @@ def read_networks(folder: Path) -> nn.ModuleDict:
     return networks
 
 
-def as_model(networks: nn.ModuleDict, calibration: Calibration, device: str = "cpu") -> Model:
+def as_model(networks: nn.ModuleDict, calibration: ConfidenceModel, device: str = "cpu") -> FinderModel:
     def runner(network: nn.Module) -> Network:
         def run(images: Array) -> list[Array]:
             with torch.inference_mode():
@@ -51,7 +51,7 @@ def as_model(networks: nn.ModuleDict, calibration: Calibration, device: str = "c
 
     networks = copy.deepcopy(networks).to(device).eval()
     refiner = runner(networks["refiner"])
-    return Model(runner(networks["finder"]), refiner, refiner, calibration)
+    return FinderModel(runner(networks["finder"]), refiner, refiner, calibration)
 
 
 def trace_graph(name: str, network: nn.Module) -> onnx.ModelProto:
@@ -62,7 +62,7 @@ def trace_graph(name: str, network: nn.Module) -> onnx.ModelProto:
 
 
 def write_model(
-    folder: Path, networks: nn.ModuleDict, calibration: Calibration, about: dict[str, Any], like: Path | None = None
+    folder: Path, networks: nn.ModuleDict, calibration: ConfidenceModel, about: dict[str, Any], like: Path | None = None
 ) -> None:
     """`like` is a model of the same architecture, whose graphs save tracing them again."""
     for name, network in networks.items():
