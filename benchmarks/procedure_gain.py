@@ -12,6 +12,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -20,6 +21,7 @@ from simulated_sites import GUN, PLACED, Outcome, Patient, Site, ToldTheTruth
 
 from needlekit.arrays import Array
 from needlekit.cli.output import columns
+from needlekit.errors import InputError
 from needlekit.planning.lines import GuideLine
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.site_model import SiteModel
@@ -77,7 +79,8 @@ def operate(
     while not made or not (made[-1][1].is_hit or len(made) == MOST_INSERTIONS):
         choice = choose(case, patient)
         made.append((choice, patient.insert(len(made), choice.line, choice.depth_mm, choice.bevel_deg)))
-        case = replace(case, needles=(*case.needles, made[-1][1].needle))
+        with suppress(InputError):  # A case refuses the rare needle that runs very steeply.
+            case = replace(case, needles=(*case.needles, made[-1][1].needle))
     return case, made
 
 
