@@ -35,7 +35,7 @@ def test_a_planning_scan_and_earlier_needles_can_be_given(command, files):
     (needle,) = command.json(*start, files / "empty.nrrd")[0]["needles"]
     assert distance(needle["tip_ras"], TIP) < 1.5
     assert (needle["other_tip_ras"], needle["other_confidence"]) == (None, 0)
-    assert command.json(*start, files / "scan.mha")[0]["needles"] == []
+    assert "is the scan that is being searched" in command.refusal(*start, files / "scan.mha")
 
 
 def test_an_earlier_needle_does_not_outlive_a_run_that_finds_none(command, files, tmp_path):

@@ -105,6 +105,22 @@ def test_a_line_that_the_planning_scan_holds_too_is_not_a_needle():
     assert needle.sure
 
 
+@pytest.mark.parametrize(("aside_mm", "further_mm"), [(0, 0), (0, -20), (0, 20), (3, 0)])
+def test_a_plain_needle_on_a_line_of_the_planning_scan_is_unsure_and_not_lost(aside_mm, further_mm):
+    line = np.array([ENTRY, TIP + further_mm * AHEAD]) + np.array([0, aside_mm, 0])
+    (needle,) = localize(tube_scan([ENTRY, TIP]), Hint(planning=tube_scan(line, seed=1)))
+    assert distance(needle.tip_ras, TIP) < 2
+    assert not needle.sure
+
+
+def test_lines_of_the_planning_scan_do_not_end_the_search_before_the_needle_is_traced():
+    vessels = [np.array([[0.0, a, s], [70, a, s]]) for a in (15, 35, 75, 92) for s in (12, 34)]
+    tip = np.array([50.0, 55, 24])
+    scan = with_track(tube_scan(*vessels), tip, np.array([-1.0, 0, 0]), 60, 0.7)
+    needles = localize(scan, Hint(planning=tube_scan(*vessels, seed=1)))
+    assert distance(needles[0].tip_ras, tip) < 4
+
+
 def test_what_a_case_knows_is_checked():
     with pytest.raises(InputError, match="two or more points"):
         Hint(earlier_paths_ras=[ENTRY, TIP])

@@ -17,7 +17,7 @@ from needlekit.localization.features import finder_input
 from needlekit.localization.grids import PreparedScan, prepare
 from needlekit.localization.model import FinderModel, load_model
 from needlekit.localization.planes import Planes
-from needlekit.localization.planning_scan import likeness_in, prepare_planning
+from needlekit.localization.planning_scan import discount_anatomy, prepare_planning
 from needlekit.localization.readings import read
 from needlekit.localization.results import REPORTED, FoundNeedle, Hint
 from needlekit.localization.thin_lines import find_thin_lines
@@ -83,7 +83,7 @@ def search(
 ) -> list[tuple[FoundNeedle, Trace]]:
     """Every distinct candidate that was traced, however doubtful, the surest first."""
     hints.check_hint(hint, scan.fine)
-    planning = None if hint.planning is None else prepare_planning(hint.planning)
+    planning = None if hint.planning is None else prepare_planning(hint.planning, scan.fine)
     progress(0.1, "Searching the volume")
     heat = find_heat(scan, model)
     progress(0.7, "Following candidates")
@@ -98,17 +98,17 @@ def search(
         for traced in trace_either_way(model.refiner, scan.fine, heat, curve, hint.earlier_paths_ras):
             if hints.agrees(hint, traced.path_ras):
                 logit = model.calibration.logit(traced.evidence, kind)
-                if planning is not None:
-                    logit -= likeness_in(planning, model.refiner, traced.curve)
                 found.append((logit, traced.as_needle(probability(logit)), traced))
         failures += not any(is_reported(needle) for _, needle, _ in found[before:])
         if failures == EFFORTS[kind].failed_traces:
             break
-    distinct: list[tuple[FoundNeedle, Trace]] = []
-    for _, needle, traced in sorted(found, key=lambda entry: -entry[0]):
-        if not any(same_needle(needle, other) for other, _ in distinct):
-            distinct.append((needle, traced))
-    return distinct
+    distinct: list[tuple[float, FoundNeedle, Trace]] = []
+    for logit, needle, traced in sorted(found, key=lambda entry: -entry[0]):
+        if not any(same_needle(needle, other) for _, other, _ in distinct):
+            distinct.append((logit, needle, traced))
+    if planning is not None:
+        return discount_anatomy(planning, model.refiner, [(logit, traced) for logit, _, traced in distinct])
+    return [(needle, traced) for _, needle, traced in distinct]
 
 
 def find_heat(scan: PreparedScan, model: FinderModel) -> Volume:

@@ -29,7 +29,7 @@ class Hint:
     earlier_paths_ras: Sequence[Array] = ()
     """Where this patient's earlier needles were, each as two or more points. Old tracks may lie there."""
     planning: Volume | None = None
-    """A scan of this patient in the same position, with no needle. What looks like a needle in it too is anatomy."""
+    """A scan of this patient in the same position, with no needle. What looks like a needle in it too is doubted."""
 
     def __post_init__(self) -> None:
         check_range("The hint's radius", self.radius_mm, 1, 100, "mm")
