@@ -27,8 +27,11 @@ slicer.util.exit(0 if result.wasSuccessful() and result.testsRun else 1)
 """
 
 
-def run_in_slicer(code, modules=MODULES, **options):
-    """The worker borrows this Python, so that the tests install nothing into Slicer."""
+def run_in_slicer(code, modules=MODULES, own_folders=True, **options):
+    """The worker borrows this Python, so that the tests install nothing into Slicer.
+
+    With `own_folders`, the cases and the site that the environment names are left alone.
+    """
     screen = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"] if shutil.which("xvfb-run") else []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         script = Path(folder) / "script.py"
@@ -37,7 +40,8 @@ def run_in_slicer(code, modules=MODULES, **options):
         arguments += ["--additional-module-paths", *modules] if modules else []
         environment = {"NEEDLEKIT_WORKER_PYTHON": sys.executable, **os.environ}
         environment |= {"NEEDLEKIT_DATA": str(DATA), "XDG_CONFIG_HOME": folder}
-        environment = {"NEEDLEKIT_CASES": f"{folder}/cases", "NEEDLEKIT_DEVICES": f"{folder}/site"} | environment
+        if own_folders:
+            environment |= {"NEEDLEKIT_CASES": f"{folder}/cases", "NEEDLEKIT_DEVICES": f"{folder}/site"}
         return subprocess.run([*screen, SLICER, *arguments], env=environment, timeout=LIMIT_S, **options)
 
 

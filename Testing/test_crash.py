@@ -56,13 +56,13 @@ def test_a_killed_procedure_resumes_with_the_scan_that_came_meanwhile_and_leaves
         (tmp_path / variable).mkdir()
         monkeypatch.setenv(variable, str(tmp_path / variable))
     capturing = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "errors": "replace"}
-    killed = run_in_slicer(SHARED + KILLED, **capturing)
+    killed = run_in_slicer(SHARED + KILLED, own_folders=False, **capturing)
     assert list((tmp_path / "TMPDIR").rglob("*.npy")), killed.stdout
 
     scan = needle_scan()
     tags = {"PatientName": "Practice^Patient", "SeriesDescription": "GUIDANCE"}
     send_series(tmp_path / "INBOX", Volume(1000 * scan.voxels / scan.voxels.max(), scan.ijk_to_ras), 3, **tags)
     (tmp_path / "SayYes.py").write_text(SAY_YES, encoding="utf-8")
-    resumed = run_in_slicer(SHARED + RESUMED, [*MODULES, tmp_path], **capturing)
+    resumed = run_in_slicer(SHARED + RESUMED, [*MODULES, tmp_path], own_folders=False, **capturing)
     assert "ANSWER Needles 1 The needle's line passes" in resumed.stdout, resumed.stdout
     assert not list((tmp_path / "TMPDIR").rglob("*.npy"))

@@ -138,3 +138,11 @@ def test_a_version_1_model_loads_with_the_odds_that_it_had(tmp_path):
     hints = (None, Hint([ENTRY, TIP]), Hint(region_ras=[TIP - 10, TIP + 10]))
     confidences = [localize(scan, hint, model=model)[0].either_confidence for hint in hints]
     assert confidences == pytest.approx([3 / 4, 9 / 10, 12 / 13])
+
+
+@pytest.mark.parametrize(("earlier_end_mm", "is_sure"), [(0, False), (-15, True)])
+def test_a_void_that_ends_where_an_earlier_needle_did_is_never_sure(earlier_end_mm, is_sure):
+    earlier = np.array([ENTRY, TIP + earlier_end_mm * AHEAD])
+    (needle,) = localize(tube_scan([ENTRY, TIP]), Hint(earlier_paths_ras=[earlier]))
+    assert distance(needle.tip_ras, TIP) < 2
+    assert needle.sure == is_sure

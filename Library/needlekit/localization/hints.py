@@ -8,12 +8,13 @@ from needlekit.arrays import Array, frame_along, unit
 from needlekit.errors import InputError
 from needlekit.localization.curves import Curve
 from needlekit.localization.grids import inside
-from needlekit.localization.results import Hint
+from needlekit.localization.results import FoundNeedle, Hint
 from needlekit.volume import Volume
 
 MOST_DEGREES = 25.0
 PROBE_SPACING_MM = 4.5
 PROBE_REACH_MM = 9.5
+SAME_END_MM, MOST_AT_EARLIER_END = 4.0, 0.8
 
 
 def check_hint(hint: Hint, volume: Volume) -> None:
@@ -47,6 +48,12 @@ def agrees(hint: Hint, path_ras: Array) -> bool:
         if cosine < np.cos(np.radians(MOST_DEGREES)):
             return False
     return bool(near(hint, path_ras[-1]))
+
+
+def doubted_at_earlier_end(hint: Hint, needle: FoundNeedle) -> FoundNeedle:
+    """A void that ends where an earlier needle did may be that needle's track, with the metal drawn back inside it."""
+    is_there = any(np.linalg.norm(path_ras[-1] - needle.tip_ras) < SAME_END_MM for path_ras in hint.earlier_paths_ras)
+    return replace(needle, confidence=min(needle.confidence, MOST_AT_EARLIER_END)) if is_there else needle
 
 
 def probes(hint: Hint, volume: Volume) -> list[Curve]:

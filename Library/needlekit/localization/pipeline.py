@@ -106,9 +106,11 @@ def search(
     for logit, needle, traced in sorted(found, key=lambda entry: -entry[0]):
         if not any(same_needle(needle, other) for _, other, _ in distinct):
             distinct.append((logit, needle, traced))
+    needles = [(needle, traced) for _, needle, traced in distinct]
     if planning is not None:
-        return discount_anatomy(planning, model.refiner, [(logit, traced) for logit, _, traced in distinct])
-    return [(needle, traced) for _, needle, traced in distinct]
+        needles = discount_anatomy(planning, model.refiner, [(logit, traced) for logit, _, traced in distinct])
+    needles = [(hints.doubted_at_earlier_end(hint, needle), traced) for needle, traced in needles]
+    return sorted(needles, key=lambda pair: not pair[0].sure)
 
 
 def find_heat(scan: PreparedScan, model: FinderModel) -> Volume:
