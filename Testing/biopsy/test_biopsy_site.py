@@ -1,4 +1,3 @@
-import importlib
 import json
 import subprocess
 import sys
@@ -114,13 +113,17 @@ def test_a_cohort_that_is_too_small_is_refused_and_nothing_is_written(command, t
     assert not (tmp_path / "out").exists()
 
 
-def test_on_macos_xgboost_is_not_loaded_beside_torch(command, tmp_path, monkeypatch):
+def test_on_macos_xgboost_is_not_loaded_beside_torch(tmp_path):
+    """In a Python of its own, since another test may have loaded XGBoost already."""
     write_invented_cohort(tmp_path / "ours.csv", 200, 1.0)
-    importlib.import_module("needlekit.biopsy.site_training")
-    monkeypatch.setattr(sys, "platform", "darwin")
-    monkeypatch.setitem(sys.modules, "torch", sys.modules.get("torch"))
-    assert "loaded torch" in command.refusal("score-train", tmp_path / "ours.csv", "--out", tmp_path)
-    assert "xgboost" not in sys.modules
+    code = (
+        "import sys, needlekit.biopsy.site_training; from needlekit.cli.main import main\n"
+        "sys.platform, sys.modules['torch'] = 'darwin', None\n"
+        "print(main(['score-train', 'ours.csv', '--out', '.']), 'xgboost' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert "loaded torch" in done.stderr
+    assert done.stdout.split() == ["2", "False"]
 
 
 def test_the_shipped_model_is_what_the_real_biopsies_give(real_data, tmp_path):
