@@ -14,7 +14,14 @@ from needlekit.deflection.priors import Prior
 from needlekit.deflection.sampling import stream
 from needlekit.errors import InputError, check_range
 from needlekit.planning.forecast.conditions import Conditions, as_complex, place_of
-from needlekit.planning.forecast.error_model import SHAPES, EntryError, ErrorModel, Sharing, even_normals
+from needlekit.planning.forecast.error_model import (
+    SHAPES,
+    EntryError,
+    ErrorModel,
+    Sharing,
+    even_normals,
+    right_and_anterior,
+)
 from needlekit.planning.forecast.posterior import MeasuredPath, Posterior
 from needlekit.planning.lines import GuideKind, GuideLine
 from needlekit.planning.settings import PlanSettings
@@ -88,9 +95,9 @@ def calibrate(tracks: Sequence[Track], depth_mm: float, model: TrackModel | None
     tip = _mode(means, variances)
     tips = means + np.sqrt(variances) * even_normals(DRAWS, 1)[:, 0]
     return Calibration(
-        tip_mm=_in_table(tip),
+        tip_mm=np.array(right_and_anterior(tip)),
         tip95_mm=float(np.quantile(np.abs(tips - tip), 0.95)),
-        mean_tip_mm=_in_table(means.mean()),
+        mean_tip_mm=np.array(right_and_anterior(means.mean())),
         shared=posterior.mean_share,
         modulus_kpa=np.quantile(moduli_kpa[patients.particles], [0.025, 0.5, 0.975]),
         unexplained=[track.name for track, explained in zip(tracks, posterior.explained, strict=True) if not explained],
@@ -105,10 +112,6 @@ def track_conditions(settings: PlanSettings, guide_kind: GuideKind | None = None
 def track_line(conditions: Conditions) -> GuideLine:
     """A table's x, y and z are taken as right, anterior and superior, with the skin at the origin."""
     return GuideLine("", np.array([0, 0, -conditions.skin_mm]), np.array([0, 0, 1.0]), 0.0)
-
-
-def _in_table(offset_mm: complex) -> Array:
-    return np.array([-offset_mm.imag, offset_mm.real])
 
 
 def measured_track(conditions: Conditions, track: Track, noise_mm: float) -> MeasuredPath:

@@ -48,7 +48,7 @@ def find_change(evidence: PatientEvidence, model: ErrorModel) -> Change:
     scales = len(model.scale_priors)
     steps = np.arange(-2, 3)
     moved = np.clip(np.arange(scales) + steps[:, None], 0, scales - 1)
-    by_step = logsumexp(evidence.by_scale[:, moved] + np.log(model.scale_priors + 1e-300), axis=2)
+    by_step = logsumexp(evidence.by_scale[:, moved] + model.log_scale_priors, axis=2)
     so_far = np.cumsum(by_step, axis=0)
     pairs = so_far[firsts - 1, :, None] + (so_far[-1] - so_far[firsts - 1])[:, None]
     is_stepped = np.isin(steps - steps[:, None], SCALE_STEPS)

@@ -15,6 +15,7 @@ from needlekit.planning.forecast.error_model import (
     Passage,
     Sharing,
     even_normals,
+    right_and_anterior,
 )
 from needlekit.planning.forecast.posterior import Posterior
 from needlekit.planning.site_model import LearnedError, Setup, SiteModel
@@ -81,7 +82,7 @@ def _learn(setup: Setup, patients: list[LoggedPatient], default: ErrorModel) -> 
         model=model if shows_share else replace(model, share_prior=default.share_prior),
         left_out_gain=_left_out_gain(patients[set_aside:], cohort, fit, default, tips),
         shared=fit.share if shows_share else None,
-        bias_mm=(-bias_mm.imag, bias_mm.real),
+        bias_mm=right_and_anterior(bias_mm),
         median_miss_mm=median_miss_mm,
         patients_before_change=set_aside,
         change_doubt_mm=math.hypot(change.doubt_mm, settling_mm),

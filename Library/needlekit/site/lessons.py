@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from needlekit.directions import in_words
-from needlekit.planning.forecast.error_model import GROWTH_STEP_MM, ErrorModel, Passage
+from needlekit.planning.forecast.error_model import GROWTH_STEP_MM, ErrorModel, Passage, right_and_anterior
 from needlekit.planning.site_model import LearnedError, SiteModel
 
 NOTABLE_MM, NOTABLE_GROWTH = 1.0, 0.1
@@ -104,7 +104,7 @@ def _path_effects(model: ErrorModel) -> list[str]:
         f"through {FLOOR_MM:g} mm of pelvic floor than through none": steady_mm(0, 0) - steady_mm(0, 0, 0),
     }
     return sentences + [
-        f"A needle ends further off {where}: by {in_words([-offset_mm.imag, offset_mm.real, 0])}."
+        f"A needle ends further off {where}: by {in_words([*right_and_anterior(offset_mm), 0])}."
         for where, offset_mm in differences_mm.items()
         if abs(offset_mm) >= 2 * NOTABLE_MM
     ]

@@ -151,7 +151,7 @@ class PatientRows:
 
     def log_likelihoods(self, model: ErrorModel, share: float) -> Array:
         by_scale = np.concatenate([group.whiten(model, share, False)[0] for group in self._groups])
-        return logsumexp(by_scale[self._order] + np.log(model.scale_priors + 1e-300), axis=1)
+        return logsumexp(by_scale[self._order] + model.log_scale_priors, axis=1)
 
     def forecast_scores(self, model: ErrorModel) -> Array:
         """Each patient's log likelihood as a forecast would have it, with the share not known."""
@@ -162,7 +162,7 @@ class PatientRows:
         parts = []
         for group in self._groups:
             by_scale, white = group.whiten(model, share, True)
-            joint = by_scale + np.log(model.scale_priors + 1e-300)
+            joint = by_scale + model.log_scale_priors
             chances = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
             products = np.einsum("pn,pnab->pab", chances, white @ white.transpose(0, 1, 3, 2))
             parts.append((by_scale, products[:, 2:, 2:], products[:, 2:, 0] + 1j * products[:, 2:, 1]))

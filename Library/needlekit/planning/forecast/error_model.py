@@ -150,6 +150,10 @@ class ErrorModel:
         """Mixing over the scale turns a Gaussian into Student's t."""
         return softmax(-self.degrees_of_freedom * (np.log(SCALES) + 0.5 / SCALES**2))
 
+    @property
+    def log_scale_priors(self) -> Array:
+        return np.log(self.scale_priors + 1e-300)  # With light tails the widest scales round to 0.
+
     def share_grid(self, sharing: Sharing) -> tuple[Array, Array]:
         """The shares, and their prior chances."""
         if sharing.share is not None:
@@ -180,6 +184,11 @@ class ErrorModel:
             beyond = np.exp(-0.5 * middle_mm[:, None] ** 2 / np.maximum(variances, 1e-12)) @ self.scale_priors
             low_mm, high_mm = np.where(beyond > 1 - chance, [middle_mm, high_mm], [low_mm, middle_mm])
         return high_mm
+
+
+def right_and_anterior(offset_mm: complex) -> tuple[float, float]:
+    """For a line that runs toward the head. These are also a table of tracks' x and y."""
+    return -offset_mm.imag, offset_mm.real
 
 
 def shapes_mm(past_skin_mm: Array) -> Array:
