@@ -21,8 +21,9 @@ def thread_limit() -> int:
     return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    count = min(thread_limit() or os.cpu_count() or 1, len(items) // 2, 8)
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], least_each: int = 2) -> list[Result]:
+    """`map`, on several cores. A thread is started only for every `least_each` items."""
+    count = min(thread_limit() or os.cpu_count() or 1, len(items) // least_each, 8)
     if count < 2:
         return list(map(work, items))
     with ThreadPoolExecutor(count) as pool:

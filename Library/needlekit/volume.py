@@ -69,14 +69,19 @@ class Volume:
 
         Beyond the volume the value is `outside`, or with None that of the nearest voxel.
         """
+        to_kji, shape = np.linalg.inv(self.ijk_to_ras)[2::-1], np.shape(points_ras)[:-1]
+        kji = to_kji[:, :3] @ np.reshape(points_ras, (-1, 3)).T + to_kji[:, 3:]
+        return self.at_indices(kji, outside, nearest).reshape(shape)
+
+    def at_indices(self, kji: Array, outside: float | None = None, nearest: bool = False) -> Array:
+        """Like `sample`, for fractional voxel indices whose first axis is k, j, i."""
         from scipy.ndimage import map_coordinates  # Slow to import, and Slicer imports this file as it starts.
 
-        kji = self.to_ijk(points_ras)[..., ::-1]
         kind = self.voxels.dtype if nearest else np.result_type(self.voxels.dtype, np.float32)
-        values = map_coordinates(self.voxels, kji.reshape(-1, 3).T, kind, order=int(not nearest), mode="nearest")
-        values = values.reshape(kji.shape[:-1])
+        values = map_coordinates(self.voxels, kji, kind, order=int(not nearest), mode="nearest")
         if outside is not None:
-            values[((kji < -0.5) | (kji > np.subtract(self.voxels.shape, 0.5))).any(-1)] = outside
+            for indices, count in zip(kji, self.voxels.shape, strict=True):
+                values[(indices < -0.5) | (indices > count - 0.5)] = outside
         return values
 
     def on_grid(self, voxels: Array, first_ijk: ArrayLike) -> "Volume":

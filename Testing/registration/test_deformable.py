@@ -2,12 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from needlekit import codec
-from needlekit.arrays import transform_points
+from needlekit.arrays import transform_points, unit
 from needlekit.errors import InputError
 from needlekit.registration import warp_files
 from needlekit.registration.deformable import register
+from needlekit.registration.detail import padding
+from needlekit.registration.pose import nearest_rigid, rigid, turn_deg
 from needlekit.registration.warp_files import read_warp, write_warp
 from needlekit.volume import Volume, read_volume
 from registration import visits
@@ -197,3 +201,23 @@ def test_real_scans_of_one_man_match_and_of_two_do_not(real_data):
     assert np.linalg.norm(warp.carry(transform_points(visits.TO_TODAY, middle)) - middle) < 2
     with pytest.raises(InputError, match="do not match"):
         register(other, axial)
+
+
+@pytest.mark.parametrize("angle_deg", [0, 1e-6, 0.3, 25, 120, 179.9])
+def test_rigid_motions_agree_with_scipy_s(angle_deg):
+    rng = np.random.default_rng(1)
+    turn_rad, points = unit(rng.normal(size=3)) * np.radians(angle_deg), rng.normal(0, 30, (6, 3))
+    matrix = rigid(turn_rad, np.array([4.0, -5, 6]))
+    np.testing.assert_allclose(matrix[:3, :3], Rotation.from_rotvec(turn_rad).as_matrix(), atol=1e-12)
+    assert turn_deg(matrix) == pytest.approx(angle_deg, abs=1e-9)
+    np.testing.assert_allclose(nearest_rigid(points, transform_points(matrix, points)), matrix, atol=0.02)
+    assert np.linalg.det(nearest_rigid(points, -points)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("spacing_mm", [(3, 0.5, 0.5), (1, 0.25, 0.7)])
+def test_padding_is_found_as_scipy_s_filters_find_it(spacing_mm):
+    is_zero = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(12, 90, 70)), (4, 12, 12)) > 0
+    width = (2 // np.array(spacing_mm) * 2 + 1).astype(int)
+    expected = ndimage.maximum_filter(ndimage.minimum_filter(is_zero, width), width + 2 * (width > 1))
+    assert 0.05 < expected.mean() < 0.95
+    np.testing.assert_array_equal(padding(is_zero, np.array(spacing_mm)), expected)

@@ -5,8 +5,8 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+import scipy  # Its parts load when first used, and a plan of one path has no need of `ndimage`.
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from needlekit.anatomy.lesions import Lesion, find_lesions
 from needlekit.anatomy.roles import ZONES, Role, RoleOf
@@ -86,13 +86,15 @@ def measure_gland(anatomy: Anatomy, role_of: RoleOf, needed: str = "outline") ->
     masks = _sample(anatomy, roles, grid)
     segmented = np.any([mask for role, mask in masks.items() if role.is_prostate], axis=0)
     lesions = find_lesions(anatomy, role_of)
-    near = ndimage.binary_dilation(segmented) if lesions else segmented
+    near = scipy.ndimage.binary_dilation(segmented) if lesions else segmented
     lesions = [lesion for lesion in lesions if _touches(near, grid, lesion.voxels_ras)]
     in_lesion = np.zeros_like(segmented)
     for lesion in lesions:
         in_lesion |= lesion.shape.contains_any(lesion.shape.names, grid)
     # Slice by slice, since the urethra is open at both ends.
-    inside = ndimage.binary_fill_holes(segmented | in_lesion, ndimage.generate_binary_structure(2, 1)[..., None])
+    inside = scipy.ndimage.binary_fill_holes(
+        segmented | in_lesion, scipy.ndimage.generate_binary_structure(2, 1)[..., None]
+    )
     volume_mm3 = _exact_volume_mm3(layers, voxel_masks, names) + (inside & ~segmented).sum() * GRID_MM**3
     segments = [*names, *dict.fromkeys(lesion.shape.names[0] for lesion in lesions)]
     return Gland(segments, float(volume_mm3 / 1000), grid, inside, masks, lesions, in_lesion)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Its parts load when first used, and a plan of one path has no need of `ndimage`.
 
 from needlekit.anatomy.roles import Role, RoleOf
 from needlekit.anatomy.segments import Anatomy, LabelLayer
@@ -42,7 +42,7 @@ class Lesion:
         steps_mm = CLEARANCE * radius_mm * unit(mask.ijk_to_ras[:3, :3].T)
         if self.shape.contains(segment, middle_ras + np.vstack([np.zeros(3), steps_mm, -steps_mm])).all():
             return middle_ras
-        depths_mm = ndimage.distance_transform_edt(mask.voxels, mask.spacing_mm[::-1])
+        depths_mm = scipy.ndimage.distance_transform_edt(mask.voxels, mask.spacing_mm[::-1])
         offsets_mm = mask.to_ras(np.argwhere(depths_mm >= DEEP * depths_mm.max())[:, ::-1]) - middle_ras
         # Ties go by position in the world, so that the order of the voxel axes makes no difference.
         order = np.lexsort(np.round([*offsets_mm.T, np.linalg.norm(offsets_mm, axis=1)], 4))
@@ -70,8 +70,10 @@ def pieces_of(anatomy: Anatomy, name: str) -> list[Lesion]:
 
 
 def _split(mask: Volume, name: str) -> list[Anatomy]:
-    bridged = ndimage.maximum_filter(mask.voxels, (BRIDGED_GAP_MM / mask.spacing_mm[::-1]).round().astype(int) + 1)
-    numbers = ndimage.label(bridged, np.ones((3, 3, 3)))[0] * mask.voxels
+    bridged = scipy.ndimage.maximum_filter(
+        mask.voxels, (BRIDGED_GAP_MM / mask.spacing_mm[::-1]).round().astype(int) + 1
+    )
+    numbers = scipy.ndimage.label(bridged, np.ones((3, 3, 3)))[0] * mask.voxels
     volumes_mm3 = np.bincount(numbers[numbers > 0]) * abs(np.linalg.det(mask.ijk_to_ras))
     kept = np.flatnonzero(volumes_mm3 >= min(SMALLEST_PIECE_MM3, volumes_mm3.max()))
     check_range(f'The number of pieces of "{name}"', len(kept), 1, MAX_PIECES)

@@ -40,8 +40,9 @@ def _says(subject: str, pattern: str) -> bool:
     return bool(re.search(rf"\b({pattern})(e?s)?\b", subject))
 
 
-def _roles_named(subject: str) -> list[Role]:
-    return [role for role, pattern in WORDS if _says(subject, pattern)]
+@lru_cache(maxsize=1024)
+def _roles_named(subject: str) -> tuple[Role, ...]:
+    return tuple(role for role, pattern in WORDS if _says(subject, pattern))
 
 
 @lru_cache(maxsize=1024)
@@ -55,7 +56,7 @@ def suggested_role(name: str) -> Role:
 
 
 def _role_of_one(subject: str) -> Role:
-    roles = _roles_named(subject) or [Role.UNKNOWN]
+    roles = _roles_named(subject) or (Role.UNKNOWN,)
     # A "rectal wall lesion" is no rectum, but a "bone lesion" stops a needle, and a "BPH nodule" is no target.
     if Role.LESION in roles and not {Role.BONE, Role.SOFT_TISSUE} & {*roles}:
         return Role.LESION

@@ -17,7 +17,10 @@ from needlekit.intake.deliveries import Delivery, store
 from needlekit.intake.transfers import Connection, News, Transfer
 
 MAX_IMAGE_BYTES, MAX_CONNECTIONS, SILENCE_SECONDS = 512_000_000, 8, 60
+MAX_PIECE_BYTES = 1 << 20
 POLL_SECONDS = 0.02
+BUSY_PAUSE_SECONDS, IDLE_PAUSE_SECONDS = 0.0001, 0.001
+"""How long pynetdicom sleeps between looks at a connection. Each image waits for it twice."""
 ABORT_BYTES = 10
 """The size of the message with which a sender hangs up."""
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
@@ -33,16 +36,22 @@ TRANSFER_SYNTAXES = [
 
 
 class _MeteredSocket(socket.socket):
-    """pynetdicom would hold a message of any size in memory."""
+    """Counts the bytes of the image that is arriving, since pynetdicom would hold one of any size in memory."""
 
     connection: Connection
 
-    def recv(self, size: int, flags: int = 0, /) -> bytes:
-        if hasattr(socket, "TCP_QUICKACK"):  # Or a sender that waits for each acknowledgement loses 40 ms an image.
-            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        content = super().recv(size, flags)
-        self.connection.pending_bytes += len(content)
-        return content if self.connection.pending_bytes <= MAX_IMAGE_BYTES else b""
+    def read(self, size: int) -> bytearray:
+        """That many bytes, or fewer if the sender has hung up or the image is too large."""
+        content = bytearray()
+        while len(content) < size:
+            if hasattr(socket, "TCP_QUICKACK"):  # Or a sender that waits for acknowledgements loses 40 ms an image.
+                self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            piece = self.recv(min(size - len(content), MAX_PIECE_BYTES))
+            self.connection.pending_bytes += len(piece)
+            if not piece or self.connection.pending_bytes > MAX_IMAGE_BYTES:
+                break
+            content += piece
+        return content
 
 
 class Receiver:
@@ -60,7 +69,7 @@ class Receiver:
 
         pynetdicom._config.LOG_HANDLER_LEVEL = "none"
         self._entity = entity = pynetdicom.AE(TITLE)
-        entity.require_called_aet, entity.maximum_pdu_size = True, 1 << 20
+        entity.require_called_aet, entity.maximum_pdu_size = True, MAX_PIECE_BYTES
         entity.network_timeout = SILENCE_SECONDS
         for kind in [pynetdicom.sop_class.Verification, *STORAGE_CLASSES]:
             entity.add_supported_context(kind, TRANSFER_SYNTAXES)
@@ -118,6 +127,7 @@ class Receiver:
             for association, connection in list(self._connections.items()):
                 if association.ident and not association.is_alive():
                     self._closed(association, connection)
+                association.dul._run_loop_delay = BUSY_PAUSE_SECONDS if self._transfers else IDLE_PAUSE_SECONDS
             for transfer in list(self._transfers.values()):
                 if news := transfer.news(time.monotonic()):
                     self._news.append(news)
@@ -152,9 +162,10 @@ class Receiver:
         self._news.append(News(problem, is_problem=True))
 
     def _opened(self, event: Any) -> None:
-        event.assoc.dul.daemon = True
+        event.assoc.dul.daemon, transport = True, event.assoc.dul.socket
+        transport.recv = transport.socket.read  # pynetdicom's own takes 4 kB at a time.
         with self._lock:
-            self._connections[event.assoc] = event.assoc.dul.socket.socket.connection
+            self._connections[event.assoc] = transport.socket.connection
 
     def _closed(self, association: Any, connection: Connection) -> None:
         del self._connections[association]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -191,6 +192,7 @@ class Tissues:
             raise InputError(f"The priors have a missing, unknown or mistyped field: {error}.") from error
 
 
+@cache
 def _of_role(role: Role) -> Tissue:
     return Tissue.with_role(PRESET_OF_ROLE[role], role)
 

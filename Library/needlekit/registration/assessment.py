@@ -41,7 +41,7 @@ def assessed(field: Field, comparison: ScanPair, earlier: Volume, today: Volume)
         )
     near = np.linalg.norm(comparison.points_ras - middle, axis=-1) < GLAND_RADIUS_MM
     today_ras = comparison.points_ras[near]
-    earlier_ras = transform_points(field.pose, today_ras + displacement_mm[near])
+    earlier_ras = transform_points(field.pose, today_ras + displacement_mm[:, near].T)
     rigid = nearest_rigid(earlier_ras, today_ras)
     return Warp(
         rigid=rigid,

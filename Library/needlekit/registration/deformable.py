@@ -12,7 +12,7 @@ from needlekit.registration.field import Field
 from needlekit.registration.pose import nearest_rigid
 from needlekit.registration.search import centrality, rough_poses
 from needlekit.registration.warp import Warp
-from needlekit.threads import one_blas_thread
+from needlekit.threads import in_threads, one_blas_thread
 from needlekit.volume import Volume
 
 POSES_TRIED = 3
@@ -30,16 +30,17 @@ def register(earlier: Volume, today: Volume, landmarks: Array | None = None, pro
     """`landmarks` is [n, 2, 3]: pairs of the same place in the earlier scan and in today's, in RAS."""
     pairs = _checked(landmarks, earlier, today)
     progress(0.0, "Finding the earlier scan's place")
-    moving, fixed = without_shading(earlier, "The earlier scan"), without_shading(today, "Today's scan")
+    named = (earlier, "The earlier scan"), (today, "Today's scan")
+    moving, fixed = in_threads(lambda each: without_shading(*each), named, least_each=1)
     score, pose = _best_pose(moving, fixed, pairs)
     earlier_middle = transform_points(np.linalg.inv(pose), centre_ras(moving))
     region = box_around(fixed, (earlier_middle + centre_ras(fixed)) / 2, REGION_MM)
     region = region.cropped(transform_points(np.linalg.inv(pose), corners_ras(moving)), 10)
 
     field = Field(region, pose)
-    for level, (step_mm, stiffness, rounds) in enumerate(LEVELS):
+    comparisons = in_threads(lambda level: ScanPair(moving, region, pose, level[0]), LEVELS, least_each=1)
+    for level, (comparison, (_, stiffness, rounds)) in enumerate(zip(comparisons, LEVELS, strict=True)):
         progress((level + 1) / (len(LEVELS) + 2), "Following the deformation")
-        comparison = ScanPair(moving, region, pose, step_mm)
         field.fit(comparison, stiffness, rounds)
         if level == 0 and len(pairs):
             field.hold(pairs)
@@ -86,4 +87,4 @@ def _best_pose(earlier: Volume, today: Volume, pairs: Array) -> tuple[float, Arr
         agreement = comparison.at(pose)
         return agreement.correlation(importance) * np.sqrt((importance * agreement.known).sum()), pose
 
-    return max(map(refined, poses), key=lambda scored: scored[0])
+    return max(in_threads(refined, poses, least_each=1), key=lambda scored: scored[0])

@@ -4,7 +4,6 @@ A voxel with no data is NaN.
 """
 
 import numpy as np
-from scipy import ndimage
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
@@ -15,6 +14,8 @@ from needlekit.volume import Volume
 FINEST_MM = 1.0
 MOST_VOXELS = 2_500_000
 SHADING_MM = 10.0
+PADDING_MM = 4.0
+"""A block of zeros that is this wide is padding."""
 GREATEST_EXTENT_MM = 280.0
 LEAST_EXTENT_MM = 20.0
 
@@ -34,6 +35,8 @@ def regridded(scan: Volume, step_mm: float | Array, blur_mm: float | Array) -> V
     grid, known = centred_grid(scan, step_mm), np.isfinite(scan.voxels)
     interpolation = map(cubic, positions_in(grid, scan), known.shape)
     matrices = list(map(np.matmul, interpolation, blur(scan, blur_mm)))
+    if known.all():
+        return Volume(along_axes(matrices, scan.voxels), grid.ijk_to_ras)
     share = along_axes(matrices, known.astype(np.float32))
     total = along_axes(matrices, np.where(known, scan.voxels, 0))
     return Volume(total / np.where(share > 0.6, share, np.nan), grid.ijk_to_ras)
@@ -44,15 +47,14 @@ def without_shading(scan: Volume, name: str) -> Volume:
     if (scan.spacing_mm * (np.array(scan.voxels.shape[::-1]) - 1)).min() < LEAST_EXTENT_MM:
         raise InputError(f"{name} is too thin to register: {LEAST_EXTENT_MM:.0f} mm are needed in each direction.")
     scan = box_around(scan, corners_ras(scan).mean(axis=0), GREATEST_EXTENT_MM)
-    voxels = np.nan_to_num(scan.voxels.astype(np.float32), posinf=0, neginf=0).clip(0)
-    if not np.ptp(voxels):
+    voxels = np.maximum(scan.voxels, 0, dtype=np.float32)
+    if not np.isfinite(brightest := voxels.max()):
+        brightest = np.nan_to_num(voxels, copy=False, posinf=0).max()
+    if brightest == voxels.min():
         raise InputError(f"{name} is blank.")
-    voxels /= voxels.max()
-    # A resampled scan is padded with zeros, whose edge is no anatomy.
+    voxels /= brightest
     spacing_mm = scan.spacing_mm[::-1]
-    patch = (2.0 // spacing_mm * 2 + 1).astype(int)
-    padding = ndimage.maximum_filter(ndimage.minimum_filter(voxels == 0, patch), patch + 2 * (patch > 1))
-    voxels[padding] = np.nan
+    voxels[padding(voxels == 0, spacing_mm)] = np.nan
     step_mm = np.maximum(spacing_mm, FINEST_MM)
     while np.prod(voxels.shape * spacing_mm / step_mm) > MOST_VOXELS:
         step_mm = np.maximum(step_mm, 1.1 * step_mm.min())
@@ -62,6 +64,24 @@ def without_shading(scan: Volume, name: str) -> Volume:
         raise InputError(f"{name} is blank.")
     surroundings = LocalMean(fine, np.isfinite(fine.voxels), SHADING_MM)(np.nan_to_num(fine.voxels))
     return Volume(np.log(0.25 + fine.voxels.clip(0) / np.maximum(surroundings, 1e-6)), fine.ijk_to_ras)
+
+
+def padding(is_zero: Array, spacing_mm: Array) -> Array:
+    """The blocks of zeros with which a resampled scan is padded, and their rim. Their edge is not anatomy."""
+    reach = (PADDING_MM / 2 // spacing_mm).astype(int)
+    cores = ~_grown(~is_zero, reach)
+    return _grown(cores, reach + (reach > 0)) if cores.any() else cores
+
+
+def _grown(mask: Array, reach: Array) -> Array:
+    """Dilated in place, by this many voxels along each axis. On a large scan SciPy's filters take seconds."""
+    for axis, wanted in enumerate(reach):
+        view, done = np.moveaxis(mask, axis, 0), 0
+        while (step := min(done + 1, wanted - done)) and not mask.all():
+            view[step:] |= view[:-step]
+            view[:-step] |= view[step:]
+            done += step
+    return mask
 
 
 class LocalMean:

@@ -38,18 +38,22 @@ class Field:
         self._landmarks_ras = landmarks[:, 1]
         self._landmark_moves_mm = transform_points(np.linalg.inv(self.pose), landmarks[:, 0]) - landmarks[:, 1]
         bases = map(bspline, self.nodes.to_ijk(self._landmarks_ras).T[::-1], self.nodes.voxels.shape)
-        self._landmark_basis = np.einsum("nk,nj,ni->nkji", *bases).astype(np.float32)
-        misses_mm = np.linalg.norm(self._landmark_moves_mm - self._at_landmarks(self.coefficients_mm).T, axis=1)
+        in_cosines = (basis @ matrix.T for basis, matrix in zip(bases, self._to_cosines, strict=True))
+        self._landmark_basis = np.einsum("nk,nj,ni->nkji", *in_cosines).astype(np.float32)
+        moves_mm = self._at_landmarks(along_axes(self._to_cosines, self.coefficients_mm)).T
+        misses_mm = np.linalg.norm(self._landmark_moves_mm - moves_mm, axis=1)
         self._landmark_reach_mm = LANDMARK_REACH_MM + REACH_PER_MISS * misses_mm
 
-    def _at_landmarks(self, coefficients: Array) -> Array:
-        return np.tensordot(coefficients, self._landmark_basis, ((1, 2, 3), (1, 2, 3)))
+    def _at_landmarks(self, cosines: Array) -> Array:
+        """[R A S, landmark]: the displacement there, from the cosine transform of the coefficients."""
+        return np.tensordot(cosines, self._landmark_basis, ((1, 2, 3), (1, 2, 3)))
 
     def basis(self, grid: Volume) -> list[Array]:
         return list(map(bspline, positions_in(grid, self.nodes), self.nodes.voxels.shape))
 
     def displacement_mm(self, grid: Volume) -> Array:
-        return np.moveaxis(along_axes(self.basis(grid), self.coefficients_mm), 0, -1)
+        """[R A S, k, j, i]"""
+        return along_axes(self.basis(grid), self.coefficients_mm)
 
     def fit(self, comparison: ScanPair, stiffness: float, rounds: int) -> None:
         """Gauss-Newton steps. Each node takes the curvature of the voxels round it as its own."""
@@ -69,28 +73,32 @@ class Field:
             self.coefficients_mm += self._step(curvature, along_axes(to_nodes, weighted * residual), stiffness)
             self._unfold()
 
-    def _filtered(self, values: Array, gains: Array) -> Array:
-        return along_axes([matrix.T for matrix in self._to_cosines], gains * along_axes(self._to_cosines, values))
-
     def _step(self, curvature: Array, pull: Array, stiffness: float) -> Array:
-        def resistance(values: Array) -> Array:
-            held = np.tensordot(LANDMARK_WEIGHT * self._at_landmarks(values), self._landmark_basis, 1)
-            return self._filtered(values, stiffness * self._bending) + held
-
+        """Solves for the change of the coefficients. It works on their cosine transform, where bending is simplest."""
+        from_cosines, bending = [matrix.T for matrix in self._to_cosines], stiffness * self._bending
         shape, size = pull.shape, pull.size
-        pull = pull + np.tensordot(LANDMARK_WEIGHT * self._landmark_moves_mm.T, self._landmark_basis, 1)
-        compliance = 1 / (stiffness * self._bending + np.trace(curvature).mean() / 3 + 1e-4)
+
+        def landmark_force(moves_mm: Array) -> Array | float:
+            return np.tensordot(LANDMARK_WEIGHT * moves_mm, self._landmark_basis, 1) if moves_mm.size else 0.0
+
+        def resistance(cosines: Array) -> Array:
+            return bending * cosines + landmark_force(self._at_landmarks(cosines))
 
         def system(flat: Array) -> Array:
-            return ((curvature * flat.reshape(shape)).sum(axis=1) + resistance(flat.reshape(shape))).ravel()
+            cosines = flat.reshape(shape)
+            of_scans = np.einsum("ab...,b...->a...", curvature, along_axes(from_cosines, cosines))
+            return (along_axes(self._to_cosines, of_scans) + resistance(cosines)).ravel()
 
+        force = along_axes(self._to_cosines, pull) + landmark_force(self._landmark_moves_mm.T)
+        force -= resistance(along_axes(self._to_cosines, self.coefficients_mm))
+        compliance = np.tile(1 / (bending + np.trace(curvature).mean() / 3 + 1e-4).ravel(), 3)
         step, _ = cg(
             LinearOperator((size, size), system, dtype=np.float32),
-            (pull - resistance(self.coefficients_mm)).astype(np.float32).ravel(),
+            force.astype(np.float32).ravel(),
             maxiter=SOLVER_ROUNDS + 3 * len(self._landmarks_ras),
-            M=LinearOperator((size, size), lambda flat: self._filtered(flat.reshape(shape), compliance), dtype="f"),
+            M=LinearOperator((size, size), compliance.__mul__, dtype=np.float32),
         )
-        return step.reshape(shape)
+        return along_axes(from_cosines, step.reshape(shape))
 
     def _unfold(self) -> None:
         """Smooth the field wherever it squeezes tissue more than tissue can be squeezed."""

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from scipy import fft, ndimage
 
 from needlekit.arrays import Array, transform_points
-from needlekit.registration.pose import rigid
+from needlekit.registration.pose import rigid, turn_about
 from needlekit.volume import Volume
 
 FINE_MM, COARSE_MM = 1.5, 3.0
@@ -104,9 +104,7 @@ class Patch:
 
     def motion(self, turn_rad: Array, shift_mm: Array) -> Array:
         """A turn about the patch's centre, and then a shift."""
-        matrix = rigid(turn_rad, self.centre_ras + shift_mm)
-        matrix[:3, 3] -= matrix[:3, :3] @ self.centre_ras
-        return matrix
+        return turn_about(self.centre_ras, turn_rad, shift_mm)
 
     def refine(self, other: Volume, matrix: Array, may_turn: bool = True) -> Match:
         """The nearest best match in the other scan's detail, by inverse compositional Gauss-Newton."""

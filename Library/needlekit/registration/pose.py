@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import scipy  # Its parts load when first used, and `spatial` is slow to.
 import SimpleITK as sitk
 
 from needlekit.arrays import Array
@@ -17,27 +16,39 @@ ERROR_MARK = (95.0140, 1.0)
 ERROR_UNIT = 1e-12
 
 
+# These three are in closed form because SciPy's `Rotation` takes longer to import than a gland takes to register.
 def rigid(rotation_vector_rad: Array, translation_mm: Array) -> Array:
+    """A turn about the origin and then a shift, by Rodrigues' formula."""
+    angle, cross = np.linalg.norm(rotation_vector_rad), np.cross(np.eye(3), rotation_vector_rad)
     matrix = np.eye(4)
-    matrix[:3, :3] = scipy.spatial.transform.Rotation.from_rotvec(rotation_vector_rad).as_matrix()
+    matrix[:3, :3] += np.sinc(angle / np.pi) * cross + np.sinc(angle / (2 * np.pi)) ** 2 / 2 * cross @ cross
     matrix[:3, 3] = translation_mm
     return matrix
 
 
 def nearest_rigid(points: Array, moved: Array) -> Array:
-    """By least squares. Points in a line say nothing of a turn about it, so a faint pull holds the axes as they are."""
+    """The rigid motion that takes `points` nearest to `moved`, by Kabsch's method.
+
+    Points in a line leave the turn about that line open, so a slight preference for no turn is added.
+    """
     middle, moved_middle = points.mean(axis=0), moved.mean(axis=0)
-    turn = scipy.spatial.transform.Rotation.align_vectors(
-        np.vstack([moved - moved_middle, np.eye(3)]), np.vstack([points - middle, np.eye(3)])
-    )
+    left, _, right = np.linalg.svd((moved - moved_middle).T @ (points - middle) + np.eye(3))
     matrix = np.eye(4)
-    matrix[:3, :3] = turn[0].as_matrix()
+    matrix[:3, :3] = left * [1, 1, np.sign(np.linalg.det(left @ right))] @ right
     matrix[:3, 3] = moved_middle - matrix[:3, :3] @ middle
     return matrix
 
 
 def turn_deg(matrix: Array) -> float:
-    return float(np.degrees(scipy.spatial.transform.Rotation.from_matrix(matrix[:3, :3]).magnitude()))
+    rotation = matrix[:3, :3]
+    return float(np.degrees(np.arctan2(np.linalg.norm(rotation - rotation.T) / np.sqrt(2), np.trace(rotation) - 1)))
+
+
+def turn_about(centre_ras: Array, turn_rad: Array, shift_mm: Array | float = 0.0) -> Array:
+    """A turn about a point, and then a shift."""
+    matrix = rigid(turn_rad, centre_ras + shift_mm)
+    matrix[:3, 3] -= matrix[:3, :3] @ centre_ras
+    return matrix
 
 
 def check_rigid(matrix: Array, name: str = "The template's pose") -> None:

@@ -8,7 +8,9 @@ from scipy import fft
 from needlekit.arrays import Array, transform_points
 from needlekit.registration.detail import LocalMean, centre_ras, detail, regridded
 from needlekit.registration.extent import corners_ras, points_ras
-from needlekit.registration.pose import rigid
+from needlekit.registration.pose import rigid, turn_about
+from needlekit.resampling import resample_onto
+from needlekit.threads import in_threads
 from needlekit.volume import Volume
 
 STEP_MM = 6.0
@@ -27,26 +29,23 @@ def rough_poses(earlier: Volume, today: Volume, count: int) -> list[Array]:
     reach = np.abs(fixed.to_ijk(corners_ras(earlier)) - fixed.to_ijk(middle)).max(axis=0)
     half = np.minimum(reach + 2, 100 / STEP_MM).astype(int)
     pattern = fixed.on_grid(np.zeros(2 * half[::-1] + 1), fixed.to_ijk(middle) - half)
-    pattern_ras = points_ras(pattern)
     size = [fft.next_fast_len(int(length), True) for length in np.add(fixed.voxels.shape, pattern.voxels.shape)]
     spectra = fft.rfftn(np.stack([fixed.voxels, fixed_weight.voxels]), size)
 
-    found = []
-    for turn in TURNS_DEG:
-        pose = rigid(np.radians(turn), np.zeros(3))
-        pose[:3, 3] = middle - pose[:3, :3] @ middle
-        turned = transform_points(pose, pattern_ras)
-        patterns = np.stack([moving.sample(turned, 0), moving_weight.sample(turned, 0)]).astype(np.float32)
+    def best_shift(turn: tuple[int, ...]) -> tuple[float, Array]:
+        pose = turn_about(middle, np.radians(turn))
+        turned = Volume(pattern.voxels, pose @ pattern.ijk_to_ras)
+        patterns = np.stack([resample_onto(each, turned).voxels for each in (moving, moving_weight)])
         agreement, overlap = fft.irfftn(spectra * fft.rfftn(patterns, size).conj(), size)
         # Chance agreement grows as the root of the overlap.
         score = agreement / np.sqrt(np.maximum(overlap, 0.1 * overlap.max() + 1e-6))
         best = np.array(np.unravel_index(score.argmax(), size))
         first_ijk = np.where(best < fixed.voxels.shape, best, best - size)[::-1]
-        found.append((score.max(), pose @ rigid(np.zeros(3), pattern.to_ras([0, 0, 0]) - fixed.to_ras(first_ijk))))
+        return score.max(), pose @ rigid(np.zeros(3), pattern.to_ras([0, 0, 0]) - fixed.to_ras(first_ijk))
 
     probes = centre_ras(today) + 50 * np.vstack([np.eye(3), -np.eye(3)])
     poses: list[Array] = []
-    for _, pose in sorted(found, key=lambda each: -each[0]):
+    for _, pose in sorted(in_threads(best_shift, TURNS_DEG), key=lambda each: -each[0]):
         if all(np.linalg.norm(transform_points(pose - other, probes), axis=1).max() > DISTINCT_MM for other in poses):
             poses.append(pose)
     return poses[:count]
