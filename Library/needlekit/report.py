@@ -80,10 +80,11 @@ class Report:
     def picture(self, content: bytes, media_type: str, caption: str) -> None:
         self.blocks.append(Picture(content, media_type, caption))
 
-    def figure(self, figure: "Figure", caption: str, dpi: int = 110) -> None:
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=dpi)
-        self.picture(png.getvalue(), "image/png", caption)
+    def figure(self, figure: "Figure", caption: str, dpi: int = 110, kind: Literal["png", "jpeg"] = "png") -> None:
+        """JPEG suits a picture of a scan: it is smaller, and goes into a PDF as it is."""
+        file, options = io.BytesIO(), {"quality": 92, "subsampling": 0} if kind == "jpeg" else {}
+        figure.savefig(file, format=kind, dpi=dpi, pil_kwargs=options)
+        self.picture(file.getvalue(), f"image/{kind}", caption)
 
     def write(self, path: Path) -> None:
         style = STYLE + self._style + (_footer_style(self.footer) if self.footer else "")

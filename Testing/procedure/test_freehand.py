@@ -23,8 +23,11 @@ from needlekit.procedure.case_anatomy import segmentation_of
 from needlekit.procedure.entries import choose_entry
 from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.guidance import guide
+from needlekit.procedure.line_words import angles
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.printing.report import case_report
+from needlekit.procedure.printing.rows import needle_lines
+from needlekit.procedure.printing.tables import needle_rows
 from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.state import Equipment, ScannedSkin
@@ -322,6 +325,12 @@ def walk(scan, breathed, target_ras, breath_mm, anatomy=None):
 
 def test_a_generated_case_is_walked_to_its_printed_pages(tmp_path):
     procedure, rankings = walk(abdomen().scan, abdomen(6).scan, LESION_RAS, 6, abdomen().anatomy())
+    astray, (*_, plan, used, _miss, _chance, _cores) = needle_rows(procedure.state)[0], needle_lines(procedure.state)[0]
+    planned, achieved = ([astray[f"{which}_direction_{axis}"] for axis in "ras"] for which in ("planned", "achieved"))
+    entry_ras, tip_ras = ([astray[f"{point}_{axis}_mm"] for axis in "ras"] for point in ("exit", "achieved_tip"))
+    assert planned == pytest.approx(unit(np.subtract(LESION_RAS, entry_ras)), abs=0.03)
+    assert achieved == pytest.approx(unit(np.subtract(tip_ras, entry_ras)), abs=0.03)
+    assert plan.endswith(angles(np.array(planned))) and used.endswith(angles(np.array(achieved)))
     settle(rankings)
     write_worksheet(tmp_path / "worksheet.html", procedure.state, rankings.all())
     case_report(procedure, shows_needles=False).write(tmp_path / "report.html")

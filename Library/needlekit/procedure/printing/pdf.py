@@ -8,7 +8,7 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 import matplotlib
-from reportlab import platypus
+from reportlab import platypus, rl_config
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.lib.units import mm
 from reportlab.pdfbase import pdfmetrics
@@ -25,6 +25,7 @@ PADDING = 6
 REGULAR, BOLD = "DejaVuSans", "DejaVuSans-Bold"
 """matplotlib ships them, and they have far more alphabets than the fonts that are built into PDF."""
 
+rl_config.useA85 = False  # Spelling the pictures out in ASCII took most of a report's time.
 for _font in (REGULAR, BOLD):
     pdfmetrics.registerFont(TTFont(_font, Path(matplotlib.get_data_path(), "fonts", "ttf", f"{_font}.ttf")))
 LETTERS = pdfmetrics.getFont(REGULAR).face.charToGlyph.keys() & pdfmetrics.getFont(BOLD).face.charToGlyph.keys()

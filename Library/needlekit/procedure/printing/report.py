@@ -200,7 +200,7 @@ def _add_needle_pictures(report: Report, procedure: Procedure) -> None:
         except InputError:
             scan = None
         caption = f"Needle {number}. {_caption(state, row)}" + " The scan's images are not in the case." * (not scan)
-        report.figure(needle_figure(state, row, scan), caption, PICTURE_DPI)
+        report.figure(needle_figure(state, row, scan), caption, PICTURE_DPI, "jpeg")
 
 
 def _caption(state: State, row: Insertion) -> str:

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from needlekit.arrays import Array
 from needlekit.directions import in_words
+from needlekit.planning.lines import GuideLine
 from needlekit.planning.risks import percent
-from needlekit.procedure.line_words import short_name
+from needlekit.procedure.advice import heading
+from needlekit.procedure.line_words import angles, short_name
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.printing.identity import written_time
 from needlekit.procedure.printing.tables import core_numbers
@@ -41,6 +44,11 @@ def _core_lines(procedure: Procedure) -> list[list[object]]:
     ]
 
 
+def _aimed(line: GuideLine, direction_ras: Array) -> str:
+    """A hole or a setting says which way its needle goes. A freehand entry does not."""
+    return f", {angles(direction_ras)}" * (line.kind == "freehand")
+
+
 def _needle_cells(state: State, row: Insertion) -> list[str]:
     plan, miss_ras, miss = row.planned, row.miss_ras, "not known"
     depth = "tip outside the scan" if row.depth_mm is None else f"{row.depth_mm:.0f} mm"
@@ -50,8 +58,11 @@ def _needle_cells(state: State, row: Insertion) -> list[str]:
     return [
         written_time(state, row.time),
         target_names(state)[row.target_id],
-        f"{short_name(plan.line)} at {plan.depth_mm:.0f} mm" if plan else "none",
+        f"{short_name(plan.line)} at {plan.depth_mm:.0f} mm{_aimed(plan.line, plan.line.direction_ras)}"
+        if plan
+        else "none",
         f"{short_name(row.line)}{',' if row.depth_mm is None else ' at'} {depth}"
+        + _aimed(row.line, heading(row.needle.path_ras)[0])
         + ", stylet out" * row.needle.stylet_out
         + ", same insertion" * row.needle.same_insertion,
         miss,

@@ -7,6 +7,7 @@ import numpy as np
 from needlekit.arrays import Array
 from needlekit.planning.risks import NOTABLE_RISK, listed
 from needlekit.procedure.actions import TakeCore
+from needlekit.procedure.advice import heading
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.record import Core, Insertion
 from needlekit.procedure.state import State
@@ -23,6 +24,7 @@ NEEDLE_COLUMNS = (
     *("miss_r_mm", "miss_a_mm", "miss_s_mm", "cores", "systematic", "pirads", "marked_by_hand", "stylet_out"),
     *("gun", "throw_mm", "advice_withheld", "why_withheld", "risks", "time", "patient_id", "patient_name"),
     *("guide", *(f"exit_{axis}_mm" for axis in "ras"), "line_is_inferred"),
+    *(f"{which}_direction_{axis}" for which in ("planned", "achieved") for axis in "ras"),
 )
 CORE_COLUMNS = (
     *("core", "jar", "target", "needle", "systematic", "pirads", "side", "level", "zone", "sector", "outside_gland_mm"),
@@ -87,6 +89,11 @@ def _point(name: str, point_ras: Array | None) -> Row:
     return {f"{name}_{axis}_mm": value for axis, value in zip("ras", values, strict=False)}
 
 
+def _direction(name: str, direction_ras: Array | None) -> Row:
+    values = () if direction_ras is None else (_rounded(each, 4) for each in direction_ras)
+    return {f"{name}_direction_{axis}": value for axis, value in zip("ras", values, strict=False)}
+
+
 def _needle_row(state: State, number: int, row: Insertion) -> Row:
     needle, plan, miss_ras, scan = row.needle, row.planned, row.miss_ras, state.scan(row.scan_id)
     has_lesion, mark = not state.target(row.target_id).target.is_systematic, state.marks.get(row.scan_id)
@@ -101,6 +108,8 @@ def _needle_row(state: State, number: int, row: Insertion) -> Row:
         "hole": needle.hole,
         "guide": row.line.kind,
         **_point("exit", row.line.exit_ras),
+        **_direction("planned", plan.line.direction_ras if plan else None),
+        **_direction("achieved", heading(needle.path_ras)[0]),
         "line_is_inferred": int(needle.line_is_inferred),
         "bevel_deg": needle.bevel_deg,
         "planned_hole": plan and plan.hole,
