@@ -88,8 +88,9 @@ def zframe(facts: Facts) -> Actions:
     (scan,) = _load(facts)
     panel = _open("Guide", "NeedleGuidance")
     for run in range(RUNS):
-        copy = slicer.modules.volumes.logic().CloneVolumeGeneric
-        yield partial(copy, slicer.mrmlScene, scan, f"Z-frame {run}")
+        # The clock starts once the scan is in the scene, as that of 0.1.0 does.
+        slicer.modules.volumes.logic().CloneVolumeGeneric(slicer.mrmlScene, scan, f"Z-frame {run}")
+        yield panel.session.synchronize
         assert len(panel.state.fits) == run + 2, panel.error
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import json
+import mmap
 from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import Path
@@ -66,23 +67,29 @@ def is_small(array: np.ndarray) -> bool:
 
 
 def save(folder: Path, value: Any) -> None:
-    """Arrays go beside the JSON as `.npy` files, which are as fast as a copy. A point or a matrix stays in it."""
+    """Arrays go beside the JSON as `.npy` files, and a point or a matrix stays in it.
+
+    An array that is a whole `.npy` file already, as a case's scan is, is only named.
+    """
     arrays: list[np.ndarray] = []
 
     def keep(array: np.ndarray) -> Any:
         if is_small(array):
             return array.tolist()
+        if isinstance(array, np.memmap) and array.mode == "r" and isinstance(array.base, mmap.mmap):
+            return str(array.filename)
         arrays.append(array)
-        return len(arrays) - 1
+        return f"{len(arrays) - 1}.npy"
 
     folder.mkdir()
     (folder / "value.json").write_text(dumps(value, name_of, keep))
     for index, array in enumerate(arrays):
-        np.save(folder / f"{index}.npy", array, allow_pickle=False)
+        # NumPy writes a cropped view one voxel at a time.
+        np.save(folder / f"{index}.npy", np.asarray(array, order="C"), allow_pickle=False)
 
 
 def load(folder: Path) -> Any:
     def fetch(kept: Any) -> np.ndarray:
-        return np.load(folder / f"{kept}.npy") if isinstance(kept, int) else np.array(kept)
+        return np.load(folder / kept) if isinstance(kept, str) else np.array(kept)
 
     return loads((folder / "value.json").read_text(), own, fetch)

@@ -1,5 +1,6 @@
 """The guide, the frame or the skin to check by eye, the needle and the gun."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -9,17 +10,16 @@ from slicer.i18n import tr as _
 from NeedleGuidanceLib.step import BODY_FIELD_MM, StepPanel
 from needlekit.arrays import transform_points
 from needlekit.deflection.needle import NEEDLES
+from needlekit.errors import InputError
 from needlekit.gui.widgets import choose_file, fill_box, show_svg
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun, GunKind
 from needlekit.planning.gun_diagram import gun_svg
 from needlekit.procedure.actions import CheckFrame, CheckSkin, Configure, SetEquipment
-from needlekit.procedure.brigham_file import is_brigham_file
 from needlekit.procedure.case import skin_distance_mm
 from needlekit.procedure.catalog import device_file, device_files
-from needlekit.procedure.frame import load_frame
 from needlekit.procedure.freehand import UP_RAS
-from needlekit.procedure.guide_choices import FREEHAND, guide_files, guide_in_file
+from needlekit.procedure.guide_choices import FREEHAND, frame_in_file, guide_files, guide_in_file, other_choices
 from needlekit.procedure.steps import Prompt, Step, guide_prompt
 from needlekit.procedure.view import guide_of, lying_of, pose_of, skin_of, terms_of
 from needlekit.scene.case_drawing import show_body, show_holes, show_rods, show_skin
@@ -88,7 +88,7 @@ class GuideStep(StepPanel):
             self.do(Configure(replace(settings, mechanics=replace(settings.mechanics, needle=needle))))
 
     def _choose_guide(self, row: int) -> None:
-        """The first row is the guide in use, and the last is none."""
+        """The first row is the guide in use. The one with no file is freehand."""
         if row:
             path = guide_files().get(self.ui.guideBox.itemText(row))
             self.do(SetEquipment(guide_in_file(path) if path else FREEHAND))
@@ -99,8 +99,7 @@ class GuideStep(StepPanel):
 
     def _use_frame(self, name_or_path: str | Path | None) -> None:
         if name_or_path:
-            path = device_file("frames", name_or_path)
-            self.do(SetEquipment(guide_in_file(path) if is_brigham_file(path) else {"frame": load_frame(path)}))
+            self.do(SetEquipment(frame_in_file(device_file("frames", name_or_path))))
 
     def _set_plate(self, thickness_mm: float) -> None:
         self.do(SetEquipment({"template": self.state.equipment.template.with_plate(thickness_mm)}))
@@ -142,16 +141,18 @@ class GuideStep(StepPanel):
         )
         skin_mm = aiming.skin_mm
         if aiming.skin_ras is not None and guide and not state.is_freehand:
-            skin_mm = max(float(guide.line_through(aiming.skin_ras).to_local(aiming.skin_ras)[2]), 0)
+            with suppress(InputError):  # The large sentence says that the landmark is behind the guide.
+                skin_mm = skin_distance_mm(guide, aiming.skin_ras)
         ui.skinKnownBox.checked = ui.skinBox.enabled = skin_mm is not None
         ui.skinBox.value = 10 if skin_mm is None else skin_mm
         own = next((name for name, needle in NEEDLES.items() if needle == state.settings.mechanics.needle), _("Custom"))
         fill_box(ui.needleBox, list(dict.fromkeys([*NEEDLES, own])), own)
         if self.has_changed("devices", equipment):
-            fill_box(
-                ui.guideBox, [equipment.guide_name, *guide_files(), _("Freehand, with no frame")], equipment.guide_name
-            )
-            fill_box(ui.frameBox, [equipment.frame.name, *device_files("frames")], equipment.frame.name)
+            guides = other_choices(equipment, guide_files(), guide_in_file)
+            guides += [_("Freehand, with no frame")] * (not state.is_freehand)
+            frames = other_choices(equipment, device_files("frames"), frame_in_file)
+            fill_box(ui.guideBox, [equipment.guide_name, *guides], equipment.guide_name)
+            fill_box(ui.frameBox, [equipment.frame.name, *frames], equipment.frame.name)
         ui.guideBox.currentIndex = ui.frameBox.currentIndex = 0
         ui.skinKnownBox.visible = ui.skinBox.visible = not state.is_freehand
         ui.lyingBox.visible, ui.lyingBox.currentIndex = state.is_freehand, LYINGS.index(lying_of(state))

@@ -39,6 +39,17 @@ def test_values_cross_to_the_worker_unchanged(tmp_path):
     np.testing.assert_array_equal(array, np.eye(2, dtype=np.uint8), strict=True)
 
 
+def test_a_scan_on_disk_is_not_copied_for_the_worker_but_a_part_of_it_is(tmp_path):
+    voxels = np.arange(60, dtype=np.int16).reshape(3, 4, 5)
+    np.save(tmp_path / "scan.npy", voxels)
+    stored = np.load(tmp_path / "scan.npy", mmap_mode="r")
+    codec.save(tmp_path / "job", [stored, stored[1:], stored[:, ::-1], stored.T, stored + 1])
+    assert len(list((tmp_path / "job").glob("*.npy"))) == 4
+    sent = [voxels, voxels[1:], voxels[:, ::-1], voxels.T, voxels + 1]
+    for arrived, expected in zip(codec.load(tmp_path / "job"), sent, strict=True):
+        np.testing.assert_array_equal(arrived, expected, strict=True)
+
+
 def test_the_worker_runs_only_needlekit_s_own_code():
     with pytest.raises(TypeError, match="not part of NeedleKit"):
         codec.own("math:sqrt")

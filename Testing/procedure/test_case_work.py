@@ -139,6 +139,17 @@ def test_the_finder_gets_the_planning_scan_only_if_it_is_in_place_and_can_hold_n
     assert given(6) is None
 
 
+def test_the_finder_is_told_of_old_tracks_also_when_there_is_no_planned_path():
+    procedure, planning = tiny.ready()
+    target = tiny.add_target(procedure, planning)
+    tiny.fire(procedure, tiny.add_needle(procedure, 3))
+    procedure.do(actions.RemoveTarget(target))
+    scan = procedure.receive(patients.series(9, "needle"), tiny.scan(9))
+    hint = needle_search(procedure, scan).arguments()["hint"]
+    assert hint.path_ras is None
+    np.testing.assert_array_equal(hint.earlier_paths_ras, [procedure.state.insertions[0].needle.path_ras])
+
+
 def test_two_requests_at_once_share_no_target():
     procedure, planning = tiny.ready()
     ids = [tiny.add_target(procedure, planning, (x, 0, 120)) for x in (-5, 0, 5)]

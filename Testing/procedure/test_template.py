@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from needlekit.errors import InputError
-from needlekit.procedure.template import PlacedTemplate, dump_template, load_template, undump_template
+from needlekit.procedure.template import PlacedTemplate, load_template, template_in_scene
 from needlekit.registration.pose import rigid
 
 ROWS = ['"A",-1,5.5,25,30,5.5,25,50,170', '"A",0,0,25,30,0,25,50,170', '"B",0,0,20,30,0,22,50,150']
@@ -79,10 +79,9 @@ def test_version_1_files_and_scenes_keep_their_depths(tmp_path, first_hole_mm, e
     (tmp_path / "site.json").write_text(json.dumps(site))
     holes = {"labels": ["A,1"], "exits_mm": [first_hole_mm], "directions": [[0, 0, 1]], "max_depths_mm": [160]}
     scene = json.dumps({"format": "needlekit.holes", "version": 1, "name": "Site", **holes})
-    for template in (load_template(tmp_path / "site.json"), undump_template(scene)):
-        for each in (template, undump_template(dump_template(template))):
-            assert depth_and_thickness(each, "A,1") == pytest.approx(expected)
-            assert each.max_depths_mm[0] == 160
+    for template in (load_template(tmp_path / "site.json"), template_in_scene(scene)):
+        assert depth_and_thickness(template, "A,1") == pytest.approx(expected)
+        assert template.max_depths_mm[0] == 160
 
 
 @pytest.mark.parametrize(("second_z", "thickness_mm"), [(54, 12), (242, 0)])

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
-from needlekit.case_folders import new_case_path
 from needlekit.gui.panel import NoParameters, Panel
 from needlekit.gui.picker import Picker
 from needlekit.gui.session import Session, session
@@ -34,10 +33,7 @@ class CasePanel(Panel):
 
     def case_folder(self) -> Path:
         """Where the case is saved. One that is not saved yet is from now on."""
-        procedure = session().procedure
-        if procedure.path is None:
-            procedure.keep_in(new_case_path(procedure.id))
-        return Path(procedure.path or "")
+        return session().procedure.keep()
 
     @contextmanager
     def filling(self) -> Iterator[None]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import qt
 from slicer.i18n import tr as _
 
-from needlekit.case_folders import new_case_path
 from needlekit.errors import InputError
 from needlekit.gui.child import Child
 from needlekit.gui.packages import ensure_packages
@@ -116,10 +115,7 @@ class ScannerLink:
 
     def _note_case(self, incoming: Incoming) -> None:
         """The case is saved before its first image comes, so that it can be resumed after a crash."""
-        procedure = self._session.procedure
-        if procedure.path is None:
-            procedure.keep_in(new_case_path(procedure.id))
-        incoming.note_case(Path(procedure.path or ""))
+        incoming.note_case(self._session.procedure.keep())
 
     def _take_waiting(self, incoming: Incoming) -> None:
         waiting = incoming.waiting()

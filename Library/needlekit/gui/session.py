@@ -13,7 +13,7 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.util import VTKObservationMixin
 
-from needlekit.case_folders import new_case_path, note_open_case
+from needlekit.case_folders import note_open_case
 from needlekit.errors import InputError, explain
 from needlekit.gui.case_inbox import Inbox
 from needlekit.gui.case_work import CaseWork
@@ -34,7 +34,7 @@ from needlekit.scene.stored_case import case_in_scene, store_in_scene, with_late
 from needlekit.site.equipment import SiteSetup, remember_setup, remembered_setup
 from needlekit.site.past_cases import is_practice
 
-RETRY_MS = 5000
+RETRY_MS, NODE_PAUSE_MS = 5000, 3
 
 
 class Session(VTKObservationMixin):
@@ -53,7 +53,9 @@ class Session(VTKObservationMixin):
         self._unsaved: list[Procedure] = []
         """Earlier cases that a full disk has kept from being saved."""
         self._before_import: tuple[set[Any], Any, Any] = (set(), None, None)
-        self._timer, self._retry = qt.QTimer(), qt.QTimer()
+        self._timer, self._retry, self._next_node = qt.QTimer(), qt.QTimer(), qt.QTimer()
+        self._next_node.setSingleShot(True)
+        self._next_node.connect("timeout()", self._add_scan_node)
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self.synchronize)
         self._retry.connect("timeout()", self._save_again)
@@ -98,9 +100,7 @@ class Session(VTKObservationMixin):
 
     def synchronize(self) -> None:
         """The scene's edits go to the case, and the case to the scene, to the workers and to the panels."""
-        scene = slicer.mrmlScene
-        is_in_flux = scene.IsClosing() or scene.IsImporting() or scene.IsBatchProcessing()
-        if self._is_synchronizing or self._is_telling or is_in_flux:
+        if not self._is_at_rest():
             return
         self._is_synchronizing = True
         self._timer.stop()
@@ -116,6 +116,7 @@ class Session(VTKObservationMixin):
                 self.binding.write(is_dragging)
             self._store()
             self._watch_nodes()
+            self._next_node.start(NODE_PAUSE_MS)
             self.inbox.update()
         finally:
             self._is_synchronizing = False
@@ -127,6 +128,16 @@ class Session(VTKObservationMixin):
                 listener()
         finally:
             self._is_telling = False
+
+    def _is_at_rest(self) -> bool:
+        scene = slicer.mrmlScene
+        is_in_flux = scene.IsClosing() or scene.IsImporting() or scene.IsBatchProcessing()
+        return not (self._is_synchronizing or self._is_telling or is_in_flux)
+
+    def _add_scan_node(self) -> None:
+        """One at a time, since making all of a long case's nodes at once would freeze the window."""
+        if self._is_at_rest() and (scan := self.binding.scans.next_without_node()):
+            self.binding.scans.node(scan.id)
 
     def start_new_case(self) -> None:
         """The scans that the present case refused are the new one's first."""
@@ -153,8 +164,8 @@ class Session(VTKObservationMixin):
 
     def _leave(self) -> None:
         """What the case holds is saved before its nodes leave the scene."""
-        if self.procedure.path is None and (self.state.segmentations or self.state.targets):
-            self.procedure.keep_in(new_case_path(self.procedure.id))
+        if self.state.segmentations or self.state.targets:
+            self.procedure.keep()
         # Taking its nodes away is no edit of the case.
         was_synchronizing, self._is_synchronizing = self._is_synchronizing, True
         try:
@@ -181,8 +192,8 @@ class Session(VTKObservationMixin):
     def _keep(self) -> None:
         """The case in its folder, and the equipment for the next case."""
         procedure, setup = self.procedure, SiteSetup.of(self.state)
-        if procedure.path is None and (self.state.scans or self.state.given_pose or self.state.cores):
-            procedure.keep_in(new_case_path(procedure.id))
+        if self.state.scans or self.state.given_pose or self.state.cores:
+            procedure.keep()
         with suppress(InputError, OSError):  # A full disk is reported for the case itself.
             if self._noted != (open_path := None if self.state.closed else procedure.path):
                 note_open_case(open_path)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from needlekit.arrays import Array
-from needlekit.case_folders import JOURNAL
+from needlekit.case_folders import JOURNAL, new_case_path
 from needlekit.dicom import Series
 from needlekit.errors import InputError, explain
 from needlekit.field_of_view import FieldOfView
@@ -97,6 +97,12 @@ class Procedure:
         self._move_to(Path(path))
         self.save()
         self._tell_observers()
+
+    def keep(self) -> Path:
+        """The case's folder. One that has none is given a new one among this computer's cases."""
+        if (path := self.path) is None:
+            self.keep_in(path := new_case_path(self.id))
+        return path
 
     @one_blas_thread
     def do(self, *actions: Action) -> None:

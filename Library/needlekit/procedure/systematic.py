@@ -49,12 +49,10 @@ def score_of(
     state: State, model: BiopsyModel | None = None, budget_percent: float = DEFAULT_BUDGET_PERCENT
 ) -> BiopsyScore | None:
     """None until the user has entered something."""
-    known, lesions = score_inputs(state), len(lesion_targets(state)) or int(state.clinical.get("lesions") or 1)
-    return (
-        score_man(**known, lesions=lesions, model=model, budget_percent=budget_percent)
-        if known.keys() - {"volume"}
-        else None
-    )
+    if not (known := score_inputs(state)).keys() - {"volume"}:
+        return None
+    lesions = len(lesion_targets(state)) or int(state.clinical.get("lesions") or 1)
+    return score_man(**known, lesions=lesions, model=model, budget_percent=budget_percent)
 
 
 def systematic_cores(state: State, scheme: str) -> SetSystematicCores:

@@ -1,7 +1,7 @@
 """A needle template: labelled holes in the frame's coordinates, from NeedleKit's, SliceTracker's or Brigham's files."""
 
 import csv
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,7 +10,7 @@ import numpy as np
 
 from needlekit.arrays import Array, transform_points, unit
 from needlekit.errors import InputError, check_range
-from needlekit.files import dump_versioned, load_versioned, read_versioned
+from needlekit.files import load_versioned, read_versioned
 from needlekit.planning.lines import GuideKind, GuideLine
 from needlekit.procedure.brigham_file import BrighamFile, is_brigham_file
 from needlekit.procedure.catalog import device_file
@@ -177,20 +177,15 @@ def load_template(name_or_path: str | Path = "brigham") -> Template:
         raise InputError(f"{path.name}: rows and columns must be lists, and each position three numbers.") from error
 
 
-def dump_template(template: Template) -> str:
-    """Every hole, so that a saved case needs no file of the site's."""
-    return dump_versioned("holes", VERSION, asdict(template))
-
-
 @lru_cache(maxsize=2)
-def undump_template(text: str) -> Template:
-    content = load_versioned(text, "holes", VERSION, "The case's template")
+def template_in_scene(text: str) -> Template:
+    """As a scene of 0.1.0 holds it, hole by hole."""
+    content = load_versioned(text, "holes", 1, "The case's template")
     exits_mm, directions, depths_mm = (
         np.array(content[key], float) for key in ("exits_mm", "directions", "max_depths_mm")
     )
-    lengths_mm = np.array(content.get("lengths_mm", np.zeros(len(content["labels"]))), float)
-    template = Template(content["name"], content["labels"], exits_mm, directions, depths_mm, lengths_mm)
-    return template if content["version"] > 1 else _with_known_plate(template)
+    no_plate_mm = np.zeros(len(content["labels"]))
+    return _with_known_plate(Template(content["name"], content["labels"], exits_mm, directions, depths_mm, no_plate_mm))
 
 
 def _with_known_plate(template: Template) -> Template:

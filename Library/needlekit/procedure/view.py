@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from needlekit.anatomy.body_surface import BodySurface
-from needlekit.anatomy.gland import Gland, whole_gland
+from needlekit.anatomy.gland import Gland
 from needlekit.anatomy.roles import BodyRegion, Role
 from needlekit.anatomy.sectors import Location, locate
 from needlekit.anatomy.segments import Anatomy, LabelLayer
@@ -21,7 +21,7 @@ from needlekit.planning.settings import PlanSettings
 from needlekit.planning.skin import is_at_edge
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.angled import AngledGuide
-from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm
+from needlekit.procedure.case import Case, SeenNeedle, gland_in, skin_distance_mm
 from needlekit.procedure.case_anatomy import named_layers, named_segments
 from needlekit.procedure.freehand import Freehand, Lying
 from needlekit.procedure.guides import Guide
@@ -76,9 +76,9 @@ class View:
         )
         return _anatomy(self.state.segmentations, routes, extents, self.state.settings.tissues)
 
-    @property
+    @cached_property
     def gland(self) -> Gland | None:
-        return _gland(self.anatomy, self.tissues)
+        return gland_in(self.anatomy, self.tissues)
 
     def location(self, point_ras: Array) -> Location | None:
         return _location(self.gland, point_ras) if self.gland else None
@@ -343,11 +343,6 @@ def _settings(settings: PlanSettings, tissues: Tissues) -> PlanSettings:
 @reusing(256)
 def _named(target: Target, name: str) -> Target:
     return replace(target, name=name)
-
-
-@reusing(4)
-def _gland(anatomy: Anatomy, tissues: Tissues) -> Gland | None:
-    return whole_gland(anatomy, tissues.role)
 
 
 @reusing(128)

@@ -173,7 +173,7 @@ def _hint(procedure: Procedure, scan: Scan) -> Hint | None:
     before = {each.id for each in state.scans_before(scan.id, ScanRole.NEEDLE)}
     tracks_ras = tuple(row.needle.path_ras for row in state.insertions if row.scan_id in before)
     if (planned := _planned_path(state, scan)) is None:
-        return None
+        return Hint(earlier_paths_ras=tracks_ras) if tracks_ras else None
     (path_ras, radius_mm), planning = planned, _needle_free_scan(procedure, scan)
     planning = planning and planning.cropped(path_ras, radius_mm + PLANNING_MARGIN_MM)
     return Hint(path_ras, radius_mm, earlier_paths_ras=tracks_ras, planning=planning)
@@ -227,7 +227,7 @@ def find_needles(
             raise
         # The planning scan is only an aid, and may be blank or too small where the needle lies.
         return find_needles(scan, replace(hint, planning=None), model, or_anywhere, progress)
-    if hint and or_anywhere and not found:
+    if hint and hint.path_ras is not None and or_anywhere and not found:
         return localize(scan, replace(hint, path_ras=None), model=model, progress=progress)
     return found
 

@@ -1,6 +1,5 @@
 """Keeps a case's scans and the scene's volumes in step."""
 
-from dataclasses import replace
 from typing import Any
 
 from needlekit.dicom import Series
@@ -13,12 +12,6 @@ from needlekit.scene.case_nodes import REFUSED, case_of_node, nodes_by_thing, ta
 from needlekit.scene.changes import stamp
 from needlekit.scene.geometry import volume_in_world
 from needlekit.scene.scans import add_scan, read_node, scans, series_of, set_voxels, shown_volume
-from needlekit.volume import Volume
-
-
-def _copied(scan: Volume) -> Volume:
-    """A node's voxels may be edited in place."""
-    return replace(scan, voxels=scan.voxels.copy())
 
 
 class ScanNodes:
@@ -34,11 +27,16 @@ class ScanNodes:
                     and not procedure.has_voxels(scan.id)
                     and node.GetImageData().GetDimensions() == scan.extent.size
                 ):
-                    procedure.hold_voxels(scan.id, volume_in_world(node).voxels.copy())
+                    procedure.hold_voxels(scan.id, volume_in_world(node).voxels)
 
     def nodes(self) -> dict[str, Any]:
         known = {scan.id for scan in self.procedure.state.scans}
         return {key: node for key, node in nodes_by_thing(scans(self.scene), self.procedure.id).items() if key in known}
+
+    def next_without_node(self) -> Scan | None:
+        """One that has never had a node. A node that the user has deleted comes back only when its scan is shown."""
+        unmade = (scan for scan in reversed(self.procedure.state.scans) if scan.id not in self._synced)
+        return next((e for e in unmade if e.role is not ScanRole.OTHER and self.procedure.has_voxels(e.id)), None)
 
     def scan_of(self, node: Any) -> Scan | None:
         scan_id = thing_of_node(node, self.procedure.id)
@@ -72,9 +70,10 @@ class ScanNodes:
 
     def take(self, node: Any) -> Scan | None:
         """None is returned for another patient's."""
+        self.procedure.keep()  # So that the voxels go straight to disk, and are not copied meanwhile.
         try:
             series, volume = read_node(node)
-            scan = self.procedure.receive(series, _copied(volume))
+            scan = self.procedure.receive(series, volume)
         except InputError as error:
             scan = self.procedure.receive(series_of(node), None, str(error))
         is_second = scan is not None and scan.id in self.nodes()
@@ -89,7 +88,7 @@ class ScanNodes:
             if before != stamp(node) and not self.procedure.state.closed:
                 self._agree(scan_id, node)
                 is_moved = before is not None and (before[1][1], before[2]) != (stamp(node)[1][1], stamp(node)[2])
-                self.procedure.replace_scan(scan_id, _copied(volume_in_world(node)), is_moved=is_moved)
+                self.procedure.replace_scan(scan_id, volume_in_world(node), is_moved=is_moved)
                 self._agree(scan_id, node)
         for node in scans(self.scene) if takes_new else ():
             # What comes after another patient's scan may be his too, so it waits for the user's answer.
@@ -97,18 +96,12 @@ class ScanNodes:
                 self.take(node)
 
     def write(self) -> None:
-        """A node that the user has deleted comes back only when its scan is shown."""
-        nodes = self.nodes()
-        for scan in self.procedure.state.scans:
-            revision = self._synced.get(scan.id, (None, None))[0]
-            if revision == scan.revision or not self.procedure.has_voxels(scan.id):
-                continue
-            if node := nodes.get(scan.id):
+        for scan_id, node in self.nodes().items():
+            is_behind = self._synced.get(scan_id, (None, None))[0] != self.procedure.state.scan(scan_id).revision
+            if is_behind and self.procedure.has_voxels(scan_id):
                 node.SetAndObserveTransformNodeID(None)
-                set_voxels(node, self.procedure.volume(scan.id))
-                self._agree(scan.id, node)
-            elif scan.role is not ScanRole.OTHER:
-                self.node(scan.id)
+                set_voxels(node, self.procedure.volume(scan_id))
+                self._agree(scan_id, node)
 
     def _agree(self, scan_id: str, node: Any) -> None:
         self._synced[scan_id] = self.procedure.state.scan(scan_id).revision, stamp(node)

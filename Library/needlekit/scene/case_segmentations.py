@@ -19,7 +19,7 @@ from needlekit.scene.case_nodes import case_of_node, nodes_by_thing, tag, thing_
 from needlekit.scene.case_scans import ScanNodes
 from needlekit.scene.changes import stamp
 from needlekit.scene.outputs import Outputs, users_nodes
-from needlekit.scene.segmentations import error_mm, layers_by_id, role_hints, segment_names, set_layers, show_in_3d
+from needlekit.scene.segmentations import error_mm, layers_by_id, role_hints, segment_names, set_layers
 
 CARRIED = "CarriedAnatomy"
 
@@ -145,8 +145,7 @@ class SegmentationNodes:
         if segmentation.scan_id and self.procedure.has_voxels(segmentation.scan_id):
             node.SetReferenceImageGeometryParameterFromVolumeNode(self._scans.node(segmentation.scan_id))
         looks = {each.id: (each.name, each.colour) for each in segmentation.segments}
-        set_layers(node, segmentation.layers, looks)
-        show_in_3d(node)
+        set_layers(node, segmentation.layers, looks, in_3d=True)
         tag(node, self.procedure.id, segmentation.id)
         self._synced[segmentation.id] = _stamps(node)
         return node

@@ -23,7 +23,9 @@ from needlekit.volume import Volume
 
 LABELMAP, SURFACE = "Binary labelmap", "Closed surface"
 FINEST_SURFACE_SPACING_MM = 0.4
-MOST_SURFACE_VOXELS = 4_000_000
+MOST_SURFACE_VOXELS, MOST_SHOWN_VOXELS = 4_000_000, 1_500_000
+
+Looks = Mapping[str, tuple[str, Sequence[float]]]
 
 
 def segment_names(node: Any) -> dict[str, str]:
@@ -159,29 +161,63 @@ def set_segment(node: Any, segment_id: str, name: str, colour: Colour, mask: Vol
             node.CreateClosedSurfaceRepresentation()
 
 
-def set_layers(node: Any, layers: Sequence[LabelLayer], looks: Mapping[str, tuple[str, Sequence[float]]]) -> None:
+def set_layers(node: Any, layers: Sequence[LabelLayer], looks: Looks, in_3d: bool = False) -> None:
     """Replace all the node's segments. `looks` has the name and colour for each of the layers' own names."""
-    is_new, segmentation = node.GetDisplayNode() is None, node.GetSegmentation()
-    with slicer.util.NodeModify(node):
-        segmentation.RemoveAllSegments()
-        for layer in (each for each in layers if each.names):
-            is_named = layer.table(dict.fromkeys(layer.names.values(), 1), np.dtype(bool))
-            image = oriented_image(replace(layer.labels, voxels=layer.labels.voxels * is_named[layer.labels.voxels]))
-            for label, key in layer.names.items():
-                segment = slicer.vtkSegment()
-                segment.SetName(looks[key][0])
-                segment.SetColor(*looks[key][1])
-                segment.SetLabelValue(label)
-                segment.AddRepresentation(LABELMAP, image)
-                segmentation.AddSegment(segment, "" if segmentation.GetSegment(key) else key)
-    if is_new:
+    if node.GetDisplayNode() is None:
         node.CreateDefaultDisplayNodes()
         node.GetDisplayNode().SetOpacity2DFill(0.0)  # Outlines leave the scan to be judged.
         node.GetDisplayNode().SetOpacity3D(0.35)
+    segmentation, segments = node.GetSegmentation(), list(_segments(layers, looks))
+    if in_3d:
+        for (_key, segment), surface in zip(segments, _surfaces(layers, looks), strict=True):
+            segment.AddRepresentation(SURFACE, surface)
+        _use_surface_nets(segmentation)
+    with slicer.util.NodeModify(node):
+        segmentation.RemoveAllSegments()
+        for key, segment in segments:
+            segmentation.AddSegment(segment, "" if segmentation.GetSegment(key) else key)
+
+
+def _segments(layers: Iterable[LabelLayer], looks: Looks) -> Iterator[tuple[str, Any]]:
+    for layer in (each for each in layers if each.names):
+        voxels = layer.labels.voxels
+        if layer.names.keys() != layer.voxel_counts.keys():
+            voxels = voxels * layer.table(dict.fromkeys(layer.names.values(), 1), np.dtype(bool))[voxels]
+        image = oriented_image(replace(layer.labels, voxels=voxels))
+        for label, key in layer.names.items():
+            segment = slicer.vtkSegment()
+            segment.SetName(looks[key][0])
+            segment.SetColor(*looks[key][1])
+            segment.SetLabelValue(label)
+            segment.AddRepresentation(LABELMAP, image)
+            yield key, segment
+
+
+def _surfaces(layers: Iterable[LabelLayer], looks: Looks) -> list[Any]:
+    """For the 3D view alone. They are made from every few voxels of a fine labelmap, or the window would freeze."""
+    coarse = slicer.vtkSegmentation()
+    for _key, segment in _segments(map(_thinned, layers), looks):
+        coarse.AddSegment(segment)
+    _use_surface_nets(coarse)
+    coarse.CreateRepresentation(SURFACE)
+    segments = map(coarse.GetNthSegment, range(coarse.GetNumberOfSegments()))
+    return [each.GetRepresentation(SURFACE) or vtk.vtkPolyData() for each in segments]
+
+
+def _thinned(layer: LabelLayer) -> LabelLayer:
+    labels, steps = layer.labels, np.ones(3, int)
+    while labels.voxels.size > MOST_SHOWN_VOXELS * steps.prod():
+        steps[np.argmin(labels.spacing_mm * steps)] += 1
+    i, j, k = steps
+    return replace(layer, labels=Volume(labels.voxels[::k, ::j, ::i], labels.ijk_to_ras * [i, j, k, 1]))
+
+
+def _use_surface_nets(segmentation: Any) -> None:
+    """They make all the surfaces in one pass, several times as fast as Slicer's default."""
+    for name in ("Conversion method", "SurfaceNets smoothing"):
+        segmentation.SetConversionParameter(name, "1")
 
 
 def show_in_3d(node: Any) -> None:
-    """Surface nets make all the surfaces in one pass, several times as fast as Slicer's default."""
-    for name in ("Conversion method", "SurfaceNets smoothing"):
-        node.GetSegmentation().SetConversionParameter(name, "1")
+    _use_surface_nets(node.GetSegmentation())
     node.CreateClosedSurfaceRepresentation()

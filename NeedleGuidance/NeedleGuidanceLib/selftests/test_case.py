@@ -196,6 +196,21 @@ class CaseTest(GuidanceTest):
         self.press("new", self.header)
         self.assertEqual((journal.read_bytes(), self.state.targets), (before, ()))
 
+    def test_a_resumed_case_gets_a_node_for_each_scan_and_its_organs_in_3d(self):
+        self.plan()
+        self.take_needle()
+        path, lesion_ras = self.session.procedure.path, self.centres()["Lesion"]
+        self.session.start_new_case()
+        self.rest()
+        self.session.resume(path)
+        self.wait_until(lambda: len(self.session.binding.scans.nodes()) == 3, 20)
+        (node,) = self.session.binding.segmentations.nodes().values()
+        segments = node.GetSegmentation()
+        surface = node.GetClosedSurfaceInternalRepresentation(segments.GetSegmentIdBySegmentName("Lesion"))
+        np.testing.assert_allclose(surface.GetCenter(), lesion_ras, atol=1)
+        self.rest()
+        self.screenshot("resumed")
+
     def test_slips_of_the_hand_do_not_reach_the_record(self):
         self.plan()
         self.add_target((-12, -10, -2), "Left")

@@ -74,9 +74,9 @@ class GuidesTest(GuidanceTest):
         self.assertEqual(ui.coresTable.item(0, 3).text(), "Hepatocellular carcinoma, in a core of 16 mm")
         self.press("report")
         self.screenshot("freehand-report")
-        self.assertIn(
-            "Needle biopsy report", (self.session.procedure.path / "report" / "report.html").read_text("utf-8")
-        )
+        report = (self.session.procedure.path / "report" / "report.html").read_text("utf-8")
+        self.assertIn("Needle biopsy report", report)
+        self.assertRegex(report, r"at \d+ mm, toward the back, angled [^<]*\d° toward the feet")
         for key in ("Guide", "Anatomy", "Targets", "Needles"):
             self.open(key)
             self.assert_every_control_has_a_tooltip()
@@ -87,6 +87,9 @@ class GuidesTest(GuidanceTest):
         self.plan()
         self.choose_guide("example (angled)")
         self.screenshot("angled-guide")
+        box = self.step.ui.guideBox
+        listed = [box.itemText(row) for row in range(box.count)]
+        self.assertEqual(listed, [self.state.equipment.guide_name, "brigham", "grid", "Freehand, with no frame"])
         self.open("Targets").othersSection.collapsed = False
         self.rest()
         self.screenshot("angled-targets")

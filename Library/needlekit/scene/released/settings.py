@@ -19,7 +19,7 @@ from needlekit.procedure.case import Accuracy
 from needlekit.procedure.frame import Frame, load_frame
 from needlekit.procedure.state import AimSettings, Equipment, Pose, State
 from needlekit.procedure.systematic import CHOICES, NUMBERS
-from needlekit.procedure.template import load_template, undump_template
+from needlekit.procedure.template import load_template, template_in_scene
 from needlekit.procedure.view import guide_of, last_known, today, today_scan
 from needlekit.registration.pose import check_rigid
 from needlekit.scene.geometry import matrix_to_world, points_ras
@@ -68,7 +68,7 @@ def equipment_of(tabs: Tabs) -> Equipment:
     """A scene that names none gets the site's."""
     template, equipment = tabs.template, Equipment()
     if template:
-        holes = undump_template(template.text("holes")) if template.text("holes") else load_template()
+        holes = template_in_scene(template.text("holes")) if template.text("holes") else load_template()
         equipment = Equipment(frame_of(template) or load_frame(), holes, _gun(template))
     else:
         with suppress(InputError):
