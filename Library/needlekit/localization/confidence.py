@@ -26,7 +26,7 @@ EVIDENCE = (
 )
 RIGHT_WITHIN_MM = 5.0
 Search = Literal["narrow", "wide", "hinted"]
-"""Of a slab or a small region, of a whole volume, or along a planned path. Each meets other look-alikes."""
+"""A search of a slab or small region, of a whole volume, or along a planned path. Their look-alikes differ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def from_version_1(stored: dict[str, dict[str, float]]) -> dict[str, dict[str, f
 
 
 def probability(logit: float) -> float:
-    """No simulation can vouch for more than 0.99 about a real scan."""
+    """Capped at 0.99, because a calibration on simulated needles cannot justify more for a real scan."""
     return min(float(special.expit(logit)), 0.99)
 
 

@@ -56,7 +56,7 @@ class Curve:
         return (points - self.centre) @ self.axis
 
     def distance_mm(self, points: Array) -> Array:
-        """Across the curve, as if it ran on past its ends."""
+        """Each point's distance from the curve, which is taken to run on past its ends."""
         return np.linalg.norm(points - self.at(self.along(points)), axis=-1)
 
     def reversed(self) -> "Curve":

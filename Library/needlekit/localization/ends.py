@@ -35,7 +35,7 @@ def leaves_scan(volume: Volume, curve: Curve) -> bool:
 
 
 def from_skin(volume: Volume, curve: Curve) -> Curve:
-    """Without the stretch in the air before the skin, where nothing of a needle can be seen."""
+    """The curve without its part in the air before the skin, where a needle cannot be seen."""
     stations = curve.stations_mm()
     in_tissue = ndimage.uniform_filter1d(in_air(volume, curve, stations).astype(float), 7) < 0.5
     start_mm = float(stations[in_tissue.argmax()])

@@ -32,14 +32,14 @@ PLAINLY_NONE_LOGIT = -3.8
 SETTLED = 0.8
 """Above this confidence, other candidates along the same needle are not traced."""
 SMALL_REGION_MM3 = 750_000
-"""About what a slab holds."""
+"""About the volume of a slab."""
 
 
 class Effort(NamedTuple):
     candidates: int
     thin_lines: int
     failed_traces: int
-    """Candidates are traced likeliest first, until so many have come to nothing."""
+    """Candidates are traced likeliest first, until this many have given no needle."""
 
 
 # In a whole volume, a needle that only a longer search finds is too faint to be told from anatomy.
@@ -124,7 +124,7 @@ def find_heat(scan: PreparedScan, model: FinderModel) -> Volume:
 
 
 def screen(scan: PreparedScan, model: FinderModel, heat: Volume, hint: Hint, effort: Effort) -> list[Curve]:
-    """The candidates that the refiner does not dismiss at a glance, likeliest first, each pointing towards its tip."""
+    """The candidates that pass the refiner's first, quick reading, likeliest first, each pointing towards its tip."""
     curves = find_candidates(heat, effort.candidates) + find_thin_lines(scan.detail, heat, effort.thin_lines)
     curves = [curve for curve in curves if hints.near(hint, curve.at(curve.stations_mm()), 10).any()]
     forwards = read(model.screener, scan.fine, [Planes.at_end(scan.fine, curve) for curve in curves])

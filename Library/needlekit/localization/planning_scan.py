@@ -30,7 +30,7 @@ def prepare_planning(volume: Volume, searched: Volume) -> Volume:
 def discount_anatomy(
     planning: Volume, refiner: Network, candidates: list[tuple[float, Trace]]
 ) -> list[tuple[FoundNeedle, Trace]]:
-    """The candidates, each given with its logit, less how like a needle it is in the planning scan. Surest first.
+    """Lowers each candidate's logit by how much it looks like a needle in the planning scan. Surest first.
 
     A needle may lie along a vessel or an old track, and the planning scan may hold a needle by mistake. So unless
     another needle is still sure, a candidate that was plainly a needle is not left out, but reported as unsure.

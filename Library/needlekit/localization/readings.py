@@ -35,7 +35,7 @@ class Reading:
         return points[reached], (reach / variance.clip(0.3) ** 2)[reached], void.sum(-1).mean(0)[reached] / 2
 
     def tip_logits(self) -> Array:
-        """That the tip is in each row, if it is in any."""
+        """For each row, the logit that the tip is in it, given that the tip is in view."""
         return special.logsumexp(self.maps[1], axis=-1).sum(0)
 
     def tip(self) -> Array:

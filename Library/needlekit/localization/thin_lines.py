@@ -80,7 +80,7 @@ def pair_up(darkness: Darkness, spots_mm: Array, count: int) -> tuple[Array, Arr
 
 
 def distinct_lines(darkness: Darkness, middles_mm: Array, ways: Array, on_line: Array, most: int) -> list[Curve]:
-    """In order, without those that lie mostly on an earlier one."""
+    """The lines in order, without those that lie mostly on an earlier one."""
     lines: list[Curve] = []
     taken = np.zeros(darkness.gains.values.shape, bool)
     around = (np.arange(-2, 3)[:, None] * darkness.gains.values.shape[2] + np.arange(-2, 3)).ravel()

@@ -15,7 +15,7 @@ from needlekit.localization.readings import PEAK_MM, Reading, peak, read_steadil
 from needlekit.volume import Volume
 
 APART_MM = 8.0
-"""Nearer places are one tip."""
+"""Two places that are closer than this count as one tip."""
 WORTH_A_LOOK = 0.002
 PLAUSIBLE = 0.05
 ON_PATH_MM = 3.0
@@ -28,13 +28,13 @@ class Tips:
     tip_ras: Array
     other_ras: Array | None
     other_share: float
-    """The probability of the other, if the tip is at one of the two."""
+    """The probability that the tip is at `other_ras`, given that it is at one of the two places."""
     sharpness: float
-    """The probability that the tip is at either."""
+    """The probability that the tip is at one of the two places."""
 
 
 def weigh_tips(refiner: Network, volume: Volume, at_tip: Reading, earlier_paths_ras: Sequence[Array]) -> Tips:
-    """The refiner favours whichever end its planes are laid on, so a rival gets a look of its own."""
+    """The refiner favours the end that its planes are laid on, so a second possible tip is read in its own planes."""
     planes, logits = at_tip.planes, at_tip.tip_logits()
     first_mm, share = peak(logits, ALONG_MM)
     far = np.abs(ALONG_MM - first_mm) > APART_MM
@@ -59,7 +59,7 @@ def weigh_tips(refiner: Network, volume: Volume, at_tip: Reading, earlier_paths_
 
 
 def shares_near(logits: Array, places_mm: Array) -> Array:
-    """Each row counts for the nearest place, if that is near."""
+    """The probability that the tip is near each place. A row counts only for the place nearest to it."""
     gaps_mm = np.abs(ALONG_MM - places_mm[:, None])
     return ((gaps_mm <= PEAK_MM) & (gaps_mm == gaps_mm.min(0))) @ special.softmax(logits)
 

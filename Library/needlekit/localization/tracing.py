@@ -109,7 +109,7 @@ def trace(
     curve = align(volume, ends.from_skin(volume, curve), void_mm)
     stations = curve.stations_mm()
     path = curve.at(stations)
-    # A real needle need not be a parabola, so near the tip its own points have the last word.
+    # A real needle need not be a parabola, so near the tip the measured points override the curve.
     along = curve.along(last.points)
     residuals = last.points - curve.at(along)
     nearby = last.weights * np.exp(-np.abs(along - curve.end_mm) / 12)
@@ -149,7 +149,7 @@ def settle(refiner: Network, volume: Volume, curve: Curve) -> Pass | None:
     for passes in range(MOST_PASSES):
         latest = follow(refiner, volume, curve, final=False)
         if latest is None or (passes and max(reading.needle_logit for reading in latest.readings) < -1):
-            # A faint needle can be lost by a small move. Go back to where it was plain, if it ever was.
+            # A faint needle can be lost by a small move. Go back to where it was last seen clearly, if anywhere.
             return follow(refiner, volume, plainest, final=True) if plainest else None
         if latest.readings[0].needle_logit > plainest_logit:
             plainest, plainest_logit = curve, latest.readings[0].needle_logit

@@ -74,18 +74,18 @@ def _check_gland(prediction: OrganProbabilities, gland: Array) -> None:
 
 
 def _check_neighbours(gland: Array, neighbours: dict[Kind, Array]) -> None:
-    """Something round may pass for a gland, but it will not have a rectum behind it."""
+    """Other round objects can be mistaken for a gland, but they have no rectum behind them."""
     rectum = neighbours.get(Kind.RECTUM)
     if rectum is None or np.nonzero(rectum)[1].mean() > np.nonzero(gland)[1].mean():
         raise InputError(
             "No prostate with a rectum behind it was found in this scan. Outlining needs an axial T2 of the prostate, "
-            "whose file says rightly which way the patient lay."
+            "whose file records the patient's orientation correctly."
         )
 
 
 def _warnings(prediction: OrganProbabilities, gland: Array, segments: tuple[OutlinedSegment, ...]) -> tuple[str, ...]:
     warnings = []
-    # The network is slow to call the last slice of a scan gland, so a fair chance there counts.
+    # The network underrates the gland in a scan's end slices, so a lower probability counts there.
     reach = gland | ndimage.binary_dilation(gland) & (prediction.chance(*ZONES) > MIN_CHANCE_AT_EDGE)
     if sides := cut_sides(reach & prediction.scanned.voxels, prediction.scanned):
         warnings.append(

@@ -22,7 +22,7 @@ GLAND_BIAS = 1.5
 
 @dataclass(frozen=True, eq=False)
 class OrganProbabilities:
-    """On the network's grid, whose axes run to the right, the front and the head."""
+    """The network's answer on its own grid, whose axes run to the right, the front and the head."""
 
     scanned: Volume
     """False in the padding around the scan."""

@@ -8,7 +8,7 @@ from needlekit.volume import Volume
 
 @dataclass(frozen=True)
 class Organ:
-    """What is the same about a segment in every patient."""
+    """The properties of an outlined organ that are the same in every patient."""
 
     name: str
     role: Role
@@ -17,7 +17,7 @@ class Organ:
     error_mm: float
     """The standard deviation of the boundary's position. docs/outlines.md says where each comes from."""
     error_is_measured: bool
-    """Against experts. Otherwise it is assumed."""
+    """Whether `error_mm` was measured against experts' outlines. Otherwise it is assumed."""
 
 
 ORGANS = (
@@ -43,7 +43,7 @@ class Outlines:
     labels: Volume
     """On the scan's grid."""
     segments: tuple[OutlinedSegment, ...]
-    """An organ that was not found has none."""
+    """One for each organ that was found."""
     gland_cc: float
     """Both zones, and the urethra within them."""
     warnings: tuple[str, ...]

@@ -10,7 +10,7 @@ RADIUS_MM = 2.5
 BELOW_APEX_MM = 12.0
 """The membranous urethra is included, and the bulbar urethra below it is not."""
 SEARCH_MM = 6.0
-"""How far outside the gland's shadow along the slices the centre may lie."""
+"""How far the urethra's centre may lie outside the gland's outline, projected through the slices."""
 SMOOTHING_MM = 3.0
 
 
@@ -36,5 +36,6 @@ def urethra_margin(prediction: OrganProbabilities, gland: Array) -> Array:
         distance_mm = np.hypot(j * spacing_mm[1] - along_j, i * spacing_mm[0] - along_i)
         if index > gland_slices.mean() and not gland[index][distance_mm <= RADIUS_MM].any():
             break  # It has reached the bladder, in front of a gland that goes on higher.
-        margin[index] = np.maximum(1 - distance_mm / (RADIUS_MM + 0.15), -1)  # Interpolation narrows a cone by that.
+        # Interpolating this margin later narrows the tube by about 0.15 mm, so that much is added.
+        margin[index] = np.maximum(1 - distance_mm / (RADIUS_MM + 0.15), -1)
     return margin

@@ -38,7 +38,7 @@ class Acquisition:
 class Metal:
     radius_mm: float = 0.635
     susceptibility_ppm: float = 200.0
-    """Against tissue. Titanium and nitinol are near 200, and cobalt or nickel alloys are several times that."""
+    """Relative to tissue. Titanium and nitinol are near 200, and cobalt or nickel alloys are several times that."""
     stylet_share: float = 1.0
     """The metal in the last 20 mm as a share of the shaft's, for a biopsy needle with its notch out."""
 

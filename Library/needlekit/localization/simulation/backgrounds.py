@@ -83,7 +83,7 @@ def pick(backgrounds: list[Background], rng: Generator) -> Background:
 
 
 def cut(background: Background, rng: Generator, shape: tuple[int, int, int], spacing_mm: Array) -> Array:
-    """A piece [k, j, i], turned, mirrored, scaled and warped at random, so that a few patients pass for many."""
+    """A piece [k, j, i], turned, mirrored, scaled and warped at random, to get more variety from few patients."""
     rows, columns, slices = background.voxels.shape
     step = spacing_mm[0] / background.pixel_mm * log_uniform(rng, 0.75, 1.35)
     turn = step * np.exp(2j * np.pi * rng.random())
@@ -124,7 +124,7 @@ def fold(index: Array, size: int) -> Array:
 
 
 def change_contrast(image: Array, rng: Generator) -> Array:
-    """As another sequence might show the same anatomy. Air stays dark."""
+    """The same anatomy in a random contrast, as another sequence might show it. Air stays dark."""
     levels = np.linspace(0, 2, 512)
     if rng.random() < 0.22:
         curve = np.interp(levels, [0, 0.06, 0.2, 0.4, 0.7, 1.1, 2], [0, 0.06, *rng.uniform(0.15, 1, 5)])

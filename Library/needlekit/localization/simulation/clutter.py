@@ -1,4 +1,4 @@
-"""What fools a needle finder. Each function draws into the image that it is given."""
+"""Structures that can be mistaken for a needle. Each function draws into the image that it is given."""
 
 from dataclasses import replace
 
@@ -58,7 +58,7 @@ def deepen_lines(image: Array, spacing_mm: Array, rng: Generator) -> None:
 
 
 def long_rod(image: Array, spacing_mm: Array, curvature: float, wiggle_mm: float, rng: Generator) -> SimulatedRod:
-    """Through the scan, and more often than not along or across the slices, as scans are laid along the body."""
+    """A rod through the scan. It mostly runs along or across the slices, because scans are aligned with the body."""
     flatness = rng.choice([0.1, 1, 6], p=[0.45, 0.35, 0.2]) if len(image) >= 8 else 0.07
     direction = unit(random_direction(rng) * [1, 1, flatness])
     end_mm = spacing_mm * image.shape[::-1] * rng.uniform(0.2, 0.8, 3) + direction * rng.uniform(0, 60)
@@ -66,7 +66,7 @@ def long_rod(image: Array, spacing_mm: Array, curvature: float, wiggle_mm: float
 
 
 def add_long_vessel(image: Array, spacing_mm: Array, rng: Generator) -> SimulatedRod:
-    """Nearly straight, as in a thigh or a liver. Unlike a needle it wanders, swells and narrows, and tapers away."""
+    """A nearly straight vessel, as in a thigh or a liver. Unlike a needle it wanders, varies in width, and tapers."""
     rod = long_rod(image, spacing_mm, log_uniform(rng, 0.001, 0.007), log_uniform(rng, 0.4, 1.6), rng)
     radius_mm = log_uniform(rng, 0.7, 4.5)
     indices, (u, v, w) = rod.through_slices(image.shape, spacing_mm, 1.5 * radius_mm)
@@ -147,7 +147,7 @@ def add_endorectal_coil(image: Array, spacing_mm: Array, rng: Generator) -> Simu
 
 
 def dim_surroundings(image: Array, spacing_mm: Array, rod: SimulatedRod, rng: Generator) -> None:
-    """Real needles mostly lie in dim, grainy tissue."""
+    """Makes the tissue around the rod dim and grainy, as it is around most real needles."""
     indices, (u, v, w) = rod.near(image.shape, spacing_mm, reach_mm := rng.uniform(14, 28))
     if w.size:
         weight = np.clip((reach_mm - np.sqrt(u * u + v * v + np.maximum(w, 0) ** 2)) / 8, 0, 1)

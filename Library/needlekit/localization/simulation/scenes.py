@@ -35,7 +35,7 @@ TRACK_AHEAD_SHARE = 0.3
 def random_scene(
     backgrounds: list[Background], coarse_shape: tuple[int, int, int], rng: Generator, crowded: bool = False
 ) -> LabelledScan:
-    """A crowded scene has more needles than a patient would, and so teaches more for the same cost."""
+    """A crowded scene has more needles than a patient would, which gives more examples for the same cost."""
     slab = coarse_shape[0] < 8
     odds = {1: [0.9, 0, 0.1], 3: [0.7, 0, 0.3], 5: [0.3, 0, 0.7]}.get(coarse_shape[0], [0.64, 0.34, 0.02])
     approach: Approach = ("any", "transperineal", "transrectal")[rng.choice(3, p=odds)]
@@ -92,7 +92,7 @@ def random_scene(
 
 
 def random_rod(image: Array, spacing_mm: Array, approach: Approach, rng: Generator) -> SimulatedRod:
-    """With its tip in tissue, if there is any."""
+    """A random needle's shape, with its tip in tissue if the image has any."""
     slab = len(image) < 8
     if approach == "transperineal":
         direction = unit([*rng.normal(0, 0.12, 2), rng.choice([-1, 1])])
@@ -115,7 +115,7 @@ def random_rod(image: Array, spacing_mm: Array, approach: Approach, rng: Generat
 def add_needles(
     image: Array, spacing_mm: Array, approach: Approach, count: int, decoys: list[SimulatedRod], rng: Generator
 ) -> tuple[list[Label], Array]:
-    """Dim tissue and guides are drawn whether or not a needle follows, so that neither gives one away."""
+    """Dim tissue and guides are drawn whether or not a needle follows, so that neither is a sign of a needle."""
     rod = random_rod(image, spacing_mm, approach, rng)
     guided = approach == "transrectal"
     if rng.random() < (0.8 if guided else 0.12):
@@ -178,7 +178,7 @@ def add_needles(
 def add_noise(image: Array, sigma: float, rng: Generator) -> Array:
     """Rician noise, and sometimes the ringing of a cut-off k-space or the blur of one that was filled with zeros."""
     noise = sigma * rng.standard_normal(image.shape, dtype=np.float32)
-    # The same draws, far out of place, serve for the imaginary part.
+    # The same random numbers, shifted far along the array, serve as the imaginary part.
     noisy = np.sqrt((image + noise) ** 2 + np.roll(noise, noise.size // 3 + 7) ** 2)
     for axis in (1, 2):
         if rng.random() < 0.5:

@@ -26,7 +26,7 @@ def draw_track(image: Array, spacing_mm: Array, rod: SimulatedRod, rng: Generato
 
 
 def add_track_ahead(image: Array, spacing_mm: Array, needle: SimulatedRod, rng: Generator) -> float:
-    """As after a withdrawal, or a second pass close to the first. Returns how far it runs past the needle's tip."""
+    """A track as a withdrawal or an earlier pass leaves. Returns how far it runs past the needle's tip."""
     ahead_mm, overlap_mm = rng.uniform(7, 30), 2.0 if rng.random() < 0.6 else rng.uniform(2, 50)
     stray = rng.choice([0.25, 1.0], p=[0.7, 0.3]) * np.array([1, 1, 0.5 if len(image) < 8 else 1])
     direction = unit(needle.direction + stray * rng.normal(0, 0.06, 3))
@@ -36,7 +36,7 @@ def add_track_ahead(image: Array, spacing_mm: Array, needle: SimulatedRod, rng: 
 
 
 def add_track_beside(image: Array, spacing_mm: Array, needle: SimulatedRod, rng: Generator) -> SimulatedRod:
-    """As an earlier core leaves in the gland."""
+    """A short track beside the needle, as an earlier core leaves in the gland."""
     offset_mm = np.array([*unit(rng.normal(size=2)) * rng.uniform(5, 14), rng.normal(0, 8)]) @ needle.frame
     track = replace(needle, tip_mm=needle.tip_mm + offset_mm, length_mm=rng.uniform(10, 28))
     draw_track(image, spacing_mm, track, rng)

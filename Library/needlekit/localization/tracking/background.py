@@ -7,7 +7,7 @@ import numpy as np
 from needlekit.arrays import Array
 
 UNSEEN_TRUST = 0.3
-"""Of a frame in which the tip was not seen, and so may lie anywhere."""
+"""How far a frame is trusted as background if its tip was not seen, so that the needle may be anywhere in it."""
 LEAST_WEIGHT = 0.03
 
 
@@ -16,7 +16,7 @@ class EarlierBox:
     layers: Array
     """Moved onto the present frame's anatomy."""
     place: Array | None
-    """Of its tip, as `Box.place_of` gives it. None if that was not seen."""
+    """The tip's place in the box, as `Box.place_of` gives it. None if the tip was not seen."""
     weight: float
 
 

@@ -13,7 +13,7 @@ from needlekit.localization.tracking.boxes import ALL_LAYERS, LAYERS_MM, LENGTH_
 from needlekit.localization.tracking.examples import SPARE_ACROSS_MM, SPARE_ALONG_MM, DrawnNeedle
 
 LEAST_CONTRAST = 6.0
-"""Against the noise. A fainter tip is to be called lost, or the network would learn to guess from where it was."""
+"""The least contrast to noise of a visible tip. A fainter one is labelled lost, so the network does not guess."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ class Box:
         return replace(self, corner_ras=self.corner_ras + along_mm * self.axes[0])
 
     def grown(self, along_mm: int, across_mm: int) -> "Box":
-        """By so much at each end and on each side."""
+        """The box made longer by `along_mm` at each end, and wider by `across_mm` on each side."""
         corner_ras = self.corner_ras - along_mm * self.axes[0] - across_mm * self.axes[1]
         return Box(corner_ras, self.axes, self.length_mm + 2 * along_mm, self.width_mm + 2 * across_mm)
 

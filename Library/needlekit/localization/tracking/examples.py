@@ -27,13 +27,13 @@ SEEN_MM, UNSEEN_MM = 0.3, 2.0
 
 @dataclass(frozen=True, eq=False)
 class DrawnNeedle:
-    """Each box holds the signal with the thing over that without it."""
+    """Each box holds a ratio: the signal with the needle or its track, over the signal without it."""
 
     now: Array
     earlier: Array
     """The same needle, but in the slices even if it has now left them."""
     track: Array
-    """An old one, ahead of the tip."""
+    """An old track ahead of the tip."""
     place: Array
     """As `Box.place_of` gives it."""
     is_seen: bool

@@ -32,7 +32,7 @@ class Tracked:
     """When the frame came, in seconds since the epoch."""
     planes: dict[str, Array]
     images: list[Volume]
-    """From a server, to be shown."""
+    """The frame's images, if they came from a server and Slicer has yet to show them."""
 
     @property
     def is_telling(self) -> bool:
@@ -51,7 +51,7 @@ class RecentImages:
         self._hashes: deque[int] = deque(maxlen=2 * MAX_PLANES)
 
     def is_new(self, image: Volume) -> bool:
-        """It is remembered from then on."""
+        """Whether the image differs from the recent ones. It is then added to them."""
         is_new = (own := hash(image.voxels.tobytes())) not in self._hashes
         self._hashes.append(own)
         return is_new

@@ -19,11 +19,11 @@ MOST_SHIFT_MM, LEAST_CORRELATION = 12, 0.35
 class EarlierImage:
     image: Volume
     tip_ras: Array
-    """If the tip was not seen, where it was looked for."""
+    """The tip, or where it was looked for if it was not seen."""
     direction: Array
     is_seen: bool
     void_mm: float | None
-    """If this image itself showed the tip."""
+    """The width of the needle's void. None unless this image itself showed the tip."""
     weight: float = 1.0
     gain: float = 1.0
     """Makes it as bright as the present image, since a scanner may scale each frame anew."""
@@ -48,7 +48,7 @@ class Memory:
         self._views: list[EarlierImage] = []
 
     def remember(self, view: EarlierImage) -> None:
-        """Of too many, the older of the two whose tips are nearest goes, so that the rest show what each hides."""
+        """When a plane has too many images, the older of the two with the nearest tips is dropped, to keep variety."""
         image = view.image.cropped(view.tip_ras[None], KEPT_MM)
         self._views = [*self._views[-MOST_VIEWS:], replace(view, image=replace(image, voxels=image.voxels.copy()))]
         if len(views := self._of_plane(view.image)) > VIEWS_A_PLANE:
@@ -57,11 +57,11 @@ class Memory:
             self._views.remove(views[older[np.linalg.norm(places[older] - places[newer], axis=1).argmin()]])
 
     def usual_void_mm(self, image: Volume) -> float:
-        """In images like this one. Zero if none has shown the tip."""
+        """The void's median width in earlier images of this plane. Zero if none has shown the tip."""
         return float(np.median([each.void_mm for each in self._of_plane(image) if each.void_mm is not None] or 0))
 
     def moved_onto(self, image: Volume, box: Box) -> list[EarlierImage]:
-        """Those whose anatomy round that box matches the image's. The better the match, the more one weighs."""
+        """The earlier images that match this one around the box, aligned with it and weighted by how well they do."""
         box, moved = box.grown(2, 12), []
         present = box.cut(image, ONLY_MIDDLE)
         spectrum = _spectra(present)
@@ -86,7 +86,7 @@ def _gain(present: Array, earlier: Array) -> float:
 
 
 def _spectra(layers: Array) -> Array:
-    """Of each layer's detail, scaled so that products of two give their correlation."""
+    """The spectrum of each layer's fine detail, scaled so that the product of two gives their correlation."""
     is_scanned = np.isfinite(layers)
     signal = np.where(is_scanned, np.maximum(layers, 0), np.float32(0))
     total, share = ndimage.uniform_filter(np.stack([signal, is_scanned]), (1, 1, 9, 9))
@@ -98,7 +98,7 @@ def _spectra(layers: Array) -> Array:
 
 
 def _best_shift(present: Array, earlier: Array) -> tuple[Array, float]:
-    """Along, across and through the box, and the correlation there."""
+    """The shift along, across and through the box that matches the two best, and their correlation at that shift."""
     shifts = np.arange(-MOST_SHIFT_MM, MOST_SHIFT_MM + 1)
     scores = fft.irfft2(present * earlier.conj())[:, shifts[:, None], shifts]
     peak = np.array(np.unravel_index(scores.argmax(), scores.shape))

@@ -28,7 +28,7 @@ class SinceScan:
 
     @property
     def has_vanished(self) -> bool:
-        """As after a quick withdrawal. A needle that these frames never showed may only be too faint for them."""
+        """The tip was seen and is gone, as after a quick withdrawal. One that was never seen may only be too faint."""
         return self.last_tip_ras is not None and self.frames_lost >= FRAMES_UNTIL_GONE
 
     def has_moved_from(self, scanned_tip_ras: Array) -> bool:

@@ -51,7 +51,7 @@ def network() -> Network:
 def read_near(
     image: Volume, earlier: list[EarlierImage], guess_ras: Array, direction: Array, is_following: bool
 ) -> list[TipReading]:
-    """One, or none for a slice across the needle. While following, a small step is likelier."""
+    """One reading near the guess, or none for a slice across the needle. While following, small steps are favoured."""
     if (box := box_at(image, guess_ras, direction)) is None:
         return []
     seen = network_input(*_with_background(image, earlier, box))
@@ -60,7 +60,7 @@ def read_near(
 
 
 def read_along(image: Volume, earlier: list[EarlierImage], guess_ras: Array, direction: Array) -> list[TipReading]:
-    """One for each box in a row of them that overlap, from well behind the guess to beyond it."""
+    """A reading for each of a row of overlapping boxes, from well behind the guess to beyond it."""
     if (box := box_at(image, guess_ras, direction)) is None:
         return []
     strip = replace(box.moved(-SEARCHED_BEHIND_MM), length_mm=SEARCHED_BEHIND_MM + SEARCHED_AHEAD_MM + LENGTH_MM)
@@ -97,7 +97,7 @@ def agree(first: TipReading, second: TipReading) -> bool:
 
 
 def joint_confidence(agreeing: list[TipReading], images: int) -> float:
-    """Of the first, which is the surest. Each image that agrees adds to it, and each other one halves its odds."""
+    """The first and surest reading's confidence. Each image that agrees raises it, and each other halves its odds."""
     first, *others = (each.confidence / max(1 - each.confidence, 1e-6) for each in agreeing)
     odds = first * np.prod(0.5 + np.array(others)) * 0.5 ** (images - len(agreeing))
     return float(odds / (1 + odds))

@@ -24,7 +24,7 @@ def breath(seconds: float) -> float:
 class LiveSequence:
     metal: Metal
     acquisition: Acquisition
-    """Its B0 is in RAS."""
+    """Its direction of B0 is in RAS."""
     pixel_mm: float = 1.25
     slice_mm: float = 5.0
     slices: int = 1

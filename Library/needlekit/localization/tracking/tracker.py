@@ -16,15 +16,15 @@ from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
 
 KEEPS, FINDS, FINDS_ANYWHERE = 0.75, 0.88, 0.97
-"""The confidence that it takes to go on following a tip, to take one up where it is expected, and elsewhere."""
+"""The confidence needed to keep following a tip, to accept a new one where it is expected, and anywhere else."""
 PLAIN_VOID_MM, FINDS_ALONE = 2.0, 0.99
-"""A needle whose void is this wide can be taken up, with that confidence, from its own frame alone."""
+"""A tip with a void this wide and a confidence this high is accepted from one frame, without earlier ones."""
 FAINTEST_SHARE, VOID_ERROR_MM = 0.7, 0.3
-"""Of the needle's usual void. What is fainter is its old track, or the edge of a needle beside the slice."""
+"""A void narrower than this share of the usual one is an old track, or the edge of a needle beside the slice."""
 MOST_CANDIDATES, NEAR_MM = 2, 6.0
 FRAMES_REMEMBERED, FRAMES_BETWEEN_FULL_SEARCHES = 3, 10
 TURNING_SHARE = 0.4
-"""Of each frame's change of direction, which is mostly noise."""
+"""Only this share of each frame's change of direction is applied, because the change is mostly noise."""
 
 LOST = "The tip is lost, or has left the plane."
 NOT_FOUND = "No needle is seen yet."
@@ -55,7 +55,7 @@ def tip_on(entry_ras: Array, tip_ras: Array) -> Tip:
 
 class Tracker:
     def __init__(self, planned: Tip | None = None, last: Tip | None = None) -> None:
-        """With neither, the needle finder searches the whole of the first frame, which takes longer."""
+        """With no planned line and no last tip, the needle finder searches the whole first frame, which is slower."""
         self.planned, self.problem = planned, NOT_FOUND
         """`problem` is why the latest frame gave no tip."""
         self._last = last
@@ -108,7 +108,7 @@ class Tracker:
                 )
 
     def _search(self, images: FrameImages) -> list[TipReading]:
-        """Along the last line and the planned one, which take turns. With no plan, now and then everywhere."""
+        """Searches the last line and the planned line in turn. With no plan, it sometimes searches the whole frame."""
         if lines := [each for each in (self._last, self.planned) if each]:
             line = lines[self._frames_lost % len(lines)]
             seen = [each for pair in images.items() for each in read_along(*pair, line.ras, line.direction)]
@@ -141,7 +141,7 @@ class Tracker:
         return reading.void_mm + VOID_ERROR_MM < FAINTEST_SHARE * self._memory.usual_void_mm(reading.image)
 
     def _confirmed(self, images: FrameImages, candidates: list[TipReading]) -> list[TipReading]:
-        """Each is looked at again in the middle of a box. If two different tips hold, neither is taken."""
+        """Reads each candidate again, centred in a box. If two different tips are confirmed, neither is accepted."""
         found = [readings for each in candidates if (readings := self._looked_again(images, each))]
         return found[0] if found and all(agree(found[0][0], readings[0]) for readings in found) else []
 
@@ -156,7 +156,7 @@ class Tracker:
 
 
 def _likeliest(readings: list[TipReading]) -> list[TipReading]:
-    """A few, each of another tip."""
+    """The few most confident readings that show different tips."""
     distinct: list[TipReading] = []
     for reading in sorted(readings, key=lambda each: -each.confidence):
         if reading.confidence > 0.5 and not any(agree(reading, each) for each in distinct):

@@ -13,7 +13,7 @@ def _pose(axes: Array, origin_ras: Array) -> Array:
 
 
 def scan_planes(tip: Tip) -> dict[str, Array]:
-    """Each has its origin at the tip, and z as its normal. Two hold the needle along y, and the last crosses it."""
+    """Three planes with the tip as origin and z as normal. Two hold the needle along y, and the last crosses it."""
     x, y, z = frame_along(tip.direction)
     if abs(z[2]) < 0.5:
         # The breath moves a needle toward the head and feet, and must not take it out of a single slice.

@@ -49,7 +49,7 @@ def outcomes(model: FinderModel, case: LabelledScan, hint: Hint | None = None) -
 
 
 def fit_weights(results: list[Outcome], prior: Array, spread: Array | float) -> Array:
-    """Logistic regression, with a normal prior on each weight. One keeps its prior's sign, whatever chance suggests."""
+    """Logistic regression, with a normal prior on each weight. Each weight keeps the sign of its prior."""
     if not results:
         return prior
     evidence = np.array([[*one.evidence, 1] for one in results])

@@ -36,7 +36,7 @@ class Schedule:
     steps: int
     rate: float = 2.5e-3
     pretraining_steps: int = 300
-    """For so long the refiner sees planes along true needles only. Then it is tuned on the finder's proposals too."""
+    """For this many steps the refiner sees planes along true needles only. Later it sees the finder's proposals too."""
     seed: int = 0
 
     def rate_at(self, step: int) -> float:

@@ -56,7 +56,7 @@ def finder_sample(example: Example, rng: Generator | None = None) -> dict[str, A
 def choose_planes(example: Example, rng: Generator, proposed_share: float) -> Planes:
     """Along one of the finder's proposals, or else roughly along a true needle or a decoy."""
     case, volume = example.case, example.scan.fine
-    # Were the planes mostly exact, the refiner would learn to copy their axis and not to measure.
+    # If the planes were mostly exact, the refiner would learn to copy their axis instead of measuring it.
     shift_mm, tilt = ((0.4, 0.014), (0.75, 0.025), (1.2, 0.05))[rng.choice(3, p=[0.15, 0.5, 0.35])]
     past_mm = 0.0
     if example.proposals and rng.random() < proposed_share:
@@ -69,7 +69,7 @@ def choose_planes(example: Example, rng: Generator, proposed_share: float) -> Pl
         path = label.path_ras[::-1] if backwards else label.path_ras
         last = len(path) - 1 if rng.random() < 0.94 else int(rng.integers(len(path) // 2, len(path)))
         end, direction = path[last], unit(path[last] - path[max(last - 55, 0)])
-        # Were the planes always to end at the true tip, the refiner would agree with whichever end it was shown.
+        # If the planes always ended at the true tip, the refiner would accept whichever end it was shown.
         past_mm = label.track_mm * (not backwards and rng.random() < 0.5)
     else:
         field_ras = volume.to_ras(rng.uniform(0.1, 0.9, (2, 3)) * volume.voxels.shape[::-1] - 0.5)

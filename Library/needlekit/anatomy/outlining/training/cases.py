@@ -118,7 +118,7 @@ def _case(name: str, weight: float, scan: Volume, allowed: Array, urethra_distan
 def labels(
     scan: Volume, gland: Array | None, zones: Array | None, slices: dict[int, list[OrganDrawing]]
 ) -> tuple[Array, Array]:
-    """The kinds that each voxel may be, and its distance from the urethra. An expert overrules a drawing."""
+    """The kinds that each voxel may be, and its distance from the urethra. Experts' outlines take priority."""
     drawing = Drawing(scan, slices)
     allowed = _drawn_neighbours(drawing) if slices else np.full(scan.voxels.shape, NOT_GLAND)
     sure, possible = drawing.extent("gland", 2.5) if gland is None else (gland > 0, gland > 0)

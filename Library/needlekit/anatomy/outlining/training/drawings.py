@@ -77,7 +77,7 @@ class Drawing:
         return np.array(picture)
 
     def distance_mm(self, mask: Array) -> Array:
-        """To the mask's boundary, negative inside."""
+        """Each pixel's distance from the mask's boundary, negative inside."""
         if not mask.any():
             return np.full(mask.shape, FAR_MM)
         pixel_mm = self.scan.spacing_mm[1::-1]

@@ -14,7 +14,7 @@ from needlekit.anatomy.outlining.training.drawings import FAR_MM
 from needlekit.arrays import Array
 
 SHAPES = ((16, 128, 128), (20, 112, 112), (28, 96, 96))
-"""With 8 slices, the coarsest grid is thinner than a kernel, and torch's bfloat16 gradients there can be garbage."""
+"""With 8 slices, the coarsest grid is thinner than a kernel, and torch's bfloat16 gradients there can be wrong."""
 ANYWHERE_SHARE = 0.2
 """The other patches lie around the gland."""
 
