@@ -57,7 +57,7 @@ def fast() -> dict[str, float]:
     belief, line = Belief(CASE), PLACED.line(HOLES[-1])
     tips_mm = (belief.ends_ras(line, line.length_mm + DEPTHS_MM[-1], BEVELS_DEG[-1]) - line.exit_ras)[:, :2]
     return summary(
-        tips_mm, belief.posterior.mean_share, float(belief.posterior.particle_weights @ belief.bevel_effects)
+        tips_mm, belief.posterior.mean_share, float(belief.posterior.weights.sum(axis=1).ravel() @ belief.bevel_effects)
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from needlekit.arrays import Array, transform_points, unit
 from needlekit.held_out import TEST_PATIENTS
-from needlekit.registration.extent import contains, corners_ras, points_ras
+from needlekit.registration.extent import contains, points_ras
 from needlekit.registration.pose import rigid
 from needlekit.registration.separable import centred_grid
 from needlekit.volume import Volume, read_volume
@@ -131,7 +131,7 @@ def three_planes(data: Path, patient: str) -> tuple[dict[str, Volume], Array]:
     """The scans, and the gland's place, which is where their middle slices cross."""
     scans = {plane: read_volume(data / "backgrounds" / f"{patient}_t2_{plane}.nrrd") for plane in ("tra", "cor", "sag")}
     normals = np.array([unit(scan.ijk_to_ras[:3, 2]) for scan in scans.values()])
-    middles = np.array([corners_ras(scan).mean(axis=0) for scan in scans.values()])
+    middles = np.array([scan.corners_ras.mean(axis=0) for scan in scans.values()])
     return scans, np.linalg.solve(normals, (normals * middles).sum(axis=1))
 
 

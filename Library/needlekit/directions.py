@@ -10,6 +10,11 @@ SIDES = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 LETTERS = ("LR", "PA", "IS")
 
 
+def plane_name(normal: ArrayLike) -> str:
+    """The nearest of the three usual planes. The normal may be in RAS or in LPS."""
+    return ("sagittal", "coronal", "axial")[np.abs(normal).argmax()]
+
+
 def angles_deg(direction_ras: Array, main_axis: int) -> Array:
     """How far a direction is turned from one RAS axis toward each of the other two. The main axis's own is 0.
 

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,11 @@ class Volume:
     def spacing_mm(self) -> Array:
         """Along i, j and k."""
         return np.linalg.norm(self.ijk_to_ras[:3, :3], axis=0)
+
+    @property
+    def corners_ras(self) -> Array:
+        """The centres of its eight corner voxels."""
+        return self.to_ras(list(product(*((0, count - 1) for count in self.voxels.shape[::-1]))))
 
     def check_is_mr(self) -> None:
         if self.modality not in MR_MODALITIES:

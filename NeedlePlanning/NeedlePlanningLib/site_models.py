@@ -28,9 +28,11 @@ class ModelsSection:
             for button, action in actions.items():
                 tab.on_click(getattr(tab.ui, f"{name}{button}Button"), partial(action, name))
         tab.on_click(tab.ui.validateButton, self._validate)
+        tab.on(tab.ui.casesEdit, "currentPathChanged(QString)", lambda *_: None)
 
     def refresh(self, has_cases: bool) -> None:
         ui, site, is_free = self._tab.ui, Site(), not self._tab.is_running
+        has_cases = has_cases or bool(ui.casesEdit.currentPath)
         if self._read != (read := (site, *map(version_of, (site.biopsy_model, site.bending_model, site.equipment)))):
             self._states, self._read = model_states(site), read
         for name, state in self._states.items():
@@ -46,11 +48,13 @@ class ModelsSection:
         return not state.is_own or ask(_("{state} Give up that model?").format(state=state.sentence))
 
     def _on_cases(self, function: str, on_result: Any, extras: list[str], **arguments: Any) -> None:
-        self._tab.work(f"needlekit.site.{function}", on_result, extras, sources=[cases_folder()], **arguments)
+        source = Path(self._tab.ui.casesEdit.currentPath or cases_folder())
+        self._tab.work(f"needlekit.site.{function}", on_result, extras, sources=[source], **arguments)
 
     def _train(self, name: str) -> None:
         if self._may_replace(name):
-            self._on_cases(f"training:train_{name}", partial(self._trained, name), EXTRAS[name])
+            steps = {"steps": self._tab.ui.stepsBox.value or None} if name == "finder" else {}
+            self._on_cases(f"training:train_{name}", partial(self._trained, name), EXTRAS[name], **steps)
 
     def _validate(self) -> None:
         self._on_cases("training:validate_biopsy", partial(self._trained, "biopsy"), ["report"])
@@ -87,7 +91,7 @@ class ModelsSection:
         )
 
     def _changed(self, name: str) -> None:
-        """A case names its finder. One that has needles keeps the finder that found them."""
+        """The open case takes a new finder, unless it is closed or needles have been found in it already."""
         state = self._tab.state
         if name == "finder" and not (state.closed or state.marks):
             self._tab.do(SetEquipment({"finder": site_equipment(Site())[0].finder}))

@@ -9,8 +9,10 @@ import qt
 from slicer.i18n import tr as _
 
 from needlekit.case_folders import cases_folder, stored_cases
+from needlekit.deflection.needle import NEEDLES
 from needlekit.gui.case_panel import CasePanel
 from needlekit.gui.widgets import ask, choose_file, choose_folder, fill_table, open_in_browser, set_text, show_svg
+from needlekit.planning.site_model import GUIDE_WORDS
 from needlekit.site.folder import Site, version_of
 from needlekit.site.history import Identity
 from needlekit.site.page import CASE_HEADER, CHANCE_HEADER, Page, site_page, write_page
@@ -32,6 +34,8 @@ class SiteTab(CasePanel):
         ui.warningIcon.setPixmap(self.widget.style().standardIcon(qt.QStyle.SP_MessageBoxWarning).pixmap(28, 28))
         ui.casesTable.selectionBehavior = qt.QAbstractItemView.SelectRows
         ui.casesTable.selectionMode = qt.QAbstractItemView.SingleSelection
+        ui.guideBox.addItems([_("Not stated"), *(_(words).capitalize() for words in GUIDE_WORDS.values())])
+        ui.needleBox.addItems([_("Not stated"), _("The open case's"), *NEEDLES])
         self.on(ui.casesTable, "itemSelectionChanged()", lambda: None)
         self.on_click(ui.learnButton, lambda: self._learn(cases_folder()))
         self.on_click(ui.folderButton, lambda: self._learn(choose_folder(_("A case, or a folder of cases"))))
@@ -41,7 +45,7 @@ class SiteTab(CasePanel):
         self.say([])
 
     def say(self, lines: list[str]) -> None:
-        """What the last job did, and what it left out."""
+        """Show what the last job did, and what it left out."""
         self.ui.resultText.setPlainText("\n".join(lines).replace(f"{cases_folder()}{os.sep}", ""))
         self.ui.resultText.visible = bool(lines)
 
@@ -53,9 +57,14 @@ class SiteTab(CasePanel):
         from needlekit.site.updating import SourceOptions, learn_from  # Slow to import.
 
         if source:
-            options = SourceOptions(are_earlier=self.ui.earlierBox.checked)
-            arguments: dict[str, Any] = {"sources": [source], "options": options}
-            self.work(learn_from, lambda done: self.say(done.lines), extras_to_read(source), **arguments)
+            ui, needles = self.ui, [None, self.state.settings.mechanics.needle, *NEEDLES.values()]
+            guide_kind, needle = [None, *GUIDE_WORDS][ui.guideBox.currentIndex], needles[ui.needleBox.currentIndex]
+            options = SourceOptions(ui.earlierBox.checked, ui.againBox.checked, guide_kind, needle)
+            self.work(learn_from, self._learned, extras_to_read(source), sources=[source], options=options)
+
+    def _learned(self, update: Any) -> None:
+        self.say(update.lines)
+        self.ui.againBox.checked = False  # Or a later click could let in someone who was taken out since.
 
     def _add_table(self) -> None:
         self._learn(choose_file(_("A table of tracks"), _("Tracks (*.csv *.tsv *.txt *.xlsx)")))
@@ -95,6 +104,7 @@ class SiteTab(CasePanel):
         ui, own_key = self.ui, key_of(self.session.procedure)
         ui.answerLabel.text = page.headline
         ui.pageBox.visible = ui.casesSection.visible = bool(page.history.entries)
+        ui.againBox.visible = bool(page.history.withdrawn)
         set_text(ui.lessonsLabel, "\n\n".join(" ".join(sentences) for sentences in page.lessons))
         for name, section in page.sections.items():
             getattr(ui, f"{name}Label").text = section.sentence

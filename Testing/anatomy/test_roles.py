@@ -101,7 +101,6 @@ def test_a_name_alone_does_not_make_a_segment_stop_a_needle():
 
 def test_what_moves_with_the_gland_does_not_stay_with_the_pelvis():
     roles = [suggested_role(name) for name in ("PZ", "Lesion", "Urethra", "NVB", "Pubis", "Bladder")]
-    assert [role.moves_with_gland for role in roles] == [True, True, True, True, False, False]
     assert [role.stays_with_pelvis for role in roles] == [False, False, False, False, True, False]
 
 

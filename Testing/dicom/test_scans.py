@@ -7,12 +7,13 @@ import pydicom
 import pytest
 from pydicom import uid
 
+from dicom.multiframe import send_multiframe
 from dicom.writers import IJK_TO_RAS, SAGITTAL, VOXELS, classic, enhanced, frames, two_files
 from needlekit import codec
 from needlekit.dicom import choose_series, find_series, read_scan, read_series
 from needlekit.errors import InputError
 from needlekit.intake.arrivals import FolderWatch
-from needlekit.intake.practice_scanner import send_multiframe, send_series
+from needlekit.intake.practice_scanner import send_series
 from needlekit.intake.roles import hinted_scan_role
 from needlekit.volume import Volume, read_volume
 

@@ -47,8 +47,8 @@ def save(folder, pixels, **values):
     image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     image.set_pixel_data(pixels, "MONOCHROME2", 8 * pixels.itemsize)
     image.update(tags(**values))
-    image.SeriesInstanceUID = f"2.25.{image.SeriesNumber}"
-    folder.mkdir(exist_ok=True)
+    image.setdefault("SeriesInstanceUID", f"2.25.{image.SeriesNumber}")
+    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"IM{len(list(folder.iterdir())):03}"
     image.save_as(path, enforce_file_format=True)
     return path

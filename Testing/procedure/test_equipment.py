@@ -51,3 +51,10 @@ def test_a_damaged_file_is_named(site, old, new):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=r"equipment\.json"):
         remembered_setup()
+
+
+def test_a_change_of_gun_leaves_the_needle_that_another_program_has_stored_meanwhile():
+    before = remembered_setup()
+    remember_setup(replace(before, needle=Needle(bevel_deg=20)), before)
+    remember_setup(replace(before, equipment=replace(before.equipment, gun=Gun(19))), before)
+    assert (remembered_setup().needle.bevel_deg, remembered_setup().equipment.gun.throw_mm) == (20, 19)

@@ -71,7 +71,7 @@ def test_what_is_learned_fades_across_the_template():
 def test_turning_the_bevel_separates_the_tissue_from_the_entry():
     def mean_effect(needles):
         belief = Belief(replace(PATIENT, needles=needles))
-        return belief.posterior.particle_weights @ (belief.bevel_effects * belief.moduli_kpa[0])
+        return belief.posterior.weights.sum(axis=1).ravel() @ (belief.bevel_effects * belief.moduli_kpa[0])
 
     steering = (needle("E,-2", (0, 7), bevel_deg=0.0), needle("E,-2", (0, -7), bevel_deg=180.0)) * 2
     idle = (needle("E,-2", (0, 7), bevel_deg=0.0), needle("E,-2", (0, 7), bevel_deg=180.0)) * 2

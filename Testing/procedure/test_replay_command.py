@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from needlekit.intake.practice_scanner import send_multiframe, send_series
+from dicom.multiframe import send_multiframe
+from needlekit.intake.practice_scanner import send_series
 from needlekit.procedure.owner import Procedure
 from needlekit.volume import Volume, read_volume
 from procedure.patients import as_sent, generated, needle_scan, shifted

@@ -13,7 +13,7 @@ from needlekit.anatomy.segments import NO_ANATOMY
 from needlekit.deflection.needle import NEEDLES
 from needlekit.planning.forecast.conditions import Conditions
 from needlekit.planning.forecast.defaults import PATIENT_SHARE_PRIOR
-from needlekit.planning.forecast.error_model import EntryError
+from needlekit.planning.forecast.error_model import EntryError, ErrorModel
 from needlekit.planning.planner import plan_path
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.site_model import SiteModel
@@ -202,6 +202,18 @@ def test_tracks_that_were_shifted_to_start_at_zero_do_not_teach_that_the_entry_i
     assert measured.model.offset_mm < 0.5 and not measured.is_offset_assumed
     assert shifted.model.offset_mm == pytest.approx(EntryError().offset_sd_mm, rel=0.05)
     assert shifted.is_offset_assumed
+
+
+def test_shifted_tracks_are_known_as_such_beside_a_patient_whose_tracks_were_not():
+    (found,) = learned(zeroed(tracks(19, sd_mm=3.8)) + tracks(1, sd_mm=3.8, seed=1)).learned
+    assert found.model.offset_mm == pytest.approx(EntryError().offset_sd_mm, rel=0.1)
+
+
+@pytest.mark.parametrize("effects", [(-1.0, 1.0), (0.2, 0.7), (-0.5, -0.1), (0.4, 0.4), (-0.2, -0.2)])
+def test_the_moments_of_the_bevel_s_effect_are_those_of_its_draws(effects):
+    model = replace(ErrorModel.of_entry(EntryError()), bevel_effects=effects)
+    drawn = model.draw_bevel_effects(100_000, np.random.default_rng(0))
+    assert (model.mean_effect, model.mean_square_effect) == pytest.approx((drawn.mean(), np.mean(drawn**2)), abs=1e-6)
 
 
 def test_calibrate_adds_no_offset_of_the_sites_to_tracks_that_start_at_zero():

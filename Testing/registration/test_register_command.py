@@ -89,3 +89,13 @@ def test_dicom_studies_are_registered_if_they_are_of_one_patient(command, scans,
     assert (tmp_path / "out" / "carried-1-series 7.nrrd").is_file()
     assert "one patient" in command.refusal(*start, tmp_path / "other", *out)
     assert "frame of reference" in command.refusal(*start, tmp_path / "today", *out, "--other-series", 8)
+
+
+def test_a_carried_outline_has_its_own_error_and_the_registration_s(command, scans, tmp_path):
+    mask, errors_mm = visits.lesion(read_volume(scans[0]), EARLIER_MIDDLE), {"drawn": 0.0, "automatic": 2.5}
+    for name, error_mm in errors_mm.items():
+        write_segmentation(tmp_path / f"{name}.seg.nrrd", mask, {1: ("Urethra", (1, 0, 0))}, {1: error_mm})
+    given = [word for name in errors_mm for word in ("--segmentation", tmp_path / f"{name}.seg.nrrd")]
+    command.text("register", *scans, *given, "--out", tmp_path / "out")
+    layers = read_anatomy(sorted(tmp_path.glob("out/*.seg.nrrd"))).layers
+    assert [layer.error_mm for layer in layers] == pytest.approx(np.hypot([0, 2.5], 3 / 2.8), abs=0.06)

@@ -14,13 +14,14 @@ import pydicom
 import pynetdicom
 import pytest
 
+from dicom.multiframe import send_multiframe
 from needlekit.case_folders import CASES_VARIABLE, stored_cases
 from needlekit.errors import InputError
 from needlekit.intake import receiver as receiver_module
 from needlekit.intake import transfers
 from needlekit.intake.addresses import LOOPBACK, Listening
 from needlekit.intake.deliveries import read_delivery
-from needlekit.intake.practice_scanner import MR_IMAGE_STORAGE, send_multiframe, send_series
+from needlekit.intake.practice_scanner import MR_IMAGE_STORAGE, send_series
 from needlekit.intake.receiver import Receiver
 from needlekit.procedure.catalog import SITE_FOLDER_VARIABLE
 from needlekit.procedure.owner import Procedure

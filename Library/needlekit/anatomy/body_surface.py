@@ -8,7 +8,6 @@ from scipy import ndimage
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.arrays import Array, Progress, no_progress, unit
 from needlekit.errors import InputError
-from needlekit.field_of_view import FieldOfView
 from needlekit.resampling import resample, resample_onto
 from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
@@ -112,7 +111,7 @@ _IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0
 
 def _grid_round(volume: Volume) -> Volume:
     """Along R, A and S, so that its slices are axial however the scan lies."""
-    corners_ras = volume.to_ras(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(FieldOfView.of(volume).size) - 1))
+    corners_ras = volume.corners_ras
     ijk_to_ras = np.diag([GRID_MM] * 3 + [1])
     ijk_to_ras[:3, 3] = corners_ras.min(axis=0)
     sizes = np.rint(np.ptp(corners_ras, axis=0) / GRID_MM).astype(int) + 1

@@ -44,15 +44,8 @@ class Role(StrEnum):
         return self is Role.PROSTATE or self in ZONES
 
     @property
-    def moves_with_gland(self) -> bool:
-        """The gland, and what runs through it or is attached to it.
-
-        A role that neither moves with the gland nor stays with the pelvis, such as the bladder, may follow in part.
-        """
-        return self.is_prostate or self in (Role.LESION, Role.URETHRA, Role.SEMINAL_VESICLE, Role.NEUROVASCULAR_BUNDLE)
-
-    @property
     def stays_with_pelvis(self) -> bool:
+        """Whether a segment with this role stays where it is when the gland moves."""
         return self in (Role.BONE, Role.PELVIC_FLOOR, Role.MUSCLE, Role.FAT, Role.SKIN)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,8 +108,7 @@ class LabelLayer:
     def combine_along(self, bundle: Bundle, table: Array, combine: np.ufunc, into: Array) -> None:
         """`labels_at` for millions of points: only the steps that can meet the image, in blocks that fit the cache."""
         shape = self.labels.voxels.shape[::-1]
-        corners_ras = self.labels.to_ras(list(product(*((0, size - 1) for size in shape))))
-        corner_depths_mm = (corners_ras - bundle.origin_ras) @ bundle.frame[2]
+        corner_depths_mm = (self.labels.corners_ras - bundle.origin_ras) @ bundle.frame[2]
         first, end = np.searchsorted(bundle.depths_mm, [corner_depths_mm.min(), corner_depths_mm.max()])
         axis_ijk = self.labels.to_ijk(bundle.origin_ras + bundle.depths_mm[:, None] * bundle.frame[2]) + 0.5
         axis_ijk = axis_ijk.astype(np.float32)

@@ -2,6 +2,7 @@
 
 import argparse
 import colorsys
+import math
 import time
 from collections.abc import Sequence
 from itertools import combinations
@@ -19,9 +20,9 @@ from needlekit.errors import InputError
 from needlekit.files import replacing_files
 from needlekit.intake.patients import Patient
 from needlekit.markups import write_markups
-from needlekit.planning.segmentation_files import read_anatomy, write_segmentation
+from needlekit.planning.segmentation_files import MAX_ERROR_MM, read_anatomy, write_segmentation
 from needlekit.registration.deformable import register
-from needlekit.registration.extent import contains, corners_ras, nearest_inside
+from needlekit.registration.extent import contains, nearest_inside
 from needlekit.registration.warp import Warp
 from needlekit.registration.warp_files import write_transform, write_warp
 from needlekit.volume import Volume, read_volume, write_volume
@@ -60,7 +61,7 @@ def run(args: argparse.Namespace) -> Output:
     for number, point in enumerate(points, 1):
         _check_near(earlier, point, f"Point {number}")
     for name, volume in [*images, *((name, layer.labels) for name, layer in layers)]:
-        _check_near(earlier, nearest_inside(volume, corners_ras(earlier).mean(axis=0)), name)
+        _check_near(earlier, nearest_inside(volume, earlier.corners_ras.mean(axis=0)), name)
 
     started = time.perf_counter()
     warp = register(earlier, today, np.reshape(args.landmark, (-1, 2, 3)), show_progress)
@@ -140,8 +141,15 @@ def _write(
                 for label in layer.names
             }
             path = folder / f"carried-{number}-{file_stem(name)}.seg.nrrd"
-            write_segmentation(path, warp.resample(layer.labels, labels=True), segments)
+            errors_mm = {label: _carried_error_mm(warp, layer, label) for label in layer.names}
+            write_segmentation(path, warp.resample(layer.labels, labels=True), segments, errors_mm)
         return sorted(out / path.name for path in folder.iterdir())
+
+
+def _carried_error_mm(warp: Warp, layer: LabelLayer, label: int) -> float:
+    """A standard deviation: the outline's own, with the registration's at the segment's middle."""
+    middle_ras = layer.only(label).labels.corners_ras.mean(axis=0)
+    return round(min(math.hypot(layer.error_mm, warp.error_sd_mm(middle_ras)), MAX_ERROR_MM), 1)
 
 
 def _name_with_role(layer: LabelLayer, label: int) -> str:

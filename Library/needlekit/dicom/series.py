@@ -11,6 +11,7 @@ import numpy as np
 
 from needlekit.dicom.files import TagReader, read_header, reading
 from needlekit.dicom.frames import DicomFrame, read_frames
+from needlekit.directions import plane_name
 from needlekit.errors import InputError
 
 MAX_FILES = 20_000
@@ -150,7 +151,7 @@ def _planes(frames: list[DicomFrame]) -> dict[str, list[DicomFrame]]:
         planes.setdefault(next(near, grid), []).extend(alike)
     named, counts = {}, Counter[str]()
     for grid, members in planes.items():
-        name = ("sagittal", "coronal", "axial")[np.abs(np.cross(grid[:3], grid[3:6])).argmax()]
+        name = plane_name(np.cross(grid[:3], grid[3:6]))
         counts[name] += 1
         named[name if counts[name] == 1 else f"{name}-{counts[name]}"] = members
     return named

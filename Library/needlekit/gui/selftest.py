@@ -50,6 +50,13 @@ class PanelTest(unittest.TestCase):
         self.settle()
         self.assertEqual(len(self.uncaught), 0, "\n".join(dict.fromkeys(self.uncaught)))
 
+    def repository_helper(self, name: str) -> Any:
+        """A helper from the repository's `Testing` folder, which an installed extension lacks."""
+        if not (folder := Path(__file__).resolve().parents[3] / "Testing").is_dir():
+            self.skipTest("its inputs are made only in the repository")
+        with patch.object(sys, "path", [*sys.path, str(folder)]):
+            return importlib.import_module(name)
+
     def real_data(self) -> Path:
         if not Path(os.environ.get("NEEDLEKIT_DATA", "") or "absent").is_dir():
             self.skipTest("the real data is absent: set NEEDLEKIT_DATA to its folder")

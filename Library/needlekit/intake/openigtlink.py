@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from needlekit.arrays import Array
+from needlekit.directions import plane_name
 from needlekit.errors import InputError, check_range, require
 from needlekit.intake.addresses import ip_address
 from needlekit.volume import LPS_TO_RAS, Volume
@@ -94,7 +95,7 @@ class ImageClient:
             return
         self.status = CONNECTED
         normal = image.ijk_to_ras[:3, np.argmin(image.voxels.shape[::-1])]
-        plane = f"{message.device_name} {('sagittal', 'coronal', 'axial')[np.abs(normal).argmax()]}"
+        plane = f"{message.device_name} {plane_name(normal)}"
         with self._lock:
             self._newest.pop(plane, None)
             self._newest = dict([*self._newest.items(), (plane, (image, time.time()))][-MAX_PLANES:])

@@ -11,6 +11,7 @@ from scipy.ndimage import map_coordinates
 
 from needlekit.anatomy.segments import Anatomy, Bundle
 from needlekit.arrays import Array
+from needlekit.directions import SIDES
 from needlekit.planning import display
 from needlekit.planning.planner import Plan
 from needlekit.volume import Volume
@@ -94,5 +95,4 @@ def _colour(index: int) -> tuple[float, ...]:
 
 def _towards(direction_ras: Array) -> str:
     axis = np.argmax(np.abs(direction_ras))
-    names = ("left", "right"), ("posterior", "anterior"), ("inferior", "superior")
-    return f"mm toward {names[axis][int(direction_ras[axis] > 0)]}"
+    return f"mm toward {SIDES[axis][int(direction_ras[axis] > 0)]}"

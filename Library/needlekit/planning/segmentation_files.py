@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count, takewhile, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import SimpleITK as sitk
 
@@ -18,7 +19,16 @@ from needlekit.volume import Volume, is_dicom, read_image, write_image
 
 Colour = tuple[float, float, float]
 ERROR_TAG = "NeedleKit.ErrorMm"
+MAX_ERROR_MM = 99.0
+"""The largest error that the tag can hold."""
 MOST_FILES_LISTED = 5
+
+
+class _StoredSegment(NamedTuple):
+    name: str
+    role: Role
+    """As its terminology code suggests."""
+    error_mm: float
 
 
 def read_anatomy(paths: Sequence[str | Path], names: Sequence[Mapping[int, str]] = ()) -> Anatomy:
@@ -63,37 +73,32 @@ def _read_layers(path: Path, given: Mapping[int, str], unnamed: str) -> list[Lab
         raise InputError(f"{path.name} is neither a 3D label image nor a Slicer segmentation.")
     if given and layer_count > 1:
         raise InputError(f"{path.name} has overlapping segments that share labels, so they cannot be named by label.")
-    layers = []
+    layers, stored_of_layers = [], []
     for index in range(layer_count):
         labels = Volume.from_sitk(sitk.VectorIndexSelectionCast(image, index) if layer_count > 1 else image)
         segments = stored.get(index, {})
-        names = {**read_label_table(path), **{label: name for label, (name, _) in segments.items()}, **given}
+        names = {**read_label_table(path), **{label: each.name for label, each in segments.items()}, **given}
         try:
             layer = LabelLayer.of(labels, names, None if stored else unnamed)
         except InputError as error:
             raise InputError(f"{path.name}: {error}") from error
         if layer.names:
-            hints: dict[int, Role] = {label: role for label, (_, role) in segments.items() if role != Role.UNKNOWN}
+            hints: dict[int, Role] = {label: e.role for label, e in segments.items() if e.role != Role.UNKNOWN}
             layers.append(replace(layer, hints=hints))
+            stored_of_layers.append(segments)
     if layers and (absent := sorted(given.keys() - layers[0].names.keys())):
         raise InputError(f"{path.name} has no label {absent[0]}. It has: {', '.join(map(str, layers[0].names))}.")
     if len(layers) == 1 and len(layers[0].names) == 1 and not given:
         layers = [_named_by_file(layers[0], file_stem(path.name), is_named=bool(stored))]
-    return [part for layer in layers for part in _by_error(layer, image)]
+    return [part for parts in map(_by_error, layers, stored_of_layers) for part in parts]
 
 
-def _by_error(layer: LabelLayer, image: sitk.Image) -> list[LabelLayer]:
-    """A layer has one error, so automatic outlines make one for each size of it."""
-    errors_mm = {
-        image.GetMetaData(key.replace("_Tags", "_Name")): stated_error_mm(image.GetMetaData(key))
-        for key in image.GetMetaDataKeys()
-        if key.endswith("_Tags") and ERROR_TAG in image.GetMetaData(key)
-    }
-    own_mm = {name: errors_mm.get(name, 0.0) for name in layer.names.values()}
-    return [
-        replace(layer.renamed({name: name for name in own_mm if own_mm[name] == error_mm}), error_mm=error_mm)
-        for error_mm in dict.fromkeys(own_mm.values())
-    ]
+def _by_error(layer: LabelLayer, segments: Mapping[int, _StoredSegment]) -> list[LabelLayer]:
+    """A layer has one error, so it is split where its segments' errors differ."""
+    names: dict[float, dict[int, str]] = {}
+    for label, name in layer.names.items():
+        names.setdefault(segments[label].error_mm if label in segments else 0.0, {})[label] = name
+    return [replace(layer, names=own, error_mm=error_mm) for error_mm, own in names.items()]
 
 
 def stated_error_mm(tags: str) -> float:
@@ -123,16 +128,17 @@ def _named_by_file(layer: LabelLayer, stem: str, is_named: bool) -> LabelLayer:
     return replace(layer, hints={label: role} | layer.hints) if is_named else layer.renamed({name: stem})
 
 
-def _stored_segments(image: sitk.Image) -> dict[int, dict[int, tuple[str, Role]]]:
-    """Each name and coded role, by layer and label. Before Slicer 4.11, each segment had a layer of its own."""
+def _stored_segments(image: sitk.Image) -> dict[int, dict[int, _StoredSegment]]:
+    """By layer, and then by label. Before Slicer 4.11, each segment had a layer of its own."""
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
-    segments: dict[int, dict[int, tuple[str, Role]]] = {}
+    segments: dict[int, dict[int, _StoredSegment]] = {}
     for index in takewhile(lambda index: f"Segment{index}_ID" in fields, count()):
         layer = int(fields.get(f"Segment{index}_Layer", index if image.GetNumberOfComponentsPerPixel() > 1 else 0))
         label = int(fields.get(f"Segment{index}_LabelValue", 1))
         name = fields.get(f"Segment{index}_Name") or fields[f"Segment{index}_ID"]
-        terminology = fields.get(f"Segment{index}_Tags", "").partition("TerminologyEntry:")[2].partition("|")[0]
-        segments.setdefault(layer, {})[label] = name, coded_role(terminology)
+        tags = fields.get(f"Segment{index}_Tags", "")
+        terminology = tags.partition("TerminologyEntry:")[2].partition("|")[0]
+        segments.setdefault(layer, {})[label] = _StoredSegment(name, coded_role(terminology), stated_error_mm(tags))
     return segments
 
 

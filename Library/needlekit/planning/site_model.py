@@ -9,7 +9,7 @@ from needlekit.deflection.needle import Needle
 from needlekit.planning.forecast.error_model import ErrorModel
 from needlekit.planning.lines import GuideKind
 
-GUIDE_WORDS = {"template": "the template", "angled": "the angled guide", "freehand": "freehand"}
+GUIDE_WORDS: dict[GuideKind, str] = {"template": "the template", "angled": "the angled guide", "freehand": "freehand"}
 TRANSPERINEAL_DEG = 60.0
 
 
@@ -34,7 +34,8 @@ class Setup:
         kind = (
             needle and f"needle of {needle.diameter_mm:g} mm, {needle.modulus_mpa / 1000:g} GPa, {needle.bevel_deg:g}°"
         )
-        return f"{GUIDE_WORDS.get(self.guide_kind or '', 'guide not stated')}; {kind or 'needle not stated'}"
+        guide = GUIDE_WORDS[self.guide_kind] if self.guide_kind else "guide not stated"
+        return f"{guide}; {kind or 'needle not stated'}"
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
+from needlekit.anatomy.gland import prostate_segments
 from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy, Bundle
 from needlekit.arrays import Array, unit
 from needlekit.field_of_view import FieldOfView
 from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Tissues
+from needlekit.reuse import reusing
 
 TOLERANCE_MM = 5.0
 USUAL_BELOW_APEX_MM = 65.0
@@ -65,7 +66,7 @@ def find_skin(
 
 def past_perineum_mm(anatomy: Anatomy, tissues: Tissues, point_ras: Array, direction: Array, at_edge: bool) -> float:
     """For a point that was given as the skin but cannot be: how far back the skin usually is. Otherwise 0."""
-    gland = tuple(name for name in anatomy.names if tissues.role(name).is_prostate)
+    gland = tuple(prostate_segments(anatomy, tissues.role))
     if not gland or direction[2] <= TRANSPERINEAL:
         return 0.0
     below_mm = _apex_mm(anatomy, gland) - point_ras[2]
@@ -73,7 +74,7 @@ def past_perineum_mm(anatomy: Anatomy, tissues: Tissues, point_ras: Array, direc
     return 0.0 if is_believed else max(float((USUAL_BELOW_APEX_MM - below_mm) / direction[2]), 0.0)
 
 
-@lru_cache(maxsize=1)
+@reusing(1)
 def _apex_mm(anatomy: Anatomy, gland: tuple[str, ...]) -> float:
     masks = [part.labels for name in gland for part in anatomy.parts(name)]
     # Each row's two end voxels bound it, and are far fewer than all.

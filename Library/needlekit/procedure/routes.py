@@ -16,9 +16,6 @@ from needlekit.registration.warp import Warp
 from needlekit.reuse import reusing
 from needlekit.volume import Volume
 
-RADIUS95_SDS_3D = 2.8
-"""The radius that holds 95% of a round Gaussian in space."""
-
 Route = tuple[tuple[Link, bool], ...]
 """Each link, and whether it is taken forward."""
 
@@ -73,7 +70,7 @@ def carry_target(route: Route, target: Target) -> Target:
             outline_mm=None if target.outline_mm is None else target.outline_mm @ matrix[:3, :3].T,
         )
         if isinstance(link.motion, Warp):
-            error_mm = float(link.motion.error95_mm((target if is_forward else moved).centre_ras)) / RADIUS95_SDS_3D
+            error_mm = link.motion.error_sd_mm((target if is_forward else moved).centre_ras)
             if target.shape and is_forward and (layers := _warped_layers(link.motion, target.shape)):
                 warped = lesion_target(Lesion(target.name, Anatomy(layers)))
                 moved = replace(moved, centre_ras=warped.centre_ras, shape=warped.shape, outline_mm=warped.outline_mm)

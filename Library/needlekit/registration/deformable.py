@@ -7,7 +7,7 @@ from needlekit.errors import InputError
 from needlekit.registration.assessment import assessed
 from needlekit.registration.comparison import ScanPair
 from needlekit.registration.detail import box_around, centre_ras, without_shading
-from needlekit.registration.extent import contains, corners_ras
+from needlekit.registration.extent import contains
 from needlekit.registration.field import Field
 from needlekit.registration.pose import nearest_rigid
 from needlekit.registration.search import centrality, rough_poses
@@ -35,7 +35,7 @@ def register(earlier: Volume, today: Volume, landmarks: Array | None = None, pro
     score, pose = _best_pose(moving, fixed, pairs)
     earlier_middle = transform_points(np.linalg.inv(pose), centre_ras(moving))
     region = box_around(fixed, (earlier_middle + centre_ras(fixed)) / 2, REGION_MM)
-    region = region.cropped(transform_points(np.linalg.inv(pose), corners_ras(moving)), 10)
+    region = region.cropped(transform_points(np.linalg.inv(pose), moving.corners_ras), 10)
 
     field = Field(region, pose)
     comparisons = in_threads(lambda level: ScanPair(moving, region, pose, level[0]), LEVELS, least_each=1)

@@ -7,7 +7,6 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError
-from needlekit.registration.extent import corners_ras
 from needlekit.registration.separable import along_axes, blur, centred_grid, cubic, positions_in
 from needlekit.volume import Volume
 
@@ -46,7 +45,7 @@ def without_shading(scan: Volume, name: str) -> Volume:
     """The log of each voxel's brightness over that of its surroundings."""
     if (scan.spacing_mm * (np.array(scan.voxels.shape[::-1]) - 1)).min() < LEAST_EXTENT_MM:
         raise InputError(f"{name} is too thin to register: {LEAST_EXTENT_MM:.0f} mm are needed in each direction.")
-    scan = box_around(scan, corners_ras(scan).mean(axis=0), GREATEST_EXTENT_MM)
+    scan = box_around(scan, scan.corners_ras.mean(axis=0), GREATEST_EXTENT_MM)
     voxels = np.maximum(scan.voxels, 0, dtype=np.float32)
     if not np.isfinite(brightest := voxels.max()):
         brightest = np.nan_to_num(voxels, copy=False, posinf=0).max()

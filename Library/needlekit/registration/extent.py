@@ -1,15 +1,10 @@
 """Where a volume's voxels lie in the world."""
 
-from itertools import product
-
 import numpy as np
 
 from needlekit.arrays import Array
+from needlekit.field_of_view import FieldOfView
 from needlekit.volume import Volume
-
-
-def corners_ras(volume: Volume) -> Array:
-    return volume.to_ras(list(product(*((0, count - 1) for count in volume.voxels.shape[::-1]))))
 
 
 def points_ras(grid: Volume) -> Array:
@@ -18,8 +13,7 @@ def points_ras(grid: Volume) -> Array:
 
 
 def contains(volume: Volume, points: Array) -> Array:
-    counts = np.array(volume.voxels.shape[::-1])
-    return (np.abs(volume.to_ijk(points) - (counts - 1) / 2) <= counts / 2).all(axis=-1)
+    return FieldOfView.of(volume).holds(points)
 
 
 def nearest_inside(volume: Volume, points: Array) -> Array:

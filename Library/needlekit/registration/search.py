@@ -7,7 +7,7 @@ from scipy import fft
 
 from needlekit.arrays import Array, transform_points
 from needlekit.registration.detail import LocalMean, centre_ras, detail, regridded
-from needlekit.registration.extent import corners_ras, points_ras
+from needlekit.registration.extent import points_ras
 from needlekit.registration.pose import rigid, turn_about
 from needlekit.resampling import resample_onto
 from needlekit.threads import in_threads
@@ -26,7 +26,7 @@ def rough_poses(earlier: Volume, today: Volume, count: int) -> list[Array]:
     fixed, fixed_weight = _weighted_detail(today)
     moving, moving_weight = _weighted_detail(earlier, STEP_MM / 2)
     middle = centre_ras(earlier)
-    reach = np.abs(fixed.to_ijk(corners_ras(earlier)) - fixed.to_ijk(middle)).max(axis=0)
+    reach = np.abs(fixed.to_ijk(earlier.corners_ras) - fixed.to_ijk(middle)).max(axis=0)
     half = np.minimum(reach + 2, 100 / STEP_MM).astype(int)
     pattern = fixed.on_grid(np.zeros(2 * half[::-1] + 1), fixed.to_ijk(middle) - half)
     size = [fft.next_fast_len(int(length), True) for length in np.add(fixed.voxels.shape, pattern.voxels.shape)]

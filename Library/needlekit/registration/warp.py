@@ -17,6 +17,8 @@ from needlekit.volume import LPS_TO_RAS, Volume, check_size
 
 ERROR_PER_MM_UNSEEN = 0.3
 """How fast the error grows with the distance from what both scans show."""
+RADIUS95_SDS_3D = 2.8
+"""The radius of the ball that holds 95% of a round Gaussian."""
 MAX_INVERSION_ROUNDS = 400
 FIELD_STEP_MM = 2.0
 LABEL_STEP_MM = 0.75
@@ -74,6 +76,10 @@ class Warp:
         carried = self.carry(points_ras)
         nearest = nearest_inside(self.errors, carried)
         return self.errors.sample(nearest) + ERROR_PER_MM_UNSEEN * np.linalg.norm(carried - nearest, axis=-1)
+
+    def error_sd_mm(self, point_ras: ArrayLike) -> float:
+        """The same error for one point, as a standard deviation along each axis."""
+        return float(self.error95_mm(point_ras)) / RADIUS95_SDS_3D
 
     def resample(self, volume: Volume, labels: bool = False, onto: Volume | None = None) -> Volume:
         """Anything in the earlier study's space, in today's. What it does not cover is 0.

@@ -76,7 +76,7 @@ def remember_setup(setup: SiteSetup, before: SiteSetup | None = None) -> None:
     changes = {each.name: getattr(setup.equipment, each.name) for each in fields(Equipment)}
     if before:
         changes = {name: new for name, new in changes.items() if not is_same(new, getattr(before.equipment, name))}
-    _remember(Site(), changes, setup.needle)
+    _remember(Site(), changes, None if before and before.needle == setup.needle else setup.needle)
     if setup.watched_folder:
         cases_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         write_text(_watched_note(), f"{setup.watched_folder}\n")

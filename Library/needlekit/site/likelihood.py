@@ -91,13 +91,12 @@ class NeedleRows:
 
         The columns are set beside the covariance, so that one Cholesky factor also solves for them.
         """
-        effects = np.linspace(*model.bevel_effects, 21).clip(0)
         sized = self.loading * model.sds(self.beam_bends, self.skins_mm, self.floors_mm)
         related = share * self.likeness + (1 - share) * self.same_needle
         scaled, unscaled = (_outer(sized[..., shapes]) * related for shapes in (IS_SCALED, ~IS_SCALED))
-        unscaled += self.fixed + np.mean(effects**2) * self.bevel_covariance + np.eye(self.offsets.shape[1])
+        unscaled += self.fixed + model.mean_square_effect * self.bevel_covariance + np.eye(self.offsets.shape[1])
         unscaled += _outer(self.loading[..., 1:2]) * (model.doubt_mm / SHAPE_LENGTH_MM) ** 2
-        misses = self.offsets - self.steady @ model.steady_weights - effects.mean() * self.bevel
+        misses = self.offsets - self.steady @ model.steady_weights - model.mean_effect * self.bevel
         columns = np.stack([misses.real, misses.imag], axis=1)
         if with_steady:
             columns = np.concatenate([columns, self.steady.transpose(0, 2, 1)], axis=1)

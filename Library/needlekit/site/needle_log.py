@@ -19,6 +19,7 @@ from needlekit.procedure.calibration import are_zeroed, measured_track, roughnes
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.state import State
 from needlekit.procedure.view import case_of, guide_in, last_known
+from needlekit.site.outcomes import scans_of_each_insertion
 from needlekit.tracks import Track, by_case
 
 
@@ -91,10 +92,9 @@ def logged_case(state: State) -> list[LoggedPatient]:
     if state.settings.tissues.scenario != "patient":
         return []
     by_kind: dict[GuideKind, list[LoggedNeedle]] = {}
-    for row, after in zip(state.insertions, (*state.insertions[1:], None), strict=False):
+    for *_, row in scans_of_each_insertion(state):
         guide = guide_in(state, row.scan_id)
-        is_moved_on = after and after.needle.same_insertion
-        if guide and not (row.needle.one_of_several or row.needle.line_is_inferred or is_moved_on):
+        if guide and not (row.needle.one_of_several or row.needle.line_is_inferred):
             case = case_of(last_known(state, row.scan_id), (), guide)
             by_kind.setdefault(guide.kind, []).append(_scanned(case, row.line, row.needle))
     return [_patient(Setup(kind, state.settings.mechanics.needle), own) for kind, own in by_kind.items()]
@@ -111,14 +111,13 @@ def logged_tracks(
 ) -> list[LoggedPatient]:
     """One for each case of a table whose z runs along the guide from the skin, in the table's order."""
     conditions = track_conditions(PlanSettings(Mechanics(needle or Needle())), guide_kind)
-    line, noise_mm, is_zeroed = track_line(conditions), roughness_mm(tracks), are_zeroed(tracks)
+    line, noise_mm = track_line(conditions), roughness_mm(tracks)
 
-    def logged(track: Track) -> LoggedNeedle:
-        return replace(
-            _logged(conditions, line, measured_track(conditions, track, noise_mm), None), is_zeroed=is_zeroed
-        )
+    def patient(own: Sequence[Track]) -> LoggedPatient:
+        needles = [_logged(conditions, line, measured_track(conditions, track, noise_mm), None) for track in own]
+        return _patient(Setup(guide_kind, needle), [replace(each, is_zeroed=are_zeroed(own)) for each in needles])
 
-    return [_patient(Setup(guide_kind, needle), list(map(logged, own))) for own in by_case(tracks).values()]
+    return list(map(patient, by_case(tracks).values()))
 
 
 def _scanned(case: Case, line: GuideLine, needle: SeenNeedle) -> LoggedNeedle:

@@ -11,7 +11,7 @@ import qt
 import slicer
 
 from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest, generated, needle_scan, shifted
-from needlekit.intake.practice_scanner import send_multiframe, send_series
+from needlekit.intake.practice_scanner import send_series
 from needlekit.planning.pelvis import LESION_RAS
 from needlekit.procedure.actions import Describe, GradeTarget, WatchFolder
 from needlekit.procedure.case_folder import CaseFolder
@@ -168,7 +168,7 @@ class CaseTest(GuidanceTest):
         from DICOMLib import DICOMUtils
 
         frame, sent = generated()[1], self.folder / "sent"
-        send_multiframe(
+        self.repository_helper("dicom.multiframe").send_multiframe(
             sent, frame, 1, np.roll(range(len(frame.voxels)), 5).tolist(), SeriesDescription="COVER TEMPLATE"
         )
         send_series(sent, frame, 2, PatientID="OTHER", StudyInstanceUID="2.25.7")

@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 
 from NeedleGuidanceLib.selftests.guidance_test import GuidanceTest, generated, needle_scan, shifted
-from needlekit.intake.practice_scanner import send_multiframe, send_series
+from needlekit.intake.practice_scanner import send_series
 from needlekit.procedure.owner import Procedure
 from needlekit.scene.geometry import points_ras
 from needlekit.volume import read_volume
@@ -101,7 +101,9 @@ class ProcedureTest(GuidanceTest):
         def send(name, number, description):
             scan = read_volume(case / f"{name}.nrrd")
             order = np.random.default_rng(number).permutation(len(scan.voxels)).tolist()
-            send_multiframe(inbox, scan, number, order, SeriesDescription=description)
+            self.repository_helper("dicom.multiframe").send_multiframe(
+                inbox, scan, number, order, SeriesDescription=description
+            )
             self.wait_for_scans(number)
 
         send("1_zframe", 1, "COVER TEMPLATE")

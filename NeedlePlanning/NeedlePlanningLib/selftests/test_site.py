@@ -1,9 +1,6 @@
 """A site learns as its cases are closed, and shows how it is doing."""
 
-import importlib
-import sys
-from pathlib import Path
-from unittest.mock import patch
+import shutil
 
 import numpy as np
 import qt
@@ -11,28 +8,26 @@ import slicer
 
 from needlekit.biopsy.model import SHIPPED
 from needlekit.case_folders import cases_folder
+from needlekit.deflection.needle import NEEDLES
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.session import session
+from needlekit.planning.site_model import Setup
 from needlekit.procedure.actions import Describe, SetEquipment
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_point_list
 from needlekit.site.closing import note_case, waiting_notes
 from needlekit.site.folder import Site
 from needlekit.site.history import read_history
+from needlekit.site.stored_model import stored_model
 from needlekit.tracks import Track, write_tracks
-
-TESTING = Path(__file__).resolve().parents[3] / "Testing"
 
 
 class SiteTest(PanelTest):
     module_name, panel_key = "NeedlePlanning", "Site"
 
     def setUp(self):
-        if not TESTING.is_dir():
-            self.skipTest("the past cases are only in the repository")
+        self.past, self.rng = self.repository_helper("sites.past"), np.random.default_rng(0)
         super().setUp()
-        self.enterContext(patch.object(sys, "path", [*sys.path, str(TESTING)]))
-        self.past, self.rng = importlib.import_module("sites.past"), np.random.default_rng(0)
         self.addCleanup(self.rest)
 
     def case(self, number, needles=3, **tags):
@@ -183,7 +178,7 @@ class SiteTest(PanelTest):
         self.click(self.ui.bendingRemoveButton)
         self.assertEqual(self.module.show("Bending").ui.answerLabel.text, "")
 
-    def test_a_table_is_learned_from(self):
+    def test_a_table_is_learned_from_with_its_guide_and_needle(self):
         depths_mm = np.arange(0, 101, 10.0)
         points = (np.outer(depths_mm, [0.04 + 0.003 * number, 0, 1]) for number in range(3))
         write_tracks(self.folder / "tracks.csv", [Track(f"P{n}", "A", each) for n, each in enumerate(points)])
@@ -191,3 +186,29 @@ class SiteTest(PanelTest):
         self.click(self.ui.tableButton)
         self.assertIn("New: 3.", self.ui.resultText.plainText)
         self.assertIn("no plans", self.ui.chancesLabel.text)
+        self.assertEqual(stored_model(Site()).learned[0].setup, Setup())
+
+        self.ui.casesSection.collapsed = False
+        self.ui.casesTable.selectRow(0)
+        self.say_yes()
+        self.click(self.ui.forgetButton)
+        self.rest()
+        self.assertTrue(self.ui.againBox.visible)
+        self.ui.againBox.checked = True
+        for box in (self.ui.guideBox, self.ui.needleBox):
+            self.addCleanup(box.setCurrentIndex, 0)
+        self.ui.guideBox.currentText, self.ui.needleBox.currentText = "The angled guide", "16g-steel-200"
+        self.answer_file_dialog(self.folder / "tracks.csv")
+        self.click(self.ui.tableButton)
+        self.assertIn("New: 1. Replaced: 2.", self.ui.resultText.plainText)
+        (learned,) = stored_model(Site()).learned
+        self.assertEqual((learned.setup, learned.patients), (Setup("angled", NEEDLES["16g-steel-200"]), 3))
+
+    def test_cases_in_another_folder_are_exported(self):
+        shutil.move(self.case(1, 0).cores().close().path, self.folder / "elsewhere")
+        self.ui.modelsSection.collapsed = False
+        self.ui.casesEdit.currentPath = str(self.folder / "elsewhere")
+        self.addCleanup(self.ui.casesEdit.setCurrentPath, "")
+        self.answer_file_dialog(self.folder / "cohort.csv")
+        self.click(self.ui.biopsyExportButton)
+        self.assertIn("Biopsies: 1.", self.ui.resultText.plainText)

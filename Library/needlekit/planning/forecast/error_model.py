@@ -172,8 +172,17 @@ class ErrorModel:
         return np.interp(rng.permutation(count) + 0.5, [0, count], self.bevel_effects).clip(0)
 
     @property
+    def mean_effect(self) -> float:
+        return self._effect_moment(1)
+
+    @property
     def mean_square_effect(self) -> float:
-        return float(np.mean(np.linspace(*self.bevel_effects, 201).clip(0) ** 2))
+        return self._effect_moment(2)
+
+    def _effect_moment(self, power: int) -> float:
+        """The mean of this power of the bevel's effect, over patients."""
+        (low, high), width = np.maximum(self.bevel_effects, 0).tolist(), self.bevel_effects[1] - self.bevel_effects[0]
+        return (high ** (power + 1) - low ** (power + 1)) / ((power + 1) * width) if width > 1e-6 else high**power
 
     def radius_mm(self, past_skin_mm: Array, chance: float) -> Array:
         """The radius that holds this share of the random part, on a line where the beam model adds nothing."""

@@ -141,10 +141,6 @@ class Posterior:
         """[skin, share and scale, particle]"""
 
     @property
-    def particle_weights(self) -> Array:
-        return self.weights.sum(axis=1).ravel()
-
-    @property
     def mean_share(self) -> float:
         return float(self.weights.sum(axis=(0, 2)) @ self._shares)
 
