@@ -35,6 +35,11 @@ class FieldOfView:
         ijk = transform_points(np.linalg.inv(self.ijk_to_ras), points_ras)
         return np.all((ijk >= -0.5) & (ijk <= np.array(self.size) - 0.5), axis=-1)
 
+    def surrounds(self, point_ras: ArrayLike) -> bool:
+        """Whether the point's voxel has a neighbour on every side. A needle that ends in any other may go on unseen."""
+        ijk = transform_points(np.linalg.inv(self.ijk_to_ras), point_ras)
+        return bool(np.all((ijk >= 0.5) & (ijk <= np.array(self.size) - 1.5)))
+
     def outside_mm(self, point_ras: ArrayLike) -> float:
         """How far a point lies outside the box, or 0."""
         ijk = transform_points(np.linalg.inv(self.ijk_to_ras), point_ras)

@@ -8,13 +8,18 @@ from slicer.i18n import tr as _
 
 from NeedleGuidanceLib.site_section import SiteSection
 from NeedleGuidanceLib.step import StepPanel
-from needlekit.gui.widgets import ask, choose_folder, fill_table, open_in_browser
+from needlekit.errors import InputError
+from needlekit.gui.packages import ensure_packages
+from needlekit.gui.widgets import ask, choose_file, choose_folder, fill_table, open_in_browser
 from needlekit.procedure.actions import CloseCase, EnterPathology, LabelJar, ReopenCase, StrikeCore
+from needlekit.procedure.pathology_table import read_pathology
+from needlekit.procedure.printing.identity import patient_line
 from needlekit.procedure.printing.labels import write_labels
 from needlekit.procedure.rankings import selected_target
 from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
 from needlekit.procedure.steps import Prompt, Step, report_prompt
 from needlekit.procedure.view import is_of_prostate, today_scan
+from needlekit.tables import extras_to_read
 
 PATTERNS = (None, *GLEASON_PATTERNS)
 JAR = 0
@@ -31,6 +36,7 @@ class ReportStep(StepPanel):
         self.on_click(ui.labelsButton, self._open_labels)
         self.on_click(ui.closeButton, self._close)
         self.on_click(ui.saveButton, self._save_pathology)
+        self.on_click(ui.resultsButton, self._load_pathology)
         self.on_click(ui.clearButton, lambda: self.do(EnterPathology(self._core().id, None)))
         self.on_click(ui.strikeButton, self._strike)
         self.on(
@@ -74,6 +80,19 @@ class ReportStep(StepPanel):
         self.do(EnterPathology(self._core().id, result))
         self._row = min(self._row + 1, len(self.state.cores) - 1)
 
+    def _load_pathology(self) -> None:
+        """Every case has a jar 1, so the user is asked whose results these are."""
+        if not (path := choose_file(_("The pathology results"), _("Tables (*.csv *.tsv *.txt *.xlsx)"))):
+            return
+        ensure_packages(extras_to_read(path))
+        if not (results := read_pathology(path, self.state)):
+            raise InputError(_("The results in {file} are entered already.").format(file=path.name))
+        question = _("Enter the results in {file} for {patient}? New results: {new}. Changed results: {changed}.")
+        changed = sum(self.state.core(each.core_id).pathology is not None for each in results)
+        patient = patient_line(self.state) or _("this patient")
+        if ask(question.format(file=path.name, patient=patient, new=len(results) - changed, changed=changed)):
+            self.do(*results)
+
     def _strike(self) -> None:
         if ask(_("Strike core {jar} from the record?").format(jar=self._core().jar)):
             self.do(StrikeCore(self._core().id))
@@ -104,7 +123,15 @@ class ReportStep(StepPanel):
             fill_table(table, [_("Jar"), _("Time"), _("Where"), _("Pathology")], rows, 7, widest=130, editable=[JAR])
         core = self._core() if state.cores else None
         gleason = ui.gleasonLabel, ui.primaryBox, ui.plusLabel, ui.secondaryBox
-        for control in (ui.lengthBox, ui.cancerBox, *gleason, ui.diagnosisEdit, ui.saveButton, ui.strikeButton):
+        for control in (
+            ui.lengthBox,
+            ui.cancerBox,
+            *gleason,
+            ui.diagnosisEdit,
+            ui.saveButton,
+            ui.resultsButton,
+            ui.strikeButton,
+        ):
             control.enabled = core is not None
         for control in gleason:
             control.visible = is_of_prostate(state) or bool(core and core.pathology and core.pathology.primary)

@@ -88,7 +88,7 @@ class StepPanel(CasePanel):
             centre_ras = scan.extent.centre_ras if centre_ras is None else centre_ras
             show_scan(node := self.session.binding.scans.node(scan.id), centre_ras, field_mm)
             if scan.role is ScanRole.NEEDLE:
-                fit_window(node)
+                fit_window(node, centre_ras)
             self.session.schedule()
         elif centre_ras is not None:
             show_scan(None, centre_ras)

@@ -1,15 +1,12 @@
-import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from needlekit.field_of_view import FieldOfView
 from needlekit.planning.gun import Gun
 from needlekit.procedure import wording
-from needlekit.procedure.advice import advise, miss_mm, tip_leaves
+from needlekit.procedure.advice import advise, miss_mm
 from needlekit.procedure.guidance import guide
-from needlekit.volume import Volume
 from procedure.cases import PATIENT, TARGET, anatomy, needle
 
 
@@ -73,12 +70,6 @@ def test_no_advice_is_given_on_a_doubtful_needle_or_gun(details, gun, cause):
     result = advice(needle("E,-2", (9, 0), 70, **details), replace(PATIENT, gun=gun))
     assert cause in result.withheld
     assert (result.chance, result.advance_mm, result.other_hole) == (None, 0, None)
-
-
-@pytest.mark.parametrize(("tip_slice", "leaves"), [(3, False), (4, True), (math.pi * 2, True), (-1, True)])
-def test_a_tip_in_the_last_slice_may_go_on_unseen(tip_slice, leaves):
-    scan = Volume(np.zeros((5, 9, 9)), np.diag([1, 1, 3.0, 1]))
-    assert tip_leaves(FieldOfView.of(scan), np.array([[4, 4, -20], [4, 4, 3 * tip_slice]])) == leaves
 
 
 def test_a_hopeless_needle_is_inserted_again_even_where_the_best_hole_has_a_small_chance():

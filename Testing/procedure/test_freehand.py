@@ -319,6 +319,7 @@ def walk(scan, breathed, target_ras, breath_mm, anatomy=None):
     assert "Advance" in scan_needle(3, tilted, length_mm - 30)
     assert rankings.advice().advance_mm == pytest.approx(30 - GUN.notch_centre_mm, abs=5)
     assert len(case_of(today(procedure.state)).learned_from) == 1  # The tilted needle followed no plan.
+    assert procedure.state.insertions[1].planned is procedure.state.insertions[0].planned
     needles.record_core(procedure, needles.core_from_needle(procedure, procedure.state.scans[-1].id))
     return procedure, rankings
 

@@ -8,7 +8,7 @@ import pytest
 from needlekit.planning.gun import Gun
 from needlekit.procedure import actions, needles
 from needlekit.procedure.rankings import Rankings
-from needlekit.procedure.steps import aim_prompt
+from needlekit.procedure.steps import aim_prompt, needle_prompt
 from procedure import tiny
 from procedure.prompts import with_target
 
@@ -88,3 +88,18 @@ def test_a_needle_far_off_its_plan_keeps_the_planned_hole_if_it_points_back_to_i
     placement = needles.propose(case.state, scan)
     assert (placement.hole == case.state.aims[target].hole) == is_planned_hole
     assert needles.questions(case.state, scan, placement)
+
+
+@pytest.mark.parametrize(
+    ("tip_ijk", "is_unseen"),
+    [((10, 10, 14), False), ((10, 10, 14.6), True), ((10, 10, 20), True), ((0.4, 10, 8), True), ((10, 18.6, 8), True)],
+)
+def test_a_tip_in_the_outermost_voxels_gets_no_advice_whichever_way_the_needle_runs(tip_ijk, is_unseen):
+    procedure, planning = tiny.ready()
+    tip_ras = tiny.scan().to_ras(tip_ijk)
+    tiny.add_target(procedure, planning, tip_ras)
+    scan_id = tiny.add_needle(procedure, 3, tip_ras)
+    said = needle_prompt(Rankings(procedure), procedure.state.scan(scan_id)).sentence
+    row = needles.accept(procedure.state, scan_id).insertion
+    assert ("may be outside the scan" in said, "may be outside the scan" in row.withheld) == (is_unseen, is_unseen)
+    assert (row.chance_if_fired is None, row.depth_mm is None) == (is_unseen, is_unseen)

@@ -109,5 +109,8 @@ def ensure_packages(extras: Iterable[str], wheels: Path | None = None) -> None:
         try:
             slicer.packaging.pip_ensure(missing, constraints=path, prompt_install=False, requester="NeedleKit")
         except (RuntimeError, subprocess.CalledProcessError) as error:
-            problem = _("{names} could not be installed. With no internet, use Prepare from a folder, below.")
+            if wheels:
+                problem = _("{names} could not be installed. Use Save packages on a computer with the same system.")
+            else:
+                problem = _("{names} could not be installed. With no internet, use Prepare from a folder, below.")
             raise InputError(problem.format(names=names)) from error

@@ -7,7 +7,6 @@ import numpy as np
 
 from needlekit.anatomy.segments import Bundle
 from needlekit.arrays import Array, frame_along, unit
-from needlekit.field_of_view import FieldOfView
 from needlekit.planning.firing import InTarget, Risks, fire
 from needlekit.planning.forecast.conditions import POINT_NOISE_MM
 from needlekit.planning.forecast.course import further_course
@@ -78,16 +77,9 @@ def miss_ras(path_ras: Array, target_ras: Array) -> Array:
     return path_ras[-1] + miss_mm(path_ras, target_ras)[1] * heading(path_ras)[0] - target_ras
 
 
-def tip_leaves(scan: FieldOfView, path_ras: Array) -> bool:
-    """Whether no voxel of the scan lies beyond the tip's own, so that the needle may go on unseen."""
-    direction = heading(path_ras)[0]
-    step_ras = direction / np.abs(np.linalg.solve(scan.ijk_to_ras[:3, :3], direction)).max()
-    return bool(scan.outside_mm(path_ras[-1]) or scan.outside_mm(path_ras[-1] + step_ras))
-
-
 def withholding(case: Case, needle: SeenNeedle) -> str:
     if needle.tip_outside:
-        return "the tip is outside the scan. Scan further along the needle"
+        return "the tip may be outside the scan. Scan again, with slices to spare all round the tip"
     if needle.stylet_out and case.gun.kind == "automatic":
         return "the needle was accepted with its stylet out, and the gun is now automatic"
     if needle.one_of_several:

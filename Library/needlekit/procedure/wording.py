@@ -110,7 +110,7 @@ def distance(path_ras: Array, target_ras: Array, tip_outside: bool = False) -> s
     side = in_words(miss_ras(path_ras, target_ras))
     passing = f"The needle's line passes {across_mm:.1f} mm from the target's centre" + f" ({side})" * (across_mm >= 1)
     if tip_outside:
-        return f"{passing}. Its tip is outside the scan."
+        return f"{passing}. Its tip may be outside the scan."
     if abs(ahead_mm) < 0.5:
         return f"{passing}, which is level with the tip."
     return f"{passing}, which is {abs(ahead_mm):.0f} mm {'ahead of' if ahead_mm >= 0 else 'behind'} the tip."

@@ -27,6 +27,9 @@ KEPT_TAGS = {
 """By field of `Series`. They are kept on a node, which may be saved and opened without Slicer's DICOM database."""
 REREAD_ATTRIBUTE = "NeedleKit.Reread"
 LIVE_ATTRIBUTE = "NeedleKit.Live"
+WINDOW_ATTRIBUTE = "NeedleKit.Window"
+"""The window that NeedleKit last set. Any other is the user's."""
+WINDOW_REACH_MM = 40.0
 
 
 def is_live(node: Any) -> bool:
@@ -99,9 +102,7 @@ def set_voxels(node: Any, scan: Volume) -> None:
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(scan.ijk_to_ras))
     node.CreateDefaultDisplayNodes()
     # Slicer's automatic window reads every voxel, which holds up the window on a large scan.
-    node.GetDisplayNode().AutoWindowLevelOff()
-    some = scan.voxels.ravel()[:: scan.voxels.size // 100_000 | 1]
-    node.GetDisplayNode().SetWindowLevelMinMax(*np.percentile(some, [0.1, 99.9]))
+    _set_window(node.GetDisplayNode(), scan.voxels, 0.1, 99.9)
     node.SetAndObserveImageData(None)  # The case may still hold the old voxels.
     slicer.util.updateVolumeFromArray(node, np.asarray(scan.voxels))
 
@@ -113,14 +114,22 @@ def add_scan(scene: Any, scan: Volume, name: str, tags: Series | None = None) ->
     return node
 
 
-def fit_window(node: Any) -> None:
-    """To the middle of the scan, where bright fat by the coil would leave it dark. A user's own window stays."""
+def fit_window(node: Any, centre_ras: Array) -> None:
+    """To the tissue round a point, which the whole scan's window may leave dark or white. A user's own window stays."""
     node.CreateDefaultDisplayNodes()
-    if (display := node.GetDisplayNode()).GetAutoWindowLevel():
-        voxels = slicer.util.arrayFromVolume(node)
-        middle = voxels[tuple(slice(size // 4, size - size // 4, 2) for size in voxels.shape)]
-        display.AutoWindowLevelOff()
-        display.SetWindowLevelMinMax(*np.percentile(middle, [0.5, 98]))
+    display = node.GetDisplayNode()
+    if display.GetAutoWindowLevel() or display.GetAttribute(WINDOW_ATTRIBUTE) == _window(display):
+        _set_window(display, volume_in_world(node).cropped([centre_ras], WINDOW_REACH_MM).voxels, 0.5, 99.5)
+
+
+def _set_window(display: Any, voxels: Array, *percentiles: float) -> None:
+    display.AutoWindowLevelOff()
+    display.SetWindowLevelMinMax(*np.percentile(voxels.flat[:: voxels.size // 100_000 | 1], percentiles))
+    display.SetAttribute(WINDOW_ATTRIBUTE, _window(display))
+
+
+def _window(display: Any) -> str:
+    return f"{display.GetWindow():.4g} {display.GetLevel():.4g}"
 
 
 def shown_volume(scene: Any) -> Any:

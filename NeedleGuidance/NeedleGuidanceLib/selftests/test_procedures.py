@@ -82,11 +82,14 @@ class ProcedureTest(GuidanceTest):
         ui = self.step.ui
         ui.lengthBox.value, ui.cancerBox.value, ui.primaryBox.currentIndex, ui.secondaryBox.currentIndex = 14, 6, 1, 2
         self.press("save")
+        (self.folder / "results.csv").write_text("Jar;Core length;Cancer length;Gleason\n2;12,5;4;4+4\n")
+        self.answer_file_dialog(self.folder / "results.csv")
+        self.answer_question(is_yes=True)
+        self.press("results")
+        self.assertRegex(self.asked[-1], "for Practice, Patient .* New results: 1. Changed results: 0.")
         self.press("report")
         self.screenshot("guidance-report")
-        self.assertEqual(
-            [core.pathology and core.pathology.grade_group for core in Procedure.open(case).state.cores], [2, None]
-        )
+        self.assertEqual([core.pathology.grade_group for core in Procedure.open(case).state.cores], [2, 4])
         (row,) = csv.DictReader((case / "report" / "needles.csv").read_text(encoding="utf-8-sig").splitlines())
         self.assertEqual((row["target"], row["hole"], row["core_taken"]), ("Lesion", "F,0", "1"))
         self.assertTrue((case / "report" / "report.pdf").read_bytes().startswith(b"%PDF"))

@@ -68,6 +68,14 @@ def path_and_guide(state: State, scan_id: str) -> tuple[Array, Guide]:
     return mark.path_ras, guide
 
 
+def may_end_outside(state: State, scan_id: str) -> bool:
+    """A needle that leaves the scan at a shallow angle fades out in the last slice, and looks as if it ended there."""
+    mark, extent = state.marks[scan_id], state.scan(scan_id).extent
+    return mark.tip_outside or (
+        extent is not None and mark.path_ras is not None and not extent.surrounds(mark.path_ras[-1])
+    )
+
+
 def _targets_near(state: State, scan_id: str) -> list[Target]:
     placed = {each.id: each for view in (last_known(state, scan_id), view_of(state, scan_id)) for each in view.targets}
     return list(placed.values())
@@ -138,9 +146,16 @@ def _may_have_followed(line: GuideLine, guide: Guide, path_ras: Array, last: Ins
         at_exit_mm = math.hypot(*(np.polyfit(distances_mm, each, 1)[1] for each in (x, y)))
         return min(_off_mm(line, path_ras), at_exit_mm) <= FAR_FROM_PLAN_MM
     entry_ras = guide.line_along(path_ras).exit_ras
-    is_tilted = last and math.dist(guide.line_along(last.needle.path_ras).exit_ras, entry_ras) < SAME_ENTRY_MM
     is_near = np.linalg.norm(line.offset_ras(entry_ras)) <= FAR_FROM_PLAN_MM
-    return bool(is_near and _angle_deg(line, path_ras) <= UNUSUAL_ANGLE_DEG and not is_tilted)
+    return bool(
+        is_near and _angle_deg(line, path_ras) <= UNUSUAL_ANGLE_DEG and not _is_entry_of(last, guide, entry_ras)
+    )
+
+
+def _is_entry_of(last: Insertion | None, guide: Guide, entry_ras: Array) -> bool:
+    if last is None or guide.kind != "freehand":
+        return False
+    return math.dist(guide.line_along(last.needle.path_ras).exit_ras, entry_ras) < SAME_ENTRY_MM
 
 
 def _angle_deg(line: GuideLine, path_ras: Array) -> float:
@@ -172,7 +187,7 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     if nearest and misses_mm[nearest] + SAME_LINE_MM < misses_mm.get(placement.target_id, 0):
         asked.append(f"It passes nearer to {names[nearest]}. Was it meant for {names[placement.target_id]}?")
     asked += _entry_questions(line, aim) if line.kind == "freehand" else _line_questions(line, aim, path_ras)
-    if state.equipment.gun and not state.marks[scan_id].tip_outside:
+    if state.equipment.gun and not may_end_outside(state, scan_id):
         asked += _depth_questions(state, scan_id, placement, line.depth_mm(path_ras[-1]), state.equipment.gun)
     return asked
 
@@ -221,7 +236,9 @@ def _depth_questions(state: State, scan_id: str, placement: Placement, depth_mm:
 
 
 def followed_aim(state: State, scan_id: str, placement: Placement) -> Aim | None:
-    last = previous_row(state, scan_id)
-    if placement.same_insertion and last and last.target_id == placement.target_id:
+    """A needle that was only advanced or tilted keeps its plan, whatever was offered for a new insertion."""
+    guide, last = guide_in(state, scan_id), previous_row(state, scan_id)
+    is_tilted = guide is not None and _is_entry_of(last, guide, guide.line(placement.hole).exit_ras)
+    if (placement.same_insertion or is_tilted) and last and last.target_id == placement.target_id:
         return last.planned
     return state.aims_before.get(scan_id, {}).get(placement.target_id)

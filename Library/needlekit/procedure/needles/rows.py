@@ -9,12 +9,13 @@ from needlekit.intake.roles import ScanRole
 from needlekit.intake.times import are_days_apart
 from needlekit.planning.lines import GuideLine
 from needlekit.procedure.actions import AcceptNeedle
-from needlekit.procedure.advice import Advice, advise, tip_leaves
+from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.case import SeenNeedle
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.needles.placement import (
     Placement,
     followed_aim,
+    may_end_outside,
     path_and_guide,
     previous_row,
     propose,
@@ -101,7 +102,7 @@ def accept(state: State, scan_id: str, placement: Placement | None = None) -> Ac
     needle = replace(
         needle,
         voxel_ras=extent.ijk_to_ras[:3, :3] if extent else needle.voxel_ras,
-        tip_outside=mark.tip_outside or (extent is not None and tip_leaves(extent, path_ras)),
+        tip_outside=may_end_outside(state, scan_id),
         one_of_several=mark.found > 1,
         same_insertion=placement.same_insertion and last is not None and last.line.is_same(line),
         stylet_out=placement.stylet_out,

@@ -51,7 +51,7 @@ def _aimed(line: GuideLine, direction_ras: Array) -> str:
 
 def _needle_cells(state: State, row: Insertion) -> list[str]:
     plan, miss_ras, miss = row.planned, row.miss_ras, "not known"
-    depth = "tip outside the scan" if row.depth_mm is None else f"{row.depth_mm:.0f} mm"
+    depth = "tip not seen" if row.depth_mm is None else f"{row.depth_mm:.0f} mm"
     if miss_ras is not None:
         miss = f"{(miss_mm := np.linalg.norm(miss_ras)):.1f} mm" + f" ({in_words(miss_ras)})" * bool(miss_mm >= 1)
     chance = "withheld" if row.chance_if_fired is None else percent(row.chance_if_fired)

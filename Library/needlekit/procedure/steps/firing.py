@@ -129,7 +129,7 @@ def _pending_prompt(state: State, scan: Scan, placement: needles.Placement) -> P
     if mark.found > 1:
         asked.insert(0, f"{mark.found} needles were found, and the surest is shown.")
     distance = (
-        wording.distance(path_ras, target.centre_ras, mark.tip_outside)
+        wording.distance(path_ras, target.centre_ras, needles.may_end_outside(state, scan.id))
         if target
         else "The target's place in this scan is not confirmed."
     )
