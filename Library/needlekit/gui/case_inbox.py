@@ -34,7 +34,7 @@ class Inbox:
         self.problem = ""
         """Why the folder cannot be watched. It is tried again and again, as a network drive may come back."""
         self.refused: list[Series] = []
-        """Another patient's, kept for his own case."""
+        """The series of another patient, which are kept for his own case."""
         self._watch: FolderWatch | None = None
         self._folder = ""
         self._reading: dict[Job, Series] = {}
@@ -71,7 +71,7 @@ class Inbox:
                 self._timer.start(0)
 
     def take(self, stacks: Iterable[Series]) -> None:
-        """They are read in the worker, since a long series takes seconds."""
+        """Read the series in the worker, since a long one takes seconds, and then offer them to the case."""
         for series in stacks:
             self._read(series)
 
@@ -93,7 +93,7 @@ class Inbox:
         worker_for().submit(read_arrival, {"series": series}, job)
 
     def _without_later_patients(self, stacks: Sequence[Series]) -> list[Series]:
-        """A case that is resumed finds their scans in its folder, and they have their own cases by now."""
+        """Leave out series that other patients' cases hold. A resumed case finds them in its watched folder."""
         patient, held = self._session.state.patient, set()
         if others := {each.key for each in stacks if each.key and Patient.of(each).differs_from(patient)}:
             for path in stored_cases()[:LATER_CASES]:

@@ -28,7 +28,7 @@ class CaseWork:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._running: dict[bool, tuple[Hashable, Worker, Job]] = {}
-        """By whether it is long."""
+        """The job in each worker. The key is True for the worker that does long work."""
         self._failed_ranking: Any = None
         self._warmed: set[tuple[Callable[[], None], bool]] = set()
         self._is_starting = False
@@ -51,7 +51,7 @@ class CaseWork:
             self._cancel(lane)
 
     def cancel_long(self) -> None:
-        """The case notes it, and does not start it again by itself."""
+        """Cancel the long work. The case notes that, and does not start it again by itself."""
         if work := next((each for each in pending_work(self._session.procedure) if each.is_long), None):
             self._session.do(work.failed("It was cancelled."))
 
@@ -165,7 +165,7 @@ class CaseWork:
         self._failed_ranking = None
 
     def _warm_up(self, function: Callable[[], None], is_long: bool) -> None:
-        """While the next scan is taken, so that it does not wait for the networks to load."""
+        """Load code and networks while the next scan is taken, so that the scan does not wait for them."""
         if (function, is_long) not in self._warmed:
             self._warmed.add((function, is_long))
             with suppress(OSError):  # The real job reports it.

@@ -40,13 +40,16 @@ class LiveTracking(VTKObservationMixin):
         super().__init__()
         self.listeners: list[Any] = []
         self.tip: Tip | None = None
-        """Only while it is current."""
+        """The tip, or None once it is no longer current."""
         self.volumes: list[Any] = []
         """The nodes from which frames come, if no server sends them."""
         self.problem = self.status = ""
         self.sends_transforms = False
         self.since_scan = SinceScan()
-        """It outlasts the tracking: a needle that has moved is not put back by switching off."""
+        """What the frames have shown since the latest scan.
+
+        It outlasts the tracking, since switching off does not put a needle back.
+        """
         self._child, self._case = Child(self._heard), session().procedure
         self._nodes: LiveNodes | None = None
         self._updated: dict[Any, float] = {}
@@ -64,7 +67,7 @@ class LiveTracking(VTKObservationMixin):
 
     @property
     def is_busy(self) -> bool:
-        """It is starting, or has a frame in hand."""
+        """Whether the tracker is starting, or is working on a frame."""
         return self.is_on and self._is_waiting
 
     @property
@@ -77,7 +80,7 @@ class LiveTracking(VTKObservationMixin):
         return scan.id if since.has_vanished or since.has_moved_from(mark.path_ras[-1]) else ""
 
     def sentence(self) -> tuple[str, bool]:
-        """And whether it is a warning."""
+        """What to say of the tip, and whether that is a warning."""
         if self.tip is None:
             return self.problem, bool(self.problem)
         target_ras, doubt = live_target(session().state)
@@ -91,7 +94,7 @@ class LiveTracking(VTKObservationMixin):
         remember_links(replace(remembered_links(), live_server=server, live_port=port))
 
     def follow_volumes(self, volumes: list[Any]) -> None:
-        """What they hold now may be old, so only their updates count."""
+        """Track the tip in these nodes. What they hold now may be old, so only their updates count."""
         if not volumes:
             raise InputError(_("Choose the volumes that the scanner updates."))
         self._start(["localization"], "", 0)

@@ -30,7 +30,7 @@ class PracticeConsole:
         slicer.util.mainWindow().statusBar().insertPermanentWidget(0, self.widget)
         self.patient = PracticePatient()
         self.needle: PracticeNeedle | None = None
-        """Where it truly is."""
+        """The practice needle's true position."""
         self._case: Procedure | None = None
         self._tags = Series()
         self._job: Job | None = None

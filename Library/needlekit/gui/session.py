@@ -163,7 +163,7 @@ class Session(VTKObservationMixin):
         return setup.new_procedure()
 
     def _leave(self) -> None:
-        """What the case holds is saved before its nodes leave the scene."""
+        """Save what the case holds, and take its nodes out of the scene."""
         if self.state.segmentations or self.state.targets:
             self.procedure.keep()
         # Taking its nodes away is no edit of the case.
@@ -190,7 +190,7 @@ class Session(VTKObservationMixin):
         self._timer.start(0)
 
     def _keep(self) -> None:
-        """The case in its folder, and the equipment for the next case."""
+        """Save the case in its folder, and remember the equipment for the next case."""
         procedure, setup = self.procedure, SiteSetup.of(self.state)
         if self.state.scans or self.state.given_pose or self.state.cores:
             procedure.keep()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from needlekit.gui.session import Session
 
 LANE = "site"
-"""A child of its own, so that the next patient's scans never wait for it."""
+"""Learning has a child process of its own, so that the next patient's scans never wait for it."""
 
 
 class SiteWork:
@@ -76,7 +76,7 @@ class SiteWork:
             self.problem = explain(error)[0]
 
     def _renew_model(self) -> None:
-        """The next case is often opened while the last is still being learned from."""
+        """Give the open case the new site model. It is often opened while the last case is still being learned from."""
         before, self._model_version = self._model_version, version_of(Site().needle_model)
         state = self._session.state
         if before != self._model_version and not (state.closed or state.aims or state.insertions):

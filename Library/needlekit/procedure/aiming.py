@@ -100,7 +100,10 @@ class _Nearby:
 
 
 class Aiming:
-    """For a target that is in reach. A distance counts from a line's exit, and a depth from the operator's face."""
+    """Tries lines and depths for one target that is in reach.
+
+    A distance counts from a line's exit, and a depth from the operator's face.
+    """
 
     def __init__(self, belief: Belief, target: Target) -> None:
         self.belief, self.case, self.target = belief, belief.case, target
@@ -161,7 +164,10 @@ class Aiming:
         return self.needles(line, bevel_deg, slice(step, step + 1), insertions).offsets_mm[:, 0]
 
     def spread_to(self, distance_mm: float) -> Array:
-        """[2, step, needle]: round the middle of the plainest line's needles, and on in a straight line beyond it."""
+        """[2, step, needle]: how the simplest line's needles spread round their middle.
+
+        Beyond the forecast, the spread is extended in a straight line.
+        """
         offsets_mm = self.needles(self.nearest, self.first_bevel_deg, slice(None), ROUGH_INSERTIONS).offsets_mm
         offsets_mm = offsets_mm - np.median(offsets_mm, axis=2, keepdims=True)
         growth = np.arange(offsets_mm.shape[1] + 1, distance_mm + 1, dtype=np.float32) / offsets_mm.shape[1]
@@ -189,7 +195,10 @@ class Aiming:
         return bool(np.abs(self._nearby[self.nearest].bending_mm[self.nearest][-1]).mean() >= STEERING_MM)
 
     def likely_lines(self) -> dict[GuideLine, float | None]:
-        """With a side for the bevel: a first sift, with the nearest line's tissue for all and a disc for the target."""
+        """The lines worth trying, each with a side for the bevel.
+
+        To be quick, all get the nearest line's tissue, and the target is taken as a disc.
+        """
         if not (lines := self.case.guide.lines_toward(self.target.centre_ras)):
             return {}
         offsets = np.array([self.offsets_at_target(self.nearest, bevel) for bevel in self.bevels_deg])

@@ -24,7 +24,7 @@ SEARCH_STEP_DEG = 1.0
 
 @dataclass(frozen=True)
 class Dial:
-    """All is as the operator reads it."""
+    """One of a guide's four settings. Its limits and its step are in the numbers that the operator reads."""
 
     name: str
     lowest: float
@@ -44,7 +44,7 @@ class Dial:
         return -1 if self.is_reversed else 1
 
     def nearest(self, amount: float) -> float:
-        """The shift or turn that can be set."""
+        """The nearest shift or turn that the dial can be set to."""
         reading = np.clip(round(self.sign * amount / self.step) * self.step, self.lowest, self.highest)
         return self.sign * float(reading)
 
@@ -128,7 +128,7 @@ class PlacedAngledGuide:
     device: AngledGuide
     frame_to_ras: Array
     error95_mm: float = 0.0
-    """As for a template."""
+    """How far the pose may be off at the gland, as for a template."""
 
     def __post_init__(self) -> None:
         check_pose(self.frame_to_ras, self.error95_mm)
@@ -163,7 +163,7 @@ class PlacedAngledGuide:
         return self._line(*(dial.sign * reading for dial, reading in zip(dials, readings, strict=True)))
 
     def line_through(self, point_ras: Array) -> GuideLine:
-        """The least angled."""
+        """The least angled line that passes through the point."""
         return self._line_to(self._from_pivot(point_ras), 0, 0)
 
     def line_between(self, exit_ras: Array, point_ras: Array) -> GuideLine:

@@ -45,7 +45,7 @@ class Belief:
 
     @cached_property
     def before_last(self) -> Posterior:
-        """As it was before the latest needle."""
+        """The posterior as it was before the latest needle."""
         return self._given(self.measured[:-1])
 
     def _given(self, measured: Sequence[tuple[MeasuredPath, Array]]) -> Posterior:

@@ -55,7 +55,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class TrackModel:
-    """The same needle each time, with its bevel in the same, unknown direction, in one tissue."""
+    """A model of tracks made by one needle in one tissue, with its bevel always in the same unknown direction."""
 
     mechanics: Mechanics = field(default_factory=Mechanics)
     prior: Prior = Tissue.of("soft tissue").prior
@@ -136,7 +136,10 @@ def _errors(conditions: Conditions, tracks: Sequence[Track]) -> ErrorModel:
 
 
 def are_zeroed(tracks: Sequence[Track]) -> bool:
-    """Whether each was measured from its own entry point. A point that was measured from the guide is never just 0."""
+    """Whether each track was measured from its own entry point.
+
+    One measured from the guide never starts at exactly 0.
+    """
     return all(np.allclose(track.points_mm[0, :2], 0) for track in tracks)
 
 
@@ -178,7 +181,7 @@ def roughness_mm(tracks: Sequence[Track]) -> float:
 
 
 def _mode(means: Array, variances: Array) -> complex:
-    """Climbs a mixture of round Gaussians from its mean."""
+    """The most likely point of a mixture of round Gaussians, found by climbing from its mean."""
     mode = means.mean()
     for _ in range(40):
         weights = np.exp(-0.5 * np.abs(means - mode) ** 2 / variances) / variances**2

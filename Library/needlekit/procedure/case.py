@@ -32,7 +32,10 @@ STEEPEST_NEEDLE_DEG = 35.0
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Standard deviations, but for the overshoot. All are assumptions that a site should replace with its own."""
+    """Errors of depth and position, as standard deviations except for the overshoot.
+
+    All are assumptions that a site should replace with its own.
+    """
 
     depth_mm: float = 2.0
     """Of the depth that is reached, against the one intended."""
@@ -62,7 +65,7 @@ class SeenNeedle:
     tip_outside: bool = False
     one_of_several: bool = False
     same_insertion: bool = False
-    """The needle before this one, only advanced or withdrawn. The two count once."""
+    """This is the previous needle, only advanced or withdrawn. The two are learned from once."""
     stylet_out: bool = False
     """A semi-automatic gun's stylet was already pushed out when it was scanned."""
     line_is_inferred: bool = False
@@ -89,9 +92,9 @@ class Case:
     settings: PlanSettings = field(default_factory=PlanSettings)
     gun: Gun = field(default_factory=Gun)
     skin_mm: float | None = None
-    """From where the needle leaves the guide. None is uncertain."""
+    """The skin's distance from where the needle leaves the guide. None if it is not known."""
     choose_bevel: bool = True
-    """Otherwise the settings' direction is kept, which may be unknown."""
+    """Whether the best side for the bevel is chosen. If not, the settings' direction is kept, which may be unknown."""
     prefer_safer: bool = False
     """Where the advised aim still has a notable risk, take the safer one, whatever chance that costs."""
     sharing: Sharing = field(default_factory=Sharing)

@@ -44,7 +44,7 @@ def named_layers(segmentation: Segmentation, names: dict[SegmentKey, str]) -> li
 
 
 def segmentation_of(anatomy: Anatomy, name: str, scan_id: str, tissues: Tissues | None = None) -> Segmentation:
-    """For an anatomy that was read from files. Its segments' names serve as their IDs."""
+    """A case's segmentation, from an anatomy that was read from files. The segments' names serve as their IDs."""
     chosen = tissues.chosen if tissues else {}
     errors_mm = {name: layer.error_mm for layer in anatomy.layers for name in layer.names.values()}
     segments = tuple(

@@ -16,7 +16,7 @@ SETS_KEPT = 100
 @dataclass(frozen=True)
 class CoreSet:
     aims: list[Aim]
-    """One may repeat, as part of the error is new at each insertion."""
+    """An aim may be listed twice, since part of the error is new at each insertion."""
     chance: float
     reached: bool
     risks: Risks
@@ -24,7 +24,10 @@ class CoreSet:
 
 
 def core_set(candidates: Sequence[tuple[Trial, int]], wanted_chance: float) -> CoreSet:
-    """Each candidate is a trial with all the draws, and the row of its depth."""
+    """The fewest cores that reach the wanted chance.
+
+    Each candidate is a trial with all the draws, and the row of its depth in that trial.
+    """
     hits = np.array([trial.firing.hits[row] for trial, row in candidates])
     choices, chance = smallest_core_set(hits.reshape(len(candidates), INSERTIONS, -1), wanted_chance)
     chosen = [candidates[index] for index in choices]

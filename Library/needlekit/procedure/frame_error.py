@@ -12,12 +12,12 @@ WHOLE_ROD = 4.0
 ALONG_ROD, ALONG_ROD_MM = 4.0, 10.0
 WHOLE_SLICE, WHOLE_SLICE_MM = 1.0, 6.0
 REVEALING_SPAN_MM = 15.0
-"""Over less than this, a drift from slice to slice passes for a turn, and the residual understates it."""
+"""If less of the rods is scanned, a drift from slice to slice looks like a turn, and the residual hides it."""
 GRID_CORNERS_MM = 35.0 * np.array([[-1, -1, 0], [-1, 1, 0], [1, -1, 0], [1, 1, 0]])
 
 
 def span_mm(frame: Frame, spots_mm: Array) -> float:
-    """Over what length a typical rod is seen."""
+    """The length over which a typical rod is seen."""
     rods, heights_mm = frame.nearest_rods(spots_mm)[1], spots_mm @ frame.axis
     return float(np.median([np.ptp(heights_mm[rods == rod]) for rod in np.unique(rods)]))
 
@@ -36,7 +36,7 @@ def error95_at_gland_mm(frame: Frame, spots_mm: Array) -> float:
 
 
 def _pose_covariance(frame: Frame, spots_mm: Array) -> Array:
-    """Of the least-squares turn and shift, given that neighbouring cross-sections share most of their error."""
+    """The covariance of the fitted turn and shift. Neighbouring cross-sections share most of their error."""
     offsets, rods = frame.nearest_rods(spots_mm)
     across = np.array([frame_along(direction)[:2] for direction in frame.directions])[rods]
     jacobian = np.concatenate([np.cross(spots_mm[:, None], across), across], axis=-1).reshape(-1, 6)

@@ -13,7 +13,7 @@ from needlekit.planning.lines import GuideKind, GuideLine
 from needlekit.procedure.guides import numbers_in
 
 Lying = Literal["supine", "prone", "left", "right"]
-"""On the back, the front, or that side."""
+"""How the patient lies: on the back, on the front, or on the side that is named."""
 UP_RAS: dict[Lying, tuple[int, int, int]] = {
     "supine": (0, 1, 0),
     "prone": (0, -1, 0),
@@ -27,7 +27,7 @@ POSITIONS: dict[Lying, str] = {
     "right": "on the right side",
 }
 TAGGED: dict[str, Lying] = {"S": "supine", "P": "prone", "DL": "left", "DR": "right"}
-"""By the end of DICOM's PatientPosition, whose first two letters say which end goes in first."""
+"""How the patient lies, by the end of DICOM's PatientPosition. Its first two letters say which end goes in first."""
 MOST_GLANCING_DEG = 55.0
 """From the skin's normal. A needle that is flatter slides on the skin."""
 LOWEST_HUB_DEG = 15.0
@@ -76,19 +76,22 @@ class Freehand:
         return _line(np.array(numbers[:3]), *numbers[3:])
 
     def line_through(self, point_ras: Array) -> GuideLine:
-        """The shortest. With no skin to enter by, one from straight above."""
+        """The shortest line from the skin to the point. If no skin is known, the line comes from straight above."""
         exits_ras = self.exits_toward(point_ras)
         if not len(exits_ras):
             return self.line_between(point_ras + USUAL_PATH_MM * self.up_ras, point_ras)
         return self.line_between(exits_ras[np.argmin(np.linalg.norm(exits_ras - point_ras, axis=1))], point_ras)
 
     def line_between(self, exit_ras: Array, point_ras: Array) -> GuideLine:
-        """In whole millimetres and degrees, as the operator is told it."""
+        """The line from an entry to a point, rounded to the whole millimetres and degrees that the operator is told."""
         entry_ras = np.round(np.asarray(exit_ras, float))
         return _line(entry_ras, *np.round(_angles_deg(point_ras - entry_ras)))
 
     def line_along(self, path_ras: Array) -> GuideLine:
-        """That of a needle in a scan, from where it crosses the skin, or else from where it is first seen."""
+        """The line of a needle in a scan.
+
+        It starts where the needle crosses the skin, or else where it is first seen.
+        """
         entry_ras = self.skin_behind(path_ras[-1], unit(path_ras[-1] - path_ras[0]))
         entry_ras = np.round(path_ras[0] if entry_ras is None else entry_ras, 1)
         return _line(entry_ras, *np.round(_angles_deg(path_ras[-1] - entry_ras), 1))
@@ -104,7 +107,7 @@ class Freehand:
         return self.exits_ras[is_steep & is_free & (lengths_mm >= SHORTEST_PATH_MM)].astype(float)
 
     def clears_table(self, outward_ras: Array) -> Array:
-        """For each way from a needle's tip toward its hub."""
+        """Whether a needle stays clear of the table, for each direction from its tip toward its hub."""
         return outward_ras @ self.up_ras > _cos(90 + LOWEST_HUB_DEG) * np.linalg.norm(outward_ras, axis=-1)
 
     def offers(self, line: GuideLine) -> bool:
@@ -128,7 +131,7 @@ def lying_in(patient_position: str) -> Lying | None:
 
 
 def _is_overhung(outward_ras: Array, lengths_mm: Array) -> Array:
-    """As in a fold of the skin or behind an arm, where a needle would first go through something else."""
+    """Whether a needle would first go through other skin, as it would in a fold or behind an arm."""
     count = round(2 / SAME_WAY_RAD) + 2
     ways = (outward_ras / np.maximum(lengths_mm, 1)[:, None] + 1) / SAME_WAY_RAD
     is_overhung = np.zeros(len(ways), bool)

@@ -23,13 +23,13 @@ class Guidance:
     advice: Advice | None
     """For the latest needle."""
     insertions: int
-    """How many the belief rests on."""
+    """How many insertions the forecast has learned from."""
     shared: float
     warnings: list[str]
     basis: str = ""
     """What the forecast rests on, in sentences."""
     lesson: str = ""
-    """How the latest needle has changed it."""
+    """How the latest needle has changed the forecast, in a sentence."""
 
 
 @one_blas_thread

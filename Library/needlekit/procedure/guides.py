@@ -17,7 +17,7 @@ class Guide(Protocol):
 
     @property
     def labels(self) -> Sequence[str]:
-        """Of the lines that the user can choose from a list."""
+        """The labels of the lines that the user can choose from a list."""
 
     @property
     def error95_mm(self) -> float:
@@ -25,32 +25,32 @@ class Guide(Protocol):
 
     @property
     def error_distance_mm(self) -> float:
-        """Past the lines' exits."""
+        """The distance past the lines' exits at which `error95_mm` holds."""
 
     @property
     def ahead_ras(self) -> Array:
-        """A point in the region of the body that it aims into."""
+        """A point in the part of the body that the guide aims at."""
 
     @property
     def exits_ras(self) -> Array:
-        """Points that show where it lies."""
+        """Points that show where the guide lies."""
 
     def line(self, label: str) -> GuideLine: ...
 
     def line_through(self, point_ras: Array) -> GuideLine:
-        """The plainest line to a point, or the one that passes nearest."""
+        """The simplest line through a point, or else the line that passes nearest to it."""
 
     def line_between(self, exit_ras: Array, point_ras: Array) -> GuideLine:
-        """The nearest to that one that can be set."""
+        """The line that the guide can be set to that is nearest to the line between two points."""
 
     def line_along(self, path_ras: Array) -> GuideLine:
-        """The one that a needle in a scan seems to have followed."""
+        """The line that a needle in a scan seems to have followed."""
 
     def lines_toward(self, point_ras: Array) -> Sequence[GuideLine]:
         """The fixed lines that are candidates for a target."""
 
     def exits_toward(self, point_ras: Array) -> Array:
-        """[way, 3]: the places from which it can be steered at a target."""
+        """[exit, 3]: the places from which the guide can be aimed at a target."""
 
     def offers(self, line: GuideLine) -> bool:
         """Whether an earlier needle's line is still where it was. If not, nothing is learned from that needle."""

@@ -58,7 +58,7 @@ class Entry:
 
     @property
     def lasting_edits(self) -> set[str]:
-        """The segmentations that it sets for good, as it cannot be undone."""
+        """The IDs of the segmentations that this entry sets, if it cannot be undone."""
         edits = (each.segmentation.id for each in self.actions if isinstance(each, actions.SetSegmentation))
         return set() if self.actions[0].undoing else set(edits)
 
@@ -67,7 +67,10 @@ class Entry:
         return self
 
     def without_outlines(self, segmentation_ids: set[str]) -> "Entry":
-        """Those that a later edit replaced stay in its line alone, or a case's edits would fill the memory."""
+        """The entry without the voxels of outlines that a later edit replaced.
+
+        They stay in its line of text. A case with many edits would otherwise fill the memory.
+        """
         kept = (
             actions.SetSegmentation(replace(each.segmentation, layers=()))
             if isinstance(each, actions.SetSegmentation) and each.segmentation.id in segmentation_ids
@@ -86,7 +89,7 @@ _CLASSES += [SiteModel, LearnedError, Setup, ErrorModel]
 _CLASSES += [AngledGuide, Dial, state.ScannedSkin, BodySurface]
 _CLASSES += [Aim, SeenNeedle, Insertion, Core, Pathology]
 STORED = {kind.__name__: kind for kind in _CLASSES}
-"""Their names and fields are the format. A field may be added if it has a default."""
+"""The classes that a journal may hold. Their names and fields are the format, so a new field needs a default."""
 
 
 def _keep(array: Array) -> Any:
@@ -95,7 +98,7 @@ def _keep(array: Array) -> Any:
 
 @reusing(32)
 def _compressed(array: Array) -> str:
-    """An edit leaves a segmentation's other layers as they were."""
+    """An array as text. It is remembered, since an edit leaves a segmentation's other layers as they were."""
     file = io.BytesIO()
     np.save(file, array, allow_pickle=False)
     return base64.b64encode(zlib.compress(file.getbuffer(), 1)).decode()

@@ -12,7 +12,7 @@ from needlekit.procedure.view import doubt_on_aims
 
 
 def live_target(state: State) -> tuple[Array | None, str]:
-    """Its place, or why no distance may be given."""
+    """The target's position, or the reason why no distance to it may be given."""
     if doubt := "the case is closed" if state.closed else doubt_on_aims(state):
         return None, doubt
     target = selected_target(state)

@@ -53,7 +53,7 @@ def seconds_between(earlier: str, later: str) -> float:
 
 
 class Procedure:
-    """It changes only by `do`. With a folder, each change is on disk before anything can show it."""
+    """A patient's case. It changes only by `do`. If it has a folder, each change is on disk before it can be shown."""
 
     def __init__(self, case_id: str, journal: list[Entry], clock: Callable[[], str] = now) -> None:
         self.id, self.journal, self.clock = case_id, journal, clock
@@ -61,7 +61,7 @@ class Procedure:
         self.unsaved = ""
         """Why the latest changes are not on disk. The case goes on, and each action tries again."""
         self.notice = ""
-        """That the case has gone on in another folder, and why."""
+        """Tells the user that the case has gone on in another folder, and why."""
         self.observers: list[Callable[[], None]] = []
         self._storage = Storage(case_id)
         self._is_changing = False
@@ -154,7 +154,7 @@ class Procedure:
             return self.state.scan((known or new).id)
 
     def replace_scan(self, scan_id: str, scan: Volume | None, problem: str = "", is_moved: bool = False) -> None:
-        """Nothing happens if it is the same as before, as when a series is sent twice."""
+        """Give a scan new voxels. Nothing happens if they are the same as before, as when a series is sent twice."""
         with self.changing():
             old = self.state.scan(scan_id)
             if scan is None and old.extent is None and problem == old.problem:
@@ -170,7 +170,7 @@ class Procedure:
             self._do_with_voxels(replace(old, revision=old.revision + 1).voxels_key, scan, change)
 
     def hold_voxels(self, scan_id: str, voxels: Array) -> None:
-        """For a scan whose voxels the folder lacks, as when a case comes from a saved scene."""
+        """Supply voxels that the case's folder lacks, as when a case comes from a saved scene."""
         with self.changing():
             self._hold(self.state.scan(scan_id).voxels_key, voxels)
             if not self.state.closed and ScanRestored(scan_id).is_needed(self.state):
@@ -231,7 +231,7 @@ class Procedure:
                 self._tell_observers()
 
     def _catch_up(self, folder: CaseFolder) -> None:
-        """Two records that cannot be joined are both kept: this one goes on in a folder of its own."""
+        """Take in another program's entries. If they cannot be joined, this record goes on in a folder of its own."""
         try:
             if entries := self._storage.entries_of_others(folder, self.journal):
                 self.state = replayed([*self.journal, *entries])

@@ -10,7 +10,10 @@ from needlekit.procedure.view import view_of
 
 
 def withdraw_outdated_cores(before: State, state: State) -> list[Action]:
-    """Those that have been taken stay. A registration changes nothing here, as it carries the cores with the gland."""
+    """Remove the planned systematic cores once the gland or the targets have changed.
+
+    Cores that were taken stay. A registration removes none, as it carries them with the gland.
+    """
     used = {core.target_id for core in state.cores} | {each.target_id for each in state.insertions}
     untaken = {each.id for each in before.targets if each.target.is_systematic and each.is_active} - used
     if (core := next((each for each in state.targets if each.id in untaken), None)) is None:

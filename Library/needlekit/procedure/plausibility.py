@@ -42,6 +42,6 @@ def _freehand_problem(guide: Freehand, target: Target) -> str:
 
 
 def target_doubt(case: Case, target: Target) -> str:
-    """Such as "25 mm outside the prostate", or nothing."""
+    """Why a target may be misplaced, such as "25 mm outside the prostate". Empty if there is no doubt."""
     outside_mm = case.gland.distance_mm(target.centre_ras) if case.gland else 0
     return f"{outside_mm:.0f} mm outside the prostate" if outside_mm > FAR_FROM_GLAND_MM else ""

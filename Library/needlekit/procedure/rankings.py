@@ -60,7 +60,7 @@ def _basis(target: Target) -> tuple[object, ...]:
 
 @reusing(2)
 def _case_or_problem(state: State) -> Case | str:
-    """A panel asks for it for each target, each time that it is filled."""
+    """The case to rank, or why there is none. It is remembered, since a panel asks once for each target."""
     if doubt := doubt_on_aims(state):
         return f"No {terms_of(state).ways} are given: {doubt}."
     try:
@@ -146,7 +146,7 @@ class Rankings:
         return Request(case, missing[:count], state.aiming.wanted_chance, None)
 
     def keep(self, request: Request, guidance: Guidance) -> None:
-        """The aims go into the case, as the plans that the next needle may follow."""
+        """Keep a finished ranking. Its aims go into the case, as the plans that the next needle may follow."""
         for target, ranking in zip(request.targets, guidance.rankings, strict=True):
             self._kept[target.id] = request.case, target, replace(guidance, rankings=[ranking])
         state = self.procedure.state

@@ -26,7 +26,7 @@ def latest_lesson(belief: Belief) -> str:
     line, (path, bending_mm) = belief.case.line_of(belief.needles[-1]), belief.measured[-1]
 
     def expected(posterior: Posterior) -> tuple[complex, float]:
-        """The tip's centre, but for the steady deflection, and its usual distance from there."""
+        """The tip's expected position without the site's steady deflection, and its usual distance from there."""
         patients = posterior.draws(PATIENTS, place_of(line), path.passage)
         means_mm, variances = patients.moments_mm(path.distances_mm[-1])
         means_mm = means_mm + bending_mm[patients.particles, -1]

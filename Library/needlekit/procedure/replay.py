@@ -33,11 +33,14 @@ from needlekit.procedure.view import guide_of, organ_of, outside_its_scan, uncon
 from needlekit.procedure.work import finish_work
 
 SERIES_OF_A_PROCEDURE = 3
-"""The frame's, the planning scan and a needle's."""
+"""A procedure has at least a scan of the frame, a planning scan and a needle scan."""
 
 
 def patient_of(stacks: Sequence[Series], patient_id: str | None = None) -> Patient:
-    """Whose procedure it is. Another patient's stray series do not put that in doubt, but a second procedure does."""
+    """The patient whose procedure this is.
+
+    Stray series of another patient are ignored, but a second procedure is refused.
+    """
     tagged = [Patient.of(same[0]) for same in grouped(stacks, series_identity)]
     if patient_id is not None:
         tagged = [each for each in tagged if each.id and not each.differs_from(Patient(patient_id))]
@@ -55,16 +58,17 @@ def patient_of(stacks: Sequence[Series], patient_id: str | None = None) -> Patie
 
 @dataclass
 class Replay:
-    """The targets and the anatomy lie on the planning scan.
+    """Runs a past procedure's scans through a case.
 
-    No hole is ranked: the operator never saw that advice, so each needle's hole is read from the needle alone.
+    The targets and the anatomy lie on the planning scan. No hole is ranked, since the operator never saw that advice.
+    Each needle's hole is read from where it lies.
     """
 
     procedure: Procedure
     targets_ras: Sequence[Array]
     anatomy: Anatomy | None = None
     roles: Mapping[str, ScanRole] = field(default_factory=dict)
-    """By series number, in place of the guess."""
+    """The roles that the user has given, by series number. They replace the guessed ones."""
     warnings: list[str] = field(default_factory=list)
     _is_drawn: bool = False
     _earlier_keys: set[str] = field(default_factory=set)

@@ -51,7 +51,7 @@ def find_spots(scan: Volume, rod_diameter_mm: float, along: int) -> Spots:
 
 
 def _spots_in_slice(image: Array, diameter_px: Array) -> Array:
-    """Centres (row, column) of the spots that stand alone in the dark, as nothing in a thigh does."""
+    """The centres (row, column) of bright spots with darkness all round. A thigh has no such spots."""
     smooth = ndimage.gaussian_filter(image, diameter_px / 5, truncate=3)
     peaks = np.argwhere(smooth == ndimage.maximum_filter(smooth, 2 * (diameter_px // 2).astype(int) + 1))
     peaks = peaks[smooth[tuple(peaks.T)] > smooth.min()]

@@ -14,13 +14,13 @@ NEEDLES, STATIONS = 16, 48
 WAYS_KEPT = 5
 DISTINCT_COSINE = np.cos(np.radians(5))
 COST_PER_DEG = 0.002
-"""A share of the chance. Of two ways that are nearly as good, the one that is less angled is easier to follow."""
+"""The share of its chance that a line loses for each degree, since a less angled line is easier to follow."""
 NUDGES_MM = tuple(2.5 * np.exp(2j * np.pi * np.arange(6) / 6))
 """Lines that pass beside the target's centre may spare an organ, and spread a set of cores."""
 
 
 def steered_lines(aiming: Aiming) -> list[GuideLine]:
-    """The best first. Each allows for where the needles are expected to stray."""
+    """The lines worth trying, the best first. Each allows for where the needles are expected to stray."""
     case, centre_ras = aiming.case, aiming.target.centre_ras
     exits_ras = case.guide.exits_toward(centre_ras)
     reach_mm = case.deepest_mm(aiming.nearest) - aiming.nearest.length_mm + case.gun.notch_from_tip_mm[1]
@@ -47,7 +47,7 @@ def _best_exits(aiming: Aiming, exits_ras: Array) -> list[Array]:
 
 
 def _spread_out(directions: Array, count: int) -> Array:
-    """About this many, evenly over the directions."""
+    """Choose about this many, spread evenly over the directions."""
     cell, kept = 0.02, np.arange(len(directions))
     while len(kept) > count:
         cell *= max(np.sqrt(len(kept) / count), 1.1)
@@ -56,7 +56,7 @@ def _spread_out(directions: Array, count: int) -> Array:
 
 
 class _Screen:
-    """The forecast's spread round the plainest line, laid along each way in."""
+    """A quick test of many lines: the spread that is forecast for the simplest line is laid along each of them."""
 
     def __init__(self, aiming: Aiming, exits_ras: Array) -> None:
         self.case, self.exits_ras = aiming.case, exits_ras
@@ -75,13 +75,13 @@ class _Screen:
         self.offsets_mm = offsets_mm[:, :, ordered[(2 * np.arange(NEEDLES) + 1) * len(ordered) // (2 * NEEDLES)]]
 
     def _angles_deg(self, plainest: GuideLine) -> Array:
-        """Freehand, that is the tilt out of the axial slice."""
+        """How angled each line is. For a freehand needle, that is its tilt out of the axial slice."""
         if plainest.kind == "freehand":
             return np.degrees(np.arcsin(np.abs(self.directions[:, 2]).clip(0, 1)))
         return np.degrees(np.arccos(np.clip(self.directions @ plainest.direction_ras, -1, 1)))
 
     def best_of(self, ways: Array) -> Array:
-        """The one to advise, then the likeliest, a safer one, and the best others that differ from those."""
+        """The line to advise, then the likeliest, a safer one, and the best others that differ from those."""
         risks = self._risks(ways)
         chances, assessed = self.chances[ways], self.case.obstacles.assessed
         if BONE in assessed:

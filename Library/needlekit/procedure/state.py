@@ -42,7 +42,7 @@ def new_id() -> str:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """Its voxels are kept apart, by `Procedure`."""
+    """A series in the case. Its voxels are kept apart, by `Procedure`."""
 
     id: str
     name: str
@@ -53,10 +53,10 @@ class Scan:
     """Why not."""
     hint: RoleHint = field(default_factory=RoleHint)
     role_is_guessed: bool = True
-    """The user has not chosen it."""
+    """True until the user chooses the role."""
     number: str = ""
     key: str = ""
-    """Tells a series that is sent again."""
+    """Identifies the series, so that one that is sent again is recognised."""
     acquired: str = ""
     """Date and time as DICOM writes them."""
     frame_of_reference: str = ""
@@ -64,7 +64,7 @@ class Scan:
     """The user has said that it shows this patient as he lies now."""
     revision: int = 0
     lying: Lying | None = None
-    """As its tags say."""
+    """How the patient lies, as the tags say."""
 
     @property
     def voxels_key(self) -> str:
@@ -100,7 +100,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Refusal:
-    """A scan of another patient. Nothing of him is kept."""
+    """A scan that the case did not take, as a rule because it is another patient's. Nothing of him is kept."""
 
     name: str
     key: str
@@ -112,7 +112,7 @@ class Refusal:
 
     @property
     def cause(self) -> str:
-        """It goes on from "refused, as"."""
+        """Words that complete "Refused, as"."""
         if self.is_of_later_visit:
             return "of a later day than this procedure"
         return "it came after the case was closed" if self.is_late else "of another patient"
@@ -218,7 +218,7 @@ class Equipment:
     gun: Gun | None = None
     """None until the user has said which kind it is."""
     scans_stylet_out: bool = False
-    """The habit with a semi-automatic gun."""
+    """Whether a semi-automatic gun is usually scanned with its stylet out."""
     finder: str = ""
     """The folder of a site's own needle finder."""
     guide_kind: GuideKind = "template"
@@ -284,7 +284,7 @@ class Watch:
 class State:
     patient: Patient = field(default_factory=Patient)
     patient_is_tagged: bool = False
-    """The scans name him, so the user cannot."""
+    """The scans' tags name the patient, so the user cannot change the name."""
     operator: str = ""
     clinical: Mapping[str, str] = field(default_factory=dict)
     """Age, PSA and the other inputs of the biopsy score, as typed."""
@@ -314,7 +314,7 @@ class State:
     targets: tuple[DrawnTarget, ...] = ()
     selected: str = ""
     cores_scheme: str = ""
-    """By which systematic cores were last planned."""
+    """The scheme by which systematic cores were last planned."""
     cores_are_withdrawn: bool = False
     """The gland or the targets have changed since, so those that were not yet taken are gone."""
 
@@ -332,7 +332,7 @@ class State:
 
     @property
     def frame_scan(self) -> Scan | None:
-        """The one that places the guide."""
+        """The scan of the frame that places the guide."""
         return None if self.given_pose or self.is_freehand else self.latest(ScanRole.FRAME)
 
     @property

@@ -42,7 +42,10 @@ class Storage:
         return entries
 
     def save(self, journal: list[Entry]) -> str:
-        """Why not all is on disk, or nothing. The journal goes first: on a full disk it may fit where no scan does."""
+        """Write what is not on disk, and return the reason if that fails.
+
+        The journal goes first, since on a full disk it may fit where no scan does.
+        """
         if self.folder is None:
             return ""
         try:

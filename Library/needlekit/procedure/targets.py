@@ -22,13 +22,13 @@ class Target:
     name: str
     centre_ras: Array
     shape: Anatomy | None = None
-    """Of one segment."""
+    """The lesion's outline, as an anatomy of one segment."""
     hole: str | None = None
     """The user's own choice, in place of the best hole."""
     outline_mm: Array | None = None
     """The shape's outermost points, from its centre."""
     id: str = ""
-    """In a case."""
+    """The target's ID in a case. Empty outside one."""
     error_mm: float = 0.0
     """The standard deviation that registrations have added to its position."""
     is_systematic: bool = False
@@ -41,7 +41,7 @@ class Target:
 
 @one_blas_thread
 def segment_targets(anatomy: Anatomy, name: str) -> list[Target]:
-    """One for each piece, the largest first."""
+    """A target for each piece of a segment, the largest first."""
     return list(map(lesion_target, pieces_of(anatomy, name)))
 
 

@@ -27,21 +27,21 @@ GLAND_DEPTH_MM = 140.0
 FARTHEST_HOLE_MM = 50.0
 """No hole that passes farther from a target is tried for it."""
 VERSION = 2
-"""Of template files and of a scene's holes. Version 1 gave the plate no thickness."""
+"""The version of template files. Version 1 gave the plate no thickness."""
 
 
 @dataclass(frozen=True, eq=False)
 class Template:
     name: str
     labels: list[str]
-    """As they are read out, such as `E,-2`."""
+    """The holes' labels as they are read out, such as `E,-2`."""
     exits_mm: Array
     """Where each hole leaves the plate, on the patient's side. The needle is held, and the skin measured, here."""
     directions: Array
     max_depths_mm: Array
     """From the operator's face, as is every depth that the user reads."""
     lengths_mm: Array
-    """Of each hole, from the operator's face to its exit: the plate's thickness."""
+    """Each hole's length from the operator's face to its exit, which is the plate's thickness."""
 
     def __post_init__(self) -> None:
         check_range(f"The number of holes in {self.name}", len(self.labels), 1, MAX_HOLES)
@@ -179,7 +179,7 @@ def load_template(name_or_path: str | Path = "brigham") -> Template:
 
 @lru_cache(maxsize=2)
 def template_in_scene(text: str) -> Template:
-    """As a scene of 0.1.0 holds it, hole by hole."""
+    """Read the template that a scene of 0.1.0 holds, hole by hole."""
     content = load_versioned(text, "holes", 1, "The case's template")
     exits_mm, directions, depths_mm = (
         np.array(content[key], float) for key in ("exits_mm", "directions", "max_depths_mm")
@@ -189,7 +189,7 @@ def template_in_scene(text: str) -> Template:
 
 
 def _with_known_plate(template: Template) -> Template:
-    """For a file that gives only the operator's face. Holes that are the Brigham template's get its plate."""
+    """Give the Brigham template its plate's thickness, where a file states only the operator's face."""
     brigham = load_template()
     gaps_mm = np.linalg.norm(template.faces_mm[:, None] - brigham.faces_mm, axis=-1).min(axis=1)
     if template.lengths_mm.any() or gaps_mm.max() > 0.01:

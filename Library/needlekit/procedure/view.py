@@ -50,7 +50,7 @@ MOVED_FRAME_MM = 3.0
 
 
 class View:
-    """What has no approved route to the scan is not in it."""
+    """The case as it lies in one scan. Anything that has no approved route to that scan is left out."""
 
     def __init__(self, state: State, scan_id: str) -> None:
         self.state, self.scan_id = state, scan_id
@@ -109,7 +109,7 @@ def view_of(state: State, scan_id: str) -> View:
 
 
 def today_scan(state: State) -> Scan | None:
-    """The latest that shows the patient on the table."""
+    """The latest scan that shows the patient on the table."""
     return state.latest(ScanRole.PLANNING, ScanRole.NEEDLE)
 
 
@@ -151,7 +151,10 @@ def home_of(state: State, scan_id: str) -> str:
 
 
 def target_names(state: State) -> dict[str, str]:
-    """By ID, also of targets that are gone but have cores. Two of one name are told apart by a number."""
+    """Each target's name, by ID.
+
+    Removed targets that have cores are included, and a number tells two of one name apart.
+    """
     recorded = {core.target_id for core in state.cores} | {each.target_id for each in state.insertions}
     names: dict[str, str] = {}
     for drawn in (each for each in state.targets if each.is_active or each.id in recorded):
@@ -167,7 +170,7 @@ def terms_of(state: State) -> Terms:
 
 
 def is_of_prostate(state: State) -> bool:
-    """By the outlines, or with none by the guide."""
+    """Whether this is a prostate case. The outlines decide, or the kind of guide if there are none."""
     names, tissues = named_segments(state.segmentations, state.settings.tissues)
     if any(tissues.role(name).is_prostate for name in names.values()):
         return True
@@ -183,7 +186,7 @@ def as_now(state: State) -> str:
 
 
 def skin_of(state: State) -> ScannedSkin | None:
-    """None until it has been looked for. One that the user has outlined needs no check."""
+    """The skin in a freehand case, or None until it has been looked for. One that the user outlined needs no check."""
     if not state.is_freehand or (planning := state.latest(ScanRole.PLANNING)) is None:
         return None
     view = view_of(state, planning.id)
@@ -192,7 +195,7 @@ def skin_of(state: State) -> ScannedSkin | None:
 
 
 def pose_of(state: State) -> Pose | None:
-    """A new scan of the frame puts the earlier pose in doubt, even if it does not fit."""
+    """Where the frame lies. A new scan of the frame replaces the earlier pose, even if the new one does not fit."""
     if state.is_freehand:
         return None
     scan = state.frame_scan
@@ -222,7 +225,7 @@ def unchecked_guide(state: State) -> str:
 
 
 def guide_in(state: State, scan_id: str) -> Guide | None:
-    """As it lay when that scan was taken, though the frame may have been scanned again since."""
+    """The guide as it lay when that scan was taken. The frame may have been scanned again since."""
     frames = state.scans_before(scan_id, ScanRole.FRAME)
     if not (state.frame_scan and frames) or not isinstance(pose := state.fits.get(frames[-1].id), Pose):
         return guide_of(state)
@@ -242,9 +245,9 @@ def _lie_apart(then: Guide, now: Guide) -> bool:
 
 
 def unconfirmed_planning(state: State) -> Scan | None:
-    """The planning scan, if nothing shows that it is of this patient as he lies now.
+    """The scan of which the user must confirm that it shows this patient as he lies now.
 
-    Or else the latest scan of him, if the frame has moved since.
+    That is the planning scan if its tags do not show it, or the latest scan if the frame has moved since.
     """
     planning, frame = state.latest(ScanRole.PLANNING), state.frame_scan
     if planning and not is_at_desk(state) and not is_same_session(planning, frame):
@@ -274,7 +277,7 @@ def doubt_on_aims(state: State) -> str:
 
 
 def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None, guide: Guide | None = None) -> Case:
-    """By default with every needle that went through the guide as it lies now."""
+    """What the engines need to aim. By default it has every needle that went through the guide as it lies now."""
     state, guide = view.state, guide or guide_of(view.state)
     if guide is None:
         raise InputError(f"Nothing can be aimed: {doubt_on_aims(state)}.")
@@ -321,7 +324,7 @@ def _case(
 
 
 def _placed(equipment: Equipment, pose: Pose) -> Guide:
-    """The same guide after a change of the gun, so that what was derived from it is kept."""
+    """The placed guide. It stays the same object when only the gun changes, so what was derived from it is kept."""
     return _guide(equipment.guide_kind, equipment.template, equipment.angled, pose.frame_to_ras, pose.error95_mm)
 
 

@@ -61,14 +61,14 @@ WORTH_ASKING_MM = 1.0
 @dataclass(frozen=True, eq=False)
 class Work:
     key: tuple[Hashable, ...]
-    """It differs once the inputs do, and then the result is no longer wanted."""
+    """Changes when the inputs do. The result of work with an old key is no longer wanted."""
     function: str
     arguments: Callable[[], dict[str, Any]]
     done: Callable[[Any], Sequence[Action]]
     failed: Callable[[str], Action]
     extras: tuple[str, ...] = ()
     is_long: bool = False
-    """It must not hold up the ranking or a needle's scan."""
+    """Long work goes to a second worker, so that it does not hold up the ranking or a needle's scan."""
 
     def result(self, progress: Progress = no_progress) -> Any:
         return codec.own(self.function)(**self.arguments(), progress=progress)
@@ -180,9 +180,10 @@ def _hint(procedure: Procedure, scan: Scan) -> Hint | None:
 
 
 def _planned_path(state: State, scan: Scan) -> tuple[Array, float] | None:
-    """And how far from it the tip may be. It takes in all targets, as the needle may be for any of them.
+    """The planned path, and how far from it the tip may be.
 
-    Freehand, the targets' paths have nothing in common, so it is the plan for the one in hand.
+    It takes in all targets, as the needle may be for any of them. Freehand paths have nothing in common, so there it is
+    the plan for the target in hand.
     """
     guide, targets = guide_in(state, scan.id), last_known(state, scan.id).targets
     if guide is None or not targets:

@@ -94,7 +94,7 @@ def _fault(fit: FrameFit, frame: Frame) -> str:
 
 
 def _check_facing(fit: FrameFit, frame: Frame, line_points: Array, line_axes: Array) -> None:
-    """Holes that do not point toward the head are believed only if they do not point at the feet or either way."""
+    """Refuse a pose whose holes point toward the feet, or that fits as well when they point the opposite way."""
     holes_ras = fit.frame_to_ras[:3, 2]
     if holes_ras[2] > LEAST_HEADWARD:
         return

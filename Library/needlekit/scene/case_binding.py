@@ -32,7 +32,7 @@ POSE_ROLE = "Pose"
 
 @reusing(1)
 def _as_if_approved(state: State) -> State:
-    """For drawing alone, so that the user sees a registration before it counts."""
+    """The state with waiting registrations approved. It is only drawn, so that the user sees one before it counts."""
     links = tuple(_approved(link) if link.awaits_approval else link for link in state.links)
     return replace(state, links=links) if any(link.awaits_approval for link in state.links) else state
 
@@ -140,7 +140,7 @@ class CaseBinding:
             self._write_needle()
 
     def _write_needle(self) -> None:
-        """Only on its own scan."""
+        """Draw the needle of the scan that is shown, and no other."""
         scan, state = self.scans.shown(), self.procedure.state
         mark = state.marks.get(scan.id) if scan else None
         wanted = (scan.id, mark.path_ras) if scan and mark else ("", None)
@@ -151,7 +151,10 @@ class CaseBinding:
         self.let_drag_needle(self._may_drag_needle)
 
     def let_drag_needle(self, may_drag: bool) -> None:
-        """Only while the user checks it: its ends show on every slice, so a drag meant for a target could catch one."""
+        """Unlock the needle only while the user checks it.
+
+        Its ends show on every slice, so a drag that is meant for a target could catch one.
+        """
         self._may_drag_needle = may_drag
         if line := self.outputs.get(NEEDLE):
             line.SetLocked(bool(self.procedure.state.closed) or not may_drag)

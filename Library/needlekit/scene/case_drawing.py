@@ -54,7 +54,7 @@ def show_body(outputs: Outputs, skin: BodySurface) -> None:
 
 
 def show_needle(outputs: Outputs, mark: Mark | None) -> None:
-    """For the user to drag. Its ends are crosses, which hide nothing, and it shows also from beside a slice."""
+    """Draw the needle for the user to drag. Its ends are crosses, which hide nothing, and it shows on every slice."""
     outputs.clear(["OtherTip"])
     if mark is None or mark.path_ras is None:
         outputs.clear([NEEDLE, "Curve"])
@@ -88,7 +88,7 @@ def _labelled_points(outputs: Outputs, role: str, name: str, points_ras: dict[st
 
 
 def show_other_targets(outputs: Outputs, targets: Sequence[Target]) -> None:
-    """Those that are not points of the user's list: lesions, and systematic cores."""
+    """Draw the targets that are not points of the user's list: lesions, and systematic cores."""
     lesions, cores = ({t.name: t.centre_ras for t in targets if t.is_systematic == kind} for kind in (False, True))
     _labelled_points(outputs, "Lesions", "Lesions", lesions, TARGET_COLOUR)
     _labelled_points(outputs, "Cores", "Systematic cores", cores, CORE_COLOUR)

@@ -34,7 +34,7 @@ class ScanNodes:
         return {key: node for key, node in nodes_by_thing(scans(self.scene), self.procedure.id).items() if key in known}
 
     def next_without_node(self) -> Scan | None:
-        """One that has never had a node. A node that the user has deleted comes back only when its scan is shown."""
+        """A scan that has never had a node. A node that the user has deleted comes back only when its scan is shown."""
         unmade = (scan for scan in reversed(self.procedure.state.scans) if scan.id not in self._synced)
         return next((e for e in unmade if e.role is not ScanRole.OTHER and self.procedure.has_voxels(e.id)), None)
 
@@ -56,7 +56,7 @@ class ScanNodes:
         ]
 
     def node(self, scan_id: str) -> Any:
-        """It is made if the scene lacks it."""
+        """The scan's node, which is made if the scene lacks it."""
         if (node := self.nodes().get(scan_id)) is None:
             state, scan = self.procedure.state, self.procedure.state.scan(scan_id)
             patient = state.patient
@@ -69,7 +69,7 @@ class ScanNodes:
         return node
 
     def take(self, node: Any) -> Scan | None:
-        """None is returned for another patient's."""
+        """Take a node's scan into the case. Returns None if it is refused, as another patient's is."""
         self.procedure.keep()  # So that the voxels go straight to disk, and are not copied meanwhile.
         try:
             series, volume = read_node(node)

@@ -62,7 +62,7 @@ class SegmentationNodes:
         return [nodes[each.id] for each in self.procedure.state.segmentations if each.is_used and each.id in nodes]
 
     def use(self, node: Any, is_used: bool = True) -> None:
-        """Also one that came with another case."""
+        """Use a segmentation node or set it aside. It may be one that came with another case."""
         if (key := thing_of_node(node, self.procedure.id)) in self.nodes():
             self.procedure.do(UseSegmentation(key, is_used))
         elif is_used:
@@ -95,7 +95,7 @@ class SegmentationNodes:
         self._synced[new.id] = _stamps(node)
 
     def _find_scans(self) -> None:
-        """For those that came before their scan, or were empty."""
+        """Find the scan of each segmentation that came before its scan, or was empty."""
         state, nodes = self.procedure.state, self.nodes()
         if is_same(self._scans_tried, tried := (state.scans, state.segmentations)):
             return
@@ -105,7 +105,7 @@ class SegmentationNodes:
                 self.procedure.do(AssignToScan((each.id,), scan_id))
 
     def _scan_of(self, node: Any, layers: tuple[LabelLayer, ...]) -> str:
-        """The one that it was drawn on in Slicer, or else the one on whose grid it lies, if that is clear."""
+        """The scan that a segmentation was drawn on in Slicer, or else the only one on whose grid it lies."""
         state = self.procedure.state
         if scan := self._scans.scan_of(node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())):
             return scan.id

@@ -55,7 +55,7 @@ class TargetList:
         )
 
     def use(self, node: Any) -> None:
-        """Its points take the place of the present ones, whose cores stay in the record."""
+        """Make another point list the case's targets. The cores of the earlier targets stay in the record."""
         if node == self.node:
             return
         if old := self.node:
@@ -80,7 +80,7 @@ class TargetList:
         return points
 
     def read(self, is_loaded: bool = False) -> None:
-        """Nothing tells on which scan the points of a list that `is_loaded` were placed."""
+        """Take the list's edits into the case. The points of a list that `is_loaded` belong to no known scan."""
         if self.node is None and not is_loaded and not self._synced and not self.procedure.state.has_stranger:
             lists = (each for each in users_nodes(self.scene, "vtkMRMLMarkupsFiducialNode") if not case_of_node(each))
             if likely := [each for each in lists if LIKELY_NAME.match(each.GetName())]:
@@ -110,7 +110,7 @@ class TargetList:
                 self.procedure.do(AssignToScan((key,), scan.id))
 
     def _add(self, key: str, target: Target, scan_id: str, is_loaded: bool) -> str:
-        """A point from a list that this case saved is the target that it was."""
+        """Add a point as a target. A point from a list that this case saved becomes the same target again."""
         old = next((each for each in self.procedure.state.targets if each.id == key), None)
         target, index = replace(target, id=old.id if old else new_id()), point_of_target(self.node, key)
         drawn = DrawnTarget(target, scan_id, old.pirads if old else None)

@@ -22,7 +22,7 @@ FRAMES_UNTIL_STALE = 6
 
 
 def update_volume(node: Any, image: Volume) -> None:
-    """In place, so that the user's window and level stay."""
+    """Give the node a new frame in place, so that the user's window and level stay."""
     if node.GetImageData() is None:
         set_voxels(node, image)
     else:
@@ -39,7 +39,7 @@ def _view_of(image: Volume) -> tuple[str, str, Array]:
 @dataclass
 class CoveredView:
     scan_node_id: str
-    """What it showed before."""
+    """The scan that the view showed before the frames."""
     frame_node_id: str
     frames_missed: int = 0
 
@@ -61,7 +61,7 @@ class LiveNodes:
             del self._covered[name]
 
     def keep_off_frames(self, nodes: Iterable[Any], is_wanted: bool) -> None:
-        """The nodes then show only in the slice views that still show a scan. Otherwise they show in every view."""
+        """Show the nodes only in the slice views that still show a scan, and not over live frames."""
         live = [name for name in self._covered if self._shows_frame(name)] if is_wanted else []
         # With no ID at all, a node would show everywhere.
         view_ids = [f"vtkMRMLSliceNode{name}" for name, _, _ in VIEWS if name not in live] or ["none"]

@@ -23,7 +23,7 @@ from needlekit.scene.case_targets import LIST_ROLE
 from needlekit.scene.outputs import OWNER_ATTRIBUTE, ROLE_ATTRIBUTE, Outputs, parameter_node, users_nodes
 from needlekit.scene.released import settings
 from needlekit.scene.released.drawings import Drawings
-from needlekit.scene.released.record import Arrivals, Row, Sight, patient_of, read_rows, volumes_of_rows
+from needlekit.scene.released.record import Arrivals, Row, ScanInHand, patient_of, read_rows, volumes_of_rows
 from needlekit.scene.released.tabs import Tabs
 from needlekit.scene.scans import scans
 
@@ -32,7 +32,7 @@ UNOPENED = "unopened"
 
 
 def before_import(scene: Any) -> None:
-    """A loaded scene's parameter nodes are copied into the present ones, which must not pass for its own."""
+    """Clear the present parameter nodes, so that they are not taken for those of the scene being loaded."""
     for tab in Tabs(scene).all:
         tab.forget()
 
@@ -55,7 +55,7 @@ class _Conversion:
     """It builds the whole case before `hand_over` changes the scene."""
 
     def __init__(self, scene: Any, tabs: Tabs, added: list[Any]) -> None:
-        self.scene, self.tabs, self.sight = scene, tabs, Sight(tabs.follow)
+        self.scene, self.tabs, self.in_hand = scene, tabs, ScanInHand(tabs.follow)
         # These scenes hold no times.
         self.procedure = Procedure.new(settings.equipment_of(tabs), settings.plan_settings(tabs), clock=lambda: "")
         self.do = self.procedure.do
@@ -69,7 +69,7 @@ class _Conversion:
             volumes = [node for node in scans(scene) if node in added]
             self._place_template(self.arrivals.take(frame, ScanRole.FRAME) if frame else NO_SCAN)
             planning_id = self.arrivals.take(planning, ScanRole.PLANNING) if planning else NO_SCAN
-        row_volumes = volumes_of_rows(rows, [*filter(self.arrivals.is_own, volumes)], in_hand, self.sight.stage)
+        row_volumes = volumes_of_rows(rows, [*filter(self.arrivals.is_own, volumes)], in_hand, self.in_hand.stage)
         for node in volumes:
             if node not in (frame, planning, in_hand, *row_volumes):
                 self.arrivals.take(node, ScanRole.OTHER if planning or rows or in_hand else None)
@@ -96,7 +96,7 @@ class _Conversion:
 
     def _follow(self, rows: list[Row], volumes: list[Any], in_hand: Any) -> None:
         """The needles' scans in order, each with its row, and the gland's motion to the last that it is known in."""
-        sight, drawings, arrivals = self.sight, self.drawings, self.arrivals
+        sight, drawings, arrivals = self.in_hand, self.drawings, self.arrivals
         guide, scan_ids = guide_of(self.procedure.state), []
         mark = sight.mark(guide.line_through(guide.ahead_ras).direction_ras if guide else np.array([0, 0, 1.0]))
         for row, node in zip(rows, volumes, strict=True):
@@ -147,7 +147,7 @@ class _Conversion:
             self.do(actions.AssignToScan(tuple(drawings.drawn_later), scan_id))
 
     def _choose(self) -> None:
-        """After the record, since accepting a needle selects its target and gives up its hole."""
+        """Restore the chosen target and hole. This comes after the record, since accepting a needle changes both."""
         tabs, ids, state = self.tabs, self.drawings.by_name, self.procedure.state
         for item in tabs.holes.items("own_holes"):
             name, hole = tabs.holes.text(f"{item}.0"), tabs.holes.text(f"{item}.1")

@@ -38,13 +38,16 @@ def is_live(node: Any) -> bool:
 
 
 def scans(scene: Any) -> list[Any]:
-    """Oldest first."""
+    """The scene's scans, oldest first."""
     volumes = users_nodes(scene, "vtkMRMLScalarVolumeNode")
     return [node for node in volumes if node.GetImageData() is not None and not is_live(node)]
 
 
 def _stack_in_database(node: Any) -> Series | None:
-    """Of a volume that was loaded through Slicer's DICOM database. Of several, the first echo's magnitude."""
+    """The series of a volume that was loaded through Slicer's DICOM database.
+
+    If the files hold several, it is the first echo's magnitude.
+    """
     database, instances = (
         getattr(slicer, "dicomDatabase", None),
         (node.GetAttribute("DICOM.instanceUIDs") or "").split(),
@@ -69,7 +72,7 @@ def read_node(node: Any) -> tuple[Series, Volume]:
 
 
 def series_of(node: Any) -> Series:
-    """A scan that the user has moved is no longer where its tags say, nor of their day."""
+    """A node's DICOM tags. A scan that the user has moved loses its frame of reference and its dates."""
     if series := _stack_in_database(node):
         keep_tags(node, series)
     else:
@@ -84,7 +87,7 @@ def keep_tags(node: Any, series: Series) -> None:
 
 
 def scan_in_world(node: Any) -> Volume:
-    """With its modality, so that what needs an MR scan can refuse a CT."""
+    """A node's scan with its modality, so that code that needs an MR scan can refuse a CT."""
     return read_node(node)[1]
 
 
@@ -133,7 +136,7 @@ def _window(display: Any) -> str:
 
 
 def shown_volume(scene: Any) -> Any:
-    """The red view's."""
+    """The scan that the red view shows."""
     view = scene.GetNodeByID("vtkMRMLSliceCompositeNodeRed")
     return scene.GetNodeByID(view.GetBackgroundVolumeID()) if view and view.GetBackgroundVolumeID() else None
 

@@ -20,7 +20,10 @@ def _stored_lines(node: Any) -> int:
 
 
 def store_in_scene(scene: Any, procedure: Procedure | None) -> None:
-    """After every change, since Slicer gives no notice of saving. Only the journal's new lines are written."""
+    """Copy the journal's new lines into the scene.
+
+    This follows every change, since Slicer gives no notice of saving.
+    """
     node = parameter_node(scene, KEY)
     lines = [header_line(procedure.id), *map(entry_line, procedure.journal)] if procedure else []
     stored = _stored_lines(node)
@@ -36,7 +39,7 @@ def store_in_scene(scene: Any, procedure: Procedure | None) -> None:
 
 
 def case_in_scene(scene: Any) -> Procedure | None:
-    """That of a scene which has just been loaded."""
+    """The case that a newly loaded scene holds, if any."""
     node = parameter_node(scene, KEY)
     text = "".join(node.GetParameter(f"{JOURNAL_PARAMETER}.{number}") for number in range(_stored_lines(node)))
     store_in_scene(scene, None)

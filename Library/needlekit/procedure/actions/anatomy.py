@@ -13,7 +13,7 @@ def _with(state: State, segmentation: Segmentation) -> State:
 
 @dataclass(frozen=True, eq=False)
 class SetSegmentation(Action):
-    """A new one, or an edit. Each segment that it had before keeps the tissue that the user chose."""
+    """Adds a segmentation, or edits one. Each segment that it had before keeps the tissue that the user chose."""
 
     segmentation: Segmentation
 
@@ -63,7 +63,7 @@ class ChooseTissue(Action):
 class OutliningTried(Action):
     scan_id: str
     remark: str | None
-    """None asks for it."""
+    """What the outlining had to say. None asks for the scan to be outlined."""
 
     def apply(self, state: State, time: str) -> State:
         return replace(state, outlining={**state.outlining, self.scan_id: self.remark})

@@ -5,7 +5,7 @@ from needlekit.procedure.state import State
 
 
 class Action:
-    """Its class name and fields are stored in journals: a change to either needs a migration."""
+    """A change of a case. Its class name and fields are stored in journals, so changing either needs a migration."""
 
     undoing: ClassVar[str] = ""
     """What the user undoes, such as "the core". Empty if it cannot be undone."""
@@ -18,7 +18,7 @@ class Action:
 
 @dataclass(frozen=True, eq=False)
 class Undo(Action):
-    """The entries stay in the journal, and no longer count. `Procedure` carries it out."""
+    """Takes entries back. They stay in the journal, and no longer count. `Procedure` carries it out."""
 
     entries: tuple[int, ...]
     follows_closing = True

@@ -12,7 +12,7 @@ from needlekit.procedure.state import AimSettings, Equipment, State, Watch
 
 @dataclass(frozen=True, eq=False)
 class OpenCase(Action):
-    """Every journal starts with it, so that a later change of the defaults changes no stored case."""
+    """Starts every journal with the settings in use, so that new defaults change no stored case."""
 
     equipment: Equipment
     settings: PlanSettings
@@ -24,7 +24,7 @@ class OpenCase(Action):
 
 @dataclass(frozen=True, eq=False)
 class Describe(Action):
-    """What is None stays as it is."""
+    """Sets the patient, the operator or the clinical values. A field that is None stays as it is."""
 
     patient: Patient | None = None
     operator: str | None = None
@@ -39,7 +39,7 @@ class Describe(Action):
 
 @dataclass(frozen=True, eq=False)
 class Configure(Action):
-    """What is None stays as it is."""
+    """Sets the planning or the aiming settings. A field that is None stays as it is."""
 
     settings: PlanSettings | None = None
     aiming: AimSettings | None = None

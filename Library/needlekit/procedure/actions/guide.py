@@ -23,7 +23,7 @@ def _has_same_lines(first: Equipment, second: Equipment) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class SetEquipment(Action):
-    """A dictionary of the `Equipment` fields that change."""
+    """Changes the `Equipment` fields that the dictionary names."""
 
     changes: Mapping[str, Any]
 
@@ -50,7 +50,7 @@ class FrameFitted(Action):
 
 @dataclass(frozen=True, eq=False)
 class GivePose(Action):
-    """In place of a frame's scan, as from a robot. None goes back to the scan."""
+    """Places the guide with no scan of the frame, as a robot can. None goes back to the scan."""
 
     pose: Pose | None
 

@@ -23,7 +23,7 @@ class AimsShown(Action):
 
 @dataclass(frozen=True, eq=False)
 class NeedleSearched(Action):
-    """It never replaces what the user has drawn meanwhile."""
+    """The finder's result for a scan. It never replaces a needle that the user has drawn meanwhile."""
 
     scan_id: str
     mark: Mark
@@ -103,7 +103,7 @@ class TakeCore(Action):
 
 @dataclass(frozen=True, eq=False)
 class StrikeCore(Action):
-    """It was recorded by mistake. The report lists the correction."""
+    """Removes a core that was recorded by mistake. The report lists the correction."""
 
     core_id: str
     undoing = "the core's removal"

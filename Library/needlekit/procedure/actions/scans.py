@@ -63,7 +63,7 @@ class ScanChanged(Action):
 
 @dataclass(frozen=True, eq=False)
 class ScanRestored(Action):
-    """Its voxels were missing, and have come again. What failed for lack of them is tried again."""
+    """A scan's missing voxels have come again. What failed for lack of them is tried again."""
 
     scan_id: str
 

@@ -91,7 +91,7 @@ class SelectTarget(Action):
 
 @dataclass(frozen=True, eq=False)
 class ChooseHole(Action):
-    """It holds until a needle is accepted for the target."""
+    """The user chooses a target's line. The choice holds until a needle is accepted for that target."""
 
     target_id: str
     hole: str | None
@@ -122,7 +122,7 @@ class LesionsFound(Action):
 
 @dataclass(frozen=True, eq=False)
 class SetSystematicCores(Action):
-    """They take the place of those that were planned before. One that has been taken stays."""
+    """Replaces the planned systematic cores. Any that has been taken stays."""
 
     planned: tuple[DrawnTarget, ...]
     scheme: str = ""

@@ -133,13 +133,19 @@ def line_choices(state: State, scan_id: str, placement: Placement) -> list[str]:
 
 
 def _is_unturned(last: Insertion, guide: Guide, path_ras: Array) -> bool:
-    """A short freehand needle can be tilted, and still end on its earlier line."""
+    """Whether this is the last needle, only advanced or withdrawn.
+
+    A short freehand needle can be tilted and still end on its earlier line, so its angle is checked too.
+    """
     is_tilted = guide.kind == "freehand" and _angle_deg(guide.line_along(last.needle.path_ras), path_ras) > TILTED_DEG
     return is_same_insertion(last.needle.path_ras, path_ras) and not is_tilted
 
 
 def _may_have_followed(line: GuideLine, guide: Guide, path_ras: Array, last: Insertion | None) -> bool:
-    """A freehand needle that is still in the last one's entry was tilted, and followed no line."""
+    """Whether the needle fits a planned line.
+
+    A freehand one that is still in the last one's entry was tilted, and followed no line.
+    """
     if line.kind != "freehand":
         # One needle in ten strays further than that, but it still points back toward its own hole.
         (x, y, distances_mm) = line.to_local(path_ras[[0, -1]]).T

@@ -34,7 +34,10 @@ from needlekit.procedure.view import (
 
 
 def withheld_from(state: State, scan_id: str, target_id: str) -> str:
-    """Why the case, as against the needle or the gun, allows no advice on firing."""
+    """Why the state of the case allows no advice on firing, or nothing.
+
+    `advice.withholding` has the reasons that lie in the needle or the gun.
+    """
     if doubt := doubt_on_aims(state):
         return doubt
     if frame_moved_since(state, scan_id):
@@ -85,7 +88,10 @@ def _check_is_of_this_procedure(state: State, scan_id: str) -> None:
 
 
 def _is_inferred(guide: Guide, line: GuideLine, path_ras: Array, placement: Placement, last: Insertion | None) -> bool:
-    """A template has few holes, so a needle tells its own. Any other guide's line would only copy the needle."""
+    """Whether the needle's line was only read from the needle itself.
+
+    A template has so few holes that a needle shows which one it went through.
+    """
     if placement.same_insertion and last and last.line.is_same(line):
         return last.needle.line_is_inferred
     return line.kind != "template" and line.label == guide.line_along(path_ras).label

@@ -19,7 +19,7 @@ from needlekit.procedure.view import (
 
 
 def _jar(procedure: Procedure, target_id: str) -> str:
-    """A number is never used twice, even after its core was struck: its jar may have been labelled."""
+    """The next jar's label. A number is never used twice, since a struck core's jar may have been labelled."""
     number = sum(isinstance(action, TakeCore) for entry in procedure.journal for action in entry.actions) + 1
     return f"{number} {target_names(procedure.state)[target_id]}"
 
@@ -37,7 +37,7 @@ def core_from_needle(procedure: Procedure, scan_id: str) -> TakeCore:
 
 
 def record_core(procedure: Procedure, core: TakeCore) -> None:
-    """The next target that has no core is then the one in hand, and lesions come before systematic cores."""
+    """Record the core, and select the next target that has none. Lesions come before systematic cores."""
     with procedure.changing():
         state, target_id = procedure.state, core.core.target_id
         if any(each.jar.split()[:1] == core.core.jar.split()[:1] for each in state.cores):

@@ -20,7 +20,7 @@ from needlekit.procedure.view import target_names
 
 
 def corrections(journal: list[Entry]) -> Iterator[tuple[str, str]]:
-    """Each one's time, and a sentence."""
+    """The time of each correction, and a sentence that describes it."""
     state, undone = State(), undone_entries(journal)
     for number, entry in enumerate(journal):
         for action in () if number in undone else entry.actions:

@@ -9,7 +9,7 @@ from needlekit.files import replacing_files
 
 @contextmanager
 def private_files(folder: Path) -> Iterator[Path]:
-    """As `replacing_files`, and only their owner can read them."""
+    """Like `replacing_files`, but only their owner can read the files."""
     with replacing_files(folder) as scratch:
         scratch.chmod(0o700)
         yield scratch

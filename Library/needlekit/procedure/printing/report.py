@@ -37,7 +37,10 @@ PICTURE_DPI = 150
 
 
 def write_case_report(case: Path, out: Path, journal: str | None = None) -> Path:
-    """Of the case in that folder. A `journal` is used in place of the folder's, which a full disk leaves behind."""
+    """Write the report of the case in that folder.
+
+    If `journal` is given, it is used in place of the folder's, which is out of date when the disk has been full.
+    """
     procedure = Procedure.open(case)
     if journal:
         procedure.journal = parse_journal(journal.encode(), "The case")[1]

@@ -23,7 +23,7 @@ RECORD_KIND, RECORD_VERSION = "report", 1
 
 @contextmanager
 def replacing_report(procedure: Procedure, folder: Path) -> Iterator[Path]:
-    """As `private_files`. A table that someone has edited is kept under another name."""
+    """Like `private_files`. A table that someone has edited is kept under another name."""
     check_report_folder(procedure, folder)
     with private_files(folder) as scratch:
         yield scratch

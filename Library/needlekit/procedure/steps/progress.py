@@ -67,6 +67,6 @@ def earlier_link_in_doubt(state: State) -> tuple[Scan, Link | None] | None:
 
 
 def gland_link(state: State, scan: Scan) -> Link | None:
-    """The one that is approved, or else the one that waits for the user."""
+    """The gland's registration to a scan: the approved one, or else the one that waits for the user."""
     links = [link for link in state.links if link.destination == scan.id]
     return max(links, key=lambda link: (link.is_approved, link.motion is not None), default=None)

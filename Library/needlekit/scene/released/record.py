@@ -85,7 +85,7 @@ def _line(row: dict[str, Any], hole: str, needle: SeenNeedle, equipment: Equipme
     return GuideLine(hole, tip_ras - row["depth_mm"] * inward, inward, 0.0)
 
 
-class Sight:
+class ScanInHand:
     """What the tab had found in the scan in hand."""
 
     def __init__(self, follow: Tab) -> None:
