@@ -8,7 +8,7 @@ from needlekit.files import write_text
 
 JOURNAL = "journal.jsonl"
 REPORT_RECORD = ".report.json"
-"""In a report's folder: which case it is of, and the checksums of its tables as they were written."""
+"""A file in a report's folder. It names the report's case, and has the checksums of its tables as written."""
 OPEN_CASE = "open-case.txt"
 CASES_VARIABLE = "NEEDLEKIT_CASES"
 
@@ -23,18 +23,18 @@ def incoming_folder() -> Path:
 
 
 def new_case_path(case_id: str) -> Path:
-    """It does not name the patient."""
+    """The folder for a new case. Its name does not identify the patient."""
     return cases_folder() / f"{datetime.now():%Y-%m-%d %H%M%S} {case_id}"
 
 
 def stored_cases() -> list[Path]:
-    """The one last worked on comes first."""
+    """The folders of this computer's cases, the most recently changed first."""
     journals = sorted(cases_folder().glob(f"*/{JOURNAL}"), key=lambda path: -path.stat().st_mtime_ns)
     return [path.parent for path in journals]
 
 
 def note_open_case(path: Path | None) -> None:
-    """The note outlives a crash, after which the case is offered again."""
+    """Record which case is open, so that it can be offered again after a crash. None removes the record."""
     if path:
         write_text(cases_folder() / OPEN_CASE, str(path))
     else:

@@ -21,7 +21,7 @@ from needlekit.files import plain
 
 
 def pack(value: Any) -> str:
-    """For what plain JSON cannot hold. No image touches the disk."""
+    """Encode a value that may hold arrays or dataclasses as text, so that no image has to be written to disk."""
 
     def as_text(array: np.ndarray) -> str:
         np.save(content := io.BytesIO(), array, allow_pickle=False)
@@ -35,11 +35,13 @@ def unpack(text: str) -> Any:
 
 
 class Parent:
+    """The child's end of its connection to Slicer."""
+
     def __init__(self) -> None:
         self.is_there = True
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._answers = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)  # Libraries print.
+        os.dup2(2, 1)  # What libraries print must not get into the answers.
 
     def listen(self) -> None:
         for line in sys.stdin:
@@ -50,7 +52,7 @@ class Parent:
         return [self._requests.get() for _ in range(self._requests.qsize())]
 
     def tell(self, kind: str, content: Any) -> None:
-        with suppress(OSError):  # It has gone.
+        with suppress(OSError):  # The parent has ended.
             print(json.dumps([kind, content], default=plain), file=self._answers, flush=True)
 
 
@@ -65,4 +67,4 @@ def serve() -> None:
         function(parent, **arguments)
     except Exception as error:
         parent.tell("failed", explain(error)[0])
-    os._exit(0)  # No library's thread may keep it alive.
+    os._exit(0)  # Exit at once, so that no library's thread keeps the process alive.

@@ -1,4 +1,4 @@
-"""NeedleKit's own values as JSON, for the way to the worker and for a case's journal. Nothing is pickled."""
+"""Encodes NeedleKit's own values as JSON, to send to a worker or to store in a case's journal. Nothing is pickled."""
 
 import dataclasses
 import importlib
@@ -62,7 +62,7 @@ def loads(text: str | bytes, find_class: Callable[[str], Any], fetch_array: Call
 
 
 def is_small(array: np.ndarray) -> bool:
-    """Whether it is kept as JSON's own numbers."""
+    """Whether an array is small enough to be written as plain JSON numbers."""
     return 0 < array.size <= SMALL_NUMBERS and array.dtype == float
 
 

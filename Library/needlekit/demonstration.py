@@ -27,7 +27,7 @@ from needlekit.procedure.work import finish_work
 from needlekit.volume import Volume
 
 CASE_ID = "demonstration"
-"""Always the same, so that a new demonstration may replace an old one's files and no patient's."""
+"""Every demonstration has this ID, so a new one may replace an old one's files, but never a patient's."""
 SEED = 0
 MAX_NEEDLE_SCANS = 6
 USUAL_STEPS = 6

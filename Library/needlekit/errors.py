@@ -25,7 +25,7 @@ def explain(error: Exception) -> tuple[str, str]:
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Import an optional package, or say which extra brings it."""
+    """Import an optional package, or say which extra to install for it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

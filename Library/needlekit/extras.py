@@ -1,4 +1,4 @@
-"""The packages that each feature needs beyond what Slicer bundles. A test holds this equal to pyproject.toml."""
+"""The packages that each feature needs beyond what Slicer bundles. A test checks that pyproject.toml agrees."""
 
 EXTRAS = {
     "report": ["matplotlib>=3.8", "reportlab>=4.2"],

@@ -21,7 +21,8 @@ def check_file_size(size: int, name: str, limit: int) -> None:
 
 @contextmanager
 def _scratch_folder(parent: Path, path: Path) -> Iterator[Path]:
-    # Not tempfile's. On Windows that tries for hours in a read-only folder, and its files stay closed to colleagues.
+    # `tempfile` is not used: on Windows it retries for hours in a read-only folder, and colleagues cannot read its
+    # files.
     folder = parent / f".needlekit-{os.urandom(4).hex()}"
     try:
         folder.mkdir(parents=True)
@@ -35,7 +36,7 @@ def _scratch_folder(parent: Path, path: Path) -> Iterator[Path]:
 
 
 def check_writable(path: Path) -> None:
-    """Before long work whose result goes to this file or folder."""
+    """Check that a file or folder can be written, before starting long work whose result goes there."""
     folders = (path, *path.absolute().parents) if path.is_dir() else path.absolute().parents
     with _scratch_folder(next(filter(Path.exists, folders), path), path):
         pass

@@ -14,15 +14,15 @@ from needlekit.errors import explain
 from needlekit.scratch import sweep
 
 REQUEST, RESULT, CANCEL = "request", "result", "cancel"
-DEATH_SECONDS = 0.5
+RELEASE_SECONDS = 0.5
 
 
 class Cancelled(BaseException):
-    """Not an `Exception`, so that no job swallows it."""
+    """The user cancelled the job. It is not an `Exception`, so that no job catches it by accident."""
 
 
 def serve() -> None:
-    # Libraries print, also from C, and a child such as pip may read, so the jobs take both pipes for themselves.
+    # Libraries print, even from C, and a child such as pip may read input. So move the pipes out of their reach.
     requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -31,8 +31,8 @@ def serve() -> None:
         for line in requests:
             _run(Path(json.loads(line)), answers)
     finally:
-        # The pipes close by themselves only when Slicer has died, and its files are let go a moment later.
-        time.sleep(DEATH_SECONDS)
+        # The pipes close only when Slicer has died. Wait until the system has released its files, and then remove them.
+        time.sleep(RELEASE_SECONDS)
         sweep()
 
 

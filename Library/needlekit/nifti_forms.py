@@ -21,11 +21,11 @@ HEADER = np.dtype(
         "itemsize": 348,
     }
 )
-"""Of NIfTI-1. SimpleITK does not give the qform's handedness."""
+"""The fields of a NIfTI-1 header that are needed. SimpleITK does not give the qform's handedness."""
 
 
 def check_forms_agree(path: Path) -> None:
-    """For a file that states both."""
+    """Refuse a file whose qform and sform put it in different places."""
     header = _read_header(path)
     unit_mm = UNITS_MM.get(int(header["units"]) % 8, 1.0)
     sform, qform = unit_mm * header["sform"].astype(float), unit_mm * _qform(header)

@@ -29,7 +29,7 @@ SEQUENCE = LiveSequence(Metal(0.635, 400), Acquisition("gradient echo", SUPERIOR
 class PracticeNeedle:
     tip: Tip
     shift_ras: Array
-    """Of the patient, since the planning scan."""
+    """How far the patient has moved since the planning scan."""
 
     def advanced(self, by_mm: float) -> "PracticeNeedle":
         return replace(self, tip=Tip(self.tip.ras + by_mm * self.tip.direction, self.tip.direction))
@@ -41,7 +41,7 @@ class PracticePatient:
         self._error_mm = self._rng.normal(0, PATIENT_ERROR_MM, 2)
 
     def insert(self, planned: Tip) -> PracticeNeedle:
-        """It leaves the planned hole at a slightly wrong angle."""
+        """A needle that leaves the planned hole at a slightly wrong angle."""
         miss_ras = (self._error_mm + self._rng.normal(0, NEEDLE_ERROR_MM, 2)) @ frame_along(planned.direction)[:2]
         tip = Tip(planned.ras + miss_ras, unit(PIVOT_MM * planned.direction + miss_ras))
         return PracticeNeedle(tip, self._rng.normal(0, SHIFT_MM, 3))

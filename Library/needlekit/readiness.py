@@ -15,10 +15,10 @@ from needlekit.errors import InputError, explain, require
 from needlekit.files import check_writable
 
 EXTRAS_CHECKED = ("report", "xlsx", "localization", "scanner", "live", "biopsy", "probing", "bending", "pynite", "mcmc")
-"""All but those that make the shipped networks and tables again."""
+"""Every extra except those that are only needed to rebuild the shipped networks and tables."""
 
 
-# Each check imports for itself, so that one that cannot does not stop the others.
+# Each check does its own imports, so that one failed import does not stop the other checks.
 def _bend(**options: str) -> None:
     from needlekit.deflection.layers import Layer, deflect
     from needlekit.deflection.priors import Prior
@@ -90,7 +90,7 @@ CHECKS: dict[str, Callable[[], object]] = {
 
 
 def check_features(progress: Progress = no_progress) -> dict[str, str]:
-    """For each feature, what is wrong with it, or nothing."""
+    """For each feature, what is wrong with it, or "" if it works."""
     problems = {}
     for index, (feature, check) in enumerate(CHECKS.items()):
         progress(index / len(CHECKS), feature)
@@ -104,7 +104,10 @@ def check_features(progress: Progress = no_progress) -> dict[str, str]:
 
 
 def download_wheels(folder: Path, requirements: Sequence[str], constraints: Sequence[str]) -> int:
-    """For another computer with the same system and Slicer. Returns the number of wheels in the folder."""
+    """Download packages for another computer with the same system and Slicer.
+
+    Returns how many wheels the folder has.
+    """
     check_writable(folder)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "constraints.txt"

@@ -39,7 +39,7 @@ class Text:
 @dataclass(frozen=True)
 class ReportTable:
     header: list[str]
-    """Empty for facts, where each row's first cell names it."""
+    """Empty for a table of facts, in which the first cell of each row is its name."""
     rows: list[list[str]]
 
 

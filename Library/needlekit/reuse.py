@@ -1,4 +1,4 @@
-"""Keeps what was derived from unchanged parts of a state."""
+"""Caches results by the identity of their arguments, for the parts of a case's state that have not changed."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -16,7 +16,7 @@ def _key(value: Any) -> Hashable:
 
 
 def is_same(first: Any, second: Any) -> bool:
-    """The very same object, an equal number or text, or tuples of such."""
+    """Whether two values are the very same object, equal numbers or text, or tuples of such values."""
     return _key(first) == _key(second)
 
 
@@ -43,6 +43,6 @@ def reusing(count: int) -> Callable[[Function], Function]:
 
 
 def forget_reused() -> None:
-    """When a case is closed, so that nothing of the patient stays in memory."""
+    """Empty every cache. It is called when a case is closed, so that nothing of the patient stays in memory."""
     for kept in _KEPT:
         kept.clear()

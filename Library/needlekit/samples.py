@@ -16,7 +16,10 @@ FRAME_TO_SKIN_MM = 60.0
 
 @one_blas_thread
 def pelvis_and_frame_scan() -> tuple[DemoCase, Volume]:
-    """The template's middle hole lies along the needle of the generated needle scan, 10 mm from the skin."""
+    """The generated pelvis and a scan of its frame.
+
+    The middle hole points at the lesion, from 10 mm outside the skin.
+    """
     case = demo_case()
     along = unit(case.target_ras - case.entry_ras)
     pose = rigid(np.cross([0, 0, 1], along), case.entry_ras - FRAME_TO_SKIN_MM * along)

@@ -19,7 +19,7 @@ else:
     import fcntl
 
     def lock(descriptor: int, wait: bool = True) -> None:
-        """It is let go when the file is closed or the program ends, however it ends."""
+        """The lock is released when the file is closed or the program ends, even by a crash."""
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
 
 
@@ -29,7 +29,7 @@ def _own_folder() -> tuple[tempfile.TemporaryDirectory[str], BinaryIO]:
     folder = tempfile.TemporaryDirectory(prefix=PREFIX, ignore_cleanup_errors=True)
     held = Path(folder.name, LOCK).open("wb", buffering=0)  # noqa: SIM115
     lock(held.fileno())
-    held.write(b"locked")  # Until then a sweep leaves it alone.
+    held.write(b"locked")  # `sweep` skips an empty marker, which may not be locked yet.
     return folder, held
 
 
@@ -40,6 +40,7 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 def sweep() -> None:
+    """Remove the temporary folders of programs that are no longer running."""
     for marker in Path(tempfile.gettempdir()).glob(f"{PREFIX}*/{LOCK}"):
         with suppress(OSError):
             if marker.stat().st_size:

@@ -70,7 +70,7 @@ class Table:
 
     source: str
     row_numbers: list[int]
-    """As a spreadsheet shows them."""
+    """Each row's number, as a spreadsheet shows it."""
     cells: dict[str, list[str]]
     columns: dict[str, Column]
     headings: dict[str, str]
@@ -86,13 +86,16 @@ class Table:
         return name in self.cells
 
     def error(self, index: int, name: str, problem: str) -> InputError:
-        """An error about one cell. `problem` goes on from its value, as in "is not a date"."""
+        """An error about one cell. `problem` completes a sentence about its value, as "is not a date" does."""
         cell = self.cells[name][index]
         what = f'"{cell[:40]}" {problem}' if cell else "the cell is empty"
         return InputError(f'{self.source}, row {self.row_numbers[index]}, column "{self.headings[name]}": {what}.')
 
     def parsed(self, name: str, parse: Callable[[str], Value], blank: Value | None = None) -> list[Value]:
-        """Each cell through `parse`, whose ValueError is the problem. `blank`, if given, stands for a missing value."""
+        """Parse each cell of a column.
+
+        A ValueError's text becomes the message. Missing cells give `blank`, if that is set.
+        """
         if name not in self and blank is not None:
             return [blank] * len(self)
         values = []
@@ -260,7 +263,7 @@ def _read_delimited(path: Path, columns: Sequence[Column]) -> Table:
 
 
 def _sheet_rows(sheet: Any, width: int | None = None) -> Iterator[list[str]]:
-    """Without the empty cells that end a row, of which mere formatting can make 16,000."""
+    """A sheet's rows, without their trailing empty cells. Formatting alone can add 16,000 of those to a row."""
     for row in sheet.iter_rows(max_col=width, values_only=True):
         filled = next((end for end in range(len(row), 0, -1) if row[end - 1] is not None), 0)
         yield list(map(_cell_text, row[:filled]))
@@ -303,7 +306,7 @@ def _check_rows(count: int, name: str) -> None:
 
 
 def extras_to_read(*paths: Path | str) -> list[str]:
-    """What a panel must have installed for these tables."""
+    """The extras that must be installed to read these tables."""
     return ["xlsx"] if any(Path(path).suffix.lower() in WORKBOOKS for path in paths) else []
 
 

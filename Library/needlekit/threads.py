@@ -48,7 +48,10 @@ def _blas_controls() -> list[BlasControl]:
 
 
 class _OneBlasThread(ContextDecorator):
-    """The setting belongs to the whole process, so the last call to end puts back what the first one found."""
+    """BLAS has one setting for the whole process.
+
+    So the first call to start saves it, and the last to end restores it.
+    """
 
     def __init__(self) -> None:
         self._lock, self._calls = threading.Lock(), 0

@@ -25,7 +25,7 @@ TRACK_COLUMNS = (
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Points from entry to tip. One that is too short, out of order or has repeated points is refused by name."""
+    """Points from entry to tip. A track that is too short, is out of order or repeats a point is refused."""
 
     case: str
     name: str

@@ -25,7 +25,7 @@ from needlekit.files import replacing
 MAX_VOXELS = 512 * 512 * 1024
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MR_MODALITIES = ("MR", "OT", "")
-"""Those that may be MR. "OT", for "other", is what a converter writes when it does not know."""
+"""The modalities that may be MR. "OT", for "other", is what a converter writes when it does not know."""
 FIRST_DICOM_TAG = re.compile(rb"[\x02\x08]\0.\0[A-Z]{2}|\x08\0.\0.\0\0\0", re.DOTALL)
 """How a DICOM file with no preamble starts: an early tag of group 2 or 8, then its type or a short length."""
 NIFTI_SHEAR_SWITCH = "ITK_NIFTI_SFORM_PERMISSIVE"
@@ -91,7 +91,7 @@ class Volume:
         return values
 
     def on_grid(self, voxels: Array, first_ijk: ArrayLike) -> "Volume":
-        """Other voxels on this grid, the first of them at that index."""
+        """A volume of other voxels on this grid. Its first voxel lies at the index `first_ijk`."""
         ijk_to_ras = self.ijk_to_ras.copy()
         ijk_to_ras[:3, 3] = self.to_ras(first_ijk)
         return Volume(voxels, ijk_to_ras)
@@ -120,7 +120,7 @@ class Volume:
 
 
 def itk_name(path: Path) -> str:
-    """SimpleITK ends the whole process when it is given a name that is not UTF-8, as from an old archive."""
+    """A path as text for SimpleITK. One that is not UTF-8 is refused, because SimpleITK would crash on it."""
     try:
         return str(path).encode().decode()
     except UnicodeError as error:
@@ -163,7 +163,7 @@ def _read_any(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
 
 
 def _without_single_frame_axis(image: sitk.Image) -> sitk.Image:
-    """ITK reads a sequence of frames as a fourth axis, or as the components of a vector."""
+    """Turn a sequence of just one frame into a plain image. ITK reads sequences with a fourth axis, or as vectors."""
     if image.GetSize()[3:] == (1,):
         frame = image[:, :, :, 0]
     elif image.GetNumberOfComponentsPerPixel() == 1 and "vector" in image.GetPixelIDTypeAsString():
@@ -197,7 +197,7 @@ def _read_nifti(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
 
 @contextmanager
 def _sheared_nifti_allowed() -> Iterator[None]:
-    """Only for the moment, so that Slicer's own reader stays as strict as it was."""
+    """Let ITK read a sheared NIfTI file within this block only, so that Slicer's own reader stays strict."""
     was_set, shows_warnings = NIFTI_SHEAR_SWITCH in os.environ, sitk.ProcessObject.GetGlobalWarningDisplay()
     os.environ.setdefault(NIFTI_SHEAR_SWITCH, "1")
     sitk.ProcessObject.SetGlobalWarningDisplay(False)

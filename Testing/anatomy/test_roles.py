@@ -14,15 +14,21 @@ NAMES = {
     "transition-zone": "CG; CGTZ; central_gland; TZ+CZ",
     "anterior-stroma": "Anterior fibromuscular stroma; AFS",
     "lesion": "Neoplasm; Mass; PZ lesion; liver_tumor; ProstateX-0000_lesion; T2W_lesion; Target 2; csPCa",
-    "bone": "pelvis_left; vertebral column; FemoralHead_L; hip_implant; metatarsal; upper_left_canine_fdi23",
+    "bone": "pelvis_left; vertebral column; FemoralHead_L; hip_implant; metatarsal; upper_left_canine_fdi23;"
+    " Fatty bone marrow; marrow fat",
     "pelvic-floor": "Levator ani; pelvic-floor; urethral sphincter",
-    "muscle": "levator_scapulae_left; erector_spinae_right; quadriceps_femoris_left; sterno_thyroid_left; muscle mass",
-    "other-organ": "kidney_left; esophagus; bile duct; renal pelvis; gallbladder; brain; intervertebral_discs",
+    "muscle": "levator_scapulae_left; erector_spinae_right; quadriceps_femoris_left; sterno_thyroid_left; muscle mass;"
+    " hip muscles",
+    "other-organ": "kidney_left; esophagus; bile duct; renal pelvis; gallbladder; brain; intervertebral_discs;"
+    " Uterine muscle; oesophageal musculature",
     "lung": "pleura; lung_upper_lobe_left",
     "vessel": "liver_vessels; celiac_trunk; portal_vein_and_splenic_vein; femoral artery",
     "nerve": "spinal_cord; Peripheral nerve",
     "heart": "non_coronary_cusp; pericardium",
-    "bladder": "OAR_Bladder; bladder neck",
+    "bladder": "OAR_Bladder; bladder neck; Bladder muscle; detrusor muscle",
+    "rectum": "Rectal muscle wall; muscular wall of rectum",
+    "liver": "Fatty liver",
+    "fat": "fatty tissue; perirectal fat; bladder fat",
     "soft-tissue": "BPH nodule; Rectal spacer",
     "unknown": "Segment_1; Milz; ProstateX-0004_mask; non-PZ; thing near urethra",
 }

@@ -75,7 +75,7 @@ def test_a_folder_that_goes_away_is_not_watched_in_silence(tmp_path):
 
 
 def test_a_long_series_is_read_over_several_polls_and_reported_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrivals, "FILES_A_POLL", 2)
+    monkeypatch.setattr(arrivals, "FILES_PER_POLL", 2)
     watch = FolderWatch(tmp_path)
     send_series(tmp_path, SCAN, 2)
     assert [len(series.files) for now in range(0, 10, 2) for series in watch.poll(now)] == [6]

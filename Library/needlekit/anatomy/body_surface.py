@@ -14,28 +14,35 @@ from needlekit.volume import Volume
 
 GRID_MM = 3.0
 TISSUE_SHARE = 0.12
-"""Of a scan's 99th percentile. Suppressed fat is brighter than this, and air is darker."""
+"""Tissue is brighter than this share of the scan's 99th percentile. Suppressed fat is too, and air is not."""
 AIR_SHARE = 0.17
 """Air is darker than this share of what lies just under the skin. Muscle beside fat is not."""
 AIR_MM = np.array([3.0, 4.5, 6.0])
-"""Skin has air at these distances outside it, in the scan."""
+"""A point is skin only if the scan shows air at these distances outside it."""
 SMALLEST_BODY_SHARE = 0.02
-"""Of the largest piece. A smaller one is noise, a marker or a cable."""
+"""A piece that is smaller than this share of the largest is noise, a marker or a cable."""
 SMALLEST_PATCH_MM2 = 900.0
-MOST_HEADWARD = 0.5
-"""Of a patch's mean normal. What faces the head more is the diaphragm, in a scan that ends within the lung."""
-MASKED_SHARE, MEASURED_SHARE = 0.25, 0.2
-"""A scan has had its air set to zero if this much of it is zero, and less than that of the air by the skin has noise.
+MAX_HEADWARD = 0.5
+"""The limit on the superior component of a patch's mean normal.
 
-In any other, zeros are padding where nothing was measured.
+A patch that faces the head more than this is the diaphragm, in a scan that ends within the lung.
+"""
+MASKED_SHARE, MEASURED_SHARE = 0.25, 0.2
+"""Whether zeros are air or padding.
+
+They are air if at least the first share of the scan is zero, and less than the second share of the air next to the skin
+has any noise. Otherwise they are padding, where nothing was measured.
 """
 SHARP_MM, SHARP_SHARE = 2.0, 0.22
-"""This far outside skin, or a voxel if that is more, less than this share of its signal is left.
+"""At this distance outside the skin, or one voxel if that is more, the signal must be below this share.
 
-A saturation band fades more slowly.
+The edge of a saturation band fades more slowly.
 """
 CLEAR_SHARE = 0.5
-"""Of a piece of the body's border. By a band or in a coil's shadow, only a few bright places look like skin."""
+"""At least this share of a piece of the body's border must look like skin.
+
+Next to a saturation band or far from the coil, only a few bright places do.
+"""
 PROFILE_MM = np.arange(7.0, -8, -1)
 """Along the normal, from outside to inside."""
 NO_SKIN = (
@@ -57,7 +64,7 @@ class BodySurface:
         return self.points_ras[:, None] + AIR_MM[:, None] * self.normals_ras[:, None]
 
     def height_mm(self, point_ras: Array) -> float:
-        """Above the nearest skin, so negative in the body. With no skin it is 0."""
+        """A point's height above the nearest skin, which is negative inside the body. It is 0 if there is no skin."""
         if not len(offsets_ras := point_ras - self.points_ras):
             return 0.0
         nearest = np.argmin(np.sum(offsets_ras**2, axis=1))
@@ -97,7 +104,7 @@ def surface_in_scan(scan: Volume, progress: Progress = no_progress) -> BodySurfa
 
 
 def surface_of_segment(layer: LabelLayer, label: int) -> BodySurface:
-    """Of the whole body, or of the skin as a shell."""
+    """The skin, from a segment that is either the whole body or the skin as a shell."""
     mask = layer.labels.on_grid(np.pad(layer.labels.voxels == label, 2).astype(np.float32), [-2] * 3)
     coarse = resample(mask, np.maximum(mask.spacing_mm, GRID_MM))
     grid = _grid_round(coarse)
@@ -110,7 +117,7 @@ _IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0
 
 
 def _grid_round(volume: Volume) -> Volume:
-    """Along R, A and S, so that its slices are axial however the scan lies."""
+    """A grid that covers the volume along R, A and S, so that its slices are axial however the scan lies."""
     corners_ras = volume.corners_ras
     ijk_to_ras = np.diag([GRID_MM] * 3 + [1])
     ijk_to_ras[:3, 3] = corners_ras.min(axis=0)
@@ -142,12 +149,12 @@ def _pieces(grid: Volume, *surfaces: BodySurface) -> list[Array]:
 
 
 def _plausible_patches(surface: BodySurface, border: BodySurface, grid: Volume) -> BodySurface:
-    """`border` is all that would have been found as skin, had it a sharp edge with air outside."""
+    """Drop patches that are small, face the head, or are little of their piece of `border`, the body's outline."""
     clear, possible = _pieces(grid, surface, border)
     shares = np.bincount(clear)[clear] / np.bincount(possible, minlength=clear.max(initial=0) + 1)[clear].clip(1)
     (patches,) = _pieces(grid, surface)
     sizes, headward = np.bincount(patches), np.bincount(patches, surface.normals_ras[:, 2])
-    is_plausible = (sizes * GRID_MM**2 >= SMALLEST_PATCH_MM2) & (headward < MOST_HEADWARD * sizes)
+    is_plausible = (sizes * GRID_MM**2 >= SMALLEST_PATCH_MM2) & (headward < MAX_HEADWARD * sizes)
     return surface.only(is_plausible[patches] & (shares >= CLEAR_SHARE))
 
 
@@ -159,6 +166,7 @@ def _large_pieces(mask: Array) -> Array:
 
 
 def _flanked(mask: Array, axis: int) -> Array:
+    """The voxels that have the mask on both sides along an axis."""
     before, after = (np.logical_or.accumulate(each, axis) for each in (mask, np.flip(mask, axis)))
     return before & np.flip(after, axis)
 

@@ -91,7 +91,7 @@ def measure_gland(anatomy: Anatomy, role_of: RoleOf, needed: str = "outline") ->
     in_lesion = np.zeros_like(segmented)
     for lesion in lesions:
         in_lesion |= lesion.shape.contains_any(lesion.shape.names, grid)
-    # Slice by slice, since the urethra is open at both ends.
+    # Fill holes slice by slice, since the urethra is open at both ends.
     inside = scipy.ndimage.binary_fill_holes(
         segmented | in_lesion, scipy.ndimage.generate_binary_structure(2, 1)[..., None]
     )
@@ -101,7 +101,7 @@ def measure_gland(anatomy: Anatomy, role_of: RoleOf, needed: str = "outline") ->
 
 
 def whole_gland(anatomy: Anatomy | None, role_of: RoleOf) -> Gland | None:
-    """None unless all of it is outlined."""
+    """The gland, or None unless all of it is outlined."""
     try:
         return measure_gland(anatomy, role_of) if anatomy else None
     except InputError:
@@ -136,7 +136,10 @@ def _touches(mask: Array, grid_ras: Array, points_ras: Array) -> bool:
 
 
 def _exact_volume_mm3(layers: list[LabelLayer], masks: list[Array], names: list[str]) -> float:
-    """Of the segments' union, from their own voxels. The fullest layer goes first, as it needs no test of overlap."""
+    """The volume of the segments' union, from their voxels.
+
+    The fullest layer goes first, as it needs no overlap test.
+    """
     voxel_mm3 = [abs(np.linalg.det(layer.labels.ijk_to_ras)) for layer in layers]
     order = sorted(range(len(layers)), key=lambda index: -np.count_nonzero(masks[index]) * voxel_mm3[index])
     total = np.count_nonzero(masks[order[0]]) * voxel_mm3[order[0]]

@@ -16,9 +16,9 @@ MAX_PIECES = 30
 BRIDGED_GAP_MM = 2.0
 """Parts that are no further apart, to the nearest voxel, are one piece."""
 SMALLEST_PIECE_MM3 = 20.0
-"""A smaller one beside a larger is a slip of the brush."""
+"""A smaller piece is ignored as a slip of the brush, unless it is the segment's largest."""
 CLEARANCE = 0.25
-"""A centre of mass is well inside if this share of the radius of a ball of the same volume is clear all round it."""
+"""The centre of mass must be this far from the surface, as a share of the radius of a ball of the lesion's volume."""
 DEEP = 0.8
 """The share of the greatest depth below the surface at which a voxel counts as deep."""
 
@@ -27,7 +27,7 @@ DEEP = 0.8
 class Lesion:
     name: str
     shape: Anatomy
-    """Of one segment."""
+    """An anatomy that holds only this lesion."""
 
     @cached_property
     def voxels_ras(self) -> Array:
@@ -54,7 +54,7 @@ def find_lesions(anatomy: Anatomy, role_of: RoleOf) -> list[Lesion]:
 
 
 def pieces_of(anatomy: Anatomy, name: str) -> list[Lesion]:
-    """The largest first: a mask often gives two lesions one label, and nothing lies between them."""
+    """A segment's separate pieces, largest first. A mask often gives two lesions one label."""
     name = anatomy.find(name)
     pieces = [piece for part in anatomy.parts(name) for piece in _split(part.labels, name)]
     pieces.sort(key=lambda piece: -piece.volumes_mm3[name])

@@ -19,7 +19,7 @@ _RELATION = re.compile(
     r"|(?<=prostate) (and|plus|w)\b"
 )
 _AND = re.compile(r"&|(?<!\bw)/", re.IGNORECASE)
-# One of these never serves to describe another, as "rectal" does in "rectal artery".
+# A name with two of these means both organs. Other words can just describe, as "rectal" does in "rectal artery".
 _HOLLOW_ORGANS = {Role.URETHRA, Role.SEMINAL_VESICLE, Role.RECTUM, Role.BOWEL, Role.BLADDER}
 _ORGANS_TO_AVOID = {
     *_HOLLOW_ORGANS,
@@ -47,7 +47,10 @@ def _roles_named(subject: str) -> tuple[Role, ...]:
 
 @lru_cache(maxsize=1024)
 def suggested_role(name: str) -> Role:
-    """A segment of several organs passes for none of them, or the others' risk would be given the wrong name."""
+    """The role that a name suggests.
+
+    A name that lists several organs gets the role of none of them, or their risks would be reported as that one's.
+    """
     parts = re.split(r"\b(?:and|plus)\b", _subject(_AND.sub(" and ", name)))
     roles = {_role_of_one(part.strip()) for part in parts} - {Role.UNKNOWN}
     if len(roles) > 1 and roles & _ORGANS_TO_AVOID:
@@ -57,6 +60,8 @@ def suggested_role(name: str) -> Role:
 
 def _role_of_one(subject: str) -> Role:
     roles = _roles_named(subject) or (Role.UNKNOWN,)
+    if _HOLLOW_ORGANS & {*roles}:  # The "bladder muscle" is the bladder's wall.
+        roles = tuple(role for role in roles if role is not Role.MUSCLE)
     # A "rectal wall lesion" is no rectum, but a "bone lesion" stops a needle, and a "BPH nodule" is no target.
     if Role.LESION in roles and not {Role.BONE, Role.SOFT_TISSUE} & {*roles}:
         return Role.LESION
@@ -73,7 +78,7 @@ def hinted_role(name: str, hints: Mapping[str, Role]) -> Role:
 
 @lru_cache(maxsize=1024)
 def suggested_region(name: str) -> BodyRegion | None:
-    """Of the organ that the name speaks of, as "kidney" and "liver tumour" do."""
+    """The body region of the organ that the name mentions, as in "kidney" or "liver tumour"."""
     subject = _subject(name)
     regions = [REGION_OF_ROLE[role] for role in _roles_named(subject) if role in REGION_OF_ROLE]
     regions += [region for region, pattern in ORGANS.items() if _says(subject, pattern)]
@@ -99,5 +104,8 @@ def file_stem(file_name: str) -> str:
 
 
 def name_in_file(name: str, number: int, earlier_names: Collection[str]) -> str:
-    """Two files' "Segment_1" are different things, where two files' "Urethra" are one."""
+    """Tell apart equal names from two files, unless they have a role.
+
+    Two "Segment_1" differ, but two "Urethra" are one.
+    """
     return f"{name} of file {number}" if name in earlier_names and suggested_role(name) is Role.UNKNOWN else name

@@ -66,7 +66,7 @@ class Location:
 
 
 def level_indices(gland: Gland, heights_mm: ArrayLike) -> Array:
-    """Into `LEVELS`."""
+    """The index in `LEVELS` of each height."""
     own_mm = gland.points_ras[:, 2]
     shares = (np.asarray(heights_mm) - own_mm.min() + GRID_MM / 2) / (np.ptp(own_mm) + GRID_MM)
     return np.clip(shares * len(LEVELS), 0, len(LEVELS) - 1).astype(int)
@@ -85,7 +85,7 @@ def locate(gland: Gland, point_ras: ArrayLike) -> Location:
 
 
 def zone_at(gland: Gland, point_ras: Array) -> Role | None:
-    """The nearest, since a lesion is often cut out of its zone. Where zones overlap, the smaller."""
+    """The nearest zone, since a lesion is often cut out of its zone. Where zones overlap, the smaller one."""
 
     def remoteness(zone: Role) -> tuple[float, int]:
         offsets_mm = gland.zone_points_ras[zone] - point_ras

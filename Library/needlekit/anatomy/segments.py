@@ -20,12 +20,12 @@ LABEL_TOLERANCE = 0.02
 """Scaled or resampled files hold labels such as 0.9999999."""
 NOT_LABELS = f"This is not a label image: labels are whole numbers from 0 to {MAX_LABEL:,}."
 BLOCK_POINTS, BLOCK_VOXELS = 40_000, 250_000
-"""As many as fit the processor's cache."""
+"""Work is done in blocks of these sizes, which fit the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """Many needles by one axis. A point is `depths_mm[step]` along it, and `offsets_mm[:, step, sample]` off it."""
+    """Many needles near one axis. A point is `depths_mm[step]` along it, and `offsets_mm[:, step, sample]` off it."""
 
     origin_ras: Array
     frame: Array
@@ -56,7 +56,7 @@ class LabelLayer:
     """The roles that something besides their names suggests for some labels, such as a terminology code."""
 
     grid: FieldOfView | None = None
-    """Of the image before it was cropped, which is as a rule its scan's."""
+    """The image's box before it was cropped, which is usually its scan's."""
     error_mm: float = 0.0
     """The standard deviation of the outlines' position, where they are an estimate."""
 
@@ -106,7 +106,10 @@ class LabelLayer:
         return self.labels.voxels[k, j, i]
 
     def combine_along(self, bundle: Bundle, table: Array, combine: np.ufunc, into: Array) -> None:
-        """`labels_at` for millions of points: only the steps that can meet the image, in blocks that fit the cache."""
+        """Look up `table[label]` at each point of a bundle, and `combine` it with `into` in place.
+
+        This is a fast `labels_at` for millions of points. It skips the steps that cannot meet the image.
+        """
         shape = self.labels.voxels.shape[::-1]
         corner_depths_mm = (self.labels.corners_ras - bundle.origin_ras) @ bundle.frame[2]
         first, end = np.searchsorted(bundle.depths_mm, [corner_depths_mm.min(), corner_depths_mm.max()])
@@ -135,7 +138,7 @@ def _whole_numbers(voxels: Array) -> Array:
 
 
 def _count_labels(padded: Array) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
-    """Each label's voxels and slices. Counted by runs, since a label image has few of them."""
+    """Each label's number of voxels and range of slices. It counts runs of equal labels, which are far fewer."""
     flat = padded.ravel()
     blocks = {start: flat[start : start + BLOCK_VOXELS + 1] for start in range(0, len(flat), BLOCK_VOXELS)}
     ends = np.concatenate([start + np.flatnonzero(block[1:] != block[:-1]) for start, block in blocks.items()])

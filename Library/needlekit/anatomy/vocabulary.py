@@ -16,7 +16,7 @@ ORGANS = {
         r"|\w*pharynx|larynx|nasal cavity|soft palate|tongue|(maxillary|frontal) sinus|sinus (maxillary|frontal)"
     ),
     BodyRegion.PELVIS: (
-        "uterus|cervix|vagina|ovary|ovaries|penis|penile|corpus (spongiosum|cavernosum)|test[ie]s|genitalia"
+        "uter(us|ine)|myometrium|cervix|vaginal?|ovary|ovaries|penis|penile|corpus (spongiosum|cavernosum)|test[ie]s|genitalia"
         "|(vas|ductus) deferens|ejaculatory"
     ),
 }
@@ -38,12 +38,13 @@ WORDS = (
         r"heart|cardiac|myocardium|pericard\w*|atri(um|al)|auricular appendage|\w*ventricular|(left|right) ventricle",
     ),
     (Role.HEART, "interatrial|valve|cusp|^annulus( proper)?$"),
-    (Role.FAT, "fat|fatty|adipose|subcutaneous|ischio(rectal|anal)|mesorectum"),
+    (Role.FAT, "(?<!marrow )fat(?! marrow)|adipose|subcutaneous|ischio(rectal|anal)|mesorectum"),
     (
         Role.PELVIC_FLOOR,
         "pelvic ?(floor|diaphragm)|urogenital diaphragm|levator ?ani|^levator$|sphincter|puborectalis"
         "|(pubo|ilio)?coccygeus",
     ),
+    (Role.OTHER_ORGAN, r"(uter\w+|vaginal?|stomach|gastric|o?esophag\w+|diaphragm) (wall )?musc\w+"),
     (
         Role.MUSCLE,
         "muscle|muscular|musculature|levator|glute(us|al)|(ilio)?psoas|iliacus|autochthon|obturator (in|ex)ternus"
@@ -58,7 +59,7 @@ WORDS = (
         "(jaw|hip)?bone|bony|skeleton|^((left|right|[lr]) )?(hemi ?)?pelvis( (left|right|[lr]))?$|pubi[sc]|symphysis"
         "|hip|femur|femora|femoral ?(head|neck)|acetabul(um|a)|sacrum|coccyx|ischi(um|al)|ilium|iliac (crest|wing)"
         "|vertebra[el]?|spine|spinal column|rib|sternum|scapula|clavic(le|ula)|humerus|ulna|radius|(meta)?(carp|tars)al"
-        "|carpus|phalan(x|ges)"
+        "|carpus|phalan(x|ges)|marrow"
         "|patella|tibia|fibula|skull|mandible|maxilla|zygoma(tic)?|styloid|hyoid|hard palate|tooth|teeth"
         "|incisor|canine|(pre)?molar|^(bridge|crown|implant)$",
     ),
@@ -74,7 +75,7 @@ WORDS = (
     (Role.OTHER_ORGAN, "|".join(ORGANS.values())),
     (Role.OTHER_ORGAN, "o?esophagus|trachea|ureter|ventricle|lymph ?node|periti?one(um|al)|diaphragm"),
     (Role.LUNG, "lung|pleura|pleural"),
-    (Role.BLADDER, "(urinary)?bladder"),
+    (Role.BLADDER, "(urinary)?bladder|detrusor"),
     (Role.PERIPHERAL_ZONE, "peripheral(zone)?|[lr]?pz(a|pl|pm)?"),
     (Role.TRANSITION_ZONE, "transition(al)?(zone)?|(central|inner) ?gland|inner zone|[lr]?tz[ap]?|cg|c[gz]tz|tzc[gz]"),
     (Role.CENTRAL_ZONE, "central ?zone|cz"),
@@ -83,6 +84,7 @@ WORDS = (
     (Role.LIVER, "liver"),
     (Role.SKIN, "skin|dermis"),
     (Role.OTHER_ORGAN, "organ|oar"),
+    (Role.FAT, "fatty"),
     (Role.PHANTOM, "phantom|gel|pvc"),
     (Role.SOFT_TISSUE, "(soft|connective) tissue|breast|abdominal cavity|^(body( trunc| extremities)?|face|head)$"),
 )
@@ -98,4 +100,4 @@ SNOMED_CODES = {
     "272673000": Role.BONE,
     **dict.fromkeys(("4147007", "27925004", "52988006", "86049000", "108369006"), Role.LESION),
 }
-"""Those of the prostate's region, which hold in any language. Other codes are known by their stated meanings."""
+"""The SNOMED codes round the prostate, which hold in any language. Other codes are read by their stated meanings."""

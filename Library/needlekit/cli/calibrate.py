@@ -22,14 +22,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TRACKS",
         help="case, track, x_mm, y_mm, z_mm, with z along the guide from the skin",
     )
-    add("--depth", type=float, required=True, metavar="MM", help="of the next insertion, from the skin")
+    add("--depth", type=float, required=True, metavar="MM", help="the next insertion's depth past the skin")
     add("--case", help="which case, if the table has several")
     add("--prior", metavar="KPA[:SD]", help="the tissue's stiffness, log-normal (default: 22:15)")
-    add("--bevel-direction", type=float, metavar="DEG", help="of the bevel's push, from x toward y (default: unknown)")
+    add(
+        "--bevel-direction",
+        type=float,
+        metavar="DEG",
+        help="where the bevel pushes, from x toward y (default: unknown)",
+    )
     add("--entry-offset", type=float, metavar="MM", help="spread of the entry point")
     add("--entry-angle", type=float, metavar="DEG", help="spread of the entry angle")
-    add("--shared", type=float, metavar="SHARE", help="of the deviation's variance, 0 to 0.99 (default: learned)")
-    add("--noise", type=float, metavar="MM", help="of a point (default: measured from the tracks)")
+    add(
+        "--shared",
+        type=float,
+        metavar="SHARE",
+        help="the share of the variance that repeats, 0 to 0.99 (default: learned)",
+    )
+    add("--noise", type=float, metavar="MM", help="the error of one point (default: measured from the tracks)")
     add_site(parser)
     options.add_mechanics(parser)
 
@@ -43,7 +53,7 @@ def _one_case(tracks: list[Track], chosen: str | None) -> list[Track]:
 
 
 def _learned_from_others(site: Path, table: list[Track], case: str) -> SiteModel | None:
-    """If the site has learned from this very patient, his tracks would count twice."""
+    """The site's model without this patient, whose tracks would count twice. None if the site does not have him."""
     from needlekit.site.folder import Site  # A command with no site does not wait for these imports.
     from needlekit.site.table_cases import table_cases
     from needlekit.site.updating import model_without

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="DICOM",
-        help="the planning scan's DICOM folder or file: whose case it is",
+        help="the planning scan's DICOM folder or file, which says who the patient is",
     )
     add("--target", type=float, nargs=3, required=True, metavar=("R", "A", "S"))
     add("--pose", type=Path, metavar="TRANSFORM", help="search only near the path from the guide to the target")
@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> Output:
 
 
 def _planned(args: argparse.Namespace) -> tuple[Procedure, Scan]:
-    """Only the planning scan's tags are needed."""
+    """A case with the target and the guide, and its planning scan. Only that scan's tags are read."""
     site = site_of(args)
     equipment = Equipment(finder=str(args.model or site.finder), **plan_template.guide_fields(args))
     procedure = Procedure.new(equipment, site.settings)

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs=3,
         required=True,
         metavar=("R", "A", "S"),
-        help="the gland's, in the planning scan",
+        help="the gland's centre in the planning scan",
     )
     parser.add_argument(
         "--radii",
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs=3,
         default=USUAL_RADII_MM,
         metavar=("R", "A", "S"),
-        help="in mm (default: 25 20 22)",
+        help="the gland's radii in mm (default: 25 20 22)",
     )
     parser.add_argument("--out", type=Path, metavar="TRANSFORM", help="write the motion, for plan --gland-motion")
 

@@ -14,14 +14,14 @@ from needlekit.intake.receiver import POLL_SECONDS, Receiver
 from needlekit.intake.transfers import News
 
 LINGER_SECONDS = 2.0
-"""After the last series, in case it is sent in two parts."""
+"""How long to wait after the last series, in case it is sent in two parts."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="FOLDER", help="where the images go, in a folder for each series")
     add("--port", type=int, default=DICOM_PORT, metavar="N", help="(default: %(default)s)")
-    add("--address", metavar="A", help=f"this computer's, to listen on (default: facing the sender, or {LOOPBACK})")
+    add("--address", metavar="A", help=f"where to listen (default: the address facing the sender, or {LOOPBACK})")
     add("--sender", default="", metavar="A", help="the scanner's IP address, which is needed except on loopback")
     add("--scans", type=int, metavar="N", help="stop after this many whole series (default: at Ctrl-C)")
     add("--wait", type=float, default=7200, metavar="S", help="stop when none has come for this long (default: 7200)")

@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("earlier", type=Path, metavar="EARLIER", help="the earlier T2 scan: an image file or DICOM")
     add("today", type=Path, metavar="TODAY", help="today's T2 scan")
-    add("--earlier-series", metavar="N", help="its series number, in a DICOM folder of several")
-    add("--today-series", metavar="N", help="likewise")
+    add("--earlier-series", metavar="N", help="the earlier T2's series number, if its DICOM folder has several")
+    add("--today-series", metavar="N", help="the same for today's T2")
     add("--out", type=Path, metavar="DIR", help="write the transform, the registered scan and all that is carried")
 
     def repeated(option: str, metavar: str | tuple[str, ...], help: str, kind: type = float) -> None:
@@ -96,7 +96,7 @@ def _check_out(args: argparse.Namespace) -> None:
 
 
 def _read_one_patient(sources: Sequence[tuple[Path, str | None]]) -> list[Volume]:
-    """The earlier scan, today's, and then the earlier study's other images."""
+    """Read the earlier scan, today's, and the earlier study's other images. All must be of one patient."""
     volumes, tags = [], []
     for path, number in sources:
         series = choose_series(path, number) if holds_dicom(path) else None
@@ -153,7 +153,7 @@ def _carried_error_mm(warp: Warp, layer: LabelLayer, label: int) -> float:
 
 
 def _name_with_role(layer: LabelLayer, label: int) -> str:
-    """A role that came from the source file's name or codes would otherwise be lost."""
+    """The segment's name, with its role added if only the source file's name or codes gave that role."""
     name = layer.names[label]
     is_hinted = label in layer.hints and suggested_role(name) is Role.UNKNOWN
     return f"{name} ({layer.hints[label].words})" if is_hinted else name

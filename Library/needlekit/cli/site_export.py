@@ -11,7 +11,7 @@ from needlekit.site.folder import Site
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("what", choices=EXPORTS, help="for score-train, bend-train or train, in that order")
+    parser.add_argument("what", choices=EXPORTS, help="cohort for score-train, tracks for bend-train, scans for train")
     add_cases(parser)
     parser.add_argument("--out", type=Path, required=True, help="a .csv file for the cohort, or else a folder")
     add_own_site(parser)

@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="SITE", help="the site's folder, which is added to (default: this computer's)")
     add("--earlier", action="store_true", help="these patients came before those that the site has")
     add("--again", action="store_true", help="also learn from those that site-forget took out")
-    add("--guide", choices=get_args(GuideKind), help="of a table (default: not stated, which serves any but freehand)")
-    options.add_needle(parser.add_argument_group("the needle of a table (default: not stated, which serves any)"))
+    add("--guide", choices=get_args(GuideKind), help="a table's guide (default: any but freehand)")
+    options.add_needle(parser.add_argument_group("a table's needle (default: its model is used for any needle)"))
 
 
 def run(args: argparse.Namespace) -> Output:

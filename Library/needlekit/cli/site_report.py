@@ -30,7 +30,7 @@ def _setup_data(learned: LearnedError) -> dict[str, Any]:
 
 
 def model_data(model: SiteModel) -> dict[str, Any]:
-    """The counts are of all setups, and the figures of the one that was used last."""
+    """The counts are totals over all guides and needles. The other figures are for the pair that was used last."""
     setups = list(map(_setup_data, model.learned))
     counts = {name: sum(each[name] for each in setups) for name in ("patients", "needles")}
     return counts | {name: setups[0][name] if setups else None for name in FIGURES} | {"setups": setups}

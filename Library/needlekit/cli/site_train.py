@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cases(parser)
     add_own_site(parser)
     parser.add_argument("--validate", action="store_true", help="biopsy: only validate the shipped score on the cases")
-    parser.add_argument("--steps", type=int, help="finder: for each fold, as in `needlekit train`")
+    parser.add_argument("--steps", type=int, help="finder: the training steps of each fold, as in `needlekit train`")
 
 
 def run(args: argparse.Namespace) -> Output:

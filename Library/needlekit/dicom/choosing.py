@@ -10,7 +10,7 @@ from needlekit.volume import Volume, is_dicom, read_volume
 
 
 def holds_dicom(path: Path) -> bool:
-    """Whether a scan's path is to be read as DICOM, as any folder is."""
+    """Whether a path is a DICOM file or a folder. Every folder is read as DICOM."""
     return path.is_dir() or (path.is_file() and is_dicom(path))
 
 
@@ -37,7 +37,7 @@ def choose_series(
     plane: str | None = None,
     image_type: str | None = None,
 ) -> Series:
-    """One magnitude stack, as `choose_planes` chooses. Of several planes, one must be named."""
+    """One magnitude stack, chosen as in `choose_planes`. If the series has several planes, `plane` must name one."""
     planes = choose_planes(path, series_number, echo=echo, plane=plane, image_type=image_type)
     if len(planes) > 1:
         listed = ", ".join(stack.plane for stack in planes)
@@ -88,7 +88,10 @@ def _rank(stack: Series) -> tuple[bool, bool, int]:
 
 
 def _one_series(path: Path, series_number: str | None) -> list[Series]:
-    """Its magnitude stacks. Screenshots and segmentations count only where there is nothing else, to be refused."""
+    """The magnitude stacks of one series.
+
+    Screenshots and segmentations are returned only if there is nothing else, so that reading them explains why not.
+    """
     if not (found := find_series(path)):
         raise InputError(f"{path} holds no DICOM images.")
     named = [stack for stack in found if series_number is None or str(series_number) in (stack.number, stack.uid)]

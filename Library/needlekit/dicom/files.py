@@ -21,7 +21,7 @@ IMPLICIT, EXPLICIT, DEFLATED, BIG_ENDIAN = (f"1.2.840.10008.1.2{end}" for end in
 
 @dataclass(frozen=True)
 class PixelFormat:
-    """The names are those of pydicom's decoders."""
+    """How a file's pixels are stored. The field names are those of pydicom's decoders."""
 
     rows: int
     columns: int
@@ -45,7 +45,7 @@ class ImageFile:
 
     @property
     def pixel_bytes(self) -> slice | None:
-        """None if they are compressed."""
+        """Where in the file the pixels are. None if they are compressed."""
         if self.transfer_syntax not in (IMPLICIT, EXPLICIT, BIG_ENDIAN):
             return None
         form = self.pixel_format
@@ -56,7 +56,10 @@ class ImageFile:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns a failure into a message. pydicom parses a tag when it is first used, so that belongs in here too."""
+    """Turns any failure into an `InputError`.
+
+    pydicom parses a tag when it is first used, so use tags inside this too.
+    """
     try:
         yield
     except (InputError, MemoryError, FileNotFoundError):
@@ -99,7 +102,7 @@ def read_header(path: Path) -> tuple[Any, ImageFile] | None:
 
 
 def _transfer_syntax(header: Any) -> str:
-    """A file with no preamble states none, and some files state the wrong one of the uncompressed kinds."""
+    """How the file is really encoded. Some files do not say, and some confuse implicit and explicit VR."""
     stated = str(header.file_meta.get("TransferSyntaxUID") or IMPLICIT)
     if stated not in (IMPLICIT, EXPLICIT):
         return stated
@@ -127,7 +130,10 @@ def read_pixels(file: ImageFile) -> Array:
 
 
 def _decompress(file: ImageFile, pixel_element: memoryview) -> Array:
-    """By SimpleITK, which has every usual codec. It is shown the pixels alone, or it would rescale all frames alike."""
+    """Decompress with SimpleITK, which has every usual codec.
+
+    It is given the pixels without their tags, or it would apply one frame's rescaling to all frames.
+    """
     pydicom = require("pydicom", "localization")
     syntax = pydicom.uid.UID(file.transfer_syntax)
     if syntax not in pydicom.uid.AllTransferSyntaxes or syntax in pydicom.uid.MPEGTransferSyntaxes:
@@ -190,6 +196,7 @@ class TagReader:
         return next((text for value in values if value is not None and (text := str(value).strip())), "")
 
     def several(self, dataset: Any, name: str | int) -> list[Any]:
+        """A tag's values as a list, which is empty if the tag is absent."""
         value = self.value(dataset, name)
         if value is None or isinstance(value, str | bytes | int | float):
             return [] if value is None or value == "" else [value]

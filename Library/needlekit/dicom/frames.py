@@ -55,7 +55,7 @@ def read_frames(tags: TagReader, header: Any, file: ImageFile) -> Iterator[Dicom
     count = file.pixel_format.number_of_frames
     per_frame = tags.several(header, "PerFrameFunctionalGroupsSequence")
     if len(per_frame) != count:
-        # One frame with no position stands for a file that does not place each of its frames.
+        # A file that does not give each frame's position is read as one frame with none, and is refused later.
         per_frame = [None]
     file_type = tags.several(header, "ImageType")
     file_component = _ge_component(tags, header)

@@ -1,4 +1,4 @@
-"""The stacks of frames that DICOM files hold, and whose they are."""
+"""Sorts the frames of DICOM files into stacks, each with its patient's and series' tags."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -141,7 +141,10 @@ def grid_of(frame: DicomFrame) -> tuple[float, ...]:
 
 
 def _planes(frames: list[DicomFrame]) -> dict[str, list[DicomFrame]]:
-    """By name. If any frame has no position, none is set apart: what remained might pass for a whole scan."""
+    """The frames of each plane, by its name.
+
+    If any frame has no position they all stay together, since the rest alone might pass for a whole scan.
+    """
     if not all(frame.is_placed for frame in frames):
         return {"": frames}
     planes: dict[tuple[float, ...], list[DicomFrame]] = {}
@@ -158,7 +161,10 @@ def _planes(frames: list[DicomFrame]) -> dict[str, list[DicomFrame]]:
 
 
 def _echoes(frames: list[DicomFrame]) -> dict[int, list[DicomFrame]]:
-    """By number. Echo times part frames only where positions repeat, since one echo's time may vary between slices."""
+    """The frames of each echo, by its number.
+
+    Echo times separate frames only where positions repeat, since one echo's time may vary between slices.
+    """
     echoes = []
     for numbered in grouped(frames, lambda frame: frame.echo_number):
         at_positions = grouped(numbered, lambda frame: tuple(round(mm, 1) for mm in frame.position_lps))
@@ -174,7 +180,7 @@ def _echoes(frames: list[DicomFrame]) -> dict[int, list[DicomFrame]]:
 def _stack(series: Series, frames: list[DicomFrame], plane: str, echo: int) -> Series:
     first, echo_time_ms = frames[0], min(frame.echo_time_ms for frame in frames)
     grid = tuple(round(number, 3) + 0.0 for number in min(map(grid_of, frames)))
-    # Not the echo's rank or the plane's name, which change when more of the series arrives.
+    # The key leaves out the echo's rank and the plane's name, which may change when more of the series arrives.
     identity = series_identity(series), first.component, first.image_type, first.echo_number, echo_time_ms, grid
     return replace(
         series,

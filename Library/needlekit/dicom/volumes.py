@@ -1,4 +1,4 @@
-"""A stack's frames as one volume, refused wherever that would misplace any of them."""
+"""Builds a volume from a stack's frames, and refuses if any frame would be put in the wrong place."""
 
 from functools import lru_cache
 
@@ -84,7 +84,8 @@ def _even_step_lps(frames: list[DicomFrame], name: str) -> Array:
     step = grid_step_lps(frames, np.arange(len(frames)))
     if step is None:
         raise InputError(f"{name} has unevenly spaced slices: some are missing, or it is not one stack.")
-    # With every second slice lost, the rest are still evenly spaced. A derived image may keep its source's tags.
+    # If every second slice is lost the rest are still evenly spaced, so check the tags too. A derived image is exempt,
+    # since it may keep its source's tags.
     if len(frames) > 1 and "DERIVED" not in frames[0].image_type:
         places = [frame.place_in_stack for frame in frames]
         skips_places = min(places) > 0 and np.ptp(places) >= len(frames)

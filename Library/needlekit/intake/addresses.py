@@ -17,7 +17,7 @@ def ip_address(text: str, what: str) -> ipaddress.IPv4Address:
 
 
 def address_facing(other: str) -> str:
-    """This computer's address on the way to another. Connecting a datagram socket sends nothing."""
+    """The address of this computer from which `other` is reached. Connecting a datagram socket sends nothing."""
     address = ip_address(other, "The scanner's address")
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         try:
@@ -29,11 +29,11 @@ def address_facing(other: str) -> str:
 
 @dataclass(frozen=True)
 class Listening:
-    """Where the receiver listens, and to whom."""
+    """Where the receiver listens, and which sender it accepts."""
 
     address: str = LOOPBACK
     port: int = DICOM_PORT
-    """0 takes any that is free."""
+    """With 0, any free port is used."""
     sender: str = ""
 
     def __post_init__(self) -> None:

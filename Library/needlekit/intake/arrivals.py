@@ -1,4 +1,4 @@
-"""New scans during a procedure: which have come to a folder, and are complete."""
+"""Watches a folder for new scans, and decides when each is complete."""
 
 import hashlib
 import os
@@ -16,8 +16,8 @@ from needlekit.volume import Volume, read_volume
 SETTLE_SECONDS = 1.0
 """A series that does not state its size is complete once none of its files has changed for this long."""
 STALLED_SECONDS = 10.0
-"""One that has fewer images or bytes than it states is given this long."""
-FILES_A_POLL = 100
+"""A series with fewer images or bytes than its tags state is waited for this long."""
+FILES_PER_POLL = 100
 """Reading more headers at once would hold up the window."""
 IMAGE_ENDING = re.compile(r"\.(nrrd|nhdr|nii|nii\.gz|mha|mhd)$", re.IGNORECASE)
 DETACHED_VOXELS = re.compile(r"\.(z?raw|raw\.gz)$", re.IGNORECASE)
@@ -27,18 +27,21 @@ Stamp = tuple[int, int, int]
 
 
 def image_series(path: Path) -> Series:
-    """An image file as an arrival. It has no tags, so nothing says whose it is."""
+    """Describe an image file as a `Series`. It has no tags, so its patient is unknown."""
     key = hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:32]
     return Series((path,), description=IMAGE_ENDING.sub("", path.name), uid=key, key=key)
 
 
 def read_arrival(series: Series) -> Volume:
-    """A DICOM stack, or an image file."""
+    """Read a DICOM stack or an image file."""
     return read_series(series) if series.frames else read_volume(series.files[0])
 
 
 def _image_of(path: str, present: Container[str]) -> str:
-    """The image file that this file is, or whose voxels it holds. Segmentations and hidden files are no scans."""
+    """The image that a file belongs to: itself, or the header for its raw voxels.
+
+    "" for anything that is not a scan.
+    """
     name = path.rpartition(os.sep)[2].lower()
     if name.startswith(".") or ".seg." in name:
         return ""
@@ -62,14 +65,17 @@ class FolderWatch:
         self._reported_echoes: dict[str, int] = {}
 
     def poll(self, now_seconds: float) -> list[Series]:
-        """A series' stacks come together, once all its files are quiet."""
+        """The stacks that have become complete.
+
+        Those of one series are reported together, once its files stop changing.
+        """
         stamps = self._list()
         changed = [path for path, stamp in stamps.items() if self._stamps.get(path) != stamp]
         for gone in self._stamps.keys() - stamps.keys():
             self._forget(gone)
             del self._stamps[gone]
         tags = TagReader()
-        for path in changed[:FILES_A_POLL]:
+        for path in changed[:FILES_PER_POLL]:
             if path in self._stamps:
                 self._forget(path)
             self._stamps[path] = stamps[path]
@@ -79,7 +85,7 @@ class FolderWatch:
                 self._parts[series_identity(part)][path] = part
                 self._changed_at[series_identity(part)] = now_seconds
                 self._unreported.add(Path(path))
-        if len(changed) > FILES_A_POLL:
+        if len(changed) > FILES_PER_POLL:
             return []
         complete: dict[str, Series] = {}
         for identity, changed_at in list(self._changed_at.items()):
@@ -104,7 +110,7 @@ class FolderWatch:
             parts.pop(path, None)
 
     def _is_whole(self, parts: dict[str, Series]) -> bool:
-        """As far as the tags tell: all the images that they state, and all the bytes of each."""
+        """Whether the series has all the images that its tags state, and all the bytes of each."""
         images = sum(len(part.frames) for part in parts.values())
         for path, part in parts.items():
             pixel_bytes, size = part.frames[0].file.pixel_bytes, self._stamps[path][0]
@@ -113,7 +119,7 @@ class FolderWatch:
         return True
 
     def _is_news(self, stack: Series) -> bool:
-        """It has a new file, or an earlier echo has come after it."""
+        """Whether the stack has a new file, or has a new echo number because an earlier echo arrived after it."""
         has_new_file = not self._unreported.isdisjoint(stack.files)
         return has_new_file or self._reported_echoes.get(stack.key) != stack.echo
 
@@ -123,13 +129,17 @@ class FolderWatch:
         except FileNotFoundError:
             return None  # A sender's temporary file, just renamed.
         except InputError as error:
-            # One that is still being written will change again. One that Windows has locked may not.
+            # A file that is still being written will change, and be read again. One that Windows has locked may not, so
+            # its stamp is forgotten.
             if isinstance(error.__cause__, PermissionError):
                 del self._stamps[path]
             return None
 
     def _list(self) -> dict[str, Stamp]:
-        """By the path as text, which is several times faster than `Path` for thousands of files."""
+        """Each file's stamp.
+
+        Paths are kept as text, which is several times faster than `Path` for thousands of files.
+        """
         if not self.folder.is_dir():
             raise InputError(f"There is no folder {self.folder}, so no scan can arrive there.")
         stamps = {}

@@ -1,4 +1,4 @@
-"""Received images on disk: a folder for each series, in which hidden marks say how far it has got."""
+"""Received images on disk. Each series has a folder, in which hidden marker files record the state of its transfer."""
 
 import errno
 import hashlib
@@ -27,13 +27,13 @@ Scans = list[tuple[Series, Volume | None, str]]
 
 
 def _name(*identity: object) -> str:
-    """Nothing that is sent chooses a path."""
+    """A hash to use as a file name, so that the sender can never choose a path."""
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """One DICOM series."""
+    """The folder of one DICOM series."""
 
     folder: Path
 
@@ -41,7 +41,7 @@ class Delivery:
         return sorted(self.folder.glob("*.dcm"))
 
     def parts(self) -> dict[str, Series]:
-        """By file name."""
+        """The tags of each file, by its name."""
         tags = TagReader()
         return {path.name: part for path in self.files() if (part := read_part(path, tags))}
 
@@ -53,21 +53,21 @@ class Delivery:
             (self.folder / mark).unlink(missing_ok=True)
 
     def mark_broken(self) -> None:
-        """By renaming, which works on a full disk too. A series to which nothing was added stays as it was."""
+        """Renames the marker, which works on a full disk too. A series that was not being added to is left as it is."""
         with suppress(FileNotFoundError):
             (self.folder / ARRIVING).replace(self.folder / BROKEN)
 
     def stamp(self) -> str:
-        """It changes with the images, and when a broken series is made whole."""
+        """A value that changes when an image changes, or when a broken series is completed."""
         return _name([(path.name, path.stat().st_mtime_ns) for path in self.files()], self.has_mark(BROKEN))
 
     def mark_taken(self, stamp: str) -> None:
-        with suppress(OSError):  # It is then read once more, which changes nothing.
+        with suppress(OSError):  # At worst the series is read again, which is harmless.
             (self.folder / TAKEN).write_text(stamp)
 
     @property
     def is_taken(self) -> bool:
-        """A case has saved all that it holds."""
+        """Whether a case has saved everything in the folder."""
         return self.has_mark(TAKEN) and (self.folder / TAKEN).read_text() == self.stamp()
 
     def delete(self) -> None:
@@ -81,7 +81,7 @@ def deliveries(folder: Path) -> list[Delivery]:
 
 
 def read_delivery(folder: Path) -> tuple[str, Scans]:
-    """With the stamp of what was read. A series whose transfer broke off gives no voxels."""
+    """The folder's stamp, and its scans. A series whose transfer broke off gives no voxels."""
     delivery = Delivery(folder)
     stamp, is_cut = delivery.stamp(), delivery.has_mark(BROKEN) or delivery.has_mark(ARRIVING)
     scans: Scans = []
@@ -103,7 +103,7 @@ class StoredImage:
 
 
 def store(folder: Path, content: bytes, instance_uid: str, tags: TagReader) -> StoredImage | None:
-    """It is on disk when this returns. None for what is not an image, such as a report."""
+    """Save one received file, which is safely on disk on return. None if it is not an image, as for a report."""
     if shutil.disk_usage(folder).free < len(content) + SPARE_BYTES:
         raise OSError(errno.ENOSPC, "The disk is full")
     descriptor, name = tempfile.mkstemp(prefix=PARTIAL, dir=folder)

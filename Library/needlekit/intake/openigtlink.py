@@ -24,7 +24,7 @@ CONNECTED = "Connected."
 
 
 class ImageClient:
-    """It keeps only the newest image of each plane, and connects again by itself."""
+    """Receives images in a thread. It keeps only the newest of each plane, and reconnects by itself."""
 
     def __init__(self, server: str, port: int) -> None:
         check_range("The port", port, 1, 65535)
@@ -37,7 +37,10 @@ class ImageClient:
         threading.Thread(target=self._run, daemon=True).start()
 
     def take(self) -> tuple[dict[str, Volume], float]:
-        """What has come since the last call, by plane, and when. A plane that is older than the others is dropped."""
+        """The images that arrived since the last call, by plane, and the time of the newest.
+
+        Stale planes are dropped.
+        """
         with self._lock:
             newest, self._newest = self._newest, {}
         latest = max((came for _, came in newest.values()), default=0.0)
@@ -46,7 +49,7 @@ class ImageClient:
     def send(self, transforms: Mapping[str, Array]) -> None:
         messages = (self._pyigtl.TransformMessage(matrix, device_name=name) for name, matrix in transforms.items())
         if connection := self._socket:
-            with suppress(OSError):  # The reader reports it.
+            with suppress(OSError):  # The reading thread reports a lost connection.
                 connection.sendall(b"".join(message.pack() for message in messages))
 
     def close(self) -> None:

@@ -55,7 +55,7 @@ class _MeteredSocket(socket.socket):
 
 
 class Receiver:
-    """It listens from the moment it is made until `close`. Call `poll` often."""
+    """A DICOM receiver. It listens from its creation until `close`. Call `poll` often."""
 
     def __init__(self, folder: Path, listening: Listening) -> None:
         pynetdicom = require("pynetdicom", "scanner")
@@ -136,7 +136,7 @@ class Receiver:
             return [self._news.popleft() for _ in range(len(self._news))]
 
     def close(self) -> list[News]:
-        """The scanner is told that a transfer under way has failed. Returns the last news."""
+        """Stop listening, and return the last news. The scanner sees any transfer under way fail."""
         self._server.shutdown()
         for association in list(self._connections):
             with suppress(OSError, AttributeError):  # It has just ended by itself.

@@ -1,4 +1,4 @@
-"""The receiver as Slicer's child."""
+"""Runs the DICOM receiver in a child process of Slicer."""
 
 import time
 from dataclasses import asdict

@@ -23,7 +23,7 @@ DERIVED = re.compile(
     r"\b(adc|mip|sub(?! ?\d)|tracew|cropped|resampled|reformat\w*|masked|label|registered"
     r"|(?<!in )(?<!of )(?<!opp )(?<!opposed )phase)\b"
 )
-# These are as a rule marked as original, but neither the plan nor the needle is read from them.
+# Diffusion, contrast and calibration series. They are usually marked as original, but show no plan or needle.
 FUNCTIONAL = re.compile(
     r"\b(ep2d|diff\w*|[a-z]?dwi?|dti|resolve|[de]adc|calc bval|b ?\d{3,4}"
     r"|dce|dyn\w*|twist|perf\w*|disco|grasp|(t1|t2|b0|b1) ?map\w*|asset|(cal|ref) ?scan)\b"
@@ -43,7 +43,7 @@ class RoleHint:
     role: ScanRole | None = None
     """None if only the scan's place in the procedure can tell."""
     reason: str = ""
-    """Why it is of no use, for the role `OTHER`."""
+    """Why the scan is not used, if its role is `OTHER`."""
 
 
 def hinted_scan_role(series: Series) -> RoleHint:

@@ -21,7 +21,7 @@ def dicom_moment(acquired: str) -> datetime | None:
 
 
 def are_days_apart(first: str, second: str) -> bool:
-    """Whether the tags show two visits. One may run past midnight."""
+    """Whether two times belong to different visits. A single visit may run past midnight."""
     days = [day for day in map(dicom_day, (first, second)) if day]
     if len(days) < 2 or days[0] == days[1]:
         return False

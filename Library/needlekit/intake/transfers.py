@@ -8,7 +8,7 @@ from needlekit.intake.arrivals import SETTLE_SECONDS, STALLED_SECONDS
 from needlekit.intake.deliveries import ARRIVING, BROKEN, Delivery, StoredImage, has_gaps
 
 BETWEEN_IMAGES_SECONDS = 0.2
-"""A series that has all the images it states waits this long, since some scanners state the number for one echo."""
+"""Even a series with all its stated images is waited for this long, since some scanners state the number per echo."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class News:
     message: str
     is_problem: bool = False
     folder: str = ""
-    """Of a series whose transfer has ended, whole or not."""
+    """The folder of a series whose transfer has ended, whole or not. Empty for other news."""
     series: str = ""
     images: int = 0
 
@@ -24,16 +24,16 @@ class News:
 @dataclass(eq=False)
 class Connection:
     pending_bytes: int = 0
-    """Of an image that is on its way."""
+    """How much has arrived of the image that is being sent."""
     images: int = 0
     is_open: bool = True
     failure: str = ""
-    """That it broke off, or why one of its images could not be kept."""
+    """What went wrong, if the connection broke off or one of its images could not be kept."""
 
 
 @dataclass(eq=False)
 class Transfer:
-    """A series, from its first image until it is reported. It counts what came in earlier transfers too."""
+    """One series, from its first image until it is reported. Images from earlier transfers of it count too."""
 
     delivery: Delivery
     parts: dict[str, Series]
@@ -41,7 +41,7 @@ class Transfer:
     connections: set[Connection] = field(default_factory=set)
     changed_at: float = 0.0
     is_awaited: bool = False
-    """It lacks images, and the user has been told."""
+    """Whether the user has been told that images are missing."""
 
     def add(self, image: StoredImage, connection: Connection, now_seconds: float) -> None:
         self.parts[image.name] = image.part
@@ -49,7 +49,7 @@ class Transfer:
         self.latest, self.changed_at, self.is_awaited = connection, now_seconds, False
 
     def end(self) -> None:
-        """No more can come, so there is nothing to wait for."""
+        """Stop waiting for more images, because the receiver is closing."""
         self.changed_at = -math.inf
         if self._lack():
             self.latest = Connection(is_open=False, failure=self.latest.failure or "The link was closed.")
@@ -59,6 +59,7 @@ class Transfer:
         return max(part.stated_images for part in self.parts.values())
 
     def _lack(self) -> str:
+        """Words for what is missing, or ""."""
         if self.images < self.stated:
             return f"has {self.images} of its {self.stated} images"
         return "lacks slices" if has_gaps(list(self.parts.values())) else ""
@@ -68,7 +69,7 @@ class Transfer:
         return sum(len(part.frames) for part in self.parts.values())
 
     def news(self, now_seconds: float) -> News | None:
-        """With a folder once the transfer has ended."""
+        """What to tell the user now, if anything. Once the transfer has ended, the news names its folder."""
         quiet_seconds, images, stated = now_seconds - self.changed_at, self.images, self.stated
         name = next(iter(self.parts.values())).name
         is_sending = any(each.is_open and each.pending_bytes for each in self.connections)

@@ -35,7 +35,11 @@ class Band:
 
 
 def fit_bands(needles: Bundle, shares: Sequence[float]) -> list[Band]:
-    """Each ellipse is centred between its share's quantiles, which follows a skewed spread, then scaled to hold it."""
+    """A band for each share of the needles.
+
+    Each ellipse is centred between that share's quantiles, so that it follows a skewed spread. It is then scaled to
+    hold the share.
+    """
     tips_mm = needles.offsets_mm[:, -1].astype(float)
     spread = tips_mm - tips_mm.mean(axis=1, keepdims=True)
     (xx, xy), (_, yy) = spread @ spread.T

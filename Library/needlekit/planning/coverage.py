@@ -1,4 +1,4 @@
-"""Where an organ runs out of the scan, nothing is known of it beyond."""
+"""Warns where a path leaves the scan, since an organ that runs out of the scan is not outlined beyond it."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from needlekit.reuse import reusing
 
 
 def coverage_warnings(obstacles: Obstacles, start_ras: Array, end_ras: Array) -> list[str]:
-    """For the organs that reach a face of their scan beyond which the path goes too.
+    """Names the organs that reach a face of their scan which the path also crosses.
 
-    The pubic arch and the urethra need not reach it, since they go on before the first slice in any case.
+    Bone and the urethra are named whenever the path starts outside the scan, since they go on below its first slice.
     """
     unseen: dict[str, None] = {}
     for layer in obstacles.anatomy.layers:

@@ -12,7 +12,7 @@ from needlekit.planning.planner import Plan
 from needlekit.planning.segmentation_files import Colour
 
 OVERSHOOT_MM = 1.5
-"""A band runs on this far, so that the slice nearest to the target still cuts it."""
+"""A band is drawn this far past the target, so that the slice nearest to the target still cuts it."""
 
 PATH_COLOUR = (1.0, 0.45, 0.0)
 BAND_COLOURS = {0.5: (0.0, 0.75, 1.0), 0.95: (0.25, 0.4, 1.0)}
@@ -30,7 +30,7 @@ class ShownSurface:
 
 
 def band_surface(band: Band) -> vtkPolyData:
-    """Open, since in an oblique slice an end would read as a limit to the spread."""
+    """A tube with open ends. In an oblique slice, a closed end would look like a limit to the spread."""
     rings_ras = band.rings_ras()
     return surfaces.tube(np.concatenate([rings_ras, rings_ras[-1:] + OVERSHOOT_MM * band.direction_ras]), capped=False)
 

@@ -41,7 +41,7 @@ def _write_files(folder: Path, plan: Plan, anatomy: Anatomy, settings: PlanSetti
 
 
 def _write_scene(path: Path, models: list[display.ShownSurface]) -> None:
-    """Loaded one by one, the models would be opaque and absent from the slice views."""
+    """A scene file that shows the models. Loaded one by one, they would be opaque and missing from the slice views."""
     scene = xml.Element("MRML", version="Slicer 5.12.0")
     for number, model in enumerate(models, 1):
         storage, look = f"vtkMRMLModelStorageNode{number}", f"vtkMRMLModelDisplayNode{number}"

@@ -14,11 +14,11 @@ from needlekit.planning.gun import Gun
 from needlekit.planning.settings import PlanSettings
 
 BONE = "Bone"
-LEAST_CORE_MM = 1
+MIN_CORE_MM = 1
 FLAG_BITS = 64
 
 Risks = dict[str, float | None]
-"""The chance of touching each structure. None is not assessed."""
+"""The chance of touching each structure. None means that it is not assessed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +27,17 @@ class Obstacles:
 
     anatomy: Anatomy
     structures: dict[str, list[str]]
-    """Each one's segments. One that has none is not assessed."""
+    """The names of each structure's segments. A structure with none is not assessed."""
     needle_radius_mm: float
 
     @classmethod
     def of(
         cls, anatomy: Anatomy | None, settings: PlanSettings, target_ras: Array, usual: BodyRegion = BodyRegion.PELVIS
     ) -> "Obstacles":
-        """The target tells the region of the body, and so which organs are listed as not assessed.
+        """The structures to avoid on the way to a target.
 
-        The `usual` region's are listed too, unless the target is in the pelvis.
+        The organs of the body region round the target are listed, as not assessed if they are not segmented. So are
+        those of the `usual` region, unless the target is in the pelvis.
         """
         anatomy, tissues = anatomy or NO_ANATOMY, settings.tissues
         region = tissues.region_at(anatomy, target_ras)
@@ -50,9 +51,9 @@ class Obstacles:
         return [structure for structure, segments in self.structures.items() if segments]
 
     def contacts(self, needles: Bundle) -> Iterator[tuple[str, Array, Array]]:
-        """For each assessed structure: the needles that touch it, and for those [step, needle] where they do.
+        """For each assessed structure: its name, the needles that touch it, and where they do, as [step, needle].
 
-        The points tested wind round the needle's surface, which counts its thickness at the cost of a centre line.
+        The tested points spiral round the needle's surface. That allows for its thickness with only one point per step.
         """
         assessed = self.assessed
         turns_rad = np.round(needles.depths_mm)[:, None] * GOLDEN_ANGLE_RAD
@@ -78,6 +79,7 @@ class Obstacles:
 
     @cached_property
     def _by_error(self) -> list[Anatomy]:
+        """The layers that hold structures to avoid, grouped by the error of their outlines."""
         avoided = {name for segments in self.structures.values() for name in segments}
         layers = [layer for layer in self.anatomy.layers if not avoided.isdisjoint(layer.names.values())]
         errors_mm = sorted({layer.error_mm for layer in layers})
@@ -90,7 +92,7 @@ def _outline_shifts(count: int) -> Array:
 
 
 def _flags(anatomy: Anatomy, needles: Bundle, winding_mm: Array, values: dict[str, int]) -> Array:
-    """Where the outlines are an estimate, each needle meets them shifted by an error of its own."""
+    """[step, needle]: a bit for each structure touched. Uncertain outlines are shifted at random for each needle."""
     offsets_mm, error_mm = needles.offsets_mm + winding_mm, anatomy.layers[0].error_mm
     if not error_mm:
         return anatomy.flags_along(replace(needles, offsets_mm=offsets_mm), values)
@@ -134,24 +136,24 @@ class Firing:
     ends_mm: Array
     """How deep each needle gets."""
     stopped: Array
-    """By bone, short of its end. Such a needle takes no core, and touches nothing beyond."""
+    """Whether bone stopped the needle. Such a needle takes no core, and touches nothing beyond the bone."""
     core_mm: Array
     """The length of target in the notch."""
     touched: dict[str, Array | None]
-    """None is not assessed."""
+    """Whether each structure is touched. None means that it is not assessed."""
     passed: Risks
     """For a needle that is in place, the chance that it has gone through each structure already."""
 
     @cached_property
     def hits(self) -> Array:
-        return self.core_mm >= LEAST_CORE_MM
+        return self.core_mm >= MIN_CORE_MM
 
     @cached_property
     def chances(self) -> Array:
         return _mean(self.hits)
 
     def merits(self) -> Array:
-        """The chance of a hit from each depth, with the core's length to choose between near equals."""
+        """A score for each depth: the chance of a hit, plus a little for a longer core, to break near ties."""
         return self.chances + 0.01 * _mean(self.core_mm)
 
     def risks(self, depth: int) -> Risks:
@@ -164,7 +166,7 @@ class Firing:
 
 
 def _mean(counts: Array) -> Array:
-    """Over the needles. It is several times faster than `mean`, which turns each to a float first."""
+    """The mean over the needles. It is several times faster than `mean`, which first turns each value into a float."""
     return np.add.reduce(counts, axis=-1, dtype=np.int32) / counts.shape[-1]
 
 

@@ -40,5 +40,8 @@ class Gun:
         return sum(self.notch_from_tip_mm) / 2
 
     def as_scanned(self, stylet_out: bool) -> "Gun":
-        """With the stylet already out, the tip goes no further, and the notch lies behind it."""
+        """The gun as a scan shows it.
+
+        If the stylet is already out, no throw is left, and the notch lies behind the tip.
+        """
         return replace(self, throw_mm=0.0) if stylet_out else self

@@ -2,7 +2,7 @@
 
 from needlekit.planning.gun import Gun
 
-PIXELS_A_MM = 5
+PIXELS_PER_MM = 5
 LABELS_MM, HEIGHT_MM = 30.0, 21.0
 """The room for the two needles' names, and the whole picture's height."""
 NOTCH, TARGET = "#1769c4", "#f4b6b6"
@@ -44,7 +44,7 @@ def gun_svg(gun: Gun) -> str:
         span(far_mm, tip_mm, 16.5),
         text(far_mm + 1, 19.9, f"dead tip {gun.dead_tip_mm:g} mm", "start"),
     ]
-    size = f'width="{PIXELS_A_MM * width_mm:.0f}" height="{PIXELS_A_MM * HEIGHT_MM:.0f}"'
+    size = f'width="{PIXELS_PER_MM * width_mm:.0f}" height="{PIXELS_PER_MM * HEIGHT_MM:.0f}"'
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="{left_mm} 0 {width_mm} {HEIGHT_MM}"'
         f' font-family="sans-serif" font-size="2.6">{"".join(parts)}</svg>'

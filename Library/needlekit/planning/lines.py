@@ -1,4 +1,4 @@
-"""A straight way into the patient. It is all that a forecast knows of the guide."""
+"""The straight line along which a guide aims a needle. A forecast knows nothing else about the guide."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,7 @@ class GuideLine:
     """Where the needle leaves the guide. Freehand, that is on the skin."""
     direction_ras: Array
     length_mm: float
-    """From where depth is counted to the exit."""
+    """The distance from the point where depth is zero to the exit."""
     max_depth_mm: float = DEEPEST_MM
     kind: GuideKind = "template"
 
@@ -46,7 +46,7 @@ class GuideLine:
         return point_ras - self.point_ras(self.depth_mm(point_ras))
 
     def is_same(self, other: "GuideLine") -> bool:
-        """To within rounding."""
+        """Whether the lines have the same label, and the same position to within rounding."""
         own, others = ([line.point_ras(depth_mm) for depth_mm in (0, 150)] for line in (self, other))
         return self.label == other.label and np.allclose(own, others, atol=0.05)
 

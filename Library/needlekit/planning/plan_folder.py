@@ -14,7 +14,10 @@ FILES_OF_PLANS = {
     ),
     "holes.vtp": ("worksheet.html", "procedure.html", "procedure.csv", "targets.mrk.json", "target-*-band-*.vtp"),
 }
-"""Of a freehand plan and a template's, each under the file that marks it. Without that, such names are the user's."""
+"""The files of each kind of plan, keyed by the one file that marks that kind.
+
+Where the marking file is absent, files with these names are taken to be the user's, and are not removed.
+"""
 
 
 def plan_files(folder: Path) -> list[str]:
@@ -23,7 +26,7 @@ def plan_files(folder: Path) -> list[str]:
 
 
 def replacing_plan(folder: Path) -> AbstractContextManager[Path]:
-    """As `replacing_files`, and nothing of an earlier plan stays."""
+    """Like `replacing_files`, and it also removes all the files of an earlier plan."""
     if (folder / JOURNAL).exists() or (folder / REPORT_RECORD).exists():
         raise InputError(f"{folder} holds a case or its report. Choose another folder for the plan.")
     return replacing_files(folder, outdated=plan_files(folder))

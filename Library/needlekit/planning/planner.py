@@ -55,18 +55,18 @@ class Plan:
     hit_radius_mm: float
     hit_probability: float
     touch_probability: Risks
-    """On the way to the target."""
+    """The chance of touching each structure on the way to the target."""
     fired_touch_probability: Risks
     """The same with a gun fired so that its notch is centred on the target."""
     fired_beyond_mm: float
     depths_mm: Array
-    """The stations of what follows, from the entry."""
+    """The depths from the entry, called stations, at which the path, the offsets and the bands are given."""
     path_ras: Array
     """The needle's median position."""
     offsets_mm: Array
     """[2, station]: the median and the 95th percentile of the distance from the straight line."""
     bands: list[Band]
-    """For 50% and 95%."""
+    """The tubes that hold 50% and 95% of the needles."""
     tips_ras: Array
     """Some of the simulated tips."""
     method: str
@@ -115,7 +115,7 @@ def plan_path(
     )
     skin_ras = entry_ras + skin.depth_mm * unit(direction)
     depth_mm = float(np.linalg.norm(target_ras - skin_ras))
-    # The gland takes a moment to measure, and only a site's model asks where in it the target lies.
+    # Measuring the gland takes time, and only a site's model needs to know where in it the target lies.
     gland = whole_gland(anatomy, settings.tissues.role) if settings.site.learned else None
     conditions = Conditions(settings, anatomy, np.array([settings.mechanics.gap_mm]), guide_kind, gland)
     draws = draw_insertions(conditions, skin_ras, direction, depth_mm)
@@ -185,7 +185,7 @@ def plan_path(
 
 
 def _carried_on(needles: Bundle, length_mm: float) -> Bundle:
-    """A gun's stylet shoots straight on from the needle's end."""
+    """The needles, extended in a straight line, as a gun's stylet goes when it is fired."""
     further_mm = np.linspace(0, length_mm, math.ceil(length_mm) + 1)[1:]
     back = min(HEADING_STEPS, len(needles.depths_mm) - 1)
     tips_mm, span_mm = needles.offsets_mm[:, -1:], max(needles.depths_mm[-1] - needles.depths_mm[-1 - back], 1e-6)

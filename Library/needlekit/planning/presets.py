@@ -1,4 +1,4 @@
-"""The library of tissue priors, and which of them each role has."""
+"""The preset priors of tissues' stiffness, and which preset goes with each role."""
 
 from dataclasses import dataclass
 

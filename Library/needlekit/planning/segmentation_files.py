@@ -21,7 +21,7 @@ Colour = tuple[float, float, float]
 ERROR_TAG = "NeedleKit.ErrorMm"
 MAX_ERROR_MM = 99.0
 """The largest error that the tag can hold."""
-MOST_FILES_LISTED = 5
+MAX_FILES_LISTED = 5
 
 
 class _StoredSegment(NamedTuple):
@@ -58,12 +58,12 @@ def read_anatomy(paths: Sequence[str | Path], names: Sequence[Mapping[int, str]]
 def _listed(files: Sequence[str]) -> str:
     if len(files) == 1:
         return f"{files[0]} is"
-    more = f" and {len(files) - MOST_FILES_LISTED} more" if len(files) > MOST_FILES_LISTED else ""
-    return f"Each of {', '.join(files[:MOST_FILES_LISTED])}{more} is"
+    more = f" and {len(files) - MAX_FILES_LISTED} more" if len(files) > MAX_FILES_LISTED else ""
+    return f"Each of {', '.join(files[:MAX_FILES_LISTED])}{more} is"
 
 
 def _read_layers(path: Path, given: Mapping[int, str], unnamed: str) -> list[LabelLayer]:
-    """Those that are not empty."""
+    """The file's layers that are not empty."""
     if is_segmentation(path):
         return _read_dicom_layers(path, given)
     image = read_scan(path).to_sitk() if path.is_file() and is_dicom(path) else read_image(path)
@@ -108,7 +108,7 @@ def stated_error_mm(tags: str) -> float:
 
 
 def _read_dicom_layers(path: Path, given: Mapping[int, str]) -> list[LabelLayer]:
-    """A layer a segment, since they may overlap. A segment's number is its label."""
+    """One layer for each segment, since they may overlap. `given` names them by their segment numbers."""
     segments = read_segments(path)
     if absent := sorted(given.keys() - {segment.number for segment in segments}):
         raise InputError(f"{path.name} has no label {absent[0]}. It has: {', '.join(str(s.number) for s in segments)}.")

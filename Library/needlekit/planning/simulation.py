@@ -20,7 +20,7 @@ from needlekit.planning.settings import PlanSettings
 
 @dataclass(frozen=True, eq=False)
 class Deviations:
-    """What differs between insertions, but for the tissue. Each is along the frame's x and y."""
+    """What differs between simulated insertions, apart from the tissue. A first axis of 2 is the frame's x and y."""
 
     weights: Array
     """[2, shape, sample]"""
@@ -52,7 +52,7 @@ class Deviations:
 def draw_deviations(conditions: Conditions, line: GuideLine, depth_mm: float) -> Deviations:
     settings, model, skin_mm = conditions.settings, conditions.model, conditions.skin_mm
     samples, passage = settings.samples, conditions.passage(line, skin_mm + depth_mm)
-    # What a patient's needles share makes no difference to the first.
+    # The share that repeats makes no difference to a patient's first needle.
     posterior = Posterior(model, Sharing(0.0), conditions.skins_mm, conditions.pose_sds)
     normals = stream(settings.seed, "entry").standard_normal((2, samples, 2 * SHAPES)).view(complex)
     weights = posterior.draws(samples, line.exit_ras, passage).weights(*normals).T
@@ -103,7 +103,7 @@ def draw_insertions(conditions: Conditions, skin_ras: Array, direction: Array, d
             for batch in engines.batches(settings.samples)
         ]
     )
-    # Only tissues that some needle meets are drawn. Every tissue after the first step starts with a change.
+    # Stiffness is drawn only for the tissues that some needle meets. Looking only where the tissue changes is faster.
     met = np.union1d(tissue[0], tissue[1:][tissue[1:] != tissue[:-1]])
     row_of = np.zeros(len(anatomy.tissue_names), tissue.dtype)
     row_of[met] = np.arange(len(met))

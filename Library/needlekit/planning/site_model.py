@@ -15,7 +15,7 @@ TRANSPERINEAL_DEG = 60.0
 
 @dataclass(frozen=True)
 class Setup:
-    """Needles are learned together only if these agree. None is not stated, as in a table of tracks."""
+    """A kind of guide and a needle. Each setup gets its own model. None means not stated, as for a table of tracks."""
 
     guide_kind: GuideKind | None = None
     needle: Needle | None = None
@@ -40,26 +40,29 @@ class Setup:
 
 @dataclass(frozen=True)
 class LearnedError:
-    """For one setup. After a change was noticed, it rests only on the patients since."""
+    """What a site has learned for one setup. If a change was noticed, only the patients since then are used."""
 
     setup: Setup
     patients: int
     needles: int
     model: ErrorModel
     left_out_gain: float | None
-    """By how much its log likelihood beat the defaults' for a patient who was left out. None with only one patient."""
+    """By how much the log likelihood of a left-out patient beats the default's, on average.
+
+    None with only one patient.
+    """
     shared: float | None
-    """None if too few patients had a second needle."""
+    """The share of a patient's error that repeats. None if too few patients had a second needle."""
     bias_mm: tuple[float, float]
-    """At 100 mm past the skin: a table's x and y, or right and anterior for a needle that runs toward the head."""
+    """The steady deflection at 100 mm past the skin: a table's x and y, or right and anterior for a headward needle."""
     median_miss_mm: float
-    """Of a straight aim, at the same depth."""
+    """The median miss of a needle that is aimed straight, at the same depth."""
     patients_before_change: int = 0
-    """How many were set aside, because the needles have behaved differently since."""
+    """How many earlier patients were set aside, because the needles have behaved differently since."""
     change_doubt_mm: float = 0.0
     """What a change that is recent, or only suspected, adds to the spread at 100 mm."""
     unbelieved_needles: int = 0
-    """How many were left out, because no needle could have gone that way from its line."""
+    """How many needles were left out, because their paths were implausible for their lines."""
     is_offset_assumed: bool = False
     """Some tracks were measured from their own entry points, so the published offset is added for them."""
 
@@ -73,7 +76,7 @@ class LearnedError:
 
     @property
     def basis(self) -> str:
-        """It goes on from "The forecast rests on"."""
+        """Words that complete the sentence "The forecast rests on ..."."""
         yours = f"your last {self.patients} patients" if self.patients > 1 else "your last patient"
         basis = yours if self.is_used else f"published errors, since {yours} did not yet give a better one"
         is_wider = self.change_doubt_mm >= 1
@@ -95,7 +98,10 @@ class SiteModel:
     """The setup that was used last comes first."""
 
     def for_setup(self, guide_kind: GuideKind | None, needle: Needle | None) -> LearnedError | None:
-        """That setup's own, or else one learned from a table that does not say. With no kind, the guide used last."""
+        """The model of that setup, or else one from a table that did not state its setup.
+
+        With no `guide_kind`, it is the model of the guide that was used last.
+        """
         wanted = Setup(guide_kind, needle)
 
         def fits(setup: Setup) -> bool:
@@ -111,7 +117,10 @@ class SiteModel:
         return min((each for each in self.learned if fits(each.setup)), key=rank, default=None)
 
     def for_direction(self, direction_ras: Array) -> "SiteModel":
-        """A guide's needles run from the perineum toward the head, and say nothing of another approach."""
+        """The models that apply to a path in this direction.
+
+        A guide's needles run from the perineum toward the head, so their model says nothing about other approaches.
+        """
         if unit(direction_ras)[2] >= math.cos(math.radians(TRANSPERINEAL_DEG)):
             return self
         return SiteModel(tuple(each for each in self.learned if each.setup.guide_kind == "freehand"))

@@ -1,4 +1,4 @@
-"""Where a path really starts. A needle strays from the skin on, so the part that no scan shows counts too."""
+"""Finds where a path enters the skin. A needle strays from there on, so any part outside the scan counts too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from needlekit.reuse import reusing
 TOLERANCE_MM = 5.0
 USUAL_BELOW_APEX_MM = 65.0
 """How far the perineum is taken to lie below the gland."""
-LEAST_BELOW_APEX_MM = 35.0
-TRANSPERINEAL = np.cos(np.radians(40))
-"""The least headward share of a path that comes through the perineum."""
+MIN_BELOW_APEX_MM = 35.0
+MIN_HEADWARD = np.cos(np.radians(40))
+"""A path comes through the perineum if the superior component of its direction is above this."""
 
 
 @dataclass(frozen=True)
@@ -65,19 +65,19 @@ def find_skin(
 
 
 def past_perineum_mm(anatomy: Anatomy, tissues: Tissues, point_ras: Array, direction: Array, at_edge: bool) -> float:
-    """For a point that was given as the skin but cannot be: how far back the skin usually is. Otherwise 0."""
+    """How far behind a point the skin probably is, if the point is too near the gland or at the scan's edge. Else 0."""
     gland = tuple(prostate_segments(anatomy, tissues.role))
-    if not gland or direction[2] <= TRANSPERINEAL:
+    if not gland or direction[2] <= MIN_HEADWARD:
         return 0.0
     below_mm = _apex_mm(anatomy, gland) - point_ras[2]
-    is_believed = below_mm >= LEAST_BELOW_APEX_MM and not at_edge
+    is_believed = below_mm >= MIN_BELOW_APEX_MM and not at_edge
     return 0.0 if is_believed else max(float((USUAL_BELOW_APEX_MM - below_mm) / direction[2]), 0.0)
 
 
 @reusing(1)
 def _apex_mm(anatomy: Anatomy, gland: tuple[str, ...]) -> float:
     masks = [part.labels for name in gland for part in anatomy.parts(name)]
-    # Each row's two end voxels bound it, and are far fewer than all.
+    # Only the first and last voxel of each row can be the lowest.
     heights_mm = []
     for mask in masks:
         k, j = np.nonzero(mask.voxels.any(axis=2))

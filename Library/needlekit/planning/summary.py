@@ -10,7 +10,7 @@ RISK_HEADER = ("Structure", "Touched on the way", "With a biopsy gun fired")
 
 
 def headline(plan: Plan) -> str:
-    """The gun's throw only adds to the risks, so the answer gives them with it."""
+    """The answer in a few sentences. Its risks are those with the gun fired, which are never the lower ones."""
     risks = plan.fired_touch_probability
     is_by_gun = dangers(risks).keys() != dangers(plan.touch_probability).keys()
     first = danger(risks, " once the gun is fired" * is_by_gun)

@@ -50,7 +50,7 @@ def round_tube(centres_ras: Array, radii_mm: Array | float) -> vtkPolyData:
 
 
 def short_rods(centres_ras: Array, directions_ras: Array, lengths_mm: Array, radii_mm: Array) -> vtkPolyData:
-    """Many at once. Each has as many points, in order."""
+    """Many rods as one surface. Each has the same number of points, and they are stored in order."""
     one = round_tube(np.array([[0, 0, -0.5], [0, 0, 0.5]]), 1.0)
     points, triangles = vtk_to_numpy(one.GetPoints().GetData()), vtk_to_numpy(one.GetPolys().GetConnectivityArray())
     sizes_mm = np.column_stack([radii_mm, radii_mm, lengths_mm])

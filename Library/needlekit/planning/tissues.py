@@ -22,7 +22,7 @@ Scenario = Literal["patient", "phantom", "paper"]
 PRIORS_VERSION = 2
 """Version 2 lets an entry state its `role`. One that states none is read as in version 1."""
 POOLED_ROLES = (Role.URETHRA, Role.RECTUM, Role.BLADDER, Role.BONE)
-"""All the segments of each are one structure. Any other segment to avoid is a structure of its own."""
+"""All segments with one of these roles count as one structure. Any other segment to avoid is reported by itself."""
 SURROUNDINGS_MM = 10.0 * (np.indices((9, 9, 9)).reshape(3, -1).T - 4)
 """Where to look, round a target, for a segment that tells the region of the body."""
 CHOICES = {
@@ -37,11 +37,11 @@ CHOICES = {
 @dataclass(frozen=True)
 class Tissue:
     preset: str
-    """The kind of tissue, which holds also when its prior has been edited."""
+    """The kind of tissue. It stays the same when the prior is edited."""
     prior: Prior
     avoid: bool
     narrower_role: Role | None = None
-    """Such as a zone, where the preset is the prostate."""
+    """A more specific role than the preset's own, such as a zone of the prostate."""
 
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
@@ -112,7 +112,7 @@ class Tissues:
         return self.chosen[name].role if name in self.chosen else _suggested_role(name, self.hints)
 
     def for_anatomy(self, anatomy: Anatomy) -> "Tissues":
-        """With what its files say of its segments besides their names, and choices under the segments' own names."""
+        """These tissues, with the roles that the anatomy's files hint at, and choices matched to its segments."""
         aliased = {name: self.chosen[alias] for alias, name in anatomy.aliases.items() if alias in self.chosen}
         chosen = replace(self, chosen=aliased | self.chosen).spelled_as(anatomy.tissue_names).chosen
         return replace(self, chosen=chosen, hints={**self.hints, **anatomy.hints})
@@ -147,10 +147,11 @@ class Tissues:
         return min(nearest_mm, key=nearest_mm.__getitem__, default=None)
 
     def structures(self, names: Iterable[str], region: BodyRegion | None = None) -> dict[str, list[str]]:
-        """The segments of each structure to avoid. One that has none is not assessed. "Bone" is always there.
+        """The segments of each structure to avoid. "Bone" is always listed.
 
-        Those with none are the region's organs that are not segmented, and each segment of unknown role. Without a
-        `region`, it is every region that has a segment, or else the pelvis.
+        A structure with no segments is reported as not assessed. Such are the region's organs that are not segmented,
+        and each segment whose role is unknown. Without a `region`, every region that has a segment is used, or else the
+        pelvis.
         """
         names = list(names)
         regions = [region] if region else self._regions(names) or [BodyRegion.PELVIS]
@@ -206,14 +207,14 @@ def _title(role: Role) -> str:
 
 
 def _unstated_role(name: str, preset: str) -> Role:
-    """The name tells apart the roles that share a preset."""
+    """The role of an entry that states none. Of the roles that share its preset, the segment's name chooses."""
     suggested, possible = _suggested_role(name, {}), ROLES_OF_PRESET[preset]
     # Version 1 wrote "soft tissue" for every name that it did not know, a kidney among them.
     return suggested if suggested in possible else Role.UNKNOWN if Role.UNKNOWN in possible else possible[0]
 
 
 def _read_entry(name: str, entry: dict[str, Any]) -> Tissue:
-    """What it leaves out comes from its preset."""
+    """One segment's entry in a priors file. Missing fields come from its preset."""
     fields = {key: _word(value) for key, value in entry.items()}
     role = Role(fields.pop("role").replace(" ", "-")) if "role" in fields else None
     tissue = Tissue.of(fields.pop("preset", role or _suggested_role(name, {})))

@@ -1,1 +1,1 @@
-"""One scan onto another."""
+"""Registers one scan onto another, rigidly or deformably."""

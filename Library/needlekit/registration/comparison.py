@@ -12,12 +12,16 @@ from needlekit.volume import Volume
 
 VOXEL_BLUR = 0.35
 """A voxel's own blur, as a standard deviation in voxels."""
-LEAST_MISMATCH = 0.1
+MIN_MISMATCH = 0.1
+"""Added to the local squared residual, so that no voxel's weight is unbounded."""
 WINDOW_STEPS = 3.5
+"""The width of the window in which detail is normalised, in steps of the grid."""
 
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
+    """Both scans' detail on one grid, and where both have data."""
+
     today: Array
     earlier: Array
     known: Array
@@ -29,7 +33,7 @@ class Agreement:
 
 
 class ScanPair:
-    """On a grid along today's voxel axes. A pose takes today's points to the earlier scan."""
+    """Two scans, compared on a grid along today's voxel axes. A pose takes today's points to the earlier scan."""
 
     def __init__(self, earlier: Volume, today: Volume, pose: Array, step_mm: float) -> None:
         self.step_mm = step_mm
@@ -51,17 +55,17 @@ class ScanPair:
         return Agreement(detail(self.grid.voxels, known, mean), detail(earlier, known, mean), known, mean)
 
     def linearised(self, agreement: Agreement) -> tuple[Array, Array, Array]:
-        """The slope along R, A and S, the residual and the weight of a least-squares problem for a further move."""
+        """The least-squares problem for a further move: the gradient along R, A and S, the residual, and the weight."""
         residual = agreement.today - agreement.earlier
         slope_ijk = np.stack(np.gradient((agreement.today + agreement.earlier) / 2)[::-1])
         slope = np.tensordot(np.linalg.inv(self.grid.ijk_to_ras)[:3, :3].T.astype(np.float32), slope_ijk, 1)
-        # Where the scans differ, as in the rectum and the bladder, they have less say.
+        # Places where the scans differ, such as the rectum and the bladder, get less weight.
         squares = residual**2
-        weight = 1 / (LEAST_MISMATCH + agreement.mean(squares) + 0.25 * squares)
+        weight = 1 / (MIN_MISMATCH + agreement.mean(squares) + 0.25 * squares)
         return slope, residual, weight * _with_known_neighbours(agreement.known)
 
     def refined(self, pose: Array, importance: Array, rounds: int) -> Array:
-        """The nearest rigid pose of best agreement, by Gauss-Newton steps."""
+        """Improve a rigid pose by Gauss-Newton steps. `importance` weights the voxels."""
         middle = self.points_ras.mean(axis=(0, 1, 2))
         arms = (self.points_ras - middle).reshape(-1, 3)
         for _ in range(rounds):
@@ -85,7 +89,7 @@ def _with_known_neighbours(known: Array) -> Array:
 
 
 def _blur_to_match(scan: Volume, other_voxel_mm: Array, step_mm: float) -> Array:
-    """Along each axis, what makes this scan as blurred as the other is, and as the grid's step needs."""
+    """The blur along each axis that makes this scan as smooth as the other, and smooth enough for the grid's step."""
     axes = scan.ijk_to_ras[:3, :3] / scan.spacing_mm
     wanted_mm = np.maximum(VOXEL_BLUR * np.linalg.norm(axes.T @ other_voxel_mm, axis=1), step_mm / 2)
     return np.sqrt(np.maximum(wanted_mm**2 - (VOXEL_BLUR * scan.spacing_mm) ** 2, 0))[::-1]

@@ -1,4 +1,4 @@
-"""An earlier scan onto today's, deformably, from any offset and with no mask."""
+"""Registers an earlier scan onto today's, deformably. It needs no starting position and no mask."""
 
 import numpy as np
 
@@ -21,8 +21,9 @@ LEVELS = ((4.0, 0.07, 10), (2.5, 0.07, 8), (1.5, 0.15, 6))
 """The grid's step in mm, the field's stiffness, and the number of steps."""
 REGION_MM = 170.0
 BEYOND_MIRROR_MATCH = 0.65
+"""A mirrored scan does not correlate this well, so a better match is not checked against its mirror image."""
 MAX_LANDMARKS = 50
-GREATEST_LANDMARK_MISS_MM = 2.5
+MAX_LANDMARK_MISS_MM = 2.5
 
 
 @one_blas_thread
@@ -52,7 +53,7 @@ def register(earlier: Volume, today: Volume, landmarks: Array | None = None, pro
         if _best_pose(mirrored, fixed, pairs[:0])[0] > score:
             raise InputError("The scans match better with left and right exchanged. Check the orientation of each.")
     misses_mm = np.linalg.norm(warp.carry(pairs[:, 0]) - pairs[:, 1], axis=1)
-    if misses_mm.max(initial=0) > GREATEST_LANDMARK_MISS_MM:
+    if misses_mm.max(initial=0) > MAX_LANDMARK_MISS_MM:
         raise InputError(
             f"Landmark pair {misses_mm.argmax() + 1} cannot be met without folding the tissue. "
             "Check that both of its points mark the same place."
@@ -74,7 +75,7 @@ def _checked(landmarks: Array | None, earlier: Volume, today: Volume) -> Array:
 
 
 def _best_pose(earlier: Volume, today: Volume, pairs: Array) -> tuple[float, Array]:
-    """How well it fits, and the rigid matrix from today's scan to the earlier one."""
+    """The best rigid fit's score, and its matrix from today's scan to the earlier one."""
     poses = rough_poses(earlier, today, POSES_TRIED)
     if len(pairs):
         poses.append(nearest_rigid(pairs[:, 1], pairs[:, 0]))

@@ -11,12 +11,12 @@ from needlekit.registration.separable import along_axes, blur, centred_grid, cub
 from needlekit.volume import Volume
 
 FINEST_MM = 1.0
-MOST_VOXELS = 2_500_000
+MAX_VOXELS = 2_500_000
 SHADING_MM = 10.0
 PADDING_MM = 4.0
 """A block of zeros that is this wide is padding."""
-GREATEST_EXTENT_MM = 280.0
-LEAST_EXTENT_MM = 20.0
+MAX_EXTENT_MM = 280.0
+MIN_EXTENT_MM = 20.0
 
 
 def centre_ras(scan: Volume) -> Array:
@@ -31,6 +31,7 @@ def box_around(scan: Volume, middle_ras: Array, extent_mm: float) -> Volume:
 
 
 def regridded(scan: Volume, step_mm: float | Array, blur_mm: float | Array) -> Volume:
+    """The scan, blurred, on a grid with the same axes and another spacing."""
     grid, known = centred_grid(scan, step_mm), np.isfinite(scan.voxels)
     interpolation = map(cubic, positions_in(grid, scan), known.shape)
     matrices = list(map(np.matmul, interpolation, blur(scan, blur_mm)))
@@ -43,9 +44,9 @@ def regridded(scan: Volume, step_mm: float | Array, blur_mm: float | Array) -> V
 
 def without_shading(scan: Volume, name: str) -> Volume:
     """The log of each voxel's brightness over that of its surroundings."""
-    if (scan.spacing_mm * (np.array(scan.voxels.shape[::-1]) - 1)).min() < LEAST_EXTENT_MM:
-        raise InputError(f"{name} is too thin to register: {LEAST_EXTENT_MM:.0f} mm are needed in each direction.")
-    scan = box_around(scan, scan.corners_ras.mean(axis=0), GREATEST_EXTENT_MM)
+    if (scan.spacing_mm * (np.array(scan.voxels.shape[::-1]) - 1)).min() < MIN_EXTENT_MM:
+        raise InputError(f"{name} is too thin to register: {MIN_EXTENT_MM:.0f} mm are needed in each direction.")
+    scan = box_around(scan, scan.corners_ras.mean(axis=0), MAX_EXTENT_MM)
     voxels = np.maximum(scan.voxels, 0, dtype=np.float32)
     if not np.isfinite(brightest := voxels.max()):
         brightest = np.nan_to_num(voxels, copy=False, posinf=0).max()
@@ -55,7 +56,7 @@ def without_shading(scan: Volume, name: str) -> Volume:
     spacing_mm = scan.spacing_mm[::-1]
     voxels[padding(voxels == 0, spacing_mm)] = np.nan
     step_mm = np.maximum(spacing_mm, FINEST_MM)
-    while np.prod(voxels.shape * spacing_mm / step_mm) > MOST_VOXELS:
+    while np.prod(voxels.shape * spacing_mm / step_mm) > MAX_VOXELS:
         step_mm = np.maximum(step_mm, 1.1 * step_mm.min())
     blur_mm = np.sqrt(step_mm**2 - spacing_mm**2) / 2
     fine = regridded(Volume(voxels, scan.ijk_to_ras), step_mm, blur_mm)
@@ -96,7 +97,7 @@ class LocalMean:
 
 
 def detail(voxels: Array, known: Array, mean: LocalMean) -> Array:
-    """Locally of mean 0, and of variance near 1 unless the scan is flat there. It is 0 where not known."""
+    """The voxels, normalised to a local mean of 0 and a local variance near 1. Unknown voxels are 0."""
     voxels = np.where(known, voxels, 0)
     voxels = (voxels - mean(voxels)) * known
     squares = voxels**2

@@ -15,7 +15,7 @@ NODE_MM = 6.0
 STRETCH_OVER_BENDING = 0.05
 LANDMARK_WEIGHT = 3000.0
 LANDMARK_REACH_MM, REACH_PER_MISS = 6.0, 2.0
-LEAST_VOLUME_RATIO = 0.3
+MIN_VOLUME_RATIO = 0.3
 SOLVER_ROUNDS = 20
 
 
@@ -27,14 +27,17 @@ class Field:
         self.pose = pose
         shape = self.nodes.voxels.shape
         self.coefficients_mm = np.zeros((3, *shape), np.float32)
-        # The cosine transform makes the cost of bending a product with one number for each frequency.
+        # After a cosine transform, the penalty for bending is just one factor for each frequency.
         self._to_cosines = [fft.dct(np.eye(count, dtype=np.float32), axis=0, norm="ortho") for count in shape]
         laplacian = sum(np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(count) / count) for count in shape)))
         self._bending = np.asarray(laplacian * (laplacian + STRETCH_OVER_BENDING), np.float32)
         self.hold(np.zeros((0, 2, 3)))
 
     def hold(self, landmarks: Array) -> None:
-        """From now on, meet these pairs. The more that a pair changes the field, the farther it overrules the scans."""
+        """Make later fits match these pairs of landmarks.
+
+        A larger correction overrules the scans over a larger region.
+        """
         self._landmarks_ras = landmarks[:, 1]
         self._landmark_moves_mm = transform_points(np.linalg.inv(self.pose), landmarks[:, 0]) - landmarks[:, 1]
         bases = map(bspline, self.nodes.to_ijk(self._landmarks_ras).T[::-1], self.nodes.voxels.shape)
@@ -56,17 +59,20 @@ class Field:
         return along_axes(self.basis(grid), self.coefficients_mm)
 
     def fit(self, comparison: ScanPair, stiffness: float, rounds: int) -> None:
-        """Gauss-Newton steps. Each node takes the curvature of the voxels round it as its own."""
+        """Fit the field by Gauss-Newton steps.
+
+        The scans' curvature is lumped onto each node from the voxels round it.
+        """
         to_nodes = [matrix.T for matrix in self.basis(comparison.grid)]
-        say = np.full(comparison.grid.voxels.shape, np.prod(comparison.grid.spacing_mm), np.float32)
-        say *= comparison.step_mm**2 / NODE_MM**3
+        importance = np.full(comparison.grid.voxels.shape, np.prod(comparison.grid.spacing_mm), np.float32)
+        importance *= comparison.step_mm**2 / NODE_MM**3
         for point, reach_mm in zip(self._landmarks_ras, self._landmark_reach_mm, strict=True):
-            say *= 1 - np.exp(-((((comparison.points_ras - point) ** 2).sum(axis=-1) / reach_mm**2) ** 2))
+            importance *= 1 - np.exp(-((((comparison.points_ras - point) ** 2).sum(axis=-1) / reach_mm**2) ** 2))
         for _ in range(rounds):
             slope, residual, weight = comparison.linearised(
                 comparison.at(self.pose, self.displacement_mm(comparison.grid))
             )
-            weighted = slope * (weight * say)
+            weighted = slope * (weight * importance)
             curvature = np.empty((3, *self.coefficients_mm.shape), np.float32)
             for a, b in combinations_with_replacement(range(3), 2):
                 curvature[a, b] = curvature[b, a] = along_axes(to_nodes, weighted[a] * slope[b])
@@ -101,9 +107,9 @@ class Field:
         return along_axes(from_cosines, step.reshape(shape))
 
     def _unfold(self) -> None:
-        """Smooth the field wherever it squeezes tissue more than tissue can be squeezed."""
+        """Smooth the field wherever it compresses tissue implausibly, which prevents folds."""
         smoothing = blur(self.nodes, NODE_MM)
-        while (squeezed := least_volume_ratio(self.coefficients_mm, self.nodes) < LEAST_VOLUME_RATIO).any():
+        while (squeezed := least_volume_ratio(self.coefficients_mm, self.nodes) < MIN_VOLUME_RATIO).any():
             share = np.minimum(8 * along_axes(smoothing, squeezed.astype(np.float32)), 1)
             self.coefficients_mm += share * (along_axes(smoothing, self.coefficients_mm) - self.coefficients_mm)
 

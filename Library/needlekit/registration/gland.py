@@ -16,20 +16,21 @@ from needlekit.volume import Volume
 
 USUAL_RADII_MM = np.array([25.0, 20.0, 22.0])
 MARGIN_MM = 3.0
-USUAL_SHIFT_MM, GREATEST_SHIFT_MM = 15.0, 50.0
-USUAL_TURN_DEG, GREATEST_TURN_DEG = 10.0, 25.0
+USUAL_SHIFT_MM, MAX_SHIFT_MM = 15.0, 50.0
+USUAL_TURN_DEG, MAX_TURN_DEG = 10.0, 25.0
 TURNS_TRIED_RAD = np.radians([[0, 0, 0], *product((-12, 12), repeat=3), *(22 * np.eye(3)), *(-22 * np.eye(3))])
 IMPLAUSIBLE_TURN_DEG = 50.0
-LEAST_COVERED_MM = 12.0
-LEAST_GAIN_FROM_TURN = 0.01
-STARTS_REFINED, STARTS_IN_ONE_PLACE, RIVALS_REFINED = 12, 4, 3
+MIN_COVERED_MM = 12.0
+MIN_GAIN_FROM_TURN = 0.01
+STARTS_REFINED, STARTS_IN_ONE_PLACE, CANDIDATES_REFINED = 12, 4, 3
 DISTINCT_MM = 4.0
-LEAST_MATCH, DECISIVE_MATCH = 0.6, 0.85
-LEAST_EVIDENCE = 0.6
-LEAST_LEAD = 1.4
-"""How many times the evidence of the next best position the best must have."""
+MIN_MATCH, DECISIVE_MATCH = 0.6, 0.85
+MIN_EVIDENCE = 0.6
+"""The `Match.evidence` that is needed. So a scan that shows little of the gland must correlate better."""
+MIN_LEAD = 1.4
+"""The best position must have this many times the evidence of the next best."""
 ORGAN_MARGIN_MM = 32.0
-"""Round the targets in another organ. A liver has less detail than a gland, so more of it is matched."""
+"""The margin round the targets in another organ. A liver has less detail than a gland, so more of it is matched."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class GlandRegion:
         return cls((lowest + highest) / 2, np.minimum((highest - lowest) / 2 + ORGAN_MARGIN_MM, 60), "organ")
 
     def part_of(self, planning: Volume) -> Volume:
-        """All of the planning scan that a registration reads."""
+        """The part of the planning scan that a registration reads."""
         return cropped(planning, self.centre_ras, self.radii_mm + MARGIN_MM + FINE_MM)
 
 
@@ -87,12 +88,12 @@ def register_gland(
     """Finds shifts to 50 mm and turns to 25°. A weak or ambiguous match is refused."""
     progress(0.0, f"Registering the {region.organ}")
     search = _Search(region.part_of(planning), scan, region)
-    near = search.rivals(USUAL_SHIFT_MM, TURNS_TRIED_RAD[:1])
+    near = search.candidates(USUAL_SHIFT_MM, TURNS_TRIED_RAD[:1])
     if search.is_decisive(near):
         best = near[0]
     else:
         progress(0.3, f"Looking for the {region.organ} farther away")
-        best = search.clear_best([*near, *search.rivals(GREATEST_SHIFT_MM, TURNS_TRIED_RAD)])
+        best = search.clear_best([*near, *search.candidates(MAX_SHIFT_MM, TURNS_TRIED_RAD)])
     best = search.without_needless_turn(best)
     return GlandMotion(best.matrix, search.centre_of(best) - region.centre_ras, best.correlation, region.organ)
 
@@ -108,26 +109,26 @@ class _Search:
         if self.fine.image.voxels[inside].std() < BLANK:
             raise InputError(f"The {self.organ}'s region is blank in the planning scan.")
         widest_section = max(inside.sum(axis=axes).max() for axes in ((0, 1), (0, 2), (1, 2)))
-        self.least_coverage = 0.65 * min(widest_section * LEAST_COVERED_MM / FINE_MM / inside.sum(), 1)
+        self.least_coverage = 0.65 * min(widest_section * MIN_COVERED_MM / FINE_MM / inside.sum(), 1)
         self._is_blank = False
         self._surroundings: dict[Match, Volume] = {}
 
     def centre_of(self, match: Match) -> Array:
         return transform_points(match.matrix, self.centre_ras)
 
-    def rivals(self, shift_mm: float, turns_rad: Array) -> list[Match]:
-        """The best distinct matches in reach, found on a coarse grid and refined on a fine one."""
+    def candidates(self, shift_mm: float, turns_rad: Array) -> list[Match]:
+        """The best distinct matches within this shift, found on a coarse grid and refined on a fine one."""
         reach_mm = np.full(3, self.radii_mm.max() + shift_mm + COARSE_MM)
         around = detail(self.scan, self.centre_ras, reach_mm, COARSE_MM)
         self._is_blank = bool(np.isfinite(around.voxels).any() and np.nanstd(around.voxels) < BLANK)
         starts: list[Match] = []
-        for start in _ranked(self.coarse.slide(around, turns_rad, 0.8 * self.least_coverage, RIVALS_REFINED)):
+        for start in _ranked(self.coarse.slide(around, turns_rad, 0.8 * self.least_coverage, CANDIDATES_REFINED)):
             apart_mm = np.array([np.linalg.norm(self.centre_of(start) - self.centre_of(each)) for each in starts])
             if np.sum(apart_mm < 2 * DISTINCT_MM) < STARTS_IN_ONE_PLACE:
                 starts.append(start)
         refined = self._distinct([self.coarse.refine(around, start.matrix) for start in starts[:STARTS_REFINED]])
-        close = [match for match in refined if 1.2 * LEAST_LEAD * match.evidence > refined[0].evidence]
-        return [self._refine(match) for match in close[:RIVALS_REFINED]]
+        close = [match for match in refined if 1.2 * MIN_LEAD * match.evidence > refined[0].evidence]
+        return [self._refine(match) for match in close[:CANDIDATES_REFINED]]
 
     def _refine(self, match: Match) -> Match:
         around = detail(self.scan, self.centre_of(match), np.full(3, self.radii_mm.max() + 6), FINE_MM)
@@ -136,7 +137,7 @@ class _Search:
         return refined
 
     def _distinct(self, matches: list[Match]) -> list[Match]:
-        """Best first, without those that put the gland where a better one does."""
+        """The matches, best first, without any that puts the gland in the same place as a better one."""
         poles = self.centre_ras + np.vstack([np.diag(self.radii_mm), -np.diag(self.radii_mm)])
         kept: list[Match] = []
         for match in _ranked(matches):
@@ -146,8 +147,9 @@ class _Search:
         return kept
 
     def clear_best(self, matches: list[Match]) -> Match:
+        """The best match. It is refused if it is weak, ambiguous or implausible."""
         too_little = (
-            f"The scan covers too little of the {self.organ} to register it: {LEAST_COVERED_MM:.0f} mm are needed."
+            f"The scan covers too little of the {self.organ} to register it: {MIN_COVERED_MM:.0f} mm are needed."
         )
         unmatched = f"The {self.organ} could not be matched to the planning scan"
         if self._is_blank:
@@ -155,16 +157,16 @@ class _Search:
         if not matches:
             raise InputError(too_little)
         best, *others = self._distinct(matches)
-        needed = max(LEAST_MATCH, np.tanh(LEAST_EVIDENCE / np.sqrt(max(best.coverage, self.least_coverage))))
+        needed = max(MIN_MATCH, np.tanh(MIN_EVIDENCE / np.sqrt(max(best.coverage, self.least_coverage))))
         if best.correlation < needed:
             raise InputError(
                 f"{unmatched}: the best correlation is {np.floor(100 * best.correlation) / 100:.2f}, and {needed:.2f} "
                 f"is needed. It may be outside this scan, look different in it, or have moved more than "
-                f"{GREATEST_SHIFT_MM:.0f} mm or {GREATEST_TURN_DEG:.0f}°."
+                f"{MAX_SHIFT_MM:.0f} mm or {MAX_TURN_DEG:.0f}°."
             )
         if best.coverage < self.least_coverage:
             raise InputError(too_little)
-        if others and best.evidence < LEAST_LEAD * others[0].evidence:
+        if others and best.evidence < MIN_LEAD * others[0].evidence:
             raise InputError(f"{unmatched}: it fits this scan about equally well in more than one position.")
         if turn_deg(best.matrix) > IMPLAUSIBLE_TURN_DEG:
             raise InputError(
@@ -182,11 +184,14 @@ class _Search:
         )
 
     def without_needless_turn(self, turned: Match) -> Match:
-        """A gland is nearly round, so a turn is believed only where it clearly fits better."""
+        """The match as a pure shift, unless its turn fits clearly better.
+
+        A gland is nearly round, so a turn may be noise.
+        """
         start = self.fine.motion(np.zeros(3), self.centre_of(turned) - self.centre_ras)
         shifted = self.fine.refine(self._surroundings[turned], start, may_turn=False)
         # Where the outline alone gives a high correlation, the detail inside it can add only a little.
-        least_gain = min(LEAST_GAIN_FROM_TURN, 0.15 * (1 - shifted.correlation))
+        least_gain = min(MIN_GAIN_FROM_TURN, 0.15 * (1 - shifted.correlation))
         return turned if turned.correlation > shifted.correlation + least_gain else shifted
 
 

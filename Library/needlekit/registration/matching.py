@@ -17,8 +17,8 @@ FINE_MM, COARSE_MM = 1.5, 3.0
 SHADING_MM = 7.0
 BLANK = 1e-5
 """Detail that varies by less than this share of the brightest voxel is only rounding."""
-MOST_POINTS = 10_000
-MOST_STEPS = 30
+MAX_POINTS = 10_000
+MAX_STEPS = 30
 SETTLED_VOXELS = 0.015
 
 
@@ -35,7 +35,7 @@ class Match:
 
 
 def _evidence(correlation: Array | float, coverage: Array | float) -> Array:
-    """Fisher's z, weighted so that a match of a small part counts for less: those come by chance more easily."""
+    """Fisher's z of the correlation, reduced where little of the patch is covered. Small parts match by chance."""
     return np.arctanh(np.clip(correlation, 0, 0.999)) * np.sqrt(np.maximum(coverage, 0))
 
 
@@ -93,9 +93,9 @@ class Patch:
 
     @cached_property
     def _samples(self) -> tuple[Array, Array]:
-        """Points, and at each its value, a constant, and how the value changes with a shift and with a turn."""
+        """Some points of the patch, and a row for each: its value, a 1, and its derivatives by shift and turn."""
         kji = np.argwhere(self.inside)
-        kji = kji[np.sort(np.random.default_rng(0).permutation(len(kji))[:MOST_POINTS])]
+        kji = kji[np.sort(np.random.default_rng(0).permutation(len(kji))[:MAX_POINTS])]
         points, at = self.image.to_ras(kji[:, ::-1]), tuple(kji.T)
         slopes = np.stack([each[at] for each in np.gradient(self.image.voxels, self.image.spacing_mm[0])[::-1]], -1)
         slopes = np.nan_to_num(slopes)
@@ -111,7 +111,7 @@ class Patch:
         points, terms = self._samples
         terms = terms if may_turn else terms[:, :5]
         match, settled_mm = Match(matrix, 0.0, 0.0), SETTLED_VOXELS * self.image.spacing_mm[0]
-        for _ in range(MOST_STEPS):
+        for _ in range(MAX_STEPS):
             values = _read(other, transform_points(matrix, points))
             seen = np.isfinite(values)
             values, known = values[seen], terms[seen]

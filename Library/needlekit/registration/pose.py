@@ -81,7 +81,7 @@ def _read_transform(path: Path) -> sitk.Transform:
 
 
 def read_pose(path: str | Path) -> Array:
-    """ITK stores the resampling direction, which is the inverse of what Slicer shows."""
+    """The matrix as Slicer shows it. An ITK file holds its inverse."""
     path = Path(path)
     ras_to_frame = matrix_in_ras(_read_transform(path))
     check_rigid(ras_to_frame, f"The transform in {path.name}")

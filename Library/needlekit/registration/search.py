@@ -22,7 +22,7 @@ DISTINCT_MM = 15.0
 
 
 def rough_poses(earlier: Volume, today: Volume, count: int) -> list[Array]:
-    """The likeliest distinct matrices from today's scan to the earlier one, the best first."""
+    """The likeliest distinct poses, best first. Each takes today's points to the earlier scan."""
     fixed, fixed_weight = _weighted_detail(today)
     moving, moving_weight = _weighted_detail(earlier, STEP_MM / 2)
     middle = centre_ras(earlier)
@@ -37,7 +37,7 @@ def rough_poses(earlier: Volume, today: Volume, count: int) -> list[Array]:
         turned = Volume(pattern.voxels, pose @ pattern.ijk_to_ras)
         patterns = np.stack([resample_onto(each, turned).voxels for each in (moving, moving_weight)])
         agreement, overlap = fft.irfftn(spectra * fft.rfftn(patterns, size).conj(), size)
-        # Chance agreement grows as the root of the overlap.
+        # Agreement that is only due to chance grows as the square root of the overlap.
         score = agreement / np.sqrt(np.maximum(overlap, 0.1 * overlap.max() + 1e-6))
         best = np.array(np.unravel_index(score.argmax(), size))
         first_ijk = np.where(best < fixed.voxels.shape, best, best - size)[::-1]
@@ -52,7 +52,10 @@ def rough_poses(earlier: Volume, today: Volume, count: int) -> list[Array]:
 
 
 def centrality(grid: Volume, middle_ras: Array, radius_mm: float = MIDDLE_MM) -> Array:
-    """A weight that is half at the radius. A prostate scan is centred on the gland, and hips and skin move apart."""
+    """A weight that falls from 1 at the middle to a half at the radius.
+
+    A prostate scan is centred on the gland. The hips and skin move differently from it, so they should count less.
+    """
     return (1 / (1 + (((points_ras(grid) - middle_ras) ** 2).sum(axis=-1) / radius_mm**2) ** 2)).astype(np.float32)
 
 

@@ -1,6 +1,6 @@
-"""Blurring and interpolation of a whole grid as one small matrix an axis, which is several times faster than filtering.
+"""Blurs or interpolates a whole grid with one small matrix for each axis, which is much faster than filtering.
 
-Everything given for each axis is in the order of the voxel array: k, j, i.
+Values that are given for each axis are in the order of the voxel array: k, j, i.
 """
 
 from collections.abc import Sequence

@@ -22,7 +22,7 @@ RADIUS95_SDS_3D = 2.8
 MAX_INVERSION_ROUNDS = 400
 FIELD_STEP_MM = 2.0
 LABEL_STEP_MM = 0.75
-MOST_SPLIT_VOXELS = 10_000_000
+MAX_SPLIT_VOXELS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ class Warp:
         return float(self.error95_mm(point_ras)) / RADIUS95_SDS_3D
 
     def resample(self, volume: Volume, labels: bool = False, onto: Volume | None = None) -> Volume:
-        """Anything in the earlier study's space, in today's. What it does not cover is 0.
+        """Carry an image or labels from the earlier study to today's position. Voxels that it does not cover are 0.
 
         Without `onto`, an image goes onto the grid of today's scan, and labels onto a tight grid as fine as their own.
         """
@@ -91,7 +91,7 @@ class Warp:
             onto = self._grid_round(volume) if labels else today
         dtype = volume.voxels.dtype if labels else np.dtype(np.float32)
         image = Volume(volume.voxels.astype(np.uint8 if dtype.kind == "b" else dtype, copy=False), volume.ijk_to_ras)
-        # Fine enough to interpolate linearly.
+        # The displacement is sampled finely enough for ITK to interpolate it linearly.
         grid = centred_grid(onto, np.maximum(onto.spacing_mm[::-1], FIELD_STEP_MM), margin_steps=1)
         blank = Volume(np.zeros(onto.voxels.shape, np.uint8), onto.ijk_to_ras).to_sitk()
         moved = sitk.Resample(
@@ -115,7 +115,10 @@ class Warp:
         return np.stack(moves, axis=-1).reshape(points.shape)
 
     def _grid_round(self, labels: Volume) -> Volume:
-        """Along the labels' own axes, turned with them. Thick slices are split, as labels jump to the nearest."""
+        """A grid that just holds the carried labels, along their own turned axes.
+
+        Thick slices are split, because labels are resampled by nearest neighbour.
+        """
         turned = Volume(labels.voxels, self.rigid @ labels.ijk_to_ras)
         marked = labels.voxels != 0
         surface_ras = labels.to_ras(np.argwhere(marked & ~ndimage.binary_erosion(marked))[:, ::-1])
@@ -125,7 +128,7 @@ class Warp:
         margin = 1.5 + 3 / labels.spacing_mm
         first, last = np.floor(ijk.min(axis=0) - margin), np.ceil(ijk.max(axis=0) + margin)
         splits = np.ceil(labels.spacing_mm / LABEL_STEP_MM - 0.05)
-        if np.prod((last - first) * splits) > MOST_SPLIT_VOXELS:
+        if np.prod((last - first) * splits) > MAX_SPLIT_VOXELS:
             splits = np.ones(3)
         shape = tuple(((last - first) * splits + 1).astype(int)[::-1].tolist())
         check_size(shape, "The carried segmentation")

@@ -10,12 +10,14 @@ from needlekit.planning.forecast.error_model import ErrorModel
 from needlekit.site.fitting import gaussian_update
 from needlekit.site.likelihood import PatientEvidence
 
-CHANCE_A_PATIENT = 1 / 80
+CHANCE_PER_PATIENT = 1 / 80
+"""The prior chance that something changed just before any one patient."""
 SHIFT_SDS_MM = np.array([3.0, 3.0])
-"""Of a change in the steady offset and slope, at 100 mm."""
+"""The prior standard deviations of a change in the steady offset and in the slope, at 100 mm."""
 SCALE_STEPS = np.array([-2, -1, 1, 2])
-"""A change of the spread, in steps of the scale's grid."""
-FEWEST_BEFORE = 4
+"""The changes of the spread that are tried, in steps along `SCALES`."""
+MIN_PATIENTS_BEFORE = 4
+"""A change is looked for only after this many patients."""
 RECENT = 10
 
 
@@ -23,15 +25,18 @@ RECENT = 10
 class Change:
     chance: float = 0.0
     first_after: int = 0
-    """The likeliest first patient since."""
+    """The index of the patient who most likely was the first after the change."""
     doubt_mm: float = 0.0
     """What a recent change would add to the spread at 100 mm, weighed by its chance."""
 
 
 def find_change(evidence: PatientEvidence, model: ErrorModel) -> Change:
-    """Weighs no change against a shift of the bias, or a step of the spread, before each patient in turn."""
+    """How likely it is that the needles changed, and when.
+
+    It compares no change with a shift of the bias, or a step of the spread, just before each patient in turn.
+    """
     count = len(evidence.pulls)
-    firsts = np.arange(FEWEST_BEFORE, count)
+    firsts = np.arange(MIN_PATIENTS_BEFORE, count)
     if not firsts.size:
         return Change()
     information, pulls = (
@@ -52,10 +57,10 @@ def find_change(evidence: PatientEvidence, model: ErrorModel) -> Change:
     so_far = np.cumsum(by_step, axis=0)
     pairs = so_far[firsts - 1, :, None] + (so_far[-1] - so_far[firsts - 1])[:, None]
     is_stepped = np.isin(steps - steps[:, None], SCALE_STEPS)
-    # The fit has already put the two sides round 0, so each account gets its best place on the grid.
+    # The model was fitted to the patients on both sides, so each explanation may choose its own scale for them.
     stepped = logsumexp(pairs[:, is_stepped], axis=1) - math.log(len(SCALE_STEPS)) - logsumexp(so_far[-1])
 
-    chances = softmax(np.append(0, np.log(CHANCE_A_PATIENT / 2) + np.array([shifted, stepped])))[1:].reshape(2, -1)
+    chances = softmax(np.append(0, np.log(CHANCE_PER_PATIENT / 2) + np.array([shifted, stepped])))[1:].reshape(2, -1)
     is_recent = firsts >= count - RECENT
     sizes_mm = np.abs(shifts[:, 2:].sum(axis=1))
     doubt = np.sum((chances[0] * sizes_mm**2 / 2 + chances[1] * SHIFT_SDS_MM[1] ** 2) * is_recent)

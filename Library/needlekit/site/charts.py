@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from needlekit.site.performance import Chances, Patients, effort, misses_mm
+from needlekit.site.performance import Chances, PatientOutcomes, effort, misses_mm
 
 WIDTH, LEFT, RIGHT, TOP = 380, 34, 370, 26
 BLUE, ORANGE, INK, RULE = "#1f6fb2", "#d9730d", "#222222", "#dddddd"
@@ -67,11 +67,12 @@ def _over_patients(count: int, highest: float, height: int) -> _Chart:
     return chart
 
 
-def _windows(patients: Patients) -> list[tuple[int, Patients]]:
+def _windows(patients: PatientOutcomes) -> list[tuple[int, PatientOutcomes]]:
+    """Each run of `TREND_PATIENTS` patients, with the number of its last one."""
     return [(end, patients[end - TREND_PATIENTS : end]) for end in range(TREND_PATIENTS, len(patients) + 1)]
 
 
-def misses_chart(patients: Patients) -> str:
+def misses_chart(patients: PatientOutcomes) -> str:
     chart = _over_patients(len(patients), max(misses_mm(patients)), 170)
     for number, own in enumerate(patients, start=1):
         for each in reversed(own):
@@ -83,7 +84,7 @@ def misses_chart(patients: Patients) -> str:
     return chart.svg()
 
 
-def effort_chart(patients: Patients) -> str:
+def effort_chart(patients: PatientOutcomes) -> str:
     ratios = {number: each.ratio for number, own in enumerate(patients, start=1) if (each := effort([own]))}
     chart = _over_patients(len(patients), max(ratios.values()), 130)
     for number, ratio in ratios.items():

@@ -1,4 +1,7 @@
-"""Cases that wait to be learned from. A note of each outlives Slicer, which may well be shut right after a closing."""
+"""Closed cases that the site has yet to learn from.
+
+Each is noted in a file, because Slicer may be shut right after a case is closed.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +14,13 @@ from needlekit.site.past_cases import LeftOut, is_practice
 
 
 def is_to_be_learned(before: State, state: State) -> bool:
-    """When it is closed, and again if one of its cores is struck afterwards."""
+    """Whether the case has just been closed, or a core of a closed case has just been removed."""
     same_cores = [core.id for core in before.cores] == [core.id for core in state.cores]
     return bool(state.closed) and not (before.closed and same_cores) and not is_practice(state)
 
 
 def note_case(path: Path) -> None:
-    """Among the cases, since a case's path has its date."""
+    """The note goes in the folder of cases, not the site's, because a case's path shows its date."""
     write_text(cases_folder() / f".to-learn-{new_id()}", str(path.absolute()))
 
 
@@ -26,7 +29,7 @@ def waiting_notes() -> list[Path]:
 
 
 def learn_noted(site: Site, notes: Sequence[Path]) -> list[LeftOut]:
-    """The notes go only once their cases are in the log."""
+    """Learn from the noted cases. The notes are deleted only once that has succeeded."""
     from needlekit.site.updating import learn_from  # Slicer's own process needs none of the statistics.
 
     paths = [Path(note.read_text(encoding="utf-8")) for note in notes if note.exists()]

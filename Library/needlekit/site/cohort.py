@@ -17,13 +17,16 @@ COLUMNS = ("patient", *INPUTS, "sb_gg", "tb_gg", "n_sb", "n_tb")
 
 
 def _perilesional_targets(procedure: Procedure) -> set[str]:
-    """The scheme may have been changed after some of its cores were taken."""
+    """The IDs of all targets that were ever planned as perilesional, even if the scheme was changed later."""
     plans = (each for entry in procedure.journal for each in entry.actions if isinstance(each, SetSystematicCores))
     return {drawn.id for plan in plans if plan.scheme == PERILESIONAL for drawn in plan.planned}
 
 
 def cohort_row(procedure: Procedure) -> list[object]:
-    """All but the patient. Perilesional cores are of neither kind. No typed text is passed on, only what it means."""
+    """The values of `COLUMNS` after `patient`.
+
+    Perilesional cores count neither as systematic nor as targeted. Typed text is parsed, and never copied.
+    """
     state, ring = procedure.state, _perilesional_targets(procedure)
     if not state.cores:
         raise Unusable("it has no cores")

@@ -23,7 +23,7 @@ KIND, VERSION = "equipment", 1
 
 @dataclass(frozen=True, eq=False)
 class SiteSetup:
-    """It holds nothing of any patient."""
+    """What carries over from one case to the next. It holds nothing about any patient."""
 
     equipment: Equipment = field(default_factory=Equipment)
     needle: Needle = field(default_factory=Needle)
@@ -34,7 +34,7 @@ class SiteSetup:
         return cls(state.equipment, state.settings.mechanics.needle, state.watch.folder)
 
     def new_procedure(self) -> Procedure:
-        """The gun's lengths are filled in, and are confirmed anew for each patient."""
+        """A new case with this equipment. The gun's lengths must be confirmed again for each patient."""
         gun = self.equipment.gun and replace(self.equipment.gun, confirmed=False)
         return Procedure.new(
             replace(self.equipment, gun=gun), PlanSettings(Mechanics(self.needle), site=stored_model(Site()))
@@ -42,7 +42,7 @@ class SiteSetup:
 
 
 def _watched_note() -> Path:
-    """Among the cases, since a folder may be named after a patient or a day."""
+    """It is in the folder of cases, not the site's, because a watched folder may be named after a patient or a day."""
     return cases_folder() / "watched-folder.txt"
 
 
@@ -72,7 +72,7 @@ def _remember(site: Site, changes: dict[str, Any], needle: Needle | None = None)
 
 
 def remember_setup(setup: SiteSetup, before: SiteSetup | None = None) -> None:
-    """Only what differs from `before` is written, so that what another program has changed meanwhile stays."""
+    """Store what differs from `before`. Other settings are left alone, since another program may have changed them."""
     changes = {each.name: getattr(setup.equipment, each.name) for each in fields(Equipment)}
     if before:
         changes = {name: new for name, new in changes.items() if not is_same(new, getattr(before.equipment, name))}
@@ -88,7 +88,7 @@ def remember_finder(site: Site, folder: str) -> None:
 
 @dataclass(frozen=True)
 class Links:
-    """What the user last typed. Whether a link was on is never kept."""
+    """The addresses that the user last typed. Whether a link was switched on is never stored."""
 
     scanner: str = ""
     port: int = DICOM_PORT
@@ -97,7 +97,7 @@ class Links:
 
 
 def remembered_links() -> Links:
-    """A damaged file counts as none, since the addresses are in view before they are used."""
+    """A damaged file gives the defaults. That is safe, since the user sees the addresses before they are used."""
     try:
         content = read_versioned(Site().links, "links", 1)
         return Links(**{name: type(default)(content[name]) for name, default in asdict(Links()).items()})

@@ -1,4 +1,7 @@
-"""Past cases as what the other models train on. A man goes by a code, and nothing typed or dated is written."""
+"""Exports past cases as training data for the biopsy score, Bending and the needle finder.
+
+Each man appears only as a code. No typed text and no date is written.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -21,7 +24,7 @@ from needlekit.tables import write_csv
 from needlekit.tracks import write_tracks
 
 EXPORT_MARK = ".needlekit-export"
-FINDER_FILES = [f"case-*/{name}" for name in ("case.json", "scan.nrrd", "mask.nrrd")]
+TRAINING_CASE_FILES = [f"case-*/{name}" for name in ("case.json", "scan.nrrd", "mask.nrrd")]
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Export:
     unit: str
     left_out: list[LeftOut]
     unnamed: int
-    """Cases that name no patient."""
+    """How many of the cases name no patient."""
 
     @property
     def lines(self) -> list[str]:
@@ -47,13 +50,13 @@ class Export:
 def _gather(
     sources: Sequence[Path], site: Site, extract: Callable[[Procedure], Content], progress: Progress
 ) -> tuple[list[tuple[str, PastCase[Content], Content]], list[LeftOut]]:
-    """Each case with its man's code."""
+    """Each usable case, with its man's code and what was extracted from it. Then the cases that were left out."""
     selection = select_cases(sources, extract, read_history(site), progress)
     if not (cases := [case for case, _ in selection.cases]):
         raise nothing_usable(selection.left_out)
     codes = man_codes([each.patient for each in cases], [each.identity.key for each in cases])
     coded = [(code, case, content) for code, (case, content) in zip(codes, selection.cases, strict=True)]
-    # In order of their codes, since a row's place in time may tell a colleague whose it is.
+    # Sorted by code, since a row's place in time could tell a colleague whose it is.
     coded.sort(key=lambda each: each[0])
     return coded, selection.left_out
 
@@ -72,7 +75,7 @@ def export_cohort(sources: Sequence[Path], site: Site, out: Path, progress: Prog
 
 
 def export_tracks(sources: Sequence[Path], site: Site, out: Path, progress: Progress = no_progress) -> Export:
-    _check_is_own(out)
+    _check_out_folder(out)
     coded, left_out = _gather(sources, site, bending_tracks, progress)
     # A model holds for one instrument, so the commonest is taken.
     usual = Counter(own.setup for *_, own in coded).most_common(1)[0][0]
@@ -90,10 +93,10 @@ def export_tracks(sources: Sequence[Path], site: Site, out: Path, progress: Prog
 
 
 def export_scans(sources: Sequence[Path], site: Site, out: Path, progress: Progress = no_progress) -> Export:
-    _check_is_own(out)
+    _check_out_folder(out)
     coded, left_out = _gather(sources, site, finder_labels, lambda share, text: progress(share / 4, text))
     saved = []
-    with replacing_files(out, FINDER_FILES) as scratch:
+    with replacing_files(out, TRAINING_CASE_FILES) as scratch:
         (scratch / EXPORT_MARK).touch()
         for number, (code, case, labels) in enumerate(coded):
             progress((1 + 3 * number / len(coded)) / 4, f"Writing case {number + 1} of {len(coded)}")
@@ -114,8 +117,8 @@ def export_scans(sources: Sequence[Path], site: Site, out: Path, progress: Progr
     return _export([coded[number] for number in set(saved)], len(saved), "scans", left_out)
 
 
-def _check_is_own(folder: Path) -> None:
-    """An export replaces an earlier one whole, so that a case which was taken out does not stay in it."""
+def _check_out_folder(folder: Path) -> None:
+    """Refuse a folder that holds anything but an earlier export, since an export replaces the folder's contents."""
     if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / EXPORT_MARK).exists()):
         raise InputError(f"{folder} holds other files. Choose an empty folder, or that of an earlier export.")
 

@@ -1,8 +1,10 @@
-"""Fits the error model to one setup's patients.
+"""Fits the error model to the patients who had one kind of guide and needle.
 
-The model is hierarchical: a site has its spreads, share and steady deflection, each patient a scale and a shared error,
-and each needle an error of its own. The last three integrate out. The site's spreads are set at their most probable
-values, and its steady deflection at its mean, each under a prior round the defaults.
+The model has three levels. The site has the spreads, the share that repeats and the steady deflection. Each patient has
+a scale and an error that all his needles share. Each needle has an error of its own.
+
+The last two levels are integrated out. The site's spreads are set to their most probable values, and its steady
+deflection to its posterior mean. Their priors are centred on the defaults.
 """
 
 import math
@@ -17,8 +19,12 @@ from needlekit.planning.forecast.error_model import STEADY_TERMS, ErrorModel
 from needlekit.site.likelihood import PatientRows
 
 OFFSET, SLOPE, BEND, WAVE, SHARE, TAILS, BEVEL, GAP, FLOOR = range(9)
-"""The parameters: four logarithms of factors on the default spreads, the share's logit, the logarithm of the scale's
-degrees of freedom, the bevel's effect, and the growths with the gap and with the pelvic floor."""
+"""The indices of the fitted parameters.
+
+The first four are the logarithms of factors on the default spreads. Then come the logit of the share that repeats, the
+logarithm of the scale's degrees of freedom, the bevel's effect, and how the spread grows with the gap to the skin and
+with the length of pelvic floor.
+"""
 PRIOR_MEANS = np.array([0, 0, 0, 0, 0.3, math.log(8), 0.25, 0, 0])
 IS_SIZE = np.arange(9) <= WAVE
 PRIOR_COVARIANCE = np.diag(np.square([0.5, 0.4, 0.6, 0.8, 2.0, 0.7, 0.4, 0.08, 0.15])) + 0.4**2 * np.outer(
@@ -30,15 +36,16 @@ STEADY_SIZES = np.array([0.0, 1.0, 3.0])
 SIZE_CHANCES = np.array([[0.3, 0.6, 0.1], [0.15, 0.75, 0.1], [0.45, 0.45, 0.1], [0.45, 0.45, 0.1]])
 """Each of `STEADY_TERMS` may be absent, usual or large, with these prior chances."""
 SHARE_SPREAD, BEVEL_SPREAD = 0.4, 0.3
-"""How patients differ: in the share's logit, and as a part of the bevel's effect."""
+"""How much patients differ: in the logit of the share that repeats, and as a fraction of the bevel's effect."""
 MAX_STEPS, CLOSE_ENOUGH = 40, 0.02
-DIFFERENCE = 1e-4
+DERIVATIVE_STEP = 1e-4
+"""The step for derivatives by finite differences."""
 
 
 @dataclass(frozen=True, eq=False)
 class SiteFit:
     default: ErrorModel
-    """With the usual gap and floor of the site."""
+    """The default errors, with `usual_gap_mm` and `usual_floor_mm` set to the site's means."""
     parameters: Array
     steady: Array
     steady_covariance: Array
@@ -53,10 +60,10 @@ class SiteFit:
 
     @property
     def model(self) -> ErrorModel:
-        """As if the parameters were known exactly."""
+        """The error model at these parameters. `forecast_model` adds their uncertainty."""
         default, values = self.default, self.parameters.tolist()
         offset, slope, bend, wave = np.exp(self.parameters[IS_SIZE]).tolist()
-        # A smooth floor at 0, since the search needs a slope everywhere.
+        # Kept above 0 smoothly, since the optimiser needs a gradient everywhere.
         effect = 0.02 * float(np.logaddexp(0, values[BEVEL] / 0.02))
         return replace(
             default,
@@ -82,12 +89,15 @@ class SiteFit:
 
 
 def fit_errors(patients: PatientRows, start: SiteFit) -> SiteFit:
-    """Quasi-Newton steps in the spreads, each after the steady deflection has been solved for."""
+    """Alternates between solving for the steady deflection and a quasi-Newton step in the other parameters."""
     fit, curvature, last = start, None, None
     for _ in range(MAX_STEPS):
         fit = with_steady(fit, patients)
         here = fit.log_likelihoods(patients)
-        scores = np.array([fit.log_likelihoods(patients, step) - here for step in DIFFERENCE * np.eye(9)]) / DIFFERENCE
+        scores = (
+            np.array([fit.log_likelihoods(patients, step) - here for step in DERIVATIVE_STEP * np.eye(9)])
+            / DERIVATIVE_STEP
+        )
         gradient = scores.sum(axis=1) - PRIOR_PRECISION @ (fit.parameters - PRIOR_MEANS)
         if curvature is None or last is None:
             centred = scores - scores.mean(axis=1, keepdims=True)
@@ -107,7 +117,7 @@ def fit_errors(patients: PatientRows, start: SiteFit) -> SiteFit:
 
 
 def _updated(curvature: Array, step: Array, fall: Array) -> Array:
-    """The BFGS update, from a step and the gradient's fall over it."""
+    """The BFGS update of the curvature. `fall` is how much the gradient fell over the `step`."""
     if step @ fall <= 1e-9:
         return curvature
     expected = curvature @ step
@@ -115,7 +125,11 @@ def _updated(curvature: Array, step: Array, fall: Array) -> Array:
 
 
 def with_steady(fit: SiteFit, patients: PatientRows) -> SiteFit:
-    """The mean over every choice of sizes, each weighed by its evidence. So a term that the needles lack stays 0."""
+    """The fit with its steady deflection solved for.
+
+    Each term may be absent, usual or large, and all combinations are averaged by their evidence. So a term that the
+    needles do not show stays near 0.
+    """
     evidence = patients.evidence(fit.model, fit.share)
     information = evidence.information.sum(axis=0)
     pulls = evidence.pulls.sum(axis=0) + information @ fit.steady
@@ -132,7 +146,11 @@ def with_steady(fit: SiteFit, patients: PatientRows) -> SiteFit:
 
 
 def gaussian_update(information: Array, pulls: Array, prior_sds: Array) -> tuple[Array, Array, Array]:
-    """The mean, the covariance and the log evidence of complex weights with a prior round 0. Leading axes broadcast."""
+    """The posterior mean, covariance and log evidence of complex weights whose prior is centred on 0.
+
+    `pulls` is the gradient of the log likelihood at 0, and `information` its negative curvature. Leading axes
+    broadcast.
+    """
     outer = prior_sds[..., None] * prior_sds[..., None, :]
     precision = np.eye(prior_sds.shape[-1]) + information * outer
     covariance = np.linalg.inv(precision) * outer
@@ -141,7 +159,7 @@ def gaussian_update(information: Array, pulls: Array, prior_sds: Array) -> tuple
 
 
 def forecast_model(fit: SiteFit, patients: PatientRows, tips: Array) -> ErrorModel:
-    """For a new patient: wider than the fit, by what is still not known of the site.
+    """The error model for a new patient: the fit, widened by the uncertainty of its parameters.
 
     `tips` is [needle, term]: the steady shapes at the tips of the site's needles.
     """

@@ -1,4 +1,4 @@
-"""A site's folder: what lies where, and how two programs take turns to change a file in it."""
+"""The files in a site's folder, and the lock that lets several programs change them safely."""
 
 import hashlib
 import os
@@ -14,17 +14,20 @@ from needlekit.procedure.catalog import site_folder
 from needlekit.scratch import lock
 
 NO_DATE = 946_684_800
-"""The start of 2000, in seconds."""
+"""1 January 2000, in seconds since the epoch."""
 
 
 @dataclass(frozen=True)
 class Site:
     path: Path = field(default_factory=site_folder)
-    """By default this computer's."""
+    """By default, this computer's own site."""
 
     @classmethod
     def existing(cls, path: Path | None) -> "Site":
-        """A mistyped folder must not pass for a site that has learned nothing."""
+        """The site in this folder, or this computer's.
+
+        A missing folder is refused, so a typo cannot pass for an empty site.
+        """
         if path and not path.is_dir():
             raise InputError(f"There is no site folder {path}. `needlekit site-learn` makes one.")
         return cls(path) if path else cls()
@@ -66,7 +69,7 @@ def digest(content: bytes) -> str:
 
 
 def version_of(path: Path) -> tuple[int, ...]:
-    """It changes when the file is replaced, and is empty if there is none."""
+    """A value that changes whenever the file is replaced. It is empty if the file does not exist."""
     with suppress(OSError):
         status = path.stat()
         return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
@@ -75,7 +78,7 @@ def version_of(path: Path) -> tuple[int, ...]:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Held from reading a file to replacing it. A reader needs no lock, as a file is always whole."""
+    """Hold this from reading a file until it is replaced. Just reading needs no lock, as files are replaced whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
         with suppress(OSError):  # Some network drives have no locks.
@@ -84,9 +87,9 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def write_undated(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
-    """For a file that changes when a case is closed, so that its time would be the day of a procedure."""
+    """Write a file with a fixed date, because its real date would reveal the day of a procedure."""
     text = dump_versioned(kind, version, content).encode()
-    check_file_size(len(text), path.name, MAX_BYTES)  # Or it could not be read again.
+    check_file_size(len(text), path.name, MAX_BYTES)  # A larger file could not be read back.
     with replacing(path) as scratch:
         scratch.write_bytes(text)
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The stored needle log: a site's patients in order of time, as numbers and keys that say nothing of who or when."""
+"""The stored needle log: a site's procedures in order of time. It holds no name, ID or date."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,11 +17,11 @@ WITHDRAWN = "it was taken out of this site"
 
 @dataclass(frozen=True)
 class Identity:
-    """What a procedure is known by, when it is met again."""
+    """What identifies a procedure, so that it is not learned from twice."""
 
     key: str
     fingerprints: Sequence[str] = ()
-    """A digest of each needle's scan, or of each track. They tell a procedure that has come by two ways."""
+    """A digest of each needle's scan, or of each track. They show that a case and a replay, say, are one procedure."""
 
     def is_same(self, other: "Identity") -> bool:
         return self.key == other.key or not set(self.fingerprints).isdisjoint(other.fingerprints)
@@ -42,7 +42,7 @@ class LogEntry:
 class History:
     entries: list[LogEntry] = field(default_factory=list)
     withdrawn: list[Identity] = field(default_factory=list)
-    """They stay out, though their folder or table is read again."""
+    """The procedures that the user took out. They stay out even if their folder or table is read again."""
 
     def find(self, identity: Identity) -> LogEntry | None:
         return _best_match(identity, self.entries)
@@ -51,16 +51,17 @@ class History:
         return any(map(identity.is_same, self.withdrawn))
 
     def put(self, entries: Sequence[LogEntry], are_earlier: bool = False) -> None:
-        """These are different procedures, in order of time. One that is here already is replaced.
+        """Add distinct procedures, given in order of time. One that is in the log already is replaced.
 
-        Nothing here has a date, so the new ones go last, or else first. All of them then keep their own order.
+        The log has no dates, so new ones go at its end, or with `are_earlier` at its start. The given entries keep
+        their order among themselves.
         """
         unmatched, replaced = list(self.entries), set()
         for entry in entries:
             if old := _best_match(entry.identity, unmatched):
                 unmatched.remove(old)
                 replaced.add(id(old))
-        # An entry whose needles have all gone into these would count twice, as when two cases of a table are joined.
+        # Drop an old entry whose needles are all in the new ones, as when two cases of a table have been merged.
         given = {each for entry in entries for each in entry.identity.fingerprints}
         joined = {id(e) for e in unmatched if e.identity.fingerprints and given.issuperset(e.identity.fingerprints)}
         slots = [None if id(each) in replaced else each for each in self.entries if id(each) not in joined]
@@ -112,7 +113,7 @@ def damaged_log(site: Site) -> InputError:
 
 @contextmanager
 def changing_history(site: Site) -> Iterator[History]:
-    """Other programs wait meanwhile, so do nothing slow in it."""
+    """Read the log, and store any change to it afterwards. It is locked meanwhile, so do nothing slow."""
     with locked(site.needle_log):
         history = read_history(site)
         before = History(list(history.entries), list(history.withdrawn))
@@ -122,7 +123,7 @@ def changing_history(site: Site) -> Iterator[History]:
 
 
 def withdraw(site: Site, identities: Sequence[Identity]) -> None:
-    """The model goes too, so that none of these is in it even if a new one is never learned."""
+    """Take these procedures out. The stored model is deleted too, so that they are gone even if relearning fails."""
     with changing_history(site) as history:
         if any(map(history.find, identities)):
             site.needle_model.unlink(missing_ok=True)

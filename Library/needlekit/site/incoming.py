@@ -1,4 +1,4 @@
-"""The private folder in which received images wait until their case is finished with them."""
+"""The private folder that holds received images until a case has saved them."""
 
 import shutil
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ class Incoming:
 
     @property
     def case(self) -> Path | None:
-        """The one that was open when the images came."""
+        """The case that was open when the images arrived."""
         note = self.folder / CASE_NOTE
         return Path(note.read_text(encoding="utf-8")) if note.is_file() else None
 
@@ -36,7 +36,7 @@ class Incoming:
         return [each for each in deliveries(self.folder) if not (each.has_mark(ARRIVING) or each.is_taken)]
 
     def end_transfers(self) -> None:
-        """For when no receiver runs: what was still arriving has broken off."""
+        """Mark every unfinished transfer as broken. Call this only when no receiver is running."""
         for delivery in deliveries(self.folder):
             delivery.mark_broken()
 
@@ -46,14 +46,17 @@ class Incoming:
                 delivery.delete()
 
     def put_away(self) -> None:
-        """Each series goes to its patient's case, and then the folder is deleted."""
+        """Save each waiting series in its patient's case, and then delete the folder."""
         self.end_transfers()
         file_in_cases(self.waiting(), self.case)
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def file_in_cases(waiting: Iterable[Delivery], first_choice: Path | None = None) -> None:
-    """A series that is not for the `first_choice` goes to its patient's unfinished case, or else to a new one."""
+    """Save each series in the case `first_choice`.
+
+    Another patient's goes to his open case of today, or to a new one.
+    """
     for delivery in waiting:
         for series, scan, problem in read_delivery(delivery.folder)[1]:
             case = next(each for each in _cases_for(series, first_choice) if each.receive(series, scan, problem))

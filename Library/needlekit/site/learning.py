@@ -25,23 +25,23 @@ from needlekit.site.likelihood import PatientRows
 from needlekit.site.needle_log import LoggedNeedle, LoggedPatient
 
 MAX_PATIENTS = 200
-"""Of each setup, the latest are used."""
+"""For each guide and needle, only this many of the latest patients are used."""
 MAX_NEEDLES = 8
-"""Of each patient, the first are used."""
+"""For each patient, only this many of the first needles are used."""
 FOLDS, FOLDS_OF_MANY, MANY = 4, 2, 60
-NOTICED = 0.5
-"""The chance of a change from which the patients before it are set aside."""
+NOTICED_CHANCE = 0.5
+"""Once a change is this likely, the patients before it are set aside."""
 CHANGED_DOUBT_MM = 5.0
 """Added to the spread just after a change. It fades over the next patients."""
 DRAWS = 4096
 REACH_QUANTILE = 0.9
-"""Of the needles' depths. One deep needle does not show how the others would have gone on."""
-FEWEST_REPEATING = 2
-"""It takes this many patients with a second needle to learn how much repeats."""
+"""The site's needles count as reaching this quantile of their depths. One deep needle says little about the rest."""
+MIN_WITH_SECOND_NEEDLE = 2
+"""The share that repeats is learned only if this many patients had a second needle."""
 
 
 def learn_site(patients: Sequence[LoggedPatient], progress: Progress = no_progress) -> SiteModel:
-    """The patients are in order of time."""
+    """A model for each guide and needle. The patients must be in order of time."""
     setups, learned = list(dict.fromkeys(patient.setup for patient in reversed(patients))), []
     for index, setup in enumerate(setups):
         progress(index / len(setups), "Learning from the site's needles")
@@ -56,7 +56,7 @@ def learn_site(patients: Sequence[LoggedPatient], progress: Progress = no_progre
 
 
 def _believable(patient: LoggedPatient, default: ErrorModel) -> LoggedPatient:
-    """Without needles that no beam could follow, such as one that was recorded in the wrong hole."""
+    """The patient without any needle whose path is implausible, such as one that was recorded in the wrong hole."""
     needles = (each for each in patient.needles if each.path.is_believable(default, each.skin_mm, 0 * each.bending_mm))
     return replace(patient, needles=tuple(needles))
 
@@ -67,12 +67,12 @@ def _learn(setup: Setup, patients: list[LoggedPatient], default: ErrorModel) -> 
         needles = [needle for patient in patients[set_aside:] for needle in patient.needles]
         fit = fit_errors(cohort, SiteFit.at_prior(_centred(default, needles)))
         change = find_change(cohort.evidence(fit.model, fit.share), fit.model)
-        if change.chance < NOTICED:
+        if change.chance < NOTICED_CHANCE:
             break
         cohort, set_aside = cohort.part(np.arange(change.first_after, len(cohort))), set_aside + change.first_after
     tips = np.array([e.path.passage.steady_shapes(e.path.distances_mm[-1:], e.skin_mm)[0] for e in needles])
     model = _with_unseen(forecast_model(fit, cohort, tips), needles, default)
-    shows_share = sum(len(patient.needles) > 1 for patient in patients[set_aside:]) >= FEWEST_REPEATING
+    shows_share = sum(len(patient.needles) > 1 for patient in patients[set_aside:]) >= MIN_WITH_SECOND_NEEDLE
     settling_mm = CHANGED_DOUBT_MM * math.sqrt(max(1 - len(cohort) / RECENT, 0)) if set_aside else 0.0
     bias_mm, median_miss_mm = _at_100_mm(replace(fit.model, reach_mm=model.reach_mm), needles)
     return LearnedError(
@@ -91,7 +91,7 @@ def _learn(setup: Setup, patients: list[LoggedPatient], default: ErrorModel) -> 
 
 
 def _with_unseen(model: ErrorModel, needles: list[LoggedNeedle], default: ErrorModel) -> ErrorModel:
-    """What the needles could not show is not taken to be absent."""
+    """Add what the needles could not show: the offset of tracks that start at zero, and the error at greater depths."""
     depths_mm = [needle.path.distances_mm[-1] - needle.skin_mm for needle in needles]
     unseen_offset_mm = default.offset_mm * math.sqrt(np.mean([needle.is_zeroed for needle in needles]))
     reach_mm = max(float(np.quantile(depths_mm, REACH_QUANTILE)), 1.0)
@@ -99,6 +99,7 @@ def _with_unseen(model: ErrorModel, needles: list[LoggedNeedle], default: ErrorM
 
 
 def _centred(default: ErrorModel, needles: list[LoggedNeedle]) -> ErrorModel:
+    """The default errors, with the site's mean gap and mean length of pelvic floor as the usual ones."""
     floors_mm = [each.path.passage.floor_mm for each in needles if each.path.passage.floor_mm is not None]
     usual_gap_mm = float(np.mean([needle.skin_mm for needle in needles]))
     return replace(default, usual_gap_mm=usual_gap_mm, usual_floor_mm=float(np.mean(floors_mm or [0])))
@@ -107,9 +108,9 @@ def _centred(default: ErrorModel, needles: list[LoggedNeedle]) -> ErrorModel:
 def _left_out_gain(
     patients: list[LoggedPatient], cohort: PatientRows, whole: SiteFit, default: ErrorModel, tips: Array
 ) -> float | None:
-    """Only the tips are scored, since they decide a hit.
+    """By cross-validation, how much higher a patient's log likelihood is under the site's model than the default.
 
-    Each fold's search starts from the whole fit, to save time, and ends where its own patients lead.
+    Only the tips are scored, since they decide a hit. To save time, each fold's fit starts from the whole fit.
     """
     if (count := len(patients)) < 2:
         return None

@@ -10,7 +10,7 @@ from needlekit.planning.site_model import LearnedError, SiteModel
 
 NOTABLE_MM, NOTABLE_GROWTH = 1.0, 0.1
 ASIDE_MM, FLOOR_MM, FLOOR_FROM_MM, GLAND_FROM_MM = 15.0, 10.0, 50.0, 75.0
-"""A usual path past the skin, on which the effects are told."""
+"""A typical path, in mm past the skin, for which the effects are put in words."""
 
 
 def counted(count: int, thing: str) -> str:
@@ -40,7 +40,9 @@ def lessons(learned: LearnedError) -> list[str]:
         sentences.append(f"The needles have changed, so it sets aside {earlier}. Check the guide and the needle.")
     if learned.unbelieved_needles:
         wild = counted(learned.unbelieved_needles, "needle")
-        sentences.append(f"It leaves out {wild} whose path cannot be right, as after a wrong hole or a typing error.")
+        sentences.append(
+            f"It leaves out {wild} whose path cannot be right, perhaps from a wrong hole or a typing error."
+        )
     if not learned.is_used:
         return sentences
     return [
@@ -87,7 +89,7 @@ def _bevel(model: ErrorModel) -> str:
 
 
 def _path_effects(model: ErrorModel) -> list[str]:
-    """Only those that are large enough to matter."""
+    """Sentences on how the path changes the error, for the effects that are large enough to matter."""
     sentences, skin_mm = [], model.usual_gap_mm
     for growth, what in ((model.gap_growth, "gap to the skin"), (model.floor_growth, "pelvic floor on the path")):
         if abs(growth) >= NOTABLE_GROWTH:

@@ -18,18 +18,24 @@ from needlekit.planning.forecast.error_model import (
 )
 from needlekit.site.needle_log import LoggedNeedle, LoggedPatient
 
-MOST_ROWS = 3
-"""Of a needle: its place, heading and curvature. A kink's finer detail passes for the wave, which is 0 at 100 mm, and
-a fit that followed it would leave too little of the error at the tip."""
+MAX_ROWS = 3
+"""Each needle is reduced to at most three numbers: in effect its position, heading and curvature.
+
+Finer detail, such as a kink's, would be taken for the wave. The wave is 0 at 100 mm, so the fitted error at the tip
+would come out too small.
+"""
 ROWS_STEP = 4
 """Patients are padded to a multiple of this many rows, so that few arrays hold them all."""
 BORDER = 1e12
-"""Large enough that a covariance stays positive when further columns are set beside it."""
+"""The diagonal under the extra columns in `whiten`. It is large enough to keep the matrix positive definite."""
 
 
 @dataclass(frozen=True, eq=False)
 class NeedleRows:
-    """Some patients' reduced needles. Every array is [patient, row, ...], and a padding row is all zeros."""
+    """The needles of some patients, each reduced to a few rows by `MeasuredPath.reduced`.
+
+    Every array is [patient, row, ...]. Rows that only pad a patient to the common length are all zeros.
+    """
 
     offsets: Array
     loading: Array
@@ -44,12 +50,15 @@ class NeedleRows:
     fixed: Array
     """The covariance that does not depend on the model: the artefact's and the pose's."""
     bevel_covariance: Array
-    """At an effect of 1: from the patient's stiffness, or from a direction that was not noted."""
+    """The bevel's covariance at an effect of 1.
+
+    It comes from the unknown stiffness, or from an unrecorded direction.
+    """
 
     @classmethod
     def of(cls, needles: Sequence[LoggedNeedle]) -> "NeedleRows":
-        """For one patient, with no first axis."""
-        reduced = [needle.path.reduced(needle.skin_mm, MOST_ROWS) for needle in needles]
+        """The rows of one patient, without the patient axis."""
+        reduced = [needle.path.reduced(needle.skin_mm, MAX_ROWS) for needle in needles]
         owners = np.repeat(np.arange(len(needles)), [len(rows) for rows, _, _ in reduced])
         rows, loading = block_diag(*(each[0] for each in reduced)), np.vstack([each[1] for each in reduced])
         paths, same_needle = [needle.path for needle in needles], owners == owners[:, None]
@@ -87,9 +96,9 @@ class NeedleRows:
         return cls(*(padded(field.name) for field in fields(cls)))
 
     def whiten(self, model: ErrorModel, share: float, with_steady: bool) -> tuple[Array, Array]:
-        """[patient, scale]: the log likelihood, and [..., column, row] the whitened misses and steady shapes.
+        """The log likelihood as [patient, scale], and the whitened misses and steady shapes as [..., column, row].
 
-        The columns are set beside the covariance, so that one Cholesky factor also solves for them.
+        Those columns are appended to the covariance, so that one Cholesky factorisation also solves for them.
         """
         sized = self.loading * model.sds(self.beam_bends, self.skins_mm, self.floors_mm)
         related = share * self.likeness + (1 - share) * self.same_needle
@@ -118,18 +127,18 @@ def _outer(columns: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class PatientEvidence:
-    """What each patient says beyond a model. The first axis is the patient."""
+    """How each patient's needles depart from a model. The first axis is the patient."""
 
     by_scale: Array
     """The log likelihood at each of `SCALES`."""
     information: Array
-    """[..., term, term], about the steady deflection's weights."""
+    """[..., term, term]: the Fisher information about the steady deflection's weights."""
     pulls: Array
     """[..., term]: the gradient of the log likelihood in those weights, as complex numbers."""
 
 
 class PatientRows:
-    """Patients in order of time."""
+    """Many patients' rows, in order of time. Patients with about as many rows are computed together."""
 
     def __init__(self, rows: Sequence[NeedleRows]) -> None:
         self._rows = rows
@@ -153,7 +162,7 @@ class PatientRows:
         return logsumexp(by_scale[self._order] + model.log_scale_priors, axis=1)
 
     def forecast_scores(self, model: ErrorModel) -> Array:
-        """Each patient's log likelihood as a forecast would have it, with the share not known."""
+        """Each patient's log likelihood, averaged over the prior of the share that repeats, as in a forecast."""
         shares, priors = model.share_grid(Sharing())
         return logsumexp([self.log_likelihoods(model, share) for share in shares], b=priors[:, None], axis=0)
 

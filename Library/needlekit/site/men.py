@@ -1,4 +1,4 @@
-"""Which cases are of one man, so that a validation can keep him on one side."""
+"""Finds the cases that belong to one man, so that a validation never both trains and tests on him."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from needlekit.intake.patients import Patient
 
 
 def may_be_one_man(first: Patient, second: Patient) -> bool:
-    """In doubt they are: a name may be misspelt and an ID renewed, and to join two men only wastes a little data."""
+    """True when in doubt. A name may be misspelt or an ID reissued, and joining two men only wastes a little data."""
     both_have_ids = bool(first.id.strip() and second.id.strip())
     same_id = both_have_ids and not Patient(first.id).differs_from(Patient(second.id))
     same_name = bool(first.name and second.name) and not Patient("", first.name).differs_from(Patient("", second.name))
@@ -20,7 +20,7 @@ def may_be_one_man(first: Patient, second: Patient) -> bool:
 
 
 def man_codes(patients: Sequence[Patient], keys: Sequence[str]) -> list[str]:
-    """For each case, in order of time. A man goes by his first case's key, which stays as cases are added."""
+    """A code for the man of each case, given in order of time. It comes from his first case, so later ones keep it."""
     links = np.zeros((len(patients), len(patients)), bool)
     for row, patient in enumerate(patients):
         links[row, :row] = [may_be_one_man(patient, other) for other in patients[:row]]

@@ -15,7 +15,7 @@ FINDER_FILES = ("model.json", "finder.onnx", "refiner.onnx")
 
 
 def biopsy_model(site: Site) -> BiopsyModel:
-    """The site's, or else the shipped one. It is asked for at each key that is typed."""
+    """The site's biopsy score, or else the shipped one. It is cached, since a panel asks for it at every keystroke."""
     return _biopsy_model(site.biopsy_model, version) if (version := version_of(site.biopsy_model)) else shipped_model()
 
 
@@ -25,13 +25,13 @@ def _biopsy_model(path: Path, _version: tuple[int, ...]) -> BiopsyModel:
 
 
 def use_model(site: Site, name: str, source: Path | None) -> None:
-    """A copy of this model becomes the site's. With None, the site has none of its own again."""
+    """Copy a model into the site's folder. With no `source`, remove the site's own model."""
     if name == "finder":
         _use_finder(site, source)
     elif source is None:
         {"biopsy": site.biopsy_model, "bending": site.bending_model}[name].unlink(missing_ok=True)
     elif name == "biopsy":
-        # Its name was a file's or was typed, so it may hold a date.
+        # The model's old name may hold a date, so it is replaced.
         replace(read_model(source), name="this site's").write(site.biopsy_model)
     else:
         from needlekit.bending.model import load_model, save_model  # Slow to import.
@@ -41,7 +41,7 @@ def use_model(site: Site, name: str, source: Path | None) -> None:
 
 
 def _use_finder(site: Site, source: Path | None) -> None:
-    """Its files stay when it is no longer used, since an open case may name it."""
+    """A finder's files are kept when the site stops using it, since an open case may still need them."""
     from needlekit.localization.model import load_model, model_folder  # Slow to import.
 
     if source:
@@ -59,7 +59,7 @@ class ModelState:
 
 
 def model_states(site: Site) -> dict[str, ModelState]:
-    """A model that is damaged says so, and can still be removed."""
+    """Which of each model the site uses. A damaged one counts as the site's own, so that it can be removed."""
     states = {}
     for name, describe in (("biopsy", _biopsy_state), ("bending", _bending_state), ("finder", _finder_state)):
         try:

@@ -32,7 +32,7 @@ class LoggedNeedle:
     """[stiffness, point]: what the beam model gives at the needle's points, along the bevel's push."""
     pose_sds: Array
     is_zeroed: bool = False
-    """It was measured from its own entry point, so it does not show an offset at the skin."""
+    """Whether the track was shifted to start at zero, which hides its offset at the skin."""
 
     def to_json(self) -> dict[str, Any]:
         path = self.path
@@ -85,9 +85,10 @@ class LoggedPatient:
 
 
 def logged_case(state: State) -> list[LoggedPatient]:
-    """One for each kind of guide that the case used. A phantom gives none.
+    """The case's needles, as one `LoggedPatient` for each kind of guide. A phantom's case gives none.
 
-    A needle that was only advanced or withdrawn counts once, and one that was among several in its scan not at all.
+    Each insertion counts once, from its last scan. A needle is left out if it was one of several in that scan, or if
+    its line was inferred from the needle itself.
     """
     if state.settings.tissues.scenario != "patient":
         return []
@@ -101,7 +102,7 @@ def logged_case(state: State) -> list[LoggedPatient]:
 
 
 def logged_needles(case: Case, needles: Sequence[SeenNeedle]) -> LoggedPatient:
-    """For a program that keeps no `Procedure`. Each needle is an insertion of its own."""
+    """The same for a `Case` with no `Procedure`, as in a simulation. Each needle counts as a separate insertion."""
     logged = [_scanned(case, case.line_of(needle), needle) for needle in needles]
     return _patient(Setup(case.guide.kind, case.settings.mechanics.needle), logged)
 
@@ -109,7 +110,7 @@ def logged_needles(case: Case, needles: Sequence[SeenNeedle]) -> LoggedPatient:
 def logged_tracks(
     tracks: Sequence[Track], guide_kind: GuideKind | None = None, needle: Needle | None = None
 ) -> list[LoggedPatient]:
-    """One for each case of a table whose z runs along the guide from the skin, in the table's order."""
+    """One patient for each case of a table, in the table's order. Its z must run along the guide from the skin."""
     conditions = track_conditions(PlanSettings(Mechanics(needle or Needle())), guide_kind)
     line, noise_mm = track_line(conditions), roughness_mm(tracks)
 
@@ -131,6 +132,6 @@ def _logged(conditions: Conditions, line: GuideLine, path: MeasuredPath, bevel_d
 
 
 def _patient(setup: Setup, needles: Sequence[LoggedNeedle]) -> LoggedPatient:
-    """The lines' places are kept only as seen from the first."""
+    """Each line's position is stored relative to the first needle's, so that no scanner coordinates are kept."""
     paths = [replace(each.path, place_ras=each.path.place_ras - needles[0].path.place_ras) for each in needles]
     return LoggedPatient(setup, tuple(replace(each, path=path) for each, path in zip(needles, paths, strict=True)))

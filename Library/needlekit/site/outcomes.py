@@ -24,14 +24,14 @@ class NeedleOutcome:
 
 
 def is_trusted(state: State, row: Insertion) -> bool:
-    """The user accepted it as the only needle, or the finder had no doubt of it in a replay."""
+    """Whether the needle was alone in its scan, and either a user accepted it or, in a replay, the finder was sure."""
     mark = state.marks.get(row.scan_id)
     is_clear = mark is not None and mark.is_sure and mark.other_path_ras is None
     return not row.needle.one_of_several and (is_clear or not row.needle.is_replayed)
 
 
 def scans_of_each_insertion(state: State) -> list[list[Insertion]]:
-    """A needle that was advanced or withdrawn has several rows."""
+    """The record's rows, grouped by insertion. A needle that was advanced or withdrawn has a row for each scan."""
     insertions: list[list[Insertion]] = []
     for row in state.insertions:
         if row.needle.same_insertion and insertions:
@@ -42,7 +42,7 @@ def scans_of_each_insertion(state: State) -> list[list[Insertion]]:
 
 
 def case_outcomes(state: State) -> list[NeedleOutcome]:
-    """Of the needles that were aimed at a lesion."""
+    """The outcomes of the insertions that were aimed at a lesion, not at a systematic site."""
     return [
         _outcome(state, number, rows)
         for number, rows in enumerate(scans_of_each_insertion(state), start=1)
@@ -57,7 +57,7 @@ def _outcome(state: State, number: int, rows: Sequence[Insertion]) -> NeedleOutc
     is_fired, judged = any(map(state.cores_of, rows)), [row for row in own if row.chance_if_fired is not None]
     if plan is None or plan.hole != rows[0].line.label or not judged:
         return NeedleOutcome(number, miss_mm, is_fired=is_fired)
-    # The plan is judged at its own depth. A needle that was given up short of that has missed.
+    # Judge the plan by the scan nearest to its planned depth. A needle that was abandoned short of it has missed.
     row = min(judged, key=lambda each: math.inf if each.depth_mm is None else abs(each.depth_mm - plan.depth_mm))
     return NeedleOutcome(number, miss_mm, round(plan.chance, 3), round(row.chance_if_fired or 0.0, 3), is_fired)
 

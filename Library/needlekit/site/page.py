@@ -13,13 +13,13 @@ from needlekit.site.folder import Site
 from needlekit.site.history import History, LogEntry, read_history
 from needlekit.site.lessons import counted, headline, lessons
 from needlekit.site.models import model_states
-from needlekit.site.performance import Chances, Patients
+from needlekit.site.performance import Chances, PatientOutcomes
 from needlekit.site.stored_model import is_behind, stored_model
 
 CHANCE_HEADER = ("Needle", "Count", "Stated", "Came true (95%)")
 CASE_HEADER = ("Patient", "Key", "From", "Misses (mm)")
 ORIGINS = {"case": "a case", "replay": "a replay", "table": "a table"}
-RECENT = 20
+RECENT_PATIENTS = 20
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Page:
     headline: str
     warnings: list[str]
     lessons: list[list[str]]
-    """For each setup."""
+    """The sentences on what was learned, for each guide and needle."""
     sections: dict[str, PageSection]
 
     @property
@@ -57,8 +57,8 @@ def site_page(site: Site) -> Page:
     history, model = read_history(site), stored_model(site)
     patients = [entry.outcomes for entry in history.entries]
     chances = performance.chances(patients)
-    # A site whose chances were off before it had learned should see that they no longer are.
-    recent = performance.chances(patients[-RECENT:])
+    # Only recent patients are warned about, so that a warning goes away once the site has learned.
+    recent = performance.chances(patients[-RECENT_PATIENTS:])
     warnings = ["The model has not yet learned the latest change to its cases."] * is_behind(site) + [
         f"Lately the stated chances of {row.needles.lower()} needles have been {row.verdict}: "
         f"{row.stated:.0%}, where {row.sampled:.0%} came true."
@@ -66,7 +66,7 @@ def site_page(site: Site) -> Page:
         if row.verdict
     ]
     sections = {
-        "chances": _chances(chances, recent if len(patients) >= 2 * RECENT else []),
+        "chances": _chances(chances, recent if len(patients) >= 2 * RECENT_PATIENTS else []),
         "misses": _misses(history),
         "effort": _effort(patients),
     }
@@ -79,7 +79,10 @@ def _chances(every: list[Chances], recent: list[Chances]) -> PageSection:
         return PageSection(title, "No needle has followed a plan yet. Replays and tables have no plans.")
     rows = [
         [name, str(row.count), f"{row.stated:.0%}", "{:.0%} ({:.0%} to {:.0%})".format(row.sampled, *row.interval)]
-        for name, row in [*((e.needles, e) for e in every), *((f"{e.needles}, last {RECENT}", e) for e in recent)]
+        for name, row in [
+            *((e.needles, e) for e in every),
+            *((f"{e.needles}, last {RECENT_PATIENTS}", e) for e in recent),
+        ]
     ]
     sentence = (
         "The plan's chance of a hit, against whether the needle would have sampled its target where it was scanned. "
@@ -102,8 +105,8 @@ def _misses(history: History) -> PageSection:
     return PageSection(title, " ".join(sentences), charts.misses_chart([entry.outcomes for entry in history.entries]))
 
 
-def _effort(patients: Patients) -> PageSection:
-    title = "Insertions a core"
+def _effort(patients: PatientOutcomes) -> PageSection:
+    title = "Insertions per core"
     if (effort := performance.effort(patients)) is None:
         return PageSection(title, "No core has been taken from a scanned needle yet.")
     interval = " (95%: {:.1f} to {:.1f})".format(*effort.interval) if effort.interval else ""

@@ -1,4 +1,7 @@
-"""Which stored cases a site may learn from: each real, finished procedure once, with the reason for every other."""
+"""Chooses the stored cases that a site may learn from: each real, finished procedure, once.
+
+Every other case is listed with the reason.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,18 +22,18 @@ from needlekit.procedure.state import State
 from needlekit.site.folder import digest
 from needlekit.site.history import WITHDRAWN, History, Identity
 
-MAX_FOLDERS, DEEPEST = 20_000, 3
+MAX_FOLDERS, MAX_FOLDER_DEPTH = 20_000, 3
 Content = TypeVar("Content")
 
 
 class Unusable(InputError):
-    """The message goes on from "left out, as"."""
+    """Why a case cannot be used. The message completes the sentence "It was left out, as ..."."""
 
 
 @dataclass(frozen=True)
 class LeftOut:
     source: str
-    """A folder's or a row's name, for the user's eyes. It is never stored."""
+    """The name of a folder or of a table's case, to show to the user. It is never stored."""
     cause: str
 
     @property
@@ -48,7 +51,7 @@ class PastCase(Generic[Content]):
     changed: float
     content: Content | None
     cause: str
-    """Why there is no content."""
+    """Why nothing could be taken from the case, if `content` is None."""
 
 
 @dataclass
@@ -57,17 +60,17 @@ class Selection(Generic[Content]):
     """In order of time."""
     left_out: list[LeftOut] = field(default_factory=list)
     empty: list[Identity] = field(default_factory=list)
-    """The finished cases that had nothing to give."""
+    """The finished cases from which nothing could be taken."""
 
 
 def case_folders(source: Path) -> list[Path]:
-    """A case's folder or its journal, or the cases in a folder and in its subfolders."""
+    """The folders of the cases in `source`, which is a case's folder, its journal, or a folder with cases below it."""
     if source.name == JOURNAL and source.is_file():
         return [source.parent]
     if not source.is_dir():
         raise InputError(f"There is no folder {source}.")
     found, level, count = [], [source], 0
-    for _ in range(DEEPEST + 1):
+    for _ in range(MAX_FOLDER_DEPTH + 1):
         found += [folder for folder in level if _is_case(folder)]
         level = [child for folder in level if not _is_case(folder) for child in _subfolders(folder)]
         if (count := count + len(level)) > MAX_FOLDERS:
@@ -78,7 +81,7 @@ def case_folders(source: Path) -> list[Path]:
 
 
 def _is_case(folder: Path) -> bool:
-    """One that is closed to this user counts, so that it is listed as left out."""
+    """A folder that this user may not read counts as a case, so that it is listed as left out."""
     try:
         return (folder / JOURNAL).is_file()
     except PermissionError:
@@ -90,7 +93,10 @@ def _subfolders(folder: Path) -> Iterator[Path]:
 
 
 def is_practice(state: State) -> bool:
-    """A generated body names no patient when it comes from a file, so it is known by its grid."""
+    """Whether the patient is a generated one.
+
+    Loaded from a file he has no ID, so he is recognised by his voxel grid.
+    """
     grids = [scan.extent for scan in state.scans] + [e.grid for each in state.segmentations for e in each.layers]
     is_generated = any(
         tuple(grid.size) == own.size and np.allclose(grid.ijk_to_ras, own.ijk_to_ras, atol=1e-3)
@@ -105,6 +111,7 @@ def is_replayed(state: State) -> bool:
 
 
 def why_no_patient(state: State) -> str:
+    """Why the case is not of a real patient, or "" if it is."""
     if is_practice(state):
         return "it is a practice or sample case"
     scenario = state.settings.tissues.scenario
@@ -112,12 +119,15 @@ def why_no_patient(state: State) -> str:
 
 
 def key_of(procedure: Procedure) -> str:
-    """From the case's random ID, which itself is in the dated names of its folder and its reports."""
+    """A digest of the case's random ID.
+
+    The ID itself would lead to its folder and reports, whose names show the date.
+    """
     return digest(procedure.id.encode())
 
 
 def identity_of(procedure: Procedure) -> Identity:
-    """A fingerprint is of a scan's place and sorted values, which do not depend on the program that read it."""
+    """Each fingerprint comes from a scan's centre and sorted values, so it is the same however the scan was read."""
     scans = [procedure.state.scan(row.scan_id) for row in procedure.state.insertions]
     fingerprints = [
         digest(
@@ -161,7 +171,7 @@ def select_cases(
             opened.append(_past_case(path, extract))
         except Exception as error:  # One case must not keep a site from learning from the others.
             selection.left_out.append(LeftOut(str(path), explain(error)[0]))
-    # Of two records of one procedure, the one that was checked at the table counts, and then the later.
+    # Of two records of one procedure, prefer one that a user checked to a replay, and then the one changed last.
     for case in sorted(opened, key=lambda each: (each.is_replayed, -each.changed)):
         if twin := next((each for each in kept if each.identity.is_same(case.identity)), None):
             selection.left_out.append(LeftOut(str(case.path), f"it is the same procedure as {twin.path.name}"))

@@ -1,4 +1,4 @@
-"""How a site is doing. One patient's needles go astray together, so every interval counts patients."""
+"""Figures on how a site is doing. One patient's needles go astray together, so every interval allows for that."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ from scipy.special import betaincinv, stdtrit
 from needlekit.arrays import Array
 from needlekit.site.outcomes import NeedleOutcome
 
-Patients = Sequence[Sequence[NeedleOutcome]]
+PatientOutcomes = Sequence[Sequence[NeedleOutcome]]
 NEEDLES = {"First": (1, 1), "Second": (2, 2), "Later": (3, math.inf)}
-FEWEST_FOR_INTERVAL = 5
+MIN_FOR_INTERVAL = 5
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Chances:
     stated: float
     sampled: float
     interval: tuple[float, float]
-    """Of `sampled`, at 95%."""
+    """The 95% interval of `sampled`."""
 
     @property
     def verdict(self) -> str:
@@ -34,7 +34,7 @@ class Chances:
 
 @dataclass(frozen=True)
 class InsertionsPerCore:
-    """Insertions for each one that gave a core."""
+    """How many insertions it took, on average, to get one that gave a core."""
 
     insertions: int
     fired: int
@@ -50,20 +50,23 @@ def _ratio(totals: Array, counts: Array) -> tuple[float, float]:
 
 
 def share_interval(hits: Array, counts: Array) -> tuple[float, float]:
-    """Clopper and Pearson's, for as many independent needles as these are worth (Korn and Graubard)."""
+    """The 95% interval of the share of hits, given each patient's hits and needles.
+
+    It is Clopper and Pearson's interval, for the effective number of independent needles (Korn and Graubard).
+    """
     (share, variance), patients, needles = _ratio(hits, counts), len(counts), counts.sum()
-    worth = float(patients)
+    effective = float(patients)
     if patients > 1 and variance > 1e-12:
         penalty = (stdtrit(needles - 1, 0.975) / stdtrit(patients - 1, 0.975)) ** 2
-        worth = min(share * (1 - share) / variance, needles) * penalty
-    hit, missed = worth * share, worth * (1 - share)
+        effective = min(share * (1 - share) / variance, needles) * penalty
+    hit, missed = effective * share, effective * (1 - share)
     return (
         float(betaincinv(hit, missed + 1, 0.025)) if hit > 1e-9 else 0.0,
         float(betaincinv(hit + 1, missed, 0.975)) if missed > 1e-9 else 1.0,
     )
 
 
-def chances(patients: Patients) -> list[Chances]:
+def chances(patients: PatientOutcomes) -> list[Chances]:
     rows = []
     for name, (first, last) in NEEDLES.items():
         judged = (
@@ -77,18 +80,18 @@ def chances(patients: Patients) -> list[Chances]:
     return rows
 
 
-def effort(patients: Patients) -> InsertionsPerCore | None:
-    """A patient with no core in his record, as in a replay, says nothing of it."""
+def effort(patients: PatientOutcomes) -> InsertionsPerCore | None:
+    """PatientOutcomes with no recorded core, as in a replay, are not counted. None if no patient has one."""
     sums = [(len(own), fired) for own in patients if (fired := sum(each.is_fired for each in own))]
     if not sums:
         return None
     insertions, fired = np.array(sums).T
     (ratio, variance), interval = _ratio(insertions, fired), None
-    if len(sums) >= FEWEST_FOR_INTERVAL and variance:
+    if len(sums) >= MIN_FOR_INTERVAL and variance:
         factor = math.exp(stdtrit(len(sums) - 1, 0.975) * math.sqrt(variance) / ratio)
         interval = max(ratio / factor, 1.0), ratio * factor
     return InsertionsPerCore(int(insertions.sum()), int(fired.sum()), ratio, interval)
 
 
-def misses_mm(patients: Patients) -> list[float]:
+def misses_mm(patients: PatientOutcomes) -> list[float]:
     return [each.miss_mm for own in patients for each in own if each.miss_mm is not None]

@@ -1,7 +1,7 @@
-"""The lines of a replay's needles, which no one recorded.
+"""Decides which line each of a replay's needles was aimed along, since that was never recorded.
 
-A replay reads each hole from where its needle lies. That puts every needle within half a hole's spacing of its line,
-however far it strayed, and a model that believed it would promise hits that do not come.
+A replay takes the hole nearest to where the needle lies. Every needle then seems to be within half a hole's spacing of
+its line, however far it strayed. A model that learned from that would be far too confident.
 """
 
 from dataclasses import replace
@@ -15,10 +15,11 @@ from needlekit.site.outcomes import is_trusted, scans_of_each_insertion
 
 
 def with_lines_as_aimed(state: State) -> State:
-    """The first needle at a target is taken to have gone through the hole that points at it.
+    """The case with only the needles that a site can learn from, each with the line that it was aimed along.
 
-    If it did not, its error is overstated, which is the safe side. The operator corrected the later ones by an amount
-    that is not known, so they are left out, as are those in doubt.
+    The first needle at a target is assumed to have gone through the hole that points at it. If it did not, its error is
+    overstated, which is the safe side. Later needles are left out, because the operator corrected them by an unknown
+    amount. So are doubtful ones.
     """
     kept: list[Insertion] = []
     tried: set[str] = set()
@@ -34,7 +35,7 @@ def with_lines_as_aimed(state: State) -> State:
 
 
 def _aimed_line(state: State, row: Insertion) -> GuideLine | None:
-    """By the last scan that the operator had seen. Other guides than a template have many lines to a target."""
+    """The template's line to the target, as the last earlier scan showed it. Other guides have no single such line."""
     guide, seen = guide_in(state, row.scan_id), state.scans_before(row.scan_id, ScanRole.PLANNING, ScanRole.NEEDLE)
     target = next(filter(None, (view_of(state, scan.id).target(row.target_id) for scan in reversed(seen))), None)
     return guide.line_through(target.centre_ras) if guide and guide.kind == "template" and target else None

@@ -25,13 +25,13 @@ MAX_TABLE_CASES = 2000
 
 @dataclass
 class Batch:
-    """Procedures that are known to be different ones, in order of time."""
+    """Distinct procedures, in order of time."""
 
     entries: list[tuple[str, LogEntry]] = field(default_factory=list)
-    """Each with its name, for the user's eyes."""
+    """Each entry, with a name to show to the user."""
     left_out: list[LeftOut] = field(default_factory=list)
     empty: list[Identity] = field(default_factory=list)
-    """What was learned from these before no longer holds."""
+    """Cases that now have no usable needle. Their earlier entries must be dropped."""
 
 
 def is_table(source: Path) -> bool:
@@ -80,7 +80,7 @@ def table_batch(path: Path, history: History, stated: Setup) -> Batch:
         if history.is_withdrawn(case.identity):
             batch.left_out.append(LeftOut(source, WITHDRAWN))
             continue
-        # What was once stated of a table still holds, also for the cases that have been added below.
+        # A guide or needle that was stated for this table before still holds, also for cases that were appended since.
         if (old := history.find(case.identity)) and old.patients:
             before = Setup.from_json(json.loads(old.patients[0])["setup"])
             setup = Setup(stated.guide_kind or before.guide_kind, stated.needle or before.needle)

@@ -1,4 +1,4 @@
-"""The model that a site has learned from its needle log. It can always be learned again, so a damaged one is none."""
+"""Stores the model that a site has learned. A damaged file counts as no model, since it can be learned again."""
 
 from contextlib import suppress
 
@@ -25,7 +25,7 @@ def stored_model(site: Site) -> SiteModel:
 
 
 def is_behind(site: Site) -> bool:
-    """Whether the log has changed since, as when a program was stopped while it learned."""
+    """Whether the log has changed since the model was learned, as when a program was stopped while learning."""
     return log_digest(site) not in ("", _read(site)[1])
 
 

@@ -1,4 +1,4 @@
-"""The cases of a table of tracks, known by their points alone, since a table's name for one may be the patient's."""
+"""Identifies the cases in a table of tracks by their points, since their names may be the patients' own."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from needlekit.site.history import Identity
 from needlekit.tracks import Track
 
 DECIMALS = (2, 1)
-"""A table is known again if it was saved with only this many."""
-TELLING_DIGITS = 10
-"""With fewer digits of x and y, as in a tip to the nearest millimetre, two needles may agree by chance."""
+"""A table is still recognised after it was saved with only this many decimals."""
+UNIQUE_DIGITS = 10
+"""A track needs this many significant digits in x and y to be unique. With fewer, two needles may agree by chance."""
 LONGEST_RUN = 20
 
 
@@ -20,9 +20,9 @@ LONGEST_RUN = 20
 class TableCase:
     name: str
     tracks: list[Track]
-    """Without its copies, so it may have none."""
+    """The tracks that are not copies of earlier ones. There may be none."""
     copies: dict[Track, Track]
-    """Each track that repeats an earlier one of the table, with that one."""
+    """From each track that repeats an earlier one in the table, to that earlier track."""
     identity: Identity
 
 
@@ -33,7 +33,7 @@ class _Rounded:
 
     @classmethod
     def of(cls, track: Track, decimals: int) -> "_Rounded":
-        """A half goes away from zero, as in a spreadsheet."""
+        """Halves are rounded away from zero, as a spreadsheet rounds them."""
         whole = np.trunc(track.points_mm * 10**decimals + np.copysign(0.5 + 1e-6, track.points_mm)).astype("<i8")
         sizes = set(np.abs(whole[:, :2]).ravel().tolist())
         return cls(whole.tobytes(), sum(len(str(size).strip("0")) for size in sizes))
@@ -43,7 +43,7 @@ def _copies(tracks: Iterable[Track]) -> dict[Track, Track]:
     copies, seen = {}, dict[bytes, Track]()
     for track in tracks:
         rounded = _Rounded.of(track, DECIMALS[0])
-        if rounded.digits >= TELLING_DIGITS and (original := seen.setdefault(rounded.points, track)) is not track:
+        if rounded.digits >= UNIQUE_DIGITS and (original := seen.setdefault(rounded.points, track)) is not track:
             copies[track] = original
     return copies
 
@@ -69,21 +69,24 @@ def table_cases(cases: Mapping[str, Sequence[Track]]) -> list[TableCase]:
 
 
 def _fingerprints(tracks: Sequence[_Rounded], index: int) -> Iterator[str]:
-    """A track with too few digits is known by those before it, and also by those after it, so either may change."""
-    if tracks[index].digits >= TELLING_DIGITS:
+    """A track with too few digits gets two: one with the tracks before it, and one with those after it.
+
+    So it is still recognised when its neighbours on one side have changed.
+    """
+    if tracks[index].digits >= UNIQUE_DIGITS:
         yield digest(tracks[index].points)
         return
     before, after = tracks[max(index - LONGEST_RUN, 0) : index + 1][::-1], tracks[index : index + LONGEST_RUN]
     for side, run in ((b"before", before), (b"after", after)):
-        if points := _telling_start(run):
+        if points := _unique_start(run):
             yield digest(side + points)
 
 
-def _telling_start(run: Iterable[_Rounded]) -> bytes:
-    """Empty if the whole run has too few digits. A repeat adds none."""
+def _unique_start(run: Iterable[_Rounded]) -> bytes:
+    """The points of the first few tracks that together have enough digits, or b"". Repeated tracks count once."""
     start: list[_Rounded] = []
     for track in run:
         start.append(track)
-        if sum(each.digits for each in set(start)) >= TELLING_DIGITS:
+        if sum(each.digits for each in set(start)) >= UNIQUE_DIGITS:
             return b"".join(each.points for each in start)
     return b""

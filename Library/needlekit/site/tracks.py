@@ -22,16 +22,16 @@ from needlekit.tracks import Track
 class CaseTracks:
     tracks: list[Track]
     plans: list[Track]
-    """Each has its track's name."""
+    """The planned line of each track that had one, under the track's name."""
     setup: Setup
 
 
 def bending_tracks(procedure: Procedure) -> CaseTracks:
-    """One for each insertion, from the scan that shows most of it."""
+    """A track for each insertion, from the scan that shows the most of it."""
     state, guide = procedure.state, guide_of(procedure.state)
     found = CaseTracks([], [], Setup(guide.kind if guide else None, state.settings.mechanics.needle))
     for number, rows in enumerate(scans_of_each_insertion(state), start=1):
-        # Two points, as a needle that was marked by hand has, show no bending.
+        # A needle that was marked by hand has only two points, and so shows no bending.
         curves = [e for e in rows if is_trusted(state, e) and not e.needle.tip_outside and len(e.needle.path_ras) > 2]
         if not curves:
             continue
@@ -55,11 +55,14 @@ def _planned_line(state: State, row: Insertion) -> Array:
 
 
 def finder_labels(procedure: Procedure) -> dict[str, Label]:
-    """By scan. A replay's needles are the finder's own unchecked answers, which would teach it its mistakes."""
+    """The accepted needle of each scan, by the scan's ID.
+
+    A replay's needles are left out. They are the finder's own unchecked answers, so it would learn its mistakes.
+    """
     state, labels = procedure.state, {}
     for row in state.insertions:
         needle, mark = row.needle, state.marks.get(row.scan_id)
-        # The user has moved its line since, and has not said which of the two is right.
+        # If the user moved the needle's line after accepting it, it is not known which of the two is right.
         is_changed = mark is None or mark.path_ras is None or not np.array_equal(mark.path_ras, needle.path_ras)
         if not (needle.is_replayed or needle.one_of_several or is_changed) and procedure.has_voxels(row.scan_id):
             labels[row.scan_id] = Label(needle.path_ras, needle.tip_outside)

@@ -35,7 +35,7 @@ class Trained:
 def _exported(
     export: Callable[..., Export], name: str, sources: Sequence[Path], site: Site, progress: Progress
 ) -> Iterator[tuple[Path, Export, Progress]]:
-    """In a private folder that does not outlive the run. The progress that is yielded is for the rest of the work."""
+    """Export the cases to a temporary folder. Yields its path, the summary, and a `Progress` for the remaining work."""
     check_writable(site.path)
     with scratch_folder() as folder:
         path = Path(folder, name)
@@ -43,7 +43,7 @@ def _exported(
         try:
             yield path, done, lambda share, text: progress(EXPORT_SHARE + (1 - EXPORT_SHARE) * share, text)
         except InputError as error:
-            # As a rule there were too few, and the user needs to know why.
+            # The usual cause is too few cases, so say why cases were left out.
             causes = list(dict.fromkeys(each.cause.rstrip(".") for each in done.left_out))[:5]
             why = f" Causes: {'; '.join(causes)}." if causes else ""
             raise InputError(f"{error} {done.lines[0]}{why}") from error
@@ -56,7 +56,7 @@ def _keep_report(report: Path, place: Path) -> Path:
 
 
 def validate_biopsy(sources: Sequence[Path], site: Site, progress: Progress = no_progress) -> Trained:
-    """The shipped score. The site's own has seen these men, and was validated when it was trained."""
+    """Validate the shipped score on these cases. A site's own score was validated when it was trained."""
     from needlekit.biopsy.external_validation import validate_model
 
     with _exported(export_cohort, COHORT, sources, site, progress) as (cohort, export, rest):
@@ -91,7 +91,7 @@ def train_bending(sources: Sequence[Path], site: Site, progress: Progress = no_p
 def train_finder(
     sources: Sequence[Path], site: Site, steps: int | None = None, progress: Progress = no_progress
 ) -> Trained:
-    """From the shipped finder, which has seen none of these men. A run that was broken off is resumed."""
+    """Fine-tune the shipped finder, which has seen none of these men. An interrupted run is resumed."""
     from needlekit.localization.model import SHIPPED
 
     runs, work = require("needlekit.localization.training.runs", "train"), site.path / ".finder-training"

@@ -23,9 +23,9 @@ READING_SHARE = 0.4
 @dataclass(frozen=True)
 class SourceOptions:
     are_earlier: bool = False
-    """Than the patients that the site has. Otherwise they are later."""
+    """Whether these patients came before those that the site has. By default they came after."""
     again: bool = False
-    """Also those that were taken out."""
+    """Whether to learn also from patients whom the user had taken out."""
     guide_kind: GuideKind | None = None
     needle: Needle | None = None
     """The guide and the needle of a table. A case states its own."""
@@ -76,10 +76,12 @@ def _enter(history: History, batch: Batch, options: SourceOptions, update: Updat
     before, entries = History(list(history.entries)), []
     for source, entry in batch.entries:
         old = before.find(entry.identity)
-        if history.is_withdrawn(entry.identity):  # By another program, meanwhile.
+        if history.is_withdrawn(entry.identity):  # Another program took it out meanwhile.
             update.left_out.append(LeftOut(source, WITHDRAWN))
         elif old and (old.origin, entry.origin) == ("case", "replay"):
-            update.left_out.append(LeftOut(source, "the site has this procedure as it was checked at the table"))
+            update.left_out.append(
+                LeftOut(source, "the site already has the record of this procedure that a user checked")
+            )
         else:
             entries.append(entry)
             update.added += old is None
@@ -97,7 +99,10 @@ def _learned(site: Site, entries: Sequence[LogEntry], progress: Progress) -> Sit
 
 
 def current_model(site: Site, progress: Progress = no_progress) -> SiteModel:
-    """Learned again if the log has changed. No lock is held meanwhile, so the log may change once more."""
+    """The site's model, learned again if the log has changed.
+
+    The log is not locked during learning, so this repeats if it changes again meanwhile.
+    """
     while is_behind(site):
         with locked(site.needle_log):
             history, learned_from = read_history(site), log_digest(site)
@@ -109,7 +114,7 @@ def current_model(site: Site, progress: Progress = no_progress) -> SiteModel:
 
 
 def model_without(site: Site, identity: Identity) -> SiteModel | None:
-    """For a forecast about a patient whom the site has learned from. None if it has not."""
+    """The site's model, learned without this patient. None if the site has not learned from him."""
     history = read_history(site)
     if history.find(identity) is None:
         return None

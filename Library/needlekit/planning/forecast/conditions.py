@@ -1,4 +1,4 @@
-"""All that a forecast depends on but the line and the patient's earlier needles."""
+"""Everything that a forecast depends on, except the line and the patient's earlier needles."""
 
 import math
 from dataclasses import dataclass, replace
@@ -29,11 +29,11 @@ from needlekit.planning.site_model import LearnedError
 TYPICAL_SCORES = np.array([-1.75, -1.05, -0.68, -0.39, -0.13, 0.13, 0.39, 0.68, 1.05, 1.75])
 """The mean of each tenth of a normal distribution."""
 POSE_ERROR_AT_SKIN = 0.4
-"""As a share of that at the gland."""
+"""The pose's error at the skin, as a share of its error at the gland."""
 PLACE_MM = 60.0
-"""Past the exit: where two lines' distance is measured."""
+"""The distance between two lines is measured this far past the guide's exit."""
 POINT_SPACING_MM = 12.0
-"""Nearer points of a found needle share their error, and would be counted twice."""
+"""A found needle is sampled at this spacing. Closer points share their error, which would be counted twice."""
 POINT_NOISE_MM = 0.4
 
 
@@ -47,7 +47,7 @@ class Conditions:
     gland: Gland | None = None
     pose_error95_mm: float = 0.0
     pose_distance_mm: float = 120.0
-    """Past the guide's exit: where the pose's error was stated."""
+    """How far past the guide's exit `pose_error95_mm` applies."""
 
     @property
     def skin_mm(self) -> float:
@@ -55,13 +55,13 @@ class Conditions:
 
     @cached_property
     def mechanics(self) -> Mechanics:
-        """For a beam that starts at the guide's exit, with the gap as a stretch of air."""
+        """The mechanics of a beam that starts at the guide's exit. The gap to the skin is treated as a layer of air."""
         mechanics = self.settings.mechanics
         return replace(mechanics, gap_mm=0.0, turn_depth_mm=mechanics.turn_depth_mm + self.skin_mm)
 
     @cached_property
     def learned(self) -> LearnedError | None:
-        """A site's needles say nothing of a phantom, and an entry error that the user has typed is kept."""
+        """The site's model for this guide and needle. None for a phantom, or if the user has typed an entry error."""
         settings = self.settings
         if settings.tissues.scenario != "patient" or settings.entry != EntryError():
             return None
@@ -91,13 +91,19 @@ class Conditions:
 
     @property
     def pose_sds(self) -> Array:
-        """An error of the pose is mostly a turn about the frame, so it is an offset at the skin and a slope beyond."""
+        """The pose's error as a spread for each shape.
+
+        It is mostly a turn about the frame, so an offset and a slope.
+        """
         slope = math.sqrt(1 - POSE_ERROR_AT_SKIN**2) / max(self.pose_distance_mm - self.skin_mm, 40)
         return self.pose_error95_mm / RADIUS95_SDS * np.array([POSE_ERROR_AT_SKIN, slope, 0, 0])
 
     @cached_property
     def priors(self) -> dict[str, Prior]:
-        """Bone counts as soft: a needle that meets it is stopped afterwards, and one that bends clear is beside it."""
+        """Each tissue's prior.
+
+        Bone gets that of unsegmented tissue, since `fire` stops the needles that really meet it.
+        """
         tissues = self.settings.tissues
         return {n: tissues[UNSEGMENTED if tissues[n].is_bone else n].prior for n in self.anatomy.tissue_names}
 
@@ -113,14 +119,14 @@ class Conditions:
         return _typical_bending_mm(priors, tuple(along.tolist()), self.skin_mm, self.mechanics)
 
     def passage(self, line: GuideLine, distance_mm: float) -> Passage:
-        """To a point that far from the line's exit."""
+        """What the line goes through, up to this distance from its exit."""
         steps = max(round(distance_mm), math.ceil(self.skin_mm) + 1)
         tip_mm = np.sqrt(np.mean(np.abs(self.typical_bending_mm(line, steps)[-1]) ** 2))
         beam_bend = float(tip_mm * SHAPE_LENGTH_MM / (steps - self.skin_mm) ** 2)
         return replace(self.crossings(line, steps), beam_bend=beam_bend, end_mm=steps)
 
     def crossings(self, line: GuideLine, steps: int) -> Passage:
-        """The passage but for the beam, which takes longer."""
+        """Like `passage`, without the beam model's bending, which is slow to compute."""
         tissues = self.tissues_along(line, steps)
         floor, gland = (np.flatnonzero(is_it[tissues]) for is_it in self._floor_and_gland)
         anterior_mm, left_mm, _ = (0, 0, 0) if self.gland is None else -line.to_local(self._gland_ras)
@@ -162,7 +168,7 @@ def place_of(line: GuideLine) -> Array:
 
 
 def point_noise_mm(axes_ras: Array, voxel_ras: Array) -> float:
-    """Of a point of a needle in a scan, along each axis across it."""
+    """The standard deviation of one point of a needle in a scan, along each axis across the needle."""
     return math.sqrt(POINT_NOISE_MM**2 + np.sum((axes_ras[:2] @ voxel_ras) ** 2) / 24)
 
 

@@ -10,7 +10,10 @@ from needlekit.planning.forecast.error_model import SHAPE_LENGTH_MM, shapes_mm
 from needlekit.planning.lines import GuideLine
 
 KINK_DEG = 2.0
-"""The spread of a turn that the error model's smooth shapes cannot show, in the last stretch and again in the next."""
+"""The standard deviation of a sudden turn, which the error model's smooth shapes cannot describe.
+
+One may have happened in the needle's last stretch, and another may happen in the next.
+"""
 
 
 def further_course(

@@ -8,11 +8,11 @@ from needlekit.planning.lines import GuideKind
 from needlekit.planning.site_model import LearnedError
 
 PATIENT_BEVEL_EFFECTS = (-1.0, 1.0)
-"""In patients the bevel has not been found to steer. So it is as likely to have no effect as any up to the model's."""
+"""The bevel has not been found to steer in patients. So half get no effect, and the rest any effect from 0 to 1."""
 PATIENT_STRAY = 0.35
 """With the default entry error, this gives the clinical median miss and its tail."""
 PATIENT_SHARE_PRIOR = (1.0, 1.5)
-"""It leans low, since one needle cannot show the share, and a high guess overstates the next chance."""
+"""It favours low shares. One needle cannot show the share, and too high a guess overstates the next needle's chance."""
 FREEHAND_ENTRY = EntryError(2.0, 2.5)
 """What a hand adds to a guide's error. It is an assumption."""
 FREEHAND_SHARE_PRIOR = (0.6, 2.0)

@@ -22,13 +22,13 @@ IS_SCALED = np.array([False, True, True, True])
 """Which shapes grow with a patient's scale. The offset does not, since the guide limits it."""
 SCALES = 1.42 ** np.arange(-2.0, 6)
 NEW_SD_EDGES = np.array([0, 0.03, 0.06, 0.1, 0.16, 0.25, 0.37, 0.52, 0.7, 0.86, 1])
-"""The shared share's grid is over sqrt(1 - share), and is finest where needles repeat well."""
+"""The grid for the share that repeats, as values of sqrt(1 - share). It is finest where needles repeat well."""
 BEND_TO_ANGLE, WAVE_TO_ANGLE = 0.3, 0.05
 RADIUS95_SDS = math.sqrt(-2 * math.log(0.05))
 """The radius that holds 95% of a round Gaussian."""
 GROWTH_STEP_MM = 10.0
 UNSEEN_TURN_RAD = math.radians(3.0)
-"""The spread of a turn where a site's needles ended. It is about the whole of the published error."""
+"""The spread of a turn that is assumed beyond the depth of a site's needles. It is about the whole published error."""
 
 STEADY_TERMS = {"offset": slice(0, 1), "slope and bend": slice(1, 3), "place": slice(3, 5), "path": slice(5, 9)}
 """The columns of `Passage.steady_shapes`."""
@@ -50,7 +50,7 @@ class EntryError:
 @dataclass(frozen=True)
 class Sharing:
     share: float | None = None
-    """Of the random part's variance, how much a patient's needles have in common. None learns it from them."""
+    """The share of the random part's variance that a patient's needles have in common. With None, it is learned."""
     prior: tuple[float, float] | None = None
     """A beta distribution to start from, in place of the error model's."""
     reach_mm: float = 50.0
@@ -106,9 +106,12 @@ class ErrorModel:
     bevel_effects: tuple[float, float] = (1.0, 1.0)
     """The share of the beam's bending that follows the bevel is uniform over this range, and 0 where it is below 0."""
     degrees_of_freedom: float = 4.0
-    """Of the patient's scale. A normal spread with the clinical median puts 2% beyond 15 mm, and 12% were."""
+    """Of the Student's t that the patients' scales give.
+
+    A normal spread with the clinical median would put 2% of misses beyond 15 mm, but 12% were measured there.
+    """
     share_prior: tuple[float, float] = (1.0, 0.5)
-    """A beta distribution's."""
+    """The parameters of a beta distribution: the prior of the share that repeats."""
     gap_growth: float = 0.0
     floor_growth: float = 0.0
     """The logarithm of the factor by which the spread grows with 10 mm more of gap, or of pelvic floor."""
@@ -117,7 +120,10 @@ class ErrorModel:
     steady: tuple[tuple[float, float], ...] = ()
     """The weight of each of `Passage.steady_shapes` in mm, as anterior and left."""
     doubt_mm: float = 0.0
-    """The spread at 100 mm of what is not known of the steady deflection. All of a patient's needles share it."""
+    """The uncertainty of the steady deflection at 100 mm, as a standard deviation.
+
+    All of a patient's needles share it.
+    """
     reach_mm: float | None = None
     """How far past the skin a site's needles went. They say nothing of the tissue beyond."""
 
@@ -132,7 +138,7 @@ class ErrorModel:
         """[..., shape] at a scale of 1. A floor that is not outlined is NaN."""
         more_floor_mm = np.nan_to_num(np.asarray(floor_mm, float) - self.usual_floor_mm)
         growth = self.gap_growth * np.subtract(skin_mm, self.usual_gap_mm) + self.floor_growth * more_floor_mm
-        # A site has seen only a range of gaps and floors, so the growth does not go on without end.
+        # The growth is capped, since a site has seen only a limited range of gaps and floors.
         factor = np.exp(np.clip(growth / GROWTH_STEP_MM, -0.7, 0.7))
         bend = np.hypot(self.bend, self.stray * np.asarray(beam_bend))
         return np.stack(np.broadcast_arrays(self.offset_mm, factor * self.slope, factor * bend, factor * self.wave), -1)

@@ -1,7 +1,8 @@
 """What a patient's needles say about the next one.
 
-Given the tissue, the skin's distance, the shared share and the patient's scale, the shapes' weights are Gaussian and
-integrate out exactly. The first two are particles and the last two a grid, so an update is one pass and no chain.
+The tissues' stiffness and the skin's distance are represented by particles. The share that repeats and the patient's
+scale are represented by a grid. Given those four, the shapes' weights are Gaussian and are integrated out exactly. So
+an update is a single pass, with no Markov chain.
 """
 
 import math
@@ -25,10 +26,10 @@ from needlekit.planning.forecast.error_model import (
 
 UNEXPLAINED_BELOW = 1e-3
 WIDEST_BELIEVED, UNEXPLAINED = -2, 4
-"""Indices of `SCALES`: the one at which a needle must be believable, and the one that it adds if it is not."""
+"""Indices into `SCALES`. A needle must be plausible at the first. If it is not, errors of the second are added."""
 GENEROUS_SDS = np.array([5, 0.15, 0.1, 0.02])
-LEAST_SIGNAL = 0.3
-"""A combination of a needle's points in which even generous weights move less than this much noise is dropped."""
+MIN_SIGNAL = 0.3
+"""A combination of a needle's points is dropped if even large weights would move it by less than this, in noise sds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,20 +47,23 @@ class MeasuredPath:
     """[point, shape]: errors of this needle alone that have a shape, such as its artefact's offset. Each is one sd."""
 
     def reduced(self, skin_mm: float, most: int | None = None) -> tuple[Array, Array, Array]:
-        """The few numbers that its shapes can tell apart, each with a noise of 1.
+        """Reduce the points to the few combinations that depend on the shapes, each scaled to a noise of 1.
 
-        They are: the rows that give those numbers from the points; each shape's part in them; and the covariance of
-        its own errors in them.
+        Returns the matrix from the points to those combinations, each shape's part in them, and their covariance from
+        this needle's own errors.
         """
         shapes = shapes_mm(self.distances_mm - skin_mm)
         columns = np.hstack([shapes * GENEROUS_SDS, self.own_shapes_mm]) / self.noise_mm
         basis, signals, _ = np.linalg.svd(columns, full_matrices=False)
-        rows = basis[:, : max(np.sum(signals > LEAST_SIGNAL), 1)].T[:most] / self.noise_mm
+        rows = basis[:, : max(np.sum(signals > MIN_SIGNAL), 1)].T[:most] / self.noise_mm
         own = rows @ self.own_shapes_mm
         return rows, rows @ shapes, own @ own.T
 
     def is_believable(self, model: ErrorModel, skin_mm: float, bending_mm: Array) -> bool:
-        """By itself, and for a patient whose needles scatter very widely. `bending_mm` is [particle, point]."""
+        """Whether the path is plausible, even for a patient whose needles scatter widely.
+
+        `bending_mm` is [particle, point].
+        """
         shapes = shapes_mm(self.distances_mm - skin_mm) * model.scaled_sds(self.passage, skin_mm)[WIDEST_BELIEVED]
         mean_mm = bending_mm.mean(axis=0)
         bending = (bending_mm - mean_mm).T / math.sqrt(len(bending_mm))
@@ -71,7 +75,7 @@ class MeasuredPath:
 
 @dataclass(frozen=True, eq=False)
 class PosteriorDraws:
-    """Equally likely patients. Arrays are [patient] or [patient, shape]."""
+    """Equally likely draws of what this patient may be like. Arrays are [draw] or [draw, shape]."""
 
     particles: Array
     skins_mm: Array
@@ -108,7 +112,10 @@ class _Fit:
 
 
 class Posterior:
-    """The particles are split evenly, in order, among the skin's possible distances."""
+    """What is known of a patient after his needles.
+
+    The particles are split evenly, in order, among the possible skins.
+    """
 
     def __init__(
         self,
@@ -123,7 +130,7 @@ class Posterior:
 
         `pose_sds` is each shape's part in the error of the guide's pose, which all needles share in full.
         """
-        self._model, self._skins_mm, self._particles_a_skin = model, skins_mm, particles_a_skin
+        self._model, self._skins_mm, self._particles_per_skin = model, skins_mm, particles_a_skin
         self._sharing = sharing
         self._common_variances = np.square(pose_sds) + np.square([0, model.doubt_mm / SHAPE_LENGTH_MM, 0, 0])
         shares, share_priors = model.share_grid(sharing)
@@ -131,7 +138,7 @@ class Posterior:
         self._scales = np.tile(np.arange(len(SCALES)), len(shares))
 
         self.explained = [path.is_believable(model, skins_mm.mean(), bending_mm) for path, bending_mm in needles]
-        """A needle that is not is left out of the fit, and widens the bands."""
+        """Whether each needle is plausible. One that is not is left out of the fit, and widens the bands."""
         used = [needle for needle, explained in zip(needles, self.explained, strict=True) if explained]
         log_weights = np.zeros((len(skins_mm), len(self._shares), particles_a_skin))
         log_weights += np.log(np.outer(share_priors, model.scale_priors)).reshape(-1, 1)
@@ -145,8 +152,11 @@ class Posterior:
         return float(self.weights.sum(axis=(0, 2)) @ self._shares)
 
     def _fit(self, skin: int, needles: list[tuple[MeasuredPath, Array]], log_weights: Array) -> _Fit:
-        """Adds the log likelihood."""
-        skin_mm, own = self._skins_mm[skin], slice(skin * self._particles_a_skin, (skin + 1) * self._particles_a_skin)
+        """Fit the needles for one distance of the skin, and add their log likelihood to `log_weights` in place."""
+        skin_mm, own = (
+            self._skins_mm[skin],
+            slice(skin * self._particles_per_skin, (skin + 1) * self._particles_per_skin),
+        )
         loadings, scaled, own_covariances, residuals = [], [], [], []
         for path, bending_mm in needles:
             rows, loading, own_covariance = path.reduced(skin_mm)
@@ -179,8 +189,8 @@ class Posterior:
         return _Fit(whitening, loading, sized, residual, places_ras)
 
     def draws(self, count: int, place_ras: Array, passage: Passage) -> PosteriorDraws:
-        """With what each patient shares with a new needle on the given line."""
-        # The grid's node and then the particle, each by an even sequence of its own.
+        """Draws from the posterior, for a new needle on the line through `place_ras`."""
+        # Draw the grid's node and then the particle, each from its own evenly spread sequence.
         for_node, for_particle = np.outer(np.sqrt([211, 223]), np.arange(count) + 0.5) % 1
         masses = self.weights.sum(axis=2).ravel()
         ends = np.cumsum(masses)
@@ -202,7 +212,7 @@ class Posterior:
         doubt = self.explained.count(False) / max(len(self.explained), 1)
         unexplained_sds = ErrorModel.of_entry(EntryError()).scaled_sds(Passage(), 0)[UNEXPLAINED]
         return PosteriorDraws(
-            particles=skins * self._particles_a_skin + particles,
+            particles=skins * self._particles_per_skin + particles,
             skins_mm=self._skins_mm[skins],
             shared_means=means,
             shared_roots=np.linalg.cholesky(covariances + 1e-16 * np.eye(SHAPES))[skins, nodes],
