@@ -163,7 +163,7 @@ def test_a_folder_is_learned_in_order_of_time_without_practice_open_or_repeated_
     assert command.json("case", practice.path, "--close")["site"] == ""
     command.text("site-forget", earliest.path)
     assert counts(command.json("site-learn", cases_folder())) == (1, 0, 1, 5)
-    assert "as it was checked" in command.refusal("site-learn", cases_folder() / "replay")
+    assert "that a user checked" in command.refusal("site-learn", cases_folder() / "replay")
     command.text("site-learn", earliest.path, "--again", "--earlier")
     assert keys() == [key_of(case.procedure) for case in (earliest, early, late)]
 

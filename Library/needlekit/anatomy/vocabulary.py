@@ -16,8 +16,8 @@ ORGANS = {
         r"|\w*pharynx|larynx|nasal cavity|soft palate|tongue|(maxillary|frontal) sinus|sinus (maxillary|frontal)"
     ),
     BodyRegion.PELVIS: (
-        "uter(us|ine)|myometrium|cervix|vaginal?|ovary|ovaries|penis|penile|corpus (spongiosum|cavernosum)|test[ie]s|genitalia"
-        "|(vas|ductus) deferens|ejaculatory"
+        "uter(us|ine)|myometrium|cervix|vaginal?|ovary|ovaries|penis|penile|corpus (spongiosum|cavernosum)"
+        "|test[ie]s|genitalia|(vas|ductus) deferens|ejaculatory"
     ),
 }
 """Organs that have no role of their own, by where they lie."""
