@@ -64,7 +64,7 @@ def test_the_name_of_the_next_patients_file_is_not_kept():
 def test_a_scan_that_came_to_a_closed_case_is_taken_once_it_is_reopened():
     procedure, _, _ = with_target()
     procedure.do(actions.CloseCase())
-    assert procedure.receive(series(3, "localizer"), tiny.scan()) is None
+    assert procedure.receive(series(3, "COVER PROSTATE"), tiny.scan()) is None
     procedure.do(actions.ReopenCase())
     assert "after this case was closed" in prompt(procedure).sentence
     assert procedure.receive(series(3, "localizer"), tiny.scan())

@@ -1,30 +1,38 @@
 """Brings series from a folder, and from the scanner, into the open case."""
 
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import qt
+from slicer.i18n import tr as _
 
-from needlekit.case_folders import stored_cases
 from needlekit.dicom import Series
 from needlekit.errors import InputError
 from needlekit.gui.scanner_link import ScannerLink
 from needlekit.gui.worker import Job, worker_for
 from needlekit.intake.arrivals import FolderWatch, read_arrival
 from needlekit.intake.patients import Patient
+from needlekit.procedure.actions import WatchFolder
+from needlekit.procedure.admission import known_scan, plain_name, refusal_of
+from needlekit.procedure.own_case import cases_of, own_case
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.state import State
+from needlekit.site.equipment import remembered_setup
 from needlekit.volume import Volume
 
 if TYPE_CHECKING:
     from needlekit.gui.session import Session
 
 POLL_MS, SLOWEST_POLL_MS = 200, 2000
-LATER_CASES = 20
 SHARE_OF_TIME = 0.1
 """The most of Slicer's time that listing a large folder may take."""
+
+
+def _is_blank(state: State) -> bool:
+    return not (state.patient.is_known or state.scans or state.cores)
 
 
 class Inbox:
@@ -70,21 +78,63 @@ class Inbox:
             if self._folder:
                 self._timer.start(0)
 
-    def take(self, stacks: Iterable[Series]) -> None:
+    def take(self, stacks: Iterable[Series], is_chosen: bool = True) -> None:
         """Read the series in the worker, since a long one takes seconds, and then offer them to the case."""
         for series in stacks:
-            self._read(series)
+            self._read(series, is_chosen)
 
-    def offer(self, series: Series, scan: Volume | None, problem: str) -> bool:
-        """Whether the case took it. A file with no tags that follows another patient's scan may be his too."""
-        is_held = self._session.state.has_stranger and not (series.patient_id or series.patient_name)
-        return not is_held and self._session.procedure.receive(series, scan, problem) is not None
+    def offer(self, series: Series, scan: Volume | None, problem: str, is_chosen: bool = False) -> bool:
+        """Whether a case took it. Unless the user chose it for the open case, it goes to its patient's own."""
+        session = self._session
+        if session.state.has_stranger and not (series.patient_id or series.patient_name):
+            return False  # A file with no tags that follows another patient's scan may be his too.
+        if not is_chosen and (case := self._other_case_for(series)):
+            return self._file(case, series, scan, problem)
+        is_new = known_scan(session.state, series) is None
+        if (taken := session.procedure.receive(series, scan, problem)) and is_new and session.state.closed:
+            notice = _("{series} came after this case was closed. It is kept: reopen the case to use it.")
+            session.notify(notice.format(series=plain_name(series)))
+        return taken is not None
 
-    def _read(self, series: Series) -> None:
+    def _other_case_for(self, series: Series) -> Procedure | None:
+        session, state = self._session, self._session.state
+        is_refused = refusal_of(state, series) is not None
+        if not (is_refused or state.closed or _is_blank(state)):
+            return None
+        case = own_case(series, besides=session.procedure.path)
+        # Whoever is entering an old case's pathology is not taken away from it.
+        if case is None and is_refused and session.is_reviewing and series.patient_id:
+            return remembered_setup().new_procedure()
+        return case
+
+    def _file(self, case: Procedure, series: Series, scan: Volume | None, problem: str) -> bool:
+        session, state, name = self._session, self._session.state, plain_name(series)
+        is_new, path = known_scan(case.state, series) is None, case.keep()
+        case.receive(series, scan, problem)
+        if case.unsaved:
+            session.notify(
+                _("{series} could not be saved in its case. {cause}").format(series=name, cause=case.unsaved)
+            )
+            return False
+        if _is_blank(state) and not case.state.closed:
+            session.resume(path)
+            if state.watch.folder:
+                session.do(WatchFolder(state.watch))
+            notice = _("{series} is of {patient}, whose case was not closed. That case is open again.")
+        elif case.state.closed:
+            notice = _("{series} is of {patient}, whose case is closed. It is kept there.")
+        else:
+            notice = _("{series} is of {patient}, and is in that patient's case. Resume it to go on.")
+        if is_new and not (state.closed or case.state.closed or _is_blank(state)):
+            session.procedure.receive(series, scan, problem)  # It is refused: who is on the table is now in doubt.
+        session.notify(notice.format(series=name, patient=case.state.patient.written_name or case.state.patient.id))
+        return True
+
+    def _read(self, series: Series, is_chosen: bool) -> None:
         def arrived(scan: Volume | None, problem: str = "") -> None:
             del self._reading[job]
             with self._session.reporting():
-                if not self.offer(series, scan, problem):
+                if not self.offer(series, scan, problem, is_chosen):
                     self.refused.append(series)
             self._session.synchronize()
 
@@ -92,20 +142,17 @@ class Inbox:
         self._reading[job] = series
         worker_for().submit(read_arrival, {"series": series}, job)
 
-    def _without_later_patients(self, stacks: Sequence[Series]) -> list[Series]:
-        """Leave out series that other patients' cases hold. A resumed case finds them in its watched folder."""
-        patient, held = self._session.state.patient, set()
-        if others := {each.key for each in stacks if each.key and Patient.of(each).differs_from(patient)}:
-            for path in stored_cases()[:LATER_CASES]:
-                with suppress(InputError, OSError):
-                    held |= {scan.key for scan in Procedure.open(path).state.scans}
-        return [each for each in stacks if each.key not in others & held]
+    def _is_in_other_case(self, series: Series) -> bool:
+        """A resumed case finds later patients' series in its watched folder, and they have their own cases by now."""
+        if not Patient.of(series).differs_from(self._session.state.patient):
+            return False
+        return any(known_scan(case.state, series) for case in cases_of(Patient.of(series)))
 
     def _poll(self) -> None:
         started, before = time.monotonic(), self.problem
         try:
             self._watch = self._watch or FolderWatch(Path(self._folder), self._session.state.watch.since)
-            self.take(self._without_later_patients(self._watch.poll(started)))
+            self.take(filterfalse(self._is_in_other_case, self._watch.poll(started)), is_chosen=False)
             self.problem = ""
         except (InputError, OSError) as error:
             self.problem = str(error)

@@ -19,7 +19,7 @@ from needlekit.gui.case_inbox import Inbox
 from needlekit.gui.case_work import CaseWork
 from needlekit.gui.site_work import SiteWork
 from needlekit.gui.widgets import drawn_afterwards
-from needlekit.procedure.actions import Action, WatchFolder
+from needlekit.procedure.actions import Action, KeepPatient, WatchFolder
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.state import State, Watch
@@ -78,6 +78,11 @@ class Session(VTKObservationMixin):
     def today(self) -> View:
         return today(self.state)
 
+    @property
+    def is_reviewing(self) -> bool:
+        """Whether the case was closed already when it was opened, as for its pathology."""
+        return bool(self.state.closed) and self.state.closed == self._closed_at_opening
+
     def do(self, *actions: Action) -> None:
         self.procedure.do(*actions)
 
@@ -109,7 +114,7 @@ class Session(VTKObservationMixin):
             with self.reporting(), drawn_afterwards():
                 if problems := self.binding.read(self.takes_scans, is_dragging):
                     self.notice, self.details = problems[0], ""
-                if self.state.closed and self.state.has_stranger and self.takes_scans:
+                if self.state.closed and self.state.has_stranger and self.takes_scans and not self.is_reviewing:
                     self.start_new_case()
                     self.binding.read(self.takes_scans)
                 self._keep()
@@ -142,6 +147,8 @@ class Session(VTKObservationMixin):
     def start_new_case(self) -> None:
         """The scans that the present case refused are the new one's first."""
         folder, waiting = self.state.watch.folder, self.inbox.refused
+        if self.state.closed and self.state.has_stranger:
+            self.do(KeepPatient())  # Or he would be asked about again when the pathology comes.
         self._leave()
         self._attach(self._fresh_procedure())
         if folder:
@@ -185,6 +192,7 @@ class Session(VTKObservationMixin):
         self.binding = CaseBinding(slicer.mrmlScene, procedure)
         self._remembered = SiteSetup.of(procedure.state)
         self._noted: Path | None = None
+        self._closed_at_opening = procedure.state.closed
         procedure.observers += [self._store, self.schedule]
         self.site.attach(procedure)
         self._timer.start(0)

@@ -15,8 +15,6 @@ from needlekit.dicom import Series
 from needlekit.errors import InputError, explain
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
-from needlekit.intake.roles import ScanRole, hinted_scan_role
-from needlekit.intake.times import are_days_apart
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure.actions import (
     Action,
@@ -28,13 +26,13 @@ from needlekit.procedure.actions import (
     ScanRestored,
     Undo,
 )
+from needlekit.procedure.admission import known_scan, refusal_of, scan_of
 from needlekit.procedure.case_folder import CaseFolder
-from needlekit.procedure.freehand import lying_in
 from needlekit.procedure.journal import Entry, entry_line, header_line, parse_journal, replayed, undone_entries
 from needlekit.procedure.lesion_targets import follow_lesions
 from needlekit.procedure.planned_cores import withdraw_outdated_cores
 from needlekit.procedure.scan_roles import guess_roles
-from needlekit.procedure.state import AimSettings, Equipment, Refusal, Scan, State, new_id
+from needlekit.procedure.state import AimSettings, Equipment, Scan, State, new_id
 from needlekit.procedure.storage import Storage
 from needlekit.threads import one_blas_thread
 from needlekit.volume import Volume
@@ -130,19 +128,9 @@ class Procedure:
     def receive(self, series: Series, scan: Volume | None, problem: str = "") -> Scan | None:
         """A series and its voxels, or why it could not be read. None is returned for a scan that is refused."""
         with self.changing():
-            state, new = self.state, _scan_of(series, scan, problem)
-            patient = Patient.of(series)
-            known = next((each for each in state.scans if series.key and each.key == series.key), None)
-            # Cores that were taken from a patient with no name are not given the name of whoever comes next.
-            may_be_next = patient.is_known and not state.patient.is_known and bool(state.insertions or state.cores)
-            is_stranger = patient.differs_from(state.patient) or may_be_next
-            is_later = are_days_apart(new.acquired, state.record_acquired) and new.acquired > state.record_acquired
-            if is_stranger or ((state.closed or is_later) and not known):
-                if not any(series.key and each.key == series.key for each in state.refusals):
-                    # Its description may be a file's name, and that may be the other patient's.
-                    name = f"Series {series.number}" if series.number else "A scan"
-                    is_late = bool(state.closed) and not is_stranger
-                    refusal = Refusal(name, series.key, is_late=is_late, is_of_later_visit=not (is_stranger or is_late))
+            new, known, patient = scan_of(series, scan, problem), known_scan(self.state, series), Patient.of(series)
+            if refusal := refusal_of(self.state, series):
+                if not any(series.key and each.key == series.key for each in self.state.refusals):
                     self.do(ScanRefused(refusal))
                 return None
             if known is None:
@@ -279,7 +267,7 @@ class Procedure:
 
     def _do_with_voxels(self, key: str, scan: Volume | None, action: Action) -> None:
         """The voxels go to disk first, so that a crash leaves no scan in the journal without them."""
-        if scan and not self.state.closed:
+        if scan and (action.follows_closing or not self.state.closed):
             self._hold(key, scan.voxels)
         self.do(action)
 
@@ -305,22 +293,6 @@ def _is_drag(entry: Entry, later: Entry) -> bool:
         isinstance(first, MoveTarget) and isinstance(second, MoveTarget) and first.target_id == second.target_id
     )
     return is_same_target and seconds_between(entry.time, later.time) <= ONE_DRAG_SECONDS
-
-
-def _scan_of(series: Series, scan: Volume | None, problem: str) -> Scan:
-    return Scan(
-        new_id(),
-        ": ".join(filter(None, [series.number, series.description])) or "Scan",
-        ScanRole.OTHER,
-        FieldOfView.of(scan) if scan else None,
-        problem,
-        hinted_scan_role(series),
-        number=series.number,
-        key=series.key,
-        acquired=series.acquired or series.study_date,
-        frame_of_reference=series.frame_of_reference_uid,
-        lying=lying_in(series.patient_position),
-    )
 
 
 def _voxel_count(scan: Scan) -> int:

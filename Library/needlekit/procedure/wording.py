@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+from needlekit.anatomy.sectors import Location
 from needlekit.arrays import Array
 from needlekit.directions import in_words
 from needlekit.planning.gun import Gun
@@ -128,8 +129,8 @@ def _tilt(tilt: Tilt) -> str:
     return f" {first} {line_words.tilts(tilt.turn_deg_ras)}. Then {advance}scan again.{risks}"
 
 
-def advice(advice: Advice, target: str = "", is_systematic: bool = False) -> str:
-    """A systematic core has no lesion to hit, so only its risks are given."""
+def advice(advice: Advice, target: str = "", is_systematic: bool = False, site: Location | None = None) -> str:
+    """A systematic core has no lesion to hit, so its risks are given, and the `site` that it would come from."""
     if advice.chance is None:
         return f"No advice on firing: {advice.withheld}."
     words = danger(advice.risks, " if fired from here")
@@ -137,7 +138,10 @@ def advice(advice: Advice, target: str = "", is_systematic: bool = False) -> str
         words += f"The needle may have gone through: {listed(passed)}. "
     words += f"{target}. " if target else ""
     if is_systematic:
-        words += f"A systematic core may be taken from here.{lesser_risks(advice.risks)}"
+        words += (
+            f"A core from here would come from the {site.words}." if site else "A systematic core has no lesion to hit."
+        )
+        words += lesser_risks(advice.risks)
         is_safer = advice.advance_mm and notable_risks(advice.risks)
         return words + (f" {_move(advice.advance_mm)} first.{notable_risks(advice.risks_if_moved)}" if is_safer else "")
     words += f"Chance if fired from here: {percent(advice.chance)}.{lesser_risks(advice.risks)}"

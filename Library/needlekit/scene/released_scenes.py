@@ -55,7 +55,7 @@ class _Conversion:
     """It builds the whole case before `hand_over` changes the scene."""
 
     def __init__(self, scene: Any, tabs: Tabs, added: list[Any]) -> None:
-        self.scene, self.tabs, self.in_hand = scene, tabs, ScanInHand(tabs.follow)
+        self.scene, self.tabs, self.scan_in_hand = scene, tabs, ScanInHand(tabs.follow)
         # These scenes hold no times.
         self.procedure = Procedure.new(settings.equipment_of(tabs), settings.plan_settings(tabs), clock=lambda: "")
         self.do = self.procedure.do
@@ -69,7 +69,7 @@ class _Conversion:
             volumes = [node for node in scans(scene) if node in added]
             self._place_template(self.arrivals.take(frame, ScanRole.FRAME) if frame else NO_SCAN)
             planning_id = self.arrivals.take(planning, ScanRole.PLANNING) if planning else NO_SCAN
-        row_volumes = volumes_of_rows(rows, [*filter(self.arrivals.is_own, volumes)], in_hand, self.in_hand.stage)
+        row_volumes = volumes_of_rows(rows, [*filter(self.arrivals.is_own, volumes)], in_hand, self.scan_in_hand.stage)
         for node in volumes:
             if node not in (frame, planning, in_hand, *row_volumes):
                 self.arrivals.take(node, ScanRole.OTHER if planning or rows or in_hand else None)
@@ -96,9 +96,9 @@ class _Conversion:
 
     def _follow(self, rows: list[Row], volumes: list[Any], in_hand: Any) -> None:
         """The needles' scans in order, each with its row, and the gland's motion to the last that it is known in."""
-        sight, drawings, arrivals = self.in_hand, self.drawings, self.arrivals
+        seen, drawings, arrivals = self.scan_in_hand, self.drawings, self.arrivals
         guide, scan_ids = guide_of(self.procedure.state), []
-        mark = sight.mark(guide.line_through(guide.ahead_ras).direction_ras if guide else np.array([0, 0, 1.0]))
+        mark = seen.mark(guide.line_through(guide.ahead_ras).direction_ras if guide else np.array([0, 0, 1.0]))
         for row, node in zip(rows, volumes, strict=True):
             scan_id = node and arrivals.take(node, ScanRole.NEEDLE, row.scan)
             scan_ids.append(scan_id or arrivals.take_missing(row.scan or "Scan"))
@@ -106,12 +106,12 @@ class _Conversion:
         is_new = in_hand is not None and in_hand not in volumes
         is_last = is_new or (in_hand is not None and volumes[-1] == in_hand)
         earlier_ids = scan_ids[:-1] if is_last and not is_new else scan_ids
-        is_settled = is_last and sight.is_settled and arrivals.is_own(in_hand)
+        is_settled = is_last and seen.is_settled and arrivals.is_own(in_hand)
         moved_in = NO_SCAN
         if drawings.has_moved and not is_settled:
             moved_in = next(reversed(earlier_ids or scan_ids), "") or arrivals.take_missing("An earlier needle scan")
 
-        named = sight.plans(guide) if guide else {}
+        named = seen.plans(guide) if guide else {}
         plans = {drawings.by_name[name]: aim for name, aim in named.items() if name in drawings.by_name}
         self.do(actions.AimsShown(plans))
         last_id = arrivals.take(in_hand, ScanRole.NEEDLE) if is_new else scan_ids[-1] if is_last else NO_SCAN
@@ -119,7 +119,7 @@ class _Conversion:
             self.do(actions.NeedleSearched(last_id, mark))
         if moved_in := last_id if is_settled else moved_in:
             self._link_gland(moved_in)
-        if last_id and (waiting := sight.waiting_motion):
+        if last_id and (waiting := seen.waiting_motion):
             found = GlandMotion(np.array(waiting["planning_to_scan"]), waiting["shift_ras"], waiting["match"])
             self.do(actions.LinkFound(Link(drawings.planning_id, last_id, found.planning_to_scan, found.sentence)))
         # Whoever accepted a needle through the template as it lies took the planning scan for today's.

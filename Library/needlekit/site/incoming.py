@@ -1,21 +1,21 @@
 """The private folder that holds received images until a case has saved them."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from needlekit.case_folders import incoming_folder, new_case_path, stored_cases
+from needlekit.case_folders import incoming_folder
 from needlekit.dicom import Series
 from needlekit.errors import InputError
 from needlekit.files import write_text
 from needlekit.intake.deliveries import ARRIVING, Delivery, deliveries, read_delivery
-from needlekit.intake.patients import Patient
+from needlekit.procedure.admission import refusal_of
+from needlekit.procedure.own_case import own_case
 from needlekit.procedure.owner import Procedure
 from needlekit.site.equipment import remembered_setup
 
 CASE_NOTE = "case.txt"
-RECENT_CASES = 8
 
 
 class Incoming:
@@ -53,27 +53,21 @@ class Incoming:
 
 
 def file_in_cases(waiting: Iterable[Delivery], first_choice: Path | None = None) -> None:
-    """Save each series in the case `first_choice`.
-
-    Another patient's goes to his open case of today, or to a new one.
-    """
+    """Save each series in the case `first_choice`. Another patient's goes to his own case, or else to a new one."""
     for delivery in waiting:
         for series, scan, problem in read_delivery(delivery.folder)[1]:
-            case = next(each for each in _cases_for(series, first_choice) if each.receive(series, scan, problem))
-            if case.path is None:
-                case.keep_in(new_case_path(case.id))
+            case = _case_for(series, first_choice)
+            case.keep()
+            case.receive(series, scan, problem)
             if case.unsaved:
                 raise InputError(f"Received images could not be saved in their case, and are kept. {case.unsaved}")
         delivery.delete()
 
 
-def _cases_for(series: Series, first_choice: Path | None) -> Iterator[Procedure]:
-    patient = Patient.of(series)
-    for path in [*filter(None, [first_choice]), *stored_cases()[:RECENT_CASES]]:
-        with suppress(InputError, OSError):
-            case = Procedure.open(path)
-            is_named = patient.is_known and case.state.patient.is_known and not case.state.closed
-            is_same_day = case.state.opened[:10] == case.clock()[:10]
-            if (path == first_choice or (is_named and is_same_day)) and not patient.differs_from(case.state.patient):
-                yield case
-    yield remembered_setup().new_procedure()
+def _case_for(series: Series, first_choice: Path | None) -> Procedure:
+    first = None
+    with suppress(InputError, OSError):
+        first = Procedure.open(first_choice) if first_choice else None
+    if first and not refusal_of(first.state, series):
+        return first if first.state.patient.is_known else own_case(series) or first
+    return own_case(series) or remembered_setup().new_procedure()

@@ -99,6 +99,43 @@ class ScannerTest(GuidanceTest):
         self.assertFalse(incoming_folder().exists())
         self.assertNotEqual(self.call("echoscu"), 0)
 
+    def test_a_busy_day_never_splits_a_patients_record(self):
+        def send_and_hear(number, patient, words):
+            self.send(number, patient=patient)
+            self.wait_until(lambda: words in self.header.error, 30)
+
+        self.switch_on()
+        self.send(1)
+        self.wait_for_scans(1)
+        first = self.session.procedure.path
+        self.session.do(CloseCase())
+        send_and_hear(2, "A", "came after this case was closed")
+        self.send(3, patient="B")
+        self.wait_until(lambda: self.state.patient.id == "B")
+
+        # The first man's pathology is being typed while the next two are scanned.
+        self.session.resume(first)
+        self.rest()
+        self.assertEqual((self.session.procedure.path, self.module.shown_key), (first, "Report"))
+        send_and_hear(4, "B", "Series 4 is of")
+        send_and_hear(5, "C", "Series 5 is of")
+        self.screenshot("scanner-filed")
+        self.assertEqual((self.session.procedure.path, self.state.has_stranger), (first, False))
+
+        self.session.start_new_case()
+        send_and_hear(6, "A", "whose case is closed")
+        send_and_hear(7, "B", "open again")
+        self.assertEqual([scan.number for scan in self.state.scans], ["3", "4", "7"])
+        send_and_hear(8, "A", "whose case is closed")
+        self.assertFalse(self.state.has_stranger)
+        send_and_hear(9, "C", "Series 9 is of")
+        self.assertTrue(self.state.has_stranger)
+        states = [Procedure.open(path).state for path in stored_cases()]
+        self.assertEqual(
+            sorted((each.patient.id, "".join(scan.number for scan in each.scans)) for each in states if each.scans),
+            [("A", "1268"), ("B", "347"), ("C", "59")],
+        )
+
     def test_the_user_is_told_what_each_package_is_for_and_may_decline(self):
         named = {Requirement(text).name for texts in EXTRAS.values() for text in texts}
         self.assertEqual(set(packages.purposes()), named)

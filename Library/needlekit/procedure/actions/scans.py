@@ -16,6 +16,7 @@ from needlekit.procedure.state import Link, Refusal, Scan, State, having
 class ScanArrived(Action):
     scan: Scan
     patient: Patient
+    follows_closing = True
 
     def apply(self, state: State, time: str) -> State:
         if self.patient.differs_from(state.patient):

@@ -13,7 +13,7 @@ from needlekit.procedure.needles.placement import (
     propose,
     questions,
 )
-from needlekit.procedure.needles.rows import accept, withheld_from
+from needlekit.procedure.needles.rows import accept, notch_location, withheld_from
 from needlekit.procedure.needles.taking import core_from_needle, core_without_scan, record_core
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "line_choices",
     "mark_by_hand",
     "may_end_outside",
+    "notch_location",
     "place_by_hand",
     "placement_of",
     "previous_row",

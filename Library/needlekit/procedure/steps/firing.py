@@ -100,9 +100,9 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
     aimed = today(state).target(row.target_id)
     distance = wording.distance(row.needle.path_ras, aimed.centre_ras, row.needle.tip_outside) if aimed else ""
     is_warning = advice.chance is None or bool(dangers(advice.risks) or dangers(advice.passed))
-    sentence = wording.advice(
-        advice, target_names(state)[row.target_id], state.target(row.target_id).target.is_systematic
-    )
+    is_systematic = state.target(row.target_id).target.is_systematic
+    site = needles.notch_location(today(state), row) if is_systematic else None
+    sentence = wording.advice(advice, target_names(state)[row.target_id], is_systematic, site)
     reasons = rankings.reasons(row.target_id) if advice.other_hole else ""
     return Prompt(
         Step.NEEDLES,
