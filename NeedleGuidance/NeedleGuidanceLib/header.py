@@ -1,7 +1,9 @@
 """What stays in view above the steps: whose case it is. It also brings the next step to the front."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import qt
@@ -12,22 +14,20 @@ from needlekit.case_folders import stored_cases
 from needlekit.errors import InputError
 from needlekit.gui.case_panel import CasePanel
 from needlekit.gui.widgets import ask, choose_folder
-from needlekit.procedure.owner import Procedure
+from needlekit.procedure.glance import glance_at
+from needlekit.procedure.printing.identity import case_title
 from needlekit.procedure.state import State
 from needlekit.procedure.steps import Step, done_steps, next_step
 from needlekit.procedure.view import today_scan
 
-CASES_LISTED = 8
+CASES_LISTED = 25
 
 
-def _title(state: State) -> str:
-    patient, planning = state.patient, today_scan(state)
-    day = planning.acquired[:8] if planning else ""
-    date = f"{day[:4]}-{day[4:6]}-{day[6:]}" if len(day) == 8 else state.opened[:10]
-    return (
-        " · ".join(filter(None, [patient.written_name, patient.id] if patient.is_known else [_("No patient named")]))
-        + f" · {date}"
-    )
+def _saved_cases() -> Iterator[tuple[Path, State]]:
+    for path in stored_cases():
+        with suppress(InputError, OSError):
+            if not (seen := glance_at(path)).is_blank:
+                yield path, seen.state
 
 
 class Header(CasePanel):
@@ -53,11 +53,9 @@ class Header(CasePanel):
 
     def _list_cases(self) -> None:
         self._menu.clear()
-        for path in stored_cases()[:CASES_LISTED]:
-            with suppress(InputError, OSError):
-                state = Procedure.open(path).state
-                text = f"{_title(state)} {state.opened[11:16]} · {_('closed') if state.closed else _('not closed')}"
-                self._menu.addAction(text.replace("&", "&&")).connect("triggered()", partial(self._resume, path))
+        for path, state in islice(_saved_cases(), CASES_LISTED):
+            text = f"{case_title(state)} {state.opened[11:16]} · {_('closed') if state.closed else _('not closed')}"
+            self._menu.addAction(text.replace("&", "&&")).connect("triggered()", partial(self._resume, path))
         self._menu.addAction(_("Another case's folder…")).connect("triggered()", partial(self._resume, None))
 
     def _resume(self, path: Path | None) -> None:
@@ -75,7 +73,7 @@ class Header(CasePanel):
         if self.module.parent.isEntered and not session.takes_scans:
             session.takes_scans = True
             session.schedule()
-        self.ui.patientLabel.text = _title(state)
+        self.ui.patientLabel.text = case_title(state)
         self.ui.undoButton.enabled = bool(session.procedure.undoing)
         unsaved = session.procedure.unsaved
         unsaved = unsaved and _("The case is NOT saved: {cause} You can go on, and it is tried again.").format(

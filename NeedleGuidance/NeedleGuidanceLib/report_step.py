@@ -1,5 +1,6 @@
 """The cores and their pathology, the report and the labels."""
 
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from needlekit.errors import InputError
 from needlekit.gui.packages import ensure_packages
 from needlekit.gui.widgets import ask, choose_file, choose_folder, fill_table, open_in_browser
 from needlekit.procedure.actions import CloseCase, EnterPathology, LabelJar, ReopenCase, StrikeCore
-from needlekit.procedure.pathology_table import read_pathology
+from needlekit.procedure.pathology_table import changes_in_words, read_pathology
 from needlekit.procedure.printing.identity import patient_line
 from needlekit.procedure.printing.labels import write_labels
 from needlekit.procedure.rankings import selected_target
@@ -24,6 +25,10 @@ from needlekit.tables import extras_to_read
 PATTERNS = (None, *GLEASON_PATTERNS)
 JAR = 0
 
+Form = tuple[float, float, int | None, int | None, str]
+"""The fields of `Pathology`, which may not yet make sense together."""
+BLANK: Form = (0.0, 0.0, None, None, "")
+
 
 class ReportStep(StepPanel):
     key, step = "Report", Step.REPORT
@@ -31,6 +36,10 @@ class ReportStep(StepPanel):
     def setup(self) -> None:
         ui = self.ui
         self._row, self.site = 0, SiteSection(self, ui.detailLabel)
+        self._in_form: Core | None = None
+        self._form_as_saved = BLANK
+        self._drafts: dict[Core, Form] = {}
+        """What was typed for a core and not saved. A core is another object once its result has changed."""
         self.on_click(ui.reportButton, lambda: self._write_report(self.case_folder() / "report"))
         self.on_click(ui.copyButton, self._save_report)
         self.on_click(ui.labelsButton, self._open_labels)
@@ -66,18 +75,36 @@ class ReportStep(StepPanel):
 
     def _close(self) -> None:
         if self.state.closed:
-            self.do(ReopenCase())
+            if ask(_("Reopen the case?")):  # Or a double click would undo its closing.
+                self.do(ReopenCase())
         elif not (unsampled := report_prompt(self.state).detail) or ask(
             _("{unsampled} Close the case?").format(unsampled=unsampled)
         ):
             self.do(CloseCase())
 
-    def _save_pathology(self) -> None:
+    def _form(self) -> Form:
         ui = self.ui
         patterns = PATTERNS[ui.primaryBox.currentIndex], PATTERNS[ui.secondaryBox.currentIndex]
-        diagnosis = " ".join(ui.diagnosisEdit.text.split())
-        result = Pathology(ui.lengthBox.value, ui.cancerBox.value, *patterns, diagnosis)
-        self.do(EnterPathology(self._core().id, result))
+        return ui.lengthBox.value, ui.cancerBox.value, *patterns, " ".join(ui.diagnosisEdit.text.split())
+
+    def _show_form(self, core: Core | None) -> None:
+        if core is self._in_form:
+            return
+        if self._in_form and self._form() != self._form_as_saved:
+            self._drafts[self._in_form] = self._form()
+        self._in_form, self._drafts = core, {e: form for e, form in self._drafts.items() if e in self.state.cores}
+        self._fill_form(astuple(core.pathology) if core and core.pathology else BLANK)
+        self._form_as_saved = self._form()
+        if core in self._drafts:
+            self._fill_form(self._drafts.pop(core))
+
+    def _fill_form(self, form: Form) -> None:
+        ui = self.ui
+        ui.lengthBox.value, ui.cancerBox.value, primary, secondary, ui.diagnosisEdit.text = form
+        ui.primaryBox.currentIndex, ui.secondaryBox.currentIndex = PATTERNS.index(primary), PATTERNS.index(secondary)
+
+    def _save_pathology(self) -> None:
+        self.do(EnterPathology(self._core().id, Pathology(*self._form())))
         self._row = min(self._row + 1, len(self.state.cores) - 1)
 
     def _load_pathology(self) -> None:
@@ -87,10 +114,9 @@ class ReportStep(StepPanel):
         ensure_packages(extras_to_read(path))
         if not (results := read_pathology(path, self.state)):
             raise InputError(_("The results in {file} are entered already.").format(file=path.name))
-        question = _("Enter the results in {file} for {patient}? New results: {new}. Changed results: {changed}.")
-        changed = sum(self.state.core(each.core_id).pathology is not None for each in results)
         patient = patient_line(self.state) or _("this patient")
-        if ask(question.format(file=path.name, patient=patient, new=len(results) - changed, changed=changed)):
+        question = _("Enter the results in {file} for {patient}?").format(file=path.name, patient=patient)
+        if ask(f"{question} {changes_in_words(results, self.state)}"):
             self.do(*results)
 
     def _strike(self) -> None:
@@ -110,18 +136,18 @@ class ReportStep(StepPanel):
         self.offer(ui.labelsButton, _("Jar labels"), "" if state.cores else _("No cores to label"))
         ui.closeButton.text = _("Reopen the case") if state.closed else _("Close the case")
         self.site.fill()
+        self._show_form(core := self._core() if state.cores else None)
         rows = [
             (
-                core.jar,
-                core.time[11:16],
-                core.location.sector if core.location else "",
-                core.pathology.words if core.pathology else "",
+                each.jar,
+                each.time[11:16],
+                each.location.sector if each.location else "",
+                _("Typed, but not saved") if each in self._drafts else each.pathology.words if each.pathology else "",
             )
-            for core in state.cores
+            for each in state.cores
         ]
         if table.state() != qt.QAbstractItemView.EditingState:
             fill_table(table, [_("Jar"), _("Time"), _("Where"), _("Pathology")], rows, 7, widest=130, editable=[JAR])
-        core = self._core() if state.cores else None
         gleason = ui.gleasonLabel, ui.primaryBox, ui.plusLabel, ui.secondaryBox
         for control in (
             ui.lengthBox,
@@ -138,11 +164,6 @@ class ReportStep(StepPanel):
         ui.clearButton.enabled = bool(core and core.pathology)
         if core and self.has_changed("core", core):
             table.selectRow(state.cores.index(core))
-            result = core.pathology
-            ui.lengthBox.value, ui.cancerBox.value = (result.length_mm, result.cancer_mm) if result else (0, 0)
-            ui.primaryBox.currentIndex = PATTERNS.index(result.primary if result else None)
-            ui.secondaryBox.currentIndex = PATTERNS.index(result.secondary if result else None)
-            ui.diagnosisEdit.text = result.diagnosis if result else ""
 
     def draw(self) -> str:
         if self.has_changed("scan", scan := today_scan(self.state)):

@@ -38,6 +38,20 @@ def rewrite(paths, change, **options):
         pydicom.dcmwrite(path, image, **options)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"AcquisitionTime": "120800"}, {"AcquisitionTime": "121000"}),
+        ({"AcquisitionDateTime": "20240102120800.5+0100"}, {"AcquisitionDate": "20240102", "AcquisitionTime": "1210"}),
+        ({"AcquisitionTime": "120800"}, {"AcquisitionTime": "000000.0"}),
+    ],
+)
+def test_an_old_scan_that_is_reconstructed_again_is_not_the_newest(tmp_path, write, old, new):
+    write(tmp_path, frames(), SeriesNumber=5, SeriesDate="20240102", SeriesTime="121005", **new)
+    write(tmp_path, frames(), SeriesNumber=104, SeriesDate="20240102", SeriesTime="121500", **old)
+    assert [series.number for series in find_series(tmp_path)] == ["104", "5"]
+
+
 def test_frames_are_sorted_and_placed_in_ras(tmp_path, write):
     write(tmp_path, frames(), StudyDate="20240102", PatientBirthDate="19600304")
     write(tmp_path, frames(ImageType=PHASE), SeriesNumber=8, StudyDate="20240102")

@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from needlekit.anatomy.roles import Role
+from needlekit.anatomy.sectors import Location
 from needlekit.planning.gun import Gun
 from needlekit.procedure import wording
 from needlekit.procedure.advice import advise, miss_mm
@@ -76,3 +78,9 @@ def test_a_hopeless_needle_is_inserted_again_even_where_the_best_hole_has_a_smal
     small_lesion = replace(PATIENT, settings=replace(PATIENT.settings, hit_radius_mm=3))
     result = advice(needle("E,-2", (29, 0), 93.5), small_lesion)
     assert result.chance < 0.01 < result.other_hole.chance < 0.1
+
+
+def test_a_systematic_needle_that_is_far_from_its_place_says_where_its_core_would_come_from():
+    site = Location("mid", Role.TRANSITION_ZONE, 0.3, 0.8, 0.0)
+    said = wording.advice(advice(needle("E,-2", (29, 0), 93.5)), "R lateral mid", True, site)
+    assert "would come from the right mid, anterior transition zone. For its planned place, insert again: hole" in said

@@ -1,16 +1,20 @@
 """Pathology that Gleason patterns do not grade, as a liver's."""
 
 import csv
+from contextlib import nullcontext
 
 import pytest
 
+from needlekit.anatomy.sectors import Location
 from needlekit.errors import InputError
+from needlekit.intake.patients import Patient
 from needlekit.procedure import actions
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.pathology_table import read_pathology
-from needlekit.procedure.record import Pathology
+from needlekit.procedure.pathology_table import changes_in_words, read_pathology
+from needlekit.procedure.record import Core, Pathology
 from needlekit.site.cohort import cohort_row
 from needlekit.site.past_cases import Unusable
+from procedure import tiny
 from sites.past import Past
 
 
@@ -32,6 +36,29 @@ def test_a_livers_results_reach_the_report_and_none_reads_as_benign_or_graded(co
     assert cells == [("9.0", ""), ("", ""), ("0.0", "")]
     assert read_pathology(out / "cores.csv", state) == []
     assert "Metastasis" not in (out / "cores-anonymous.csv").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [
+        ("patient_name", '"Adams, Al"', "not this case's patient"),
+        ("Patient", "Baker Bob", ""),
+        ("Patient", "IDB", ""),
+        ("side", "Left", "says left, but jar 1 Target is from the right"),
+        ("Site", "L lateral base", "says left"),
+        ("Site", "Lesion", ""),
+        ("side", "R", ""),
+    ],
+)
+def test_a_table_that_contradicts_the_patient_or_the_side_is_refused(tmp_path, column, cell, cause):
+    procedure = Procedure.new()
+    procedure.do(actions.Describe(Patient("IDB", "Baker^Bob")))
+    core = Core("core", tiny.add_target(procedure, ""), "", "1 Target", Location("mid", None, 0.5, 0.0, 0.0))
+    procedure.do(actions.TakeCore(core), actions.EnterPathology(core.id, Pathology(10)))
+    (path := tmp_path / "results.csv").write_text(f"jar,length_mm,cancer_mm,gleason,{column}\n1,14,8,4+4,{cell}\n")
+    with pytest.raises(InputError, match=cause) if cause else nullcontext():
+        results = read_pathology(path, procedure.state)
+        assert changes_in_words(results, procedure.state) == "New results: 0. Changed: 1 Target."
 
 
 def test_only_a_prostate_whose_cores_are_all_graded_enters_the_cohort(tmp_path):

@@ -103,3 +103,13 @@ def test_a_tip_in_the_outermost_voxels_gets_no_advice_whichever_way_the_needle_r
     row = needles.accept(procedure.state, scan_id).insertion
     assert ("may be outside the scan" in said, "may be outside the scan" in row.withheld) == (is_unseen, is_unseen)
     assert (row.chance_if_fired is None, row.depth_mm is None) == (is_unseen, is_unseen)
+
+
+@pytest.mark.parametrize(("entry_mm", "is_asked"), [(10, True), (3, False)])
+def test_a_needle_that_runs_along_another_holes_line_is_questioned(entry_mm, is_asked):
+    procedure, _, _ = with_target()
+    scan_id = tiny.add_needle(procedure, 3, (10, 0, 113))
+    path_ras = np.array([[entry_mm, 0, 50], [10, 0, 113.0]])
+    procedure.do(needles.mark_by_hand(procedure.state, scan_id, path_ras))
+    asked = needles.questions(procedure.state, scan_id, needles.propose(procedure.state, scan_id))
+    assert ("It lies along hole F,-2, 10 mm from F,0. Which hole was it?" in asked) == is_asked

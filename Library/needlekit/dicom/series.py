@@ -1,11 +1,12 @@
 """Sorts the frames of DICOM files into stacks, each with its patient's and series' tags."""
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -96,8 +97,7 @@ def read_part(path: Path, tags: TagReader) -> Series | None:
             patient_name=tags.text(header, "PatientName"),
             number=tags.text(header, "SeriesNumber"),
             description=tags.text(header, "SeriesDescription", "ProtocolName"),
-            acquired=tags.text(header, "SeriesDate", "AcquisitionDate", "StudyDate")
-            + tags.text(header, "SeriesTime", "AcquisitionTime"),
+            acquired=_acquired(tags, header),
             uid=tags.text(header, "SeriesInstanceUID"),
             modality=tags.text(header, "Modality").upper(),
             study_date=tags.text(header, "StudyDate"),
@@ -107,6 +107,15 @@ def read_part(path: Path, tags: TagReader) -> Series | None:
             stated_images=int(tags.number(header, "ImagesInAcquisition")),
             frames=tuple(read_frames(tags, header, file)),
         )
+
+
+def _acquired(tags: TagReader, header: Any) -> str:
+    """When the signal was taken. An image that is reconstructed again gets a new series time, but keeps this one."""
+    both = re.split("[+-]", tags.text(header, "AcquisitionDateTime"))[0]
+    # A time of all zeros is what an anonymiser leaves.
+    times = (tags.text(header, "AcquisitionTime"), both[8:], tags.text(header, "SeriesTime"))
+    day = tags.text(header, "AcquisitionDate") or both[:8] or tags.text(header, "SeriesDate", "StudyDate")
+    return day + next((time for time in times if time.strip("0.")), times[-1])
 
 
 def series_identity(series: Series) -> tuple[str, ...]:

@@ -35,6 +35,10 @@ def _is_blank(state: State) -> bool:
     return not (state.patient.is_known or state.scans or state.cores)
 
 
+def _name(series: Series) -> str:
+    return Patient.of(series).written_name or series.patient_id
+
+
 class Inbox:
     def __init__(self, session: "Session") -> None:
         self._session = session
@@ -94,6 +98,8 @@ class Inbox:
         if (taken := session.procedure.receive(series, scan, problem)) and is_new and session.state.closed:
             notice = _("{series} came after this case was closed. It is kept: reopen the case to use it.")
             session.notify(notice.format(series=plain_name(series)))
+        elif not taken and Patient.of(series).differs_from(session.state.patient) and not session.state.closed:
+            session.notify(_("{series} is of {patient}.").format(series=plain_name(series), patient=_name(series)))
         return taken is not None
 
     def _other_case_for(self, series: Series) -> Procedure | None:
@@ -127,7 +133,7 @@ class Inbox:
             notice = _("{series} is of {patient}, and is in that patient's case. Resume it to go on.")
         if is_new and not (state.closed or case.state.closed or _is_blank(state)):
             session.procedure.receive(series, scan, problem)  # It is refused: who is on the table is now in doubt.
-        session.notify(notice.format(series=name, patient=case.state.patient.written_name or case.state.patient.id))
+        session.notify(notice.format(series=name, patient=_name(series)))
         return True
 
     def _read(self, series: Series, is_chosen: bool) -> None:

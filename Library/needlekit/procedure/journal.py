@@ -160,16 +160,6 @@ def _without_outlines(line: bytes, segmentation_ids: set[str]) -> bytes:
     return json.dumps(entry).encode()
 
 
-def named_patient(text: bytes) -> Patient:
-    """Whose a journal is, from the few lines that name him. That is much quicker than opening the case."""
-    patient = Patient()
-    for line in (each for each in text.split(b"\n")[1:-1] if b'"patient":{' in each):
-        for action in load_value(line).actions:
-            named = getattr(action, "patient", None)
-            patient = named if named and named.id else patient
-    return patient
-
-
 def undone_entries(journal: Iterable[Entry]) -> set[int]:
     undos = (each for entry in journal for each in entry.actions if isinstance(each, actions.Undo))
     return {number for undo in undos for number in undo.entries}

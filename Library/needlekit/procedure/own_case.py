@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from needlekit.case_folders import JOURNAL, stored_cases
+from needlekit.case_folders import stored_cases
 from needlekit.dicom import Series
 from needlekit.errors import InputError
 from needlekit.intake.patients import Patient
 from needlekit.procedure.admission import known_scan, refusal_of
-from needlekit.procedure.journal import named_patient
+from needlekit.procedure.glance import glance_at
 from needlekit.procedure.owner import Procedure, seconds_between
 
 RECENT_CASES = 40
@@ -20,8 +20,8 @@ LATE_SECONDS = 12 * 3600
 def cases_of(patient: Patient) -> Iterator[Procedure]:
     """The recent cases that have his ID, the latest first."""
     for path in stored_cases()[:RECENT_CASES] if patient.id else ():
-        with suppress(InputError, OSError, ValueError):
-            if (named := named_patient((path / JOURNAL).read_bytes())).id and not patient.differs_from(named):
+        with suppress(InputError, OSError):
+            if (named := glance_at(path).state.patient).id and not patient.differs_from(named):
                 yield Procedure.open(path)
 
 

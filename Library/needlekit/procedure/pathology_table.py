@@ -8,7 +8,7 @@ from needlekit.intake.patients import Patient
 from needlekit.procedure.actions import EnterPathology
 from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
 from needlekit.procedure.state import State
-from needlekit.procedure.view import is_of_prostate
+from needlekit.procedure.view import is_of_prostate, target_names
 from needlekit.table_text import is_blank, key
 from needlekit.tables import LENGTH_MM, Column, Table, read_table
 
@@ -21,7 +21,12 @@ COLUMNS = (
     Column("gleason_secondary", ("secondary gleason", "secondary pattern", "secondary"), required=False),
     Column("diagnosis", ("histology", "finding"), required=False),
     Column("patient_id", ("mrn",), required=False),
+    Column("patient_name", ("patient",), required=False),
+    Column("side", ("laterality",), required=False),
+    Column("target", ("site",), required=False),
 )
+IDENTIFYING = ("jar", "patient_id", "patient_name", "side", "target")
+SIDE = re.compile(r"(?:(r|rt|right)|l|lt|left)\b", re.IGNORECASE)
 BENIGN = ("benign", "negative", "nocancer")
 GLEASON = re.compile(r"(?:gleason\s*)?(?:(\d+)\s*\(\s*)?([345])\s*\+\s*([345])\s*\)?(?:\s*=\s*(\d+))?", re.IGNORECASE)
 
@@ -45,15 +50,16 @@ def cores_in_jar(state: State, typed: str) -> list[Core]:
 def read_pathology(path: Path, state: State) -> list[EnterPathology]:
     """The results that are new. A row with no result yet is passed over."""
     table = read_table(Path(path), COLUMNS)
-    for index, patient_id in enumerate(table.text("patient_id", blank_ok=True)):
-        if Patient(patient_id).differs_from(state.patient):
-            raise table.error(index, "patient_id", "is not this case's patient")
+    _check_patient(table, state.patient)
     if not any(typed_results := _results(table, is_of_prostate(state))):
         raise NoResults(f"{table.source} holds no result.")
     rows: dict[str, list[Pathology | None]] = {}
     for index, (typed, result) in enumerate(zip(table.text("jar"), typed_results, strict=True)):
         try:
-            rows.setdefault(cores_in_jar(state, typed)[0].jar, []).append(result)
+            cores = cores_in_jar(state, typed)
+            for name in ("side", "target") if result else ():
+                _check_side(state, cores, table.text(name, blank_ok=True)[index])
+            rows.setdefault(cores[0].jar, []).append(result)
         except InputError as error:
             raise InputError(f"{table.source}, row {table.row_numbers[index]}: {error}") from error
     actions = []
@@ -66,6 +72,36 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
         pairs = zip(cores, results, strict=True)
         actions += [EnterPathology(core.id, result) for core, result in pairs if result and result != core.pathology]
     return actions
+
+
+def changes_in_words(results: list[EnterPathology], state: State) -> str:
+    changed = [core.jar for each in results if (core := state.core(each.core_id)).pathology]
+    return f"New results: {len(results) - len(changed)}." + f" Changed: {', '.join(changed)}." * bool(changed)
+
+
+def _check_patient(table: Table, patient: Patient) -> None:
+    """A column that is headed "patient" may hold the name or the ID."""
+    names, ids = table.text("patient_name", blank_ok=True), table.text("patient_id", blank_ok=True)
+    for index, (name, patient_id) in enumerate(zip(names, ids, strict=True)):
+        if Patient(patient_id).differs_from(patient):
+            raise table.error(index, "patient_id", "is not this case's patient")
+        if Patient(name=name).differs_from(patient) and key(name) != key(patient.id):
+            raise table.error(index, "patient_name", "is not this case's patient")
+
+
+def _check_side(state: State, cores: list[Core], typed: str) -> None:
+    """The side may be that of the core, or that of its target, as on the jar."""
+    name = target_names(state)[cores[0].target_id]
+    sides = {core.location.side for core in cores if core.location}
+    if sides and (stated := _side_in(typed)) and stated not in {*sides, _side_in(name)}:
+        raise InputError(
+            f"It says {stated}, but jar {cores[0].jar} is from the {sides.pop()}. Is this the right table?"
+        )
+
+
+def _side_in(words: str) -> str:
+    found = SIDE.match(words.strip())
+    return "" if found is None else "right" if found[1] else "left"
 
 
 def _results(table: Table, is_prostate: bool) -> list[Pathology | None]:
@@ -88,7 +124,7 @@ def _results(table: Table, is_prostate: bool) -> list[Pathology | None]:
         if any(both) and any(apart) and both != apart:
             raise table.error(index, "gleason", "differs from the row's primary and secondary patterns")
         primary, secondary = both if any(both) else apart
-        cells = [table.cells[name][index] for name in table.cells if name not in ("jar", "patient_id")]
+        cells = [table.cells[name][index] for name in table.cells if name not in IDENTIFYING]
         if all(map(is_blank, cells)):
             results.append(None)
             continue

@@ -142,8 +142,11 @@ def advice(advice: Advice, target: str = "", is_systematic: bool = False, site: 
             f"A core from here would come from the {site.words}." if site else "A systematic core has no lesion to hit."
         )
         words += lesser_risks(advice.risks)
-        is_safer = advice.advance_mm and notable_risks(advice.risks)
-        return words + (f" {_move(advice.advance_mm)} first.{notable_risks(advice.risks_if_moved)}" if is_safer else "")
+        if advice.other_hole:
+            return f"{words} For its planned place, insert again: {instruction(advice.other_hole)}."
+        return words + f" {_move(advice.advance_mm)} first.{notable_risks(advice.risks_if_moved)}" * bool(
+            advice.advance_mm
+        )
     words += f"Chance if fired from here: {percent(advice.chance)}.{lesser_risks(advice.risks)}"
     if advice.advance_mm:
         words += f" {_move(advice.advance_mm)}: {percent(advice.chance_if_moved)}."

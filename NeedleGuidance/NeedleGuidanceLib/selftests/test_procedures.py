@@ -71,6 +71,9 @@ class ProcedureTest(GuidanceTest):
         self.open("Report")
         self.press("labels")
         self.press("close")
+        self.answer_question(is_yes=False)
+        self.press("close")
+        self.assertTrue(self.state.closed)
 
         # A week later.
         case = self.session.procedure.path
@@ -81,12 +84,16 @@ class ProcedureTest(GuidanceTest):
         self.rest()
         ui = self.step.ui
         ui.lengthBox.value, ui.cancerBox.value, ui.primaryBox.currentIndex, ui.secondaryBox.currentIndex = 14, 6, 1, 2
+        ui.coresTable.setCurrentCell(1, 1)
+        self.rest()
+        self.assertEqual((ui.coresTable.item(0, 3).text(), ui.lengthBox.value), ("Typed, but not saved", 0))
+        ui.coresTable.setCurrentCell(0, 1)
         self.press("save")
         (self.folder / "results.csv").write_text("Jar;Core length;Cancer length;Gleason\n2;12,5;4;4+4\n")
         self.answer_file_dialog(self.folder / "results.csv")
         self.answer_question(is_yes=True)
         self.press("results")
-        self.assertRegex(self.asked[-1], "for Practice, Patient .* New results: 1. Changed results: 0.")
+        self.assertRegex(self.asked[-1], "for Practice, Patient .* New results: 1.$")
         self.press("report")
         self.screenshot("guidance-report")
         self.assertEqual([core.pathology.grade_group for core in Procedure.open(case).state.cores], [2, 4])

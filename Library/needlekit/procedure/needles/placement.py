@@ -31,7 +31,7 @@ USUAL_DEPTH_ERROR_MM = 12.0
 FAVOUR_SELECTED = 2.0
 """The odds that a needle was meant for the target in hand, before its place is known."""
 TILTED_DEG, UNUSUAL_ANGLE_DEG = 2.5, 20.0
-FAR_FROM_PLAN_MM = 15.0
+BESIDE_MM, FAR_FROM_PLAN_MM = 7.5, 15.0
 UNPLANNED_DEPTH_MM = 12.0
 
 
@@ -148,9 +148,7 @@ def _may_have_followed(line: GuideLine, guide: Guide, path_ras: Array, last: Ins
     """
     if line.kind != "freehand":
         # One needle in ten strays further than that, but it still points back toward its own hole.
-        (x, y, distances_mm) = line.to_local(path_ras[[0, -1]]).T
-        at_exit_mm = math.hypot(*(np.polyfit(distances_mm, each, 1)[1] for each in (x, y)))
-        return min(_off_mm(line, path_ras), at_exit_mm) <= FAR_FROM_PLAN_MM
+        return _apart_mm(line, path_ras) <= FAR_FROM_PLAN_MM
     entry_ras = guide.line_along(path_ras).exit_ras
     is_near = np.linalg.norm(line.offset_ras(entry_ras)) <= FAR_FROM_PLAN_MM
     return bool(
@@ -177,6 +175,12 @@ def _off_mm(line: GuideLine, path_ras: Array) -> float:
     return float(np.linalg.norm(line.offset_ras(path_ras[-1])))
 
 
+def _apart_mm(line: GuideLine, path_ras: Array) -> float:
+    """From a line, at the needle's tip or where it points back to the guide, whichever is less."""
+    (x, y, distances_mm) = line.to_local(path_ras[[0, -1]]).T
+    return min(_off_mm(line, path_ras), math.hypot(*(np.polyfit(distances_mm, each, 1)[1] for each in (x, y))))
+
+
 def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     """What about this needle does not fit what was planned."""
     (path_ras, guide), asked = path_and_guide(state, scan_id), []
@@ -192,16 +196,18 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     nearest = min(misses_mm, key=misses_mm.__getitem__, default="")
     if nearest and misses_mm[nearest] + SAME_LINE_MM < misses_mm.get(placement.target_id, 0):
         asked.append(f"It passes nearer to {names[nearest]}. Was it meant for {names[placement.target_id]}?")
-    asked += _entry_questions(line, aim) if line.kind == "freehand" else _line_questions(line, aim, path_ras)
+    asked += _entry_questions(line, aim) if line.kind == "freehand" else _line_questions(guide, line, aim, path_ras)
     if state.equipment.gun and not may_end_outside(state, scan_id):
         asked += _depth_questions(state, scan_id, placement, line.depth_mm(path_ras[-1]), state.equipment.gun)
     return asked
 
 
-def _line_questions(line: GuideLine, aim: Aim | None, path_ras: Array) -> list[str]:
+def _line_questions(guide: Guide, line: GuideLine, aim: Aim | None, path_ras: Array) -> list[str]:
     asked, way = [], TERMS[line.kind].way
     if (off_mm := _off_mm(line, path_ras)) > FAR_FROM_PLAN_MM:
         asked.append(f"The tip is {off_mm:.0f} mm from the line of {line_name(line)}. Is that the {way}?")
+    elif _apart_mm(line, path_ras) > BESIDE_MM and (own := guide.line_along(path_ras)).label != line.label:
+        asked.append(f"It lies along {line_name(own)}, {off_mm:.0f} mm from {line.label}. Which {way} was it?")
     if (angle_deg := _angle_deg(line, path_ras)) > UNUSUAL_ANGLE_DEG:
         asked.append(f"It runs {angle_deg:.0f}° off the direction of {line_name(line)}. Is it marked correctly?")
     if aim and aim.hole != line.label:

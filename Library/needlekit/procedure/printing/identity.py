@@ -41,3 +41,10 @@ def patient_line(state: State) -> str:
 
 def footer(state: State) -> str:
     return " · ".join(filter(None, [patient_line(state), written_day(day_of(state))]))
+
+
+def case_title(state: State) -> str:
+    """For the panel, and for the list of saved cases."""
+    patient, day = state.patient, next((dicom_day(scan.acquired) for scan in reversed(state.scans)), None)
+    names = [patient.written_name, patient.id] if patient.is_known else ["No patient named"]
+    return " · ".join(filter(None, [*names, day.isoformat() if day else state.opened[:10]]))
