@@ -188,17 +188,22 @@ def false_alarms(args: argparse.Namespace) -> None:
 
 def limits(_args: argparse.Namespace) -> None:
     """Nodules from the 3D table, of just the size that a nodule-free run of the same grid says would be found."""
-    grid_mm, random, found = grid_points(7, 6, 6.0), np.random.default_rng(3), []
-    for seed in range(60):
-        felt = analyse(simulate(grid_mm, [], seed=seed)).detectability
-        assert felt is not None
-        if len(levels := np.flatnonzero(np.isfinite(felt.everywhere_mm))):
-            level, place = random.choice(levels), random.uniform((-18, -15), (18, 15))
-            nodule = [*place, felt.depths_mm[level], felt.everywhere_mm[level], felt.contrast]
-            analysis = analyse(simulate(grid_mm, [nodule], seed=seed + 100))
-            found.append([bool(analysis.found), bool(analysis.nodules)])
-    sure, named = np.sum(found, axis=0)
-    print(f"Of {len(found)} nodules of the smallest size said to be felt: {sure} found, {named - sure} called possible")
+    patchy = partial(simulate, probe_diameter_mm=6.3, indentation_mm=2.0, noise=0.02, patches=0.06)
+    for name, points_mm, forces in (
+        ("even tissue, 42 points", grid_points(7, 6, 6.0), simulate),
+        ("patches of 6%, 143 points", grid_points(13, 11, 3.0), patchy),
+    ):
+        random, found = np.random.default_rng(3), []
+        for seed in range(60):
+            stated = analyse(forces(points_mm, [], seed=seed)).detectability
+            assert stated is not None
+            if len(levels := np.flatnonzero(np.isfinite(stated.everywhere_mm))):
+                level, place = random.choice(levels), random.uniform((-18, -15), (18, 15))
+                nodule = [*place, stated.depths_mm[level], stated.everywhere_mm[level], stated.contrast]
+                analysis = analyse(forces(points_mm, [nodule], seed=seed + 100))
+                found.append([bool(analysis.found), bool(analysis.nodules)])
+        sure, named = np.sum(found, axis=0)
+        print(f"Of {len(found)} nodules of the smallest detectable size, {name}: {sure} found, {named - sure} possible")
 
 
 def real(args: argparse.Namespace) -> None:

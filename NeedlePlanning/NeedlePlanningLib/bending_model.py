@@ -48,11 +48,11 @@ class ModelSection:
 
     @property
     def text(self) -> str:
-        """The scene's model, or else the site's for a needle. Nothing stands for the shipped one."""
-        parameters, path = self._tab.parameters, Site().bending_model
-        if parameters.model or parameters.is_electrode or not (version := version_of(path)):
-            return parameters.model
-        return _text_of(path, version)
+        """The scene's model as text, or else the site's model of needles. Empty text stands for the shipped model."""
+        if (own := self._tab.parameters.model) or self._tab.parameters.is_electrode:
+            return own
+        path = Site().bending_model
+        return _text_of(path, version) if (version := version_of(path)) else ""
 
     @property
     def is_lacking(self) -> bool:

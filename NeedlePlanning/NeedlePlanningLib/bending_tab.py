@@ -1,6 +1,5 @@
 """The Learned bending tab: where an instrument will go, by a model of a site's past insertions."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,12 @@ import slicer
 from slicer.i18n import tr as _
 
 from needlekit.bending import jobs, summary
-from needlekit.bending.kriging import most_stations
 from needlekit.bending.model import BendingModel
 from needlekit.bending.prediction import AimingError, Prediction, extend, follow_plan
 from needlekit.bending.rollout import Method
 from needlekit.bending.trials import PLAN
 from needlekit.bending.validation import TRACK
+from needlekit.gui.module import import_in_steps
 from needlekit.gui.panel import Panel
 from needlekit.gui.session import session
 from needlekit.gui.widgets import choose_file, drawn_afterwards, set_none_text, set_text
@@ -31,8 +30,8 @@ from NeedlePlanningLib.bending_parameters import BendingParameters
 from NeedlePlanningLib.offers import offer_once
 from NeedlePlanningLib.path_ends import entry_list, entry_ras, select_likely_entry, target_ras
 
-MOST_STATIONS_IN_SLICER = 64
-"""Larger matrices wake BLAS threads, which on a busy computer freeze Slicer for seconds. The worker has only one."""
+TRACK_IMPORTS = ("scipy.optimize", "scipy.interpolate")
+"""Extending a track needs these. They are loaded while the user chooses one, so that Predict does not wait."""
 
 
 class BendingTab(Panel):
@@ -49,6 +48,7 @@ class BendingTab(Panel):
         ui.instrumentBox.connect("activated(int)", lambda index: self.parameters.setValue("is_electrode", bool(index)))
         ui.purposeLabel.text = summary.PURPOSE
         ui.methodBox.connect("activated(int)", self._method_chosen)
+        import_in_steps(TRACK_IMPORTS)
 
     def scene_changed(self) -> None:
         self.images.forget()
@@ -63,11 +63,9 @@ class BendingTab(Panel):
 
     @property
     def method(self) -> Method:
-        """The default too where the site's model has been replaced by one that lacks the chosen method."""
-        return self.model.method(self.use, self._chosen_method() or None)
-
-    def _chosen_method(self) -> str:
-        return self.parameters.method if self.parameters.method in self.model.methods else ""
+        """The chosen method. It is the model's default if none is chosen, or if a new model lacks the chosen one."""
+        model = self.model
+        return model.methods.get(self.parameters.method) or model.method(self.use)
 
     def _points(self) -> Any:
         if self.parameters.path or self.parameters.is_measured:
@@ -128,34 +126,28 @@ class BendingTab(Panel):
         is_current = False
         try:
             if self.parameters.is_following and not self.method.reads_images and not self._lacking():
-                is_current = self._predict(self._show)
+                self._show(self._predict())
+                is_current = True
         finally:
             if not is_current:
                 self._clear()
 
-    def _predict(self, show: Callable[[Prediction], None]) -> bool:
-        """Says whether it is shown already. Images stay here: sending them takes far longer than the rollout does."""
+    def _predict(self) -> Prediction:
+        """Runs in Slicer's own process, since sending the work to the worker would take longer than doing it."""
         parameters, model, method = self.parameters, self.model, self.method.name
         track = Track("", parameters.path.GetName() if parameters.path else _("Plan"), np.array(self._points()))
-        if not parameters.is_measured:
-            aim = None if model.knows_aim else AimingError(parameters.aim_sd_deg, parameters.entry_sd_mm)
-            show(follow_plan(model, track, self.images.read(), method, aim))
-        elif self.method.reads_images or most_stations(track.points_mm) <= MOST_STATIONS_IN_SLICER:
-            show(extend(model, track, parameters.extend_mm, self.images.read(), method))
-        else:
-            arguments = {"model": self.models.text, "track": track, "extend_mm": parameters.extend_mm, "method": method}
-            self.run(jobs.extend_track, arguments, show)
-        return not self.is_running
+        if parameters.is_measured:
+            return extend(model, track, parameters.extend_mm, self.images.read(), method)
+        aim = None if model.knows_aim else AimingError(parameters.aim_sd_deg, parameters.entry_sd_mm)
+        return follow_plan(model, track, self.images.read(), method, aim)
 
     def _predict_clicked(self) -> None:
-        def show_first(prediction: Prediction) -> None:
-            with drawn_afterwards():
-                self._show(prediction)
-                align_slices(slicer.mrmlScene, self._points()[0], prediction.path_mm[-2])
-                frame_in_3d(slicer.mrmlScene, self._points()[0], prediction.tip_mm)
-            self.parameters.is_following = self.ui.imagesSection.collapsed = True
-
-        self._predict(show_first)
+        prediction, entry_mm = self._predict(), self._points()[0]
+        with drawn_afterwards():
+            self._show(prediction)
+            align_slices(slicer.mrmlScene, entry_mm, prediction.path_mm[-2])
+            frame_in_3d(slicer.mrmlScene, entry_mm, prediction.tip_mm)
+        self.parameters.is_following = self.ui.imagesSection.collapsed = True
 
     def _show(self, prediction: Prediction) -> None:
         show_prediction(self.outputs, prediction)
@@ -182,7 +174,8 @@ class BendingTab(Panel):
         ui.methodBox.clear()
         default = _("Default: {method}").format(method=summary.METHOD_TITLES[model.defaults[self.use]])
         ui.methodBox.addItems([default, *(summary.METHOD_TITLES[name] for name in model.methods)])
-        ui.methodBox.currentIndex = ["", *model.methods].index(self._chosen_method())
+        chosen = parameters.method if parameters.method in model.methods else ""
+        ui.methodBox.currentIndex = ["", *model.methods].index(chosen)
         self.images.refresh()
         set_text(ui.answerLabel, parameters.answer)
         set_text(ui.cautionsLabel, parameters.cautions)

@@ -34,8 +34,9 @@ from needlekit.gui.widgets import fill_table, set_text
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.actions import Describe
 from needlekit.procedure.systematic import lesion_targets, score_of, systematic_cores
-from needlekit.reuse import reusing
+from needlekit.reuse import is_same, reusing
 from needlekit.scene.plans import table_rows
+from needlekit.site.folder import Site, version_of
 from NeedlePlanningLib.biopsy_cohort import CohortSection
 
 SCHEMES = ("", TARGETED_ONLY, PERILESIONAL, SYSTEMATIC, TRANSPERINEAL)
@@ -72,7 +73,7 @@ def _why_no_gland(anatomy: Anatomy, tissues: Tissues) -> str:
 
 
 class BiopsyTab(CasePanel):
-    """The score is cheap, so every refresh works it out anew. `inputs` are those of the cohort's long jobs."""
+    """The score follows the case through `refresh`. `inputs` lists only what the cohort's long jobs depend on."""
 
     key = "Biopsy"
     Parameters = BiopsyParameters
@@ -83,6 +84,7 @@ class BiopsyTab(CasePanel):
         self.cohort = CohortSection(self)
         self.score: BiopsyScore | None = None
         self._shown_model: BiopsyModel | None = None
+        self._shown_from: tuple[Any, ...] = ()
         for edit, name in TYPED.items():
             self.on(getattr(ui, edit), "textChanged(QString)", partial(self._describe, name))
         for box_name, name in CHOSEN.items():
@@ -110,6 +112,9 @@ class BiopsyTab(CasePanel):
             look.SetSliceProjectionOpacity(1)
             look.SetPointLabelsVisibility(False)
 
+    def scene_changed(self) -> None:
+        self._shown_from = ()
+
     def inputs(self) -> list[Any]:
         return self.cohort.inputs()
 
@@ -126,8 +131,16 @@ class BiopsyTab(CasePanel):
         gland = self.session.today.gland
         with self.filling():
             self._show_inputs(gland)
-        self._update_score()
-        self._show_cores(gland)
+        if not is_same(self._shown_from, self._answer_sources()):
+            self._update_score()
+            self._show_cores(gland)
+            self._shown_from = self._answer_sources()
+
+    def _answer_sources(self) -> tuple[Any, ...]:
+        """All that the score and the note on the cores depend on. One click refreshes the tab several times."""
+        parameters, site_model = self.parameters, version_of(Site().biopsy_model)
+        tables = self.outputs.get("options"), self.outputs.get("inputs")
+        return self.state, parameters.model, site_model, parameters.budget_percent, parameters.scheme_index, tables
 
     def _show_inputs(self, gland: Gland | None) -> None:
         ui, typed, view, located = self.ui, self.state.clinical, self.session.today, len(lesion_targets(self.state))

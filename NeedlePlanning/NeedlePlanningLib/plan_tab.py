@@ -144,6 +144,8 @@ class PlanTab(CasePanel):
             parameters.risks = f"{all_risks(plan.fired_touch_probability)} {summary.coverage_note(plan)}"
 
     def refresh(self) -> None:
+        if self.module.shown_key != self.key:
+            return  # It would slow down the other tabs.
         ui, parameters, selected = self.ui, self.parameters, selected_target(self.state)
         self.offer(ui.planButton, _("Plan"), self._lacking())
         ui.planButton.visible = not (parameters.answer and self.outputs.get("path"))

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 from slicer.i18n import tr as _
 
@@ -11,7 +12,14 @@ from needlekit.anatomy.names import suggested_role
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array
 from needlekit.gui.panel import Panel
-from needlekit.gui.widgets import choose_file, choose_folder, fill_table, open_in_browser, start_placing
+from needlekit.gui.widgets import (
+    choose_file,
+    choose_folder,
+    drawn_afterwards,
+    fill_table,
+    open_in_browser,
+    start_placing,
+)
 from needlekit.probing import wording
 from needlekit.probing.analysis import METHODS, MODELS, Settings
 from needlekit.probing.layout import PointLayout
@@ -196,9 +204,15 @@ class ProbingPanel(Panel):
             parameters.answer, parameters.remarks = wording.answer(analysis), "\n".join(study.remarks)
             parameters.found_count = len(analysis.found)
             self._plot_row(int(PointLayout.of(analysis.points_mm).row_numbers()[nearest]) + 1)
-        self._show_views("probability", "chart" if analysis.is_row else "forceMap")
         focus_ras = study.centres_ras[0] if analysis.nodules else study.points_ras[nearest]
-        probing.look_at(slicer.mrmlScene, focus_ras)
+        # The answer is shown first, since Slicer is slow to make a plot view.
+        qt.QTimer.singleShot(1, partial(self._turn_views, "chart" if analysis.is_row else "forceMap", focus_ras))
+
+    def _turn_views(self, chart_role: str, focus_ras: Array) -> None:
+        if self.parameters and self.parameters.answer:  # The result may have been cleared meanwhile.
+            with drawn_afterwards():
+                self._show_views("probability", chart_role)
+                probing.look_at(slicer.mrmlScene, focus_ras)
 
     def _row_chosen(self, row: int) -> None:
         if self.parameters and self.outputs.get("forces"):

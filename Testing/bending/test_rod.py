@@ -50,8 +50,11 @@ def test_a_helix_has_its_curvature_and_its_bend_goes_round_at_its_torsion(radius
 def test_a_track_is_rebuilt_from_its_darboux_vectors(pitch):
     rod = Rod.through(helix(40, pitch, np.arange(90.0)))
     lengths = np.linalg.norm(np.diff(rod.points_mm, axis=0), axis=1)
-    rebuilt = Rod.from_darboux(rod.points_mm[0], rod.frames[0], rod.local_darboux, lengths)
-    assert rebuilt.points_mm == pytest.approx(rod.points_mm, abs=1e-9)
+    point, frame = rod.points_mm[1], rod.frames[0]
+    for darboux, length, expected in zip(rod.local_darboux, lengths[1:], rod.points_mm[2:], strict=True):
+        frame = Rotation.from_rotvec(darboux).as_matrix().T @ frame
+        point = point + length * frame[2]
+        assert point == pytest.approx(expected, abs=1e-9)
     from_global = Rotation.from_rotvec(rod.global_darboux).apply([0, 0, 1]) @ rod.frames[0]
     assert rod.points_mm[1] + np.cumsum(lengths[1:, None] * from_global, axis=0) == pytest.approx(rod.points_mm[2:])
     assert turn(rod.frames[:-1, 2], rod.bends(rod.local_darboux)) == pytest.approx(rod.frames[1:, 2], abs=1e-12)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from needlekit.probing import posterior, wording
+from needlekit.probing import likelihood, posterior, wording
 from needlekit.probing.analysis import Settings, analyse
 from needlekit.probing.fem import models
-from needlekit.probing.measurements import Measurements, measurements_from_rows
+from needlekit.probing.forward import HalfSpace
+from needlekit.probing.measurements import Measurements, measurements_from_rows, read_measurements
 from needlekit.probing.simulate import as_columns, grid_points, simulate
 
 GRID = grid_points(7, 6, 6.0)
@@ -116,3 +117,35 @@ def test_two_nodules_that_each_hide_the_other_are_both_found():
     found = analyse(row, Settings("posterior", "2d")).found
     assert sorted(nodule.x_mm for nodule in found) == pytest.approx([-11, 11], abs=1)
     assert min(nodule.probability for nodule in found) > 0.9
+
+
+def on_patchy_tissue(points_mm, nodules, seed):
+    return simulate(points_mm, nodules, 6.3, 2.0, noise=0.02, seed=seed, patches=0.06)
+
+
+def test_the_quick_likelihood_does_not_change_the_real_phantoms_limits(real_data, monkeypatch):
+    measured = read_measurements(real_data / "palpation" / "phantom_two_inclusions.csv")
+    settings = Settings(probe_diameter_mm=6.3, detectable_contrast=4)
+    quick = analyse(measured, settings)
+    monkeypatch.setattr(likelihood, "FEW_MODES", 1000)
+    whole = analyse(measured, settings)
+    assert quick.noise == pytest.approx(whole.noise, rel=0.02)
+    assert quick.detectability.typical_mm[0] == pytest.approx(whole.detectability.typical_mm[0], rel=0.05)
+
+
+def test_on_patchy_tissue_a_nodule_of_the_size_said_to_be_detectable_is_found():
+    points_mm, found = grid_points(13, 11, 3.0), []
+    for seed in range(14):
+        sizes = analyse(on_patchy_tissue(points_mm, [], seed)).detectability.map_mm
+        place = (*np.random.default_rng(seed).uniform(-14, 14, 2), 2)
+        if (size_mm := float(sizes.sample(place, nearest=True))) <= 25:
+            found.append(bool(analyse(on_patchy_tissue(points_mm, [(*place, size_mm, 2.5)], seed)).found))
+    assert len(found) >= 6 and all(found)
+
+
+@pytest.mark.parametrize("place_mm", [(8.6, 70), (11.3, 49.3), (-20, 30)])
+def test_the_misfit_over_the_real_phantoms_inclusions_does_not_hide_a_third(real_data, place_mm):
+    measured = read_measurements(real_data / "palpation" / "phantom_two_inclusions.csv")
+    rise = HalfSpace(measured.points_mm, 6.3, 2.0).rise(np.array([[*place_mm, 2, 14, 4]]))[0]
+    found = analyse(replace(measured, forces_n=measured.forces_n * np.exp(rise)), Settings(probe_diameter_mm=6.3)).found
+    assert min(np.linalg.norm(nodule.centre_mm[:2] - place_mm) for nodule in found) < 3

@@ -131,7 +131,7 @@ def test_the_likelihood_ranks_textures_as_dense_gaussians_do(points_mm):
     textures = [trend, 0.7 * trend + 0.3 * swell, 0.6 * trend + 0.4 * (1 + scaled) * np.exp(-scaled)]
     forces = np.log(simulate(points_mm, [ONE]).forces_n)
     first = likelihood.Likelihood(HalfSpace(points_mm, 2, 8), forces)
-    model = first.with_needed_modes(first.white_data[None])
+    model = first.with_all_modes()
     variances = model._noise_variances(model.white_data[None]).reshape(3, -1)[:, strength]
     quick = model._log_weights.reshape(3, -1)[:, strength] - np.log(likelihood.TEXTURE_PRIOR)
     quick -= (count - 1) / 2 * (np.log(variances) - likelihood.MIN_NOISE**2 / variances)
@@ -170,6 +170,21 @@ def test_the_chains_give_the_intervals_that_importance_sampling_does():
     exact = np.percentile(prior.nodules(normals), (5, 95), axis=0, weights=weights, method="inverted_cdf")
     errors = (np.percentile(alone, (5, 95), axis=0) - exact) / np.ptp(exact, axis=0)
     assert np.abs(errors[:, :4]).max() < 0.15
+
+
+def test_under_a_sparse_row_the_chains_hold_as_many_faint_nodules_as_sampling_the_prior_gives():
+    row, random, errors = grid_points(7, 1, 6.0), np.random.default_rng(0), []
+    forward, prior = Sheet(row), NodulePrior.around(row, np.array([3.0, 0.0]), 1.0)
+    sets = [random.normal(size=(draws, count, 5)) for count, draws in enumerate((1, 30_000, 30_000))]
+    for seed, (x, depth, diameter) in enumerate([(-5, 8, 12), (6, 11, 20), (0, 7, 10), (0, 12, 16), (-8, 10, 18)]):
+        noise = np.random.default_rng(seed).normal(0, 0.01, len(row))
+        forces = forward.backgrounds[0] + forward.rise(np.array([[x, 0, depth, diameter, 2.5]]))[0] + noise
+        problem, best, more = search(forward, prior, forces, random, no_progress)
+        counts = [sample(problem, best, more, random, no_progress, is_row=True).present.sum(1) for _ in range(3)]
+        evidence = [np.exp(problem.log_posterior(each) + (each**2).sum((1, 2)) / 2).mean() for each in sets]
+        exact = evidence * poisson(EXPECTED_COUNT).pmf(range(3))
+        errors.append(np.mean(counts) - exact @ np.arange(3) / exact.sum())
+    assert abs(np.mean(errors)) < 0.03
 
 
 def test_where_nothing_can_be_felt_the_sampler_gives_back_the_prior():

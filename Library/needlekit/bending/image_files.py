@@ -44,12 +44,13 @@ def _read_components(path: Path, are_directions: bool = False) -> tuple[Array, A
     image = read_image(path)
     voxels = sitk.GetArrayFromImage(image)
     if image.GetDimension() == 4 and voxels.ndim == 4:
-        return np.moveaxis(voxels, 0, -1), Volume.from_sitk(image[:, :, :, 0]).ijk_to_ras
+        return np.moveaxis(voxels, 0, -1), Volume.from_sitk(image[:1, :1, :1, 0]).ijk_to_ras
     if image.GetDimension() != 3:
         raise InputError(f"{path.name} must be a 3D image with several values a voxel, or a 4D image.")
     if are_directions and voxels.shape[3:] == (3,) and _holds_lps_vectors(image):
         voxels = voxels * np.array([-1, -1, 1], np.int8)
-    first = sitk.VectorIndexSelectionCast(image, 0) if voxels.ndim == 4 else image
+    corner = image[:1, :1, :1]  # It lies where the whole image does, and is quick to copy.
+    first = sitk.VectorIndexSelectionCast(corner, 0) if voxels.ndim == 4 else corner
     return voxels.reshape(*voxels.shape[:3], -1), Volume.from_sitk(first).ijk_to_ras
 
 

@@ -10,7 +10,6 @@ from needlekit.bending.folders import read_cases
 from needlekit.bending.image_files import ImageFiles
 from needlekit.bending.images import Fibres
 from needlekit.bending.model import BendingModel, load_model, model_from_bytes, model_to_bytes
-from needlekit.bending.prediction import Prediction, extend
 from needlekit.bending.sources import Reader
 from needlekit.bending.training import train
 from needlekit.errors import InputError
@@ -42,10 +41,6 @@ def train_folder(
     """The model, and notes on what was left out."""
     model = train(read_cases(folder, reader), kinds, folds, ignored=ignored, progress=progress)
     return model_to_text(model), reader.notes + model.notes
-
-
-def extend_track(model: str, track: Track, extend_mm: float, method: str) -> Prediction:
-    return extend(model_from_text(model), track, extend_mm, method=method)
 
 
 def read_case(path: Path, reader: Reader) -> tuple[list[Track], list[str]]:

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 
 from needlekit.arrays import Array
 from needlekit.bending.rod import across
@@ -43,11 +42,6 @@ def _merged(stations_mm: Array, offsets_mm: Array) -> tuple[Array, Array]:
     return np.add.reduceat(stations_mm, firsts) / counts, np.add.reduceat(offsets_mm, firsts) / counts[:, None]
 
 
-def most_stations(points_mm: Array) -> int:
-    """The size of the matrices for a track, at most."""
-    return min(len(points_mm), int(np.ptp(points_mm @ main_axis(points_mm)) / MERGE_WITHIN_MM) + 1)
-
-
 class MeasuredShape:
     """Measured points, as offsets from their least-squares line at stations along it."""
 
@@ -61,9 +55,7 @@ class MeasuredShape:
         self.line_solver = right.T / scales @ left[:, :2].T
         # In this basis, what no straight line explains has a diagonal covariance at every point of the grid.
         self.covariance = _covariance(self.stations_mm, self.stations_mm)
-        # Not numpy's driver, which wakes BLAS threads: in Slicer's own process, on a busy computer, they freeze it.
-        parts = [eigh(part, driver="ev", check_finite=False) for part in left[:, 2:].T @ self.covariance @ left[:, 2:]]
-        spectrum, rotation = map(np.array, zip(*parts, strict=True))
+        spectrum, rotation = np.linalg.eigh(left[:, 2:].T @ self.covariance @ left[:, 2:])
         self.basis = left[:, 2:] @ rotation
         bending = CURVATURE_PER_MM[:, None] ** 2 * spectrum.clip(0)[:, None, None]
         variances = NOISE_MM[:, None, None] ** 2 + bending

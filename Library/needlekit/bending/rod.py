@@ -72,13 +72,6 @@ class Rod:
         turns = np.eye(3) - 2 * halfway * halfway.mT + 2 * before * after.mT
         return cls(points_mm, _running_products(np.concatenate([frame_along(tangents[0])[None], turns])))
 
-    @classmethod
-    def from_darboux(cls, entry_mm: Array, first_frame: Array, local_darboux: Array, lengths_mm: Array) -> "Rod":
-        turns = Rotation.from_rotvec(local_darboux).as_matrix()
-        frames = _running_products(np.concatenate([first_frame.T[None], turns])).mT
-        steps_mm = np.concatenate([np.zeros((1, 3)), lengths_mm[:, None] * frames[:, 2]])
-        return cls(entry_mm + np.cumsum(steps_mm, axis=0), frames)
-
     @property
     def local_darboux(self) -> Array:
         """At each inner particle, the rotation from the frame before it to the one after, in radians a step.

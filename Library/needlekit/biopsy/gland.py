@@ -14,7 +14,11 @@ TARGET_TO_LESION_MM = 5.0
 
 
 def find_gland(anatomy: Anatomy, tissues: Tissues | None = None) -> Gland:
-    gland = measure_gland(anatomy, (tissues or Tissues()).for_anatomy(anatomy).role, "volume")
+    return checked_gland(measure_gland(anatomy, (tissues or Tissues()).for_anatomy(anatomy).role, "volume"))
+
+
+def checked_gland(gland: Gland) -> Gland:
+    """The same gland, or an error if no prostate has its volume."""
     lowest, highest = POSSIBLE["volume"]
     if not lowest <= gland.volume_cc <= highest:
         raise InputError(f"The prostate's segments hold {gland.volume_cc:.1f} cc, outside {lowest:g} to {highest:g}.")

@@ -68,7 +68,7 @@ def _measurement(table: Table, name: str, cell: str) -> float:
 
 def read_input(table: Table, name: str) -> list[float]:
     if name not in PARSERS:
-        return table.parsed(name, lambda cell: _measurement(table, name, cell), math.nan)
+        return table.parsed(name, cache(lambda cell: _measurement(table, name, cell)), math.nan)
     # On scales other than PI-RADS, 0 is an MRI with no lesion.
     zero_allowed = name == "pirads" and "rads" not in key(table.headings.get(name, ""))
     parse = cache(lambda cell: 0.0 if zero_allowed and cell in ("0", "0.0", "0,0") else PARSERS[name](cell))

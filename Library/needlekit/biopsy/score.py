@@ -203,7 +203,7 @@ def score_men(
             if stratum.men < MIN_STRATUM_MEN:
                 obstacles.append(f"The evidence is thin: the cohort has {stratum.men} men with PI-RADS {pirads:g}.")
             if obstacles:
-                # The figures are those of other men, and do not clear an option for him.
+                # The risks were measured in other men, so they do not show that fewer cores are safe for him.
                 options = replace(options[0], within_budget=False), replace(options[1], within_budget=False), options[2]
         else:
             options = _options(0 if pirads < min(SCORED_PIRADS) else lesions, None, budget_percent)

@@ -11,8 +11,8 @@ from needlekit.probing.results import Detectability
 
 DEPTHS_MM = np.arange(2.0, 31.0, 4.0)
 DIAMETERS_MM = np.geomspace(2, 25, 6)
-NEEDED_LOG_ODDS = 11.0
-"""The gain in log likelihood at which a nodule is nearly always found. About 6 of it is the cost of the search."""
+NEEDED_GAIN, NEEDED_GAIN_IN_PATCHES = 11.0, 17.0
+"""How much a nodule must raise the log likelihood to be found nearly always, in even tissue and in patchy tissue."""
 NONE_MM = 99.0
 MAX_CELLS = 120
 
@@ -43,6 +43,7 @@ def _smallest_mm(posterior: NodulePosterior, forward: ForwardModel, spots: Array
     likelihood = posterior.problem.likelihood
     left = likelihood.residuals(posterior.rise[None])
     level = likelihood.log_density(left)
+    needed = NEEDED_GAIN + (NEEDED_GAIN_IN_PATCHES - NEEDED_GAIN) * posterior.fit.patchy_probability
     smallest = np.full((len(DEPTHS_MM), len(spots)), np.inf)
     places = np.column_stack([np.tile(spots, (len(DEPTHS_MM), 1)), np.repeat(DEPTHS_MM, len(spots))])
     felt, before = np.arange(len(places)), np.full(len(places), np.nan)
@@ -50,7 +51,7 @@ def _smallest_mm(posterior: NodulePosterior, forward: ForwardModel, spots: Array
         rises = forward.rise(np.column_stack([places[felt], np.tile((diameter_mm, contrast), (len(felt), 1))]))
         # On average a nodule's rise is unrelated to the noise, so their squares add.
         gain = level - likelihood.log_density(np.sqrt(left**2 + likelihood.whiten(rises) ** 2))
-        margin = np.log(np.maximum(gain, 1e-6) / NEEDED_LOG_ODDS)
+        margin = np.log(np.maximum(gain, 1e-6) / needed)
         way_back = np.where(margin > 0, 0, margin / (margin - before))
         smallest.flat[felt] = np.nan_to_num(diameter_mm * (DIAMETERS_MM[1] / DIAMETERS_MM[0]) ** way_back, nan=np.inf)
         felt, before = felt[margin > 0], margin[margin > 0]

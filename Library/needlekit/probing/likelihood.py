@@ -19,7 +19,7 @@ TEXTURE_PRIOR = np.array([0.75, 0.17, 0.08])
 PATCHY = 2
 """The index of the last texture."""
 FEW_MODES, IGNORED_VARIANCE = 150, 0.015
-"""Beyond this many, a quick likelihood leaves to the noise the modes that add less than this share of the variance."""
+"""The quick likelihood keeps at least this many modes. It treats the rest as noise if they add under this variance."""
 STRENGTHS = np.geomspace(0.05, 500, 24)
 """The process's amplitude, as a multiple of the noise."""
 NEGLIGIBLE_WEIGHT = 1e-4
@@ -31,6 +31,12 @@ OTHER_SHAPE_ODDS = 0.05
 """The prior odds of each of a forward model's backgrounds, against the one before it."""
 
 
+def patch_covariance(distance_mm: Array) -> Array:
+    """Matérn's covariance of order 3/2, with a length of 10 mm."""
+    scaled = np.sqrt(3) / 10.0 * distance_mm
+    return (1 + scaled) * np.exp(-scaled)
+
+
 def texture_factors(points_mm: Array) -> list[Array]:
     """For a trend across the gland, a gentle swell, and patches of a nodule's size: F, where F Fᵀ is the covariance.
 
@@ -38,8 +44,7 @@ def texture_factors(points_mm: Array) -> list[Array]:
     """
     distance_mm = cdist(points_mm, points_mm)
     trend, swell = (np.exp(distance_mm**2 * (-0.5 / length_mm**2)) for length_mm in (45.0, 20.0))
-    scaled = np.sqrt(3) / 10.0 * distance_mm
-    covariances = [trend, 0.7 * trend + 0.3 * swell, 0.6 * trend + 0.4 * (1 + scaled) * np.exp(-scaled)]
+    covariances = [trend, 0.7 * trend + 0.3 * swell, 0.6 * trend + 0.4 * patch_covariance(distance_mm)]
     factors = []
     for covariance in covariances:
         lower, order, rank, _ = lapack.dpstrf(covariance.T, 1e-8, lower=True)
@@ -75,21 +80,27 @@ class Likelihood:
         self._least_noise, self._most_noise = max(MIN_NOISE, _rounding(log_forces)), np.inf
         self._prepare(np.eye(len(log_forces)))
 
-    def with_model_error(self, rise: Array) -> "Likelihood":
-        """A copy in which the forward model's own error, a share of this fitted rise, is added to the noise."""
+    def with_model_error(self, rises: Array) -> "Likelihood":
+        """A copy in which the forward model's own error, a share of each fitted nodule's rise, is added to the noise.
+
+        Each nodule's error is its own. If they shared one, a poor fit over one nodule could explain another away.
+        """
+        rise = rises.sum(0)
         noise, points_mm, other = self.fit(rise).noise, self._forward.points_mm, copy.copy(self)
         # The model's error scales with the noise, which must not grow until that error explains the nodule away.
         other._most_noise = noise * np.exp(0.1 + np.sqrt(2 / len(rise)))
-        error = self._forward.relative_error * rise / noise
+        errors = self._forward.relative_error * rises / noise
         correlation = 0.35 + 0.45 * np.exp(cdist(points_mm, points_mm, "sqeuclidean") * (-0.5 / 4**2))
-        other._prepare(correlation * error * error[:, None] + np.diag(1 + 0.2 * error**2))
+        other._prepare(correlation * (errors.T @ errors) + np.diag(1 + 0.2 * (errors**2).sum(0)))
         return other
 
-    def with_needed_modes(self, white: Array) -> "Likelihood":
-        """A slower copy with every mode of the patches, if some were left out and these residuals may be patchy."""
+    def lacks_modes_for(self, white: Array) -> bool:
+        """Whether these residuals may be patchy, and this likelihood leaves out the finest modes of the patches."""
         is_whole = self._factors[PATCHY].shape == self._all_factors[PATCHY].shape
-        if is_whole or self._weights(white)[self._is_patchy].sum(0).max() < NEGLIGIBLE_WEIGHT:
-            return self
+        return not is_whole and self._weights(white)[self._is_patchy].sum(0).max() >= NEGLIGIBLE_WEIGHT
+
+    def with_all_modes(self) -> "Likelihood":
+        """A slower copy that leaves out no mode of the patches."""
         other = copy.copy(self)
         other._factors = self._all_factors
         other._prepare(self._scatter)
@@ -133,7 +144,7 @@ class Likelihood:
         return flat.reshape(*rises.shape[:-1], len(self.white_data))
 
     def residuals(self, rises: Array) -> Array:
-        """What each of these rises leaves of the forces, whitened."""
+        """The log forces less each of these rises, whitened."""
         return self.white_data - self.whiten(rises)
 
     def log_density(self, white: Array) -> Array:
@@ -184,7 +195,7 @@ class Likelihood:
 
 
 def _rounding(log_forces: Array) -> float:
-    """Half of the sensor's step, if forces tie: they then agree more closely than they were measured."""
+    """Half of the sensor's step if some forces are exactly equal, as the noise can then be no less. Otherwise 0."""
     steps = np.diff(np.unique(log_forces))
     return float(steps.min()) / 2 if len(steps) < len(log_forces) - 1 else 0.0
 

@@ -9,16 +9,17 @@ from needlekit.probing.prior import fractions_from_normals
 from needlekit.probing.search import BestFit
 
 RIDGE_AXES = [2, 4]
-"""Depth and contrast, against which a nodule's size and place trade. The draws are cut into parts along each."""
+"""Depth and contrast: the posterior is longest along these. The draws are cut into parts along each of them."""
 MAX_PARTS, DRAWS_PER_PART = 4, 40
 WIDENING, STRETCH = 1.3, 4.0
 """A part's covariance is widened, and more so along the ridge, so that the chains spread to the posterior's tails."""
 FIRST_SHARE = 0.15
-"""The share of a refitted proposal that stays as it first was, in case the chains have missed something."""
+"""A refitted proposal keeps this share of the first mixture, and its whole uniform part, in case the chains missed
+something."""
 
 
 class Proposal:
-    """Nodules are given as fractions. What all the shares leave of 1 is the chance of no nodule."""
+    """Nodules are given as fractions (see `prior`). The chance of no nodule is 1 less the sum of all the shares."""
 
     def __init__(self, uniform_share: float, shares: Array, means: Array, covariances: Array) -> None:
         self._uniform_share, self._shares, self._means, self._covariances = uniform_share, shares, means, covariances
@@ -30,7 +31,7 @@ class Proposal:
 
     @classmethod
     def about(cls, fit: BestFit, nodules: Iterable[int], doubt: float) -> "Proposal":
-        """Near some nodules of a best fit. With the chance `doubt`, it is as often empty as drawn uniformly."""
+        """Offers nodules near those of a best fit. A share `doubt` of the offers are empty or uniform, half and half."""
         near = list(nodules)
         normals, count = fit.normals[near], len(fit.normals)
         slopes = (fractions_from_normals(normals + 0.1) - fractions_from_normals(normals - 0.1)) / 0.2
@@ -48,9 +49,9 @@ class Proposal:
         apart = parts - means[:, None]
         covariances = apart.swapaxes(1, 2) @ apart / parts.shape[1]
         ridges = covariances[each, axes] / np.sqrt(covariances[each, axes, axes] + 1e-12)[:, None]
-        shares = np.full(len(parts), (1 - FIRST_SHARE) * present.mean() / len(parts))
+        shares = np.full(len(parts), (1 - FIRST_SHARE - self._uniform_share) * present.mean() / len(parts))
         return Proposal(
-            FIRST_SHARE * self._uniform_share,
+            self._uniform_share,
             np.concatenate([FIRST_SHARE * self._shares, shares]),
             np.concatenate([self._means, means]),
             np.concatenate([self._covariances, WIDENING * covariances + STRETCH * ridges[:, None] * ridges[..., None]]),

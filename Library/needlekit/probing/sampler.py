@@ -76,8 +76,11 @@ class Chains:
             self._accept(slice(slot, slot + 1), offer, old - new)
 
     def shift(self, together: bool) -> None:
-        """Neighbouring nodules trade force with each other, which only moving them `together` follows."""
-        moving = [slice(self.found)] if together else [slice(slot, slot + 1) for slot in range(max(self.found, 1))]
+        """Move each nodule a little. Neighbours share the force between them, so they must also move `together`.
+
+        The spare slots move too. Redrawing alone fills them too slowly, and a faint nodule's probability would be low.
+        """
+        moving = [slice(self.found)] if together else [slice(slot, slot + 1) for slot in range(len(self.present))]
         fractions = np.concatenate([self.fractions[slots] + self._differences(slots) for slots in moving])
         offer = self._offer(fractions, self.present[: len(fractions)])
         for slots in moving:

@@ -87,7 +87,9 @@ def polish(problem: InverseProblem, sets: Array) -> BestFit:
 def _additions(problem: InverseProblem, found: Array, log_forces: Array, random: np.random.Generator) -> Array:
     """Starts with one nodule more: the best of many guesses, each under a point where the force is still too high."""
     rise = problem.rises(found).sum(0)
-    excess = log_forces - rise - problem.likelihood.fit(rise).smooth
+    fit = problem.likelihood.fit(rise)
+    # In standard errors. Otherwise the model's own error over a stiff nodule would draw nearly all the guesses.
+    excess = (log_forces - rise - fit.smooth) / np.hypot(fit.noise, problem.forward.relative_error * rise)
     odds = np.maximum(excess, 0) ** 2 + 0.1 * excess.var() + 1e-18
     guesses = problem.prior.nodules(random.normal((0, 0, -0.8, -0.2, 0.2), 1, (512, 5)))
     under = random.choice(len(odds), len(guesses), p=odds / odds.sum())
@@ -129,6 +131,7 @@ def search(
     """The problem with the model's error allowed for, the best set of nodules, and the best with one more."""
     problem = InverseProblem(forward, prior, Likelihood(forward, log_forces))
     best = polish(problem, np.zeros((1, 0, 5)))
+    without_last_error, sure_rises = problem.likelihood, None
     while True:
         progress(0.5 * len(best.normals) / MAX_NODULES, "Searching")
         more = _with_one_more(problem, best, log_forces, random)
@@ -137,10 +140,14 @@ def search(
             pair = _with_one_more(problem, more, log_forces, random.spawn(1)[0])
             more = pair if pair.log_evidence > best.log_evidence else more
         if more.log_evidence < best.log_evidence or len(best.normals) == MAX_NODULES:
-            likelihood = problem.likelihood.with_needed_modes(problem.residuals(best.normals[None]))
-            return replace(problem, likelihood=likelihood), best, more
+            break
         is_sure, best = more.log_evidence > best.log_evidence + SURE_LOG_ODDS, more
         if is_sure:
-            likelihood = problem.likelihood.with_model_error(problem.rises(best.normals).sum(0))
-            problem = replace(problem, likelihood=likelihood)
+            without_last_error, sure_rises = problem.likelihood, problem.rises(best.normals)
+            problem = replace(problem, likelihood=without_last_error.with_model_error(sure_rises))
             best = polish(problem, best.normals[None])
+    if problem.likelihood.lacks_modes_for(problem.residuals(best.normals[None])):
+        # The modes that were left out passed for noise. The model's error is scaled by the noise, so it is set again.
+        whole = without_last_error.with_all_modes()
+        problem = replace(problem, likelihood=whole if sure_rises is None else whole.with_model_error(sure_rises))
+    return problem, best, more

@@ -2,11 +2,13 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 
 from needlekit.arrays import Array
 from needlekit.errors import InputError, check_range
 from needlekit.probing import prior
 from needlekit.probing.forward import HalfSpace
+from needlekit.probing.likelihood import patch_covariance
 from needlekit.probing.measurements import MAX_POINTS, Measurements
 
 EXAMPLE_NODULES = ((-7.0, 4.0, 3.0, 12.0, 3.0),)
@@ -37,8 +39,12 @@ def simulate(
     noise: float = 0.01,
     trend: float = 0.05,
     seed: int = 0,
+    patches: float = 0.0,
 ) -> Measurements:
-    """From the 3D table. Each nodule is x, y, depth of its top, diameter and contrast."""
+    """Forces from the 3D table. Each nodule is x, y, depth of its top, diameter and contrast.
+
+    `noise`, `trend` and `patches` are shares of the force. Patches are stiffer and softer tissue, about 10 mm across.
+    """
     spheres = np.asarray(nodules, dtype=float).reshape(-1, 5)
     for x_mm, y_mm, depth_mm, diameter_mm, contrast in spheres:
         check_range("A nodule's distance from the origin", np.hypot(x_mm, y_mm), 0, 1000, "mm")
@@ -49,11 +55,15 @@ def simulate(
     check_range("The modulus", modulus_kpa, 0.1, 1e4, "kPa")
     check_range("The noise, in percent,", 100 * noise, 0, 50)
     check_range("The trend, in percent,", 100 * trend, 0, 50)
+    check_range("The patches, in percent,", 100 * patches, 0, 50)
     check_range("The seed", seed, 0)
     model = HalfSpace(points_mm, probe_diameter_mm, indentation_mm)
     rise = model.rise(spheres).sum(0, dtype=float) if len(spheres) else 0.0
     forces = modulus_kpa * model.force_n_per_kpa * np.exp(rise)
-    factors = disturbance(points_mm, noise, trend, np.random.default_rng(seed))
+    factors = disturbance(points_mm, noise, trend, random := np.random.default_rng(seed))
+    if patches:
+        root = np.linalg.cholesky(patch_covariance(cdist(points_mm, points_mm)) + 1e-9 * np.eye(len(points_mm)))
+        factors *= np.exp(patches * root @ random.standard_normal(len(points_mm)))
     return Measurements(points_mm, forces * factors, indentation_mm, probe_diameter_mm)
 
 

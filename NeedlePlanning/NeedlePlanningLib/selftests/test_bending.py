@@ -79,7 +79,7 @@ class BendingTest(PanelTest):
         slicer.mrmlScene.RemoveNode(curve)
         self.assert_no_prediction()
 
-    def test_a_long_dense_track_is_extended_in_the_worker_and_followed(self) -> None:
+    def test_a_long_dense_track_is_extended_and_followed_at_once(self) -> None:
         depths_mm = np.arange(0, 300, 3.0)
         track = Track("", "", np.column_stack([depths_mm**2 / 9000, 0 * depths_mm, depths_mm]))
         add_markups("Curve", "Long", track.points_mm)
@@ -87,8 +87,6 @@ class BendingTest(PanelTest):
         np.testing.assert_allclose(self.tip(), extend(load_model(), track, 20).tip_mm, atol=1e-3)
         self.ui.extendBox.value = 30
         self.module.synchronize()
-        self.assertEqual((self.panel.is_running, self.panel.outputs.get("cone")), (True, None))
-        self.wait_until(lambda: not self.panel.is_running)
         np.testing.assert_allclose(self.tip(), extend(load_model(), track, 30).tip_mm, atol=1e-3)
 
     def test_it_follows_the_target_of_the_plan_tab(self) -> None:
