@@ -57,7 +57,7 @@ class ImagesSection:
         return [*self._probabilities().values(), *self._others()]
 
     def read(self) -> CaseImages:
-        """Again only after a change."""
+        """The chosen images as arrays. They are read again only if a node has changed."""
         stamps = [*self._probabilities(), *map(stamp, self.nodes())]
         if self._read is None or self._read[0] != stamps:
             self._read = stamps, images_of(self._probabilities(), *self._others())

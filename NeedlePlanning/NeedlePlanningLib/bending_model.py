@@ -12,7 +12,7 @@ from needlekit.bending import jobs, summary
 from needlekit.bending.features import IMAGE_SOURCES
 from needlekit.bending.model import BendingModel, load_model, save_model
 from needlekit.bending.regressors import RUNNERS
-from needlekit.bending.sources import Reader
+from needlekit.bending.sources import TrackReader
 from needlekit.bending.validation import TEST_TITLES
 from needlekit.errors import InputError
 from needlekit.gui.widgets import choose_file, choose_folder, fill_table, open_in_browser, set_text
@@ -20,7 +20,7 @@ from needlekit.scene.bending import show_validation
 from needlekit.site.folder import Site, version_of
 
 FIRST_CONTACTS = (None, "tip", "entry")
-MOST_NOTES_SHOWN = 6
+MAX_NOTES_SHOWN = 6
 
 
 @lru_cache(maxsize=1)
@@ -107,8 +107,8 @@ class ModelSection:
 
     def _adopt(self, text: str, notes: list[str], is_unsaved: bool = False) -> None:
         tab, parameters = self._tab, self._tab.parameters
-        if len(notes) > MOST_NOTES_SHOWN:
-            notes = [*notes[:MOST_NOTES_SHOWN], _("And {count} more.").format(count=len(notes) - MOST_NOTES_SHOWN)]
+        if len(notes) > MAX_NOTES_SHOWN:
+            notes = [*notes[:MAX_NOTES_SHOWN], _("And {count} more.").format(count=len(notes) - MAX_NOTES_SHOWN)]
         with slicer.util.NodeModify(parameters):
             parameters.model, parameters.method, parameters.training_notes = text, "", "\n".join(notes)
             parameters.model_is_unsaved = is_unsaved
@@ -118,8 +118,8 @@ class ModelSection:
             show_validation(tab.outputs, self.current())
         tab.ui.validationSection.collapsed = False
 
-    def reader(self) -> Reader:
-        return Reader(FIRST_CONTACTS[self._tab.parameters.first_contact_index], self._tab.parameters.skip_bad)
+    def reader(self) -> TrackReader:
+        return TrackReader(FIRST_CONTACTS[self._tab.parameters.first_contact_index], self._tab.parameters.skip_bad)
 
     def _train_clicked(self) -> None:
         if self._may_replace() and (folder := choose_folder(_("Choose the folder of past cases"))):

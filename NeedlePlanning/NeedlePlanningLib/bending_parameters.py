@@ -11,7 +11,7 @@ from needlekit.bending.prediction import MAX_EXTEND_MM, AimingError
 @parameterNodeWrapper
 class BendingParameters:
     path: slicer.vtkMRMLMarkupsLineNode | slicer.vtkMRMLMarkupsCurveNode | slicer.vtkMRMLMarkupsFiducialNode | None
-    """Without one, the entry and target of the Plan tab."""
+    """If none is chosen, the entry and target of the Plan tab are used."""
     is_measured: bool = False
     is_electrode: bool = False
     extend_mm: Annotated[float, WithinRange(1, MAX_EXTEND_MM)] = 20.0
@@ -19,12 +19,12 @@ class BendingParameters:
     fibre_directions: slicer.vtkMRMLVectorVolumeNode
     fibre_density: slicer.vtkMRMLScalarVolumeNode | slicer.vtkMRMLVectorVolumeNode | None
     method: str
-    """Without one, the model's default."""
+    """If it is empty, the model's default method is used."""
     aim_sd_deg: Annotated[float, WithinRange(0, 20)] = AimingError.angle_sd_deg
     entry_sd_mm: Annotated[float, WithinRange(0, 20)] = AimingError.entry_sd_mm
 
     model: str
-    """The model's file in base64, so that a saved scene holds it. Without one, the instrument's usual model."""
+    """The model's file in base64, so that a saved scene holds it. If empty, the site's or shipped one is used."""
     model_is_unsaved: bool = False
     training_notes: str
     trains_ols: bool = True
@@ -39,6 +39,6 @@ class BendingParameters:
     skip_bad: bool = False
 
     is_following: bool = False
-    """Set by the first prediction: from then on, one that reads no images follows its inputs."""
+    """Set by the first prediction: from then on it updates by itself, unless its method reads images."""
     answer: str
     cautions: str

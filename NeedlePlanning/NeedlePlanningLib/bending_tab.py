@@ -89,7 +89,13 @@ class BendingTab(Panel):
         parameters = self.parameters
         settings = ("method", "is_electrode", "is_measured", "extend_mm", "aim_sd_deg", "entry_sd_mm")
         paths = [parameters.path] if parameters.path or parameters.is_measured else [entry_list(), target_ras()]
-        return [self.models.text, self._unfit(), *map(parameters.getValue, settings), *paths, *self.images.nodes()]
+        return [
+            self.models.text,
+            self._why_model_does_not_apply(),
+            *map(parameters.getValue, settings),
+            *paths,
+            *self.images.nodes(),
+        ]
 
     def accept_inputs(self) -> bool:
         has_changed = super().accept_inputs()
@@ -99,7 +105,7 @@ class BendingTab(Panel):
             return False
         return has_changed
 
-    def _unfit(self) -> str:
+    def _why_model_does_not_apply(self) -> str:
         """Why the model may not answer for this case."""
         if self.models.is_lacking:
             return _("No model of needles yet: the Plan tab needs none")
@@ -110,8 +116,8 @@ class BendingTab(Panel):
         return _("The model of brain electrodes does not fit this case") if is_pelvis else ""
 
     def _lacking(self) -> str:
-        if unfit := self._unfit():
-            return unfit
+        if reason := self._why_model_does_not_apply():
+            return reason
         if len(self._points()) < 2:
             return _("Choose a measured track") if self.parameters.is_measured else _("Choose a line, or make a plan")
         if self.parameters.is_measured and self.parameters.path.GetAttribute("NeedleKit.TipOutside") == "true":

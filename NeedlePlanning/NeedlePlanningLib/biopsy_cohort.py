@@ -9,7 +9,7 @@ import ctk
 from slicer.i18n import tr as _
 
 from needlekit.biopsy.model import BiopsyModel, loads_model, read_model, shipped_model
-from needlekit.biopsy.site import Findings
+from needlekit.biopsy.site import CohortFindings
 from needlekit.biopsy.study import TrainingSettings
 from needlekit.gui.widgets import choose_file, choose_folder, open_in_browser, set_text
 from needlekit.site.folder import Site
@@ -46,7 +46,7 @@ class CohortSection:
         return self._loaded[1]
 
     def _swap_model(self) -> None:
-        """From the scene's model back to the usual one, or from the site's to the shipped one."""
+        """Drop the scene's own model if it has one. Otherwise use the shipped model in place of the site's."""
         self.panel.parameters.model = "" if self.panel.parameters.model else shipped_model().dumps()
 
     def inputs(self) -> list[Any]:
@@ -71,7 +71,7 @@ class CohortSection:
         ui.shippedButton.text = _("Use the site's") if parameters.model and site_has_own else _("Use shipped")
         set_text(ui.findingsLabel, parameters.findings)
 
-    def _show(self, findings: Findings) -> None:
+    def _show(self, findings: CohortFindings) -> None:
         if findings.model:
             self.panel.parameters.model = read_model(findings.model).dumps()
             self.panel.module.synchronize()

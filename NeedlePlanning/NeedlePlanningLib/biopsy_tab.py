@@ -48,7 +48,7 @@ CHOSEN = {"piradsBox": "pirads", "stageBox": "t_stage", "examBox": "dre", "zoneB
 class BiopsyParameters:
     budget_percent: Annotated[float, WithinRange(*BUDGET_RANGE_PERCENT)] = DEFAULT_BUDGET_PERCENT
     model: str
-    """The text of a model's file. Without one, the site's model, or else the shipped one."""
+    """The text of a model's file. If it is empty, the site's model is used, or else the shipped one."""
     scheme_index: int = 0
     """0 follows the recommendation."""
 

@@ -22,7 +22,7 @@ class OutlineSection:
         return [each.id for each in self._tab.state.segmentations if each.is_used and each.is_estimate]
 
     def _remark(self) -> str | None:
-        """None while the user waits."""
+        """What the last outlining had to say. None while it is still running."""
         planning = self._tab.state.latest(ScanRole.PLANNING)
         return self._tab.state.outlining.get(planning.id, "") if planning else ""
 

@@ -37,6 +37,6 @@ def entry_ras() -> Array | None:
 
 
 def target_ras() -> Array | None:
-    """At today's position. None while the patient is in doubt."""
+    """The selected target, at today's position. None if there is none, or if another patient's scan has come."""
     state = session().state
     return target.centre_ras if not state.has_stranger and (target := selected_target(state)) else None

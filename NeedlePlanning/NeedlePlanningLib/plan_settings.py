@@ -28,7 +28,7 @@ NUMBERS = {
     "angleBox": "angle_scale_deg",
     "samplesBox": "samples",
 }
-# The settings that each entry of a list stands for. The first of a needle's lists stands for any other values.
+# The settings that each entry of a drop-down list stands for. Lists in HAVE_CUSTOM show "Custom" for other values.
 LISTS: dict[str, dict[str, dict[str, Any]]] = {
     "needleBox": {name: asdict(needle) for name, needle in NEEDLES.items()},
     "gaugeBox": {f"{gauge}G": {"diameter_mm": outer, "bore_mm": bore} for gauge, (outer, bore) in GAUGES_MM.items()},

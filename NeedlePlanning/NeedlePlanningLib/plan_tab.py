@@ -89,7 +89,7 @@ class PlanTab(CasePanel):
         return _("Place the entry") if entry_ras() is None else ""
 
     def _is_quick(self) -> bool:
-        """Quick enough to follow a drag in Slicer's own process."""
+        """Whether a plan is quick enough to compute in Slicer's own process, and so to follow a drag."""
         settings = self.state.settings
         return settings.engine != "pynite" and settings.sampler == "direct" and settings.samples <= 2 * BATCH_SAMPLES
 
@@ -168,7 +168,7 @@ class PlanTab(CasePanel):
         ui.plotButton.visible = self.outputs.get("chart") is not None
 
     def _own_entry(self) -> Any:
-        """A list of several points is someone's data, so it is left alone."""
+        """The entry's list, which may be overwritten. The targets and other lists of several points never are."""
         entry = self.parameters.entry
         if entry is None or entry == self.session.binding.targets.node or entry.GetNumberOfControlPoints() > 1:
             self.parameters.entry = add_point_list(slicer.mrmlScene, "Entry")

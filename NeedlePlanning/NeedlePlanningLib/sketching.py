@@ -33,7 +33,7 @@ class Sketcher:
         start_placing(node)
 
     def instruction(self) -> str:
-        """While a shape is being drawn."""
+        """What to do next, while a shape is being drawn."""
         box, line = self._tab.parameters.gland_box, self._tab.parameters.lesion_line
         if line and len(points_ras(line)) < 2:
             return _("In a view, click two opposite edges of the lesion.")
@@ -42,7 +42,7 @@ class Sketcher:
         return _("Drag the box's handles to fit the gland in each view.") if box and not line else ""
 
     def accept(self) -> set[str]:
-        """Take the markups as they are now for those of the sketch, and say which had changed."""
+        """Remember the markups as they are now, and return the names of those that changed since the last call."""
         before = self._stamps
         self._stamps = {name: stamp(self._tab.parameters.getValue(name)) for name in ("gland_box", "lesion_line")}
         return {name for name, now in self._stamps.items() if now != before.get(name)}

@@ -119,7 +119,7 @@ class TissuesTab(CasePanel):
             table.selectRow(0)
 
     def _identify(self, item: Any, key: SegmentKey | None) -> None:
-        """By its colour and its segmentation."""
+        """Show the segment's colour beside its name, and its segmentation in the tooltip."""
         source = self.state.segmentation(key[0]) if key else None
         colour = next(each.colour for each in source.segments if each.id == key[1]) if source and key else None
         item.setData(qt.Qt.DecorationRole, qt.QColor.fromRgbF(*colour) if colour else None)
@@ -129,7 +129,7 @@ class TissuesTab(CasePanel):
         return self._rows[min(max(self.ui.segmentsTable.currentRow(), 0), len(self._rows) - 1)]
 
     def _show_segment(self, row: int, column: int) -> None:
-        """A name such as Segment_3 does not say what it is."""
+        """Clicking a name shows the segment in the views, since a name such as Segment_3 does not say what it is."""
         if column == NAME:
             jump_to_segment(self.session.binding.shown_view().anatomy, self._rows[row])
 
@@ -144,7 +144,7 @@ class TissuesTab(CasePanel):
         ui.sourceLabel.text = next((each.source for each in sources if each.prior == tissue.prior), _("Set by you."))
 
     def _choose(self, rows: Mapping[str, Tissue | None], settings: PlanSettings | None = None, **changes: Any) -> None:
-        """None goes back to what a row's name suggests. `changes` are to the fields of `Tissues`."""
+        """Set each row's tissue, or with None the one that its name suggests. `changes` are fields of `Tissues`."""
         settings = settings or self.state.settings
         if UNSEGMENTED in rows:
             changes["chosen"] = {UNSEGMENTED: rows[UNSEGMENTED]} if rows[UNSEGMENTED] else {}

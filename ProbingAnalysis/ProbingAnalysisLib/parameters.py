@@ -28,7 +28,7 @@ class ProbingParameters:
     placement: Annotated[str, Choice(PLACEMENTS)] = PLACEMENTS[0]
     gland: slicer.vtkMRMLSegmentationNode
     gland_segment: str
-    """A segment's name. If it is empty, segments are chosen by their names. So it is with `truth_segment`."""
+    """A segment's name. If it is empty, the prostate is recognised by name. `truth_segment` works in the same way."""
     x_towards: Annotated[str, Choice(TOWARDS)] = GridLocation.x_towards
     y_towards: Annotated[str, Choice(TOWARDS)] = GridLocation.y_towards
     shift_x_mm: Annotated[float, WithinRange(-100, 100)] = 0.0

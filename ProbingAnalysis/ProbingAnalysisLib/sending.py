@@ -20,7 +20,7 @@ def _as_text(target: Target) -> str:
 
 
 def send_nodules(centres: Any) -> dict[str, str]:
-    """The case's targets stay, and a nodule that is one already is not added twice. Returns what was added."""
+    """Add each nodule to the case's targets, unless it is one already. Returns what was added, by the target's ID."""
     session().synchronize()
     view = session().binding.shown_view()
     added = [

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from needlekit.bending.model import SHIPPED
-from needlekit.bending.sources import Reader
+from needlekit.bending.sources import TrackReader
 from needlekit.tracks import Track, read_tracks, write_tracks
 from needlekit.volume import Volume, write_volume
 
@@ -33,7 +33,7 @@ def test_a_straight_track_goes_on_straight_and_a_bent_one_goes_on_bending(comman
     assert error < min(straight_error / 3, bent["tip95_mm"])
     assert straight["tip95_mm"] < bent["tip95_mm"]
     assert read_tracks(tmp_path / "out" / "predicted.csv")[1].points_mm[-1] == pytest.approx(bent["tip_mm"], abs=1e-3)
-    curve = Reader().read(tmp_path / "out" / "2_p1__bent_predicted.mrk.json")[0]
+    curve = TrackReader().read(tmp_path / "out" / "2_p1__bent_predicted.mrk.json")[0]
     assert curve.points_mm[-1] == pytest.approx(bent["tip_mm"])
     assert len(list((tmp_path / "out").glob("*_cone.vtp"))) == 2
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from needlekit.anatomy.segments import Anatomy, LabelLayer
-from needlekit.bending.features import Sampler
+from needlekit.bending.features import FeatureReader
 from needlekit.bending.images import CaseImages, Fibres
 from needlekit.errors import InputError
 from needlekit.volume import Volume
@@ -16,7 +16,7 @@ PATH = np.outer(np.arange(51), [0, 0, 1]) + 0.01
 
 
 def read(images):
-    return {feature.label: values for feature, values in Sampler(images).along_path(PATH).items()}
+    return {feature.label: values for feature, values in FeatureReader(images).along_path(PATH).items()}
 
 
 @pytest.fixture(scope="module")

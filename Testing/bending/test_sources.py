@@ -6,7 +6,7 @@ import SimpleITK as sitk
 
 from needlekit.bending.folders import read_cases
 from needlekit.bending.image_files import ImageFiles
-from needlekit.bending.sources import Reader
+from needlekit.bending.sources import TrackReader
 from needlekit.errors import InputError
 from needlekit.markups import write_markups
 
@@ -32,7 +32,7 @@ def write_electrodes(folder, name="sub-01_space-ACPC", scale=1.0, outward=False,
     [{}, {"scale": 1e-3}, {"scale": 1e-3, "iEEGCoordinateUnits": "m"}, {"scale": 0.1, "iEEGCoordinateUnits": "cm"}],
 )
 def test_bids_electrodes_run_from_the_highest_contact_to_the_first_in_millimetres(tmp_path, options):
-    reader = Reader()
+    reader = TrackReader()
     tracks = {track.name: track for track in reader.read(write_electrodes(tmp_path, **options))}
     assert "grids or strips, and are not used: 2" in reader.notes[0]
     assert "no position for LA13" in reader.notes[1]
@@ -53,11 +53,11 @@ def test_bids_electrodes_run_from_the_highest_contact_to_the_first_in_millimetre
 )
 def test_doubtful_bids_electrodes_are_refused(tmp_path, options, cause):
     with pytest.raises(InputError, match=cause):
-        Reader().read(write_electrodes(tmp_path, **options))
+        TrackReader().read(write_electrodes(tmp_path, **options))
 
 
 def test_contacts_may_be_numbered_from_the_entry(tmp_path):
-    track = Reader(first_contact="entry").read(write_electrodes(tmp_path, outward=True))[0]
+    track = TrackReader(first_contact="entry").read(write_electrodes(tmp_path, outward=True))[0]
     assert np.linalg.norm(track.points_mm[[0, -1]], axis=1) == pytest.approx([52, 13.5])
 
 
@@ -77,7 +77,7 @@ def test_markups_in_lps_become_ras_and_unplaced_points_are_left_out(tmp_path):
     points.append({"position": "", "positionStatus": "undefined"})
     markup = {"type": "Curve", "coordinateSystem": "LPS", "controlPoints": points}
     (tmp_path / "LA.mrk.json").write_text(json.dumps({"markups": [markup]}))
-    (track,) = Reader().read(tmp_path / "LA.mrk.json")
+    (track,) = TrackReader().read(tmp_path / "LA.mrk.json")
     assert (track.name, track.points_mm.tolist()) == ("LA", LINE.tolist())
 
 
@@ -85,7 +85,7 @@ def test_the_localizers_needles_are_read_along_their_paths(tmp_path):
     ends = {"entry_ras": LINE[0].tolist(), "tip_ras": LINE[-1].tolist()}
     results = [{"file": "scans/t2.nii.gz", "needles": [ends | {"curve_ras": LINE.tolist()}, ends]}]
     (tmp_path / "needles.json").write_text(json.dumps(results))
-    tracks = Reader().read(tmp_path / "needles.json")
+    tracks = TrackReader().read(tmp_path / "needles.json")
     assert [(track.name, len(track.points_mm)) for track in tracks] == [("t2 needle 1", 3), ("t2 needle 2", 2)]
 
 
@@ -95,7 +95,7 @@ def test_a_folder_pairs_tracks_with_plans_and_lists_what_it_leaves_out(tmp_path)
     (tmp_path / "p1" / "plans.csv").write_text("track,x,y,z\nA,1,2,3\nA,1,2,23\nZ,0,0,0\nZ,0,0,9\n")
     with pytest.raises(InputError, match='"B" of case "p1" is out of order'):
         read_cases(tmp_path)
-    (case,) = read_cases(tmp_path, reader := Reader(skip_bad=True))
+    (case,) = read_cases(tmp_path, reader := TrackReader(skip_bad=True))
     assert ([track.name for track in case.tracks], list(case.plans)) == (["A"], ["A"])
     assert ['"B"' in reader.notes[0], '"Z"' in reader.notes[1]] == [True, True]
 
@@ -129,10 +129,10 @@ def test_the_localizers_folders_give_each_needle_once_and_a_markup_may_be_a_plan
 def test_an_electrode_is_one_whatever_its_letter_case_and_a_contact_is_named_once(tmp_path):
     path = write_electrodes(tmp_path)
     path.write_text(path.read_text().replace("RA1\t", "ra1\t").replace("RA2\t", "ra2\t").replace("RA3\t", "ra3\t"))
-    assert [len(track.points_mm) for track in Reader().read(path)] == [12] * 4
+    assert [len(track.points_mm) for track in TrackReader().read(path)] == [12] * 4
     path.write_text(path.read_text().replace("ra2\t", "RA01\t"))
     with pytest.raises(InputError, match="earlier contact too"):
-        Reader().read(path)
+        TrackReader().read(path)
 
 
 def test_a_needle_whose_tip_is_outside_its_scan_is_left_out_and_listed(tmp_path):

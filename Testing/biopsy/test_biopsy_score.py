@@ -61,7 +61,7 @@ def test_a_man_for_whom_the_model_cannot_speak_gets_the_full_scheme_whatever_the
     score = score_man(**MAN | change, budget_percent=20)
     assert score.recommendation == "systematic"
     assert reason in " ".join(score.reasons)
-    assert [row[3] for row in option_rows(score)] == ["not cleared", "not cleared", "recommended"]
+    assert [row[3] for row in option_rows(score)] == ["not shown safe", "not shown safe", "recommended"]
     assert "%" not in headline(score)
 
 

@@ -11,7 +11,7 @@ from needlekit.biopsy.men import Men
 from needlekit.biopsy.model import read_model, shipped_model
 from needlekit.biopsy.score import score_man, score_men
 from needlekit.biopsy.simulate import MISSED_SHARE, invent_men, true_chance, write_invented_cohort
-from needlekit.biopsy.site import Findings
+from needlekit.biopsy.site import CohortFindings
 
 
 def train(cohort, folder, *options):
@@ -20,7 +20,7 @@ def train(cohort, folder, *options):
     result = subprocess.run([sys.executable, "-m", "needlekit.cli", *map(str, arguments)], capture_output=True)
     assert result.returncode == 0, result.stderr
     answer = json.loads(result.stdout)
-    return Findings(answer["summary"], answer["warnings"], answer, Path(answer["report"]), Path(answer["model"]))
+    return CohortFindings(answer["summary"], answer["warnings"], answer, Path(answer["report"]), Path(answer["model"]))
 
 
 def trained(folder, count, signal, missing_share):

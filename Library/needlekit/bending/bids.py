@@ -23,7 +23,7 @@ TEMPLATES = re.compile(
 NOT_DEPTH = re.compile("grid|strip|surface|ecog|subdural|scalp", re.IGNORECASE)
 CONTACT = re.compile(r"(.*?)[\s_-]*(\d+)")
 USUAL_SPACING_MM = (1.5, 15.0)
-ELECTRODES_TO_JUDGE = 4
+MIN_ELECTRODES_TO_JUDGE = 4
 
 
 def _coordinate_system(path: Path) -> dict[str, str]:
@@ -53,7 +53,7 @@ def _surface_channels(path: Path) -> set[str]:
     return set()
 
 
-def _millimetres_a_unit(path: Path, electrodes: list[Array], has_units: bool) -> float:
+def _mm_per_unit(path: Path, electrodes: list[Array], has_units: bool) -> float:
     gaps = np.concatenate([np.linalg.norm(np.diff(contacts, axis=0), axis=1) for contacts in electrodes])
     spacing = float(np.median(gaps)) if gaps.size else 0.0
     stated = "mm" if has_units else _coordinate_system(path).get("iEEGCoordinateUnits", "n/a").lower()
@@ -69,10 +69,10 @@ def _millimetres_a_unit(path: Path, electrodes: list[Array], has_units: bool) ->
 
 
 def points_outward(electrodes: list[Array]) -> bool:
-    """Electrodes converge from the skull, so nearly all of them spreading out means that they are reversed."""
+    """Whether the electrodes seem reversed. Real ones converge from the skull, and these nearly all spread out."""
     centre = np.concatenate(electrodes).mean(axis=0)
     gains_mm = np.array([np.linalg.norm(each[-1] - centre) - np.linalg.norm(each[0] - centre) for each in electrodes])
-    return bool(len(electrodes) >= ELECTRODES_TO_JUDGE and np.mean(gains_mm > 0) >= 0.75 and gains_mm.mean() > 10)
+    return bool(len(electrodes) >= MIN_ELECTRODES_TO_JUDGE and np.mean(gains_mm > 0) >= 0.75 and gains_mm.mean() > 10)
 
 
 def read_electrodes(path: Path, first_contact: str | None, notes: list[str]) -> list[tuple[str, str, Array]]:
@@ -107,7 +107,7 @@ def read_electrodes(path: Path, first_contact: str | None, notes: list[str]) -> 
         positions[[own[number] for number in sorted(own, reverse=first_contact != "entry")]]
         for own in contacts.values()
     ]
-    scale = _millimetres_a_unit(path, electrodes, table.units["x_mm"] is not None)
+    scale = _mm_per_unit(path, electrodes, table.units["x_mm"] is not None)
     electrodes = [scale * each for each in electrodes]
     if first_contact is None and points_outward(electrodes):
         raise InputError(

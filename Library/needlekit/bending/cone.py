@@ -12,8 +12,8 @@ COVERAGE = 0.95
 MIN_TRACKS = 20
 TAIL_DEGREES = 6
 BAND_EDGES_MM = (0, 15, 30, 60, np.inf)
-TRACKS_A_BAND = 60
-SMALLEST_RADIUS_MM = 0.1
+MIN_TRACKS_PER_BAND = 60
+MIN_RADIUS_MM = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +24,15 @@ class Cone:
     distances_mm: Array
     factors: Array
     reach_mm: float
-    """How far ahead there were enough tracks to calibrate it."""
+    """The greatest distance ahead at which there were enough tracks to calibrate the cone."""
 
     def radius_mm(self, spreads: Array, distances_mm: Array) -> Array:
         factors = np.interp(distances_mm, self.distances_mm, self.factors)
-        return np.maximum(factors * np.sqrt(spreads @ self.weights), SMALLEST_RADIUS_MM)
+        return np.maximum(factors * np.sqrt(spreads @ self.weights), MIN_RADIUS_MM)
 
 
 def _fit_weights(spreads: Array, errors_mm: Array) -> Array:
-    """Weights, none negative, of the squared scale of a 2D Student distribution, by multiplicative updates."""
+    """Fit each spread term's weight, taking the errors as 2D Student. The updates multiply, so none turns negative."""
     squares = errors_mm**2 + 1e-6
     present = spreads.mean(axis=0) > 1e-12
     terms = spreads[:, present]
@@ -47,7 +47,7 @@ def _fit_weights(spreads: Array, errors_mm: Array) -> Array:
 
 
 def _independent_count(ratios: Array, tracks: Array, cases: Array) -> float:
-    """From the number of patients, if a patient's tracks all go wrong together, to that of tracks, if they do not."""
+    """The effective sample size. It lies between the numbers of patients and of tracks, by how alike errors are."""
     case_of_row = np.unique(cases, return_inverse=True)[1]
     clustered = (np.bincount(case_of_row, ratios - ratios.mean()) ** 2).sum() / len(ratios) ** 2
     return float(np.clip(ratios.var() / max(clustered, 1e-300), case_of_row.max() + 1, len(np.unique(tracks))))
@@ -59,11 +59,11 @@ def _conformal_factor(ratios: Array, tracks: Array, cases: Array) -> float:
 
 
 def calibrate(spreads: Array, distances_mm: Array, errors_mm: Array, tracks: Array, cases: Array) -> Cone:
-    """One row for each prediction. Rows that share a track or a case are not independent."""
+    """Fit a cone to errors, with a row for each prediction. Rows that share a track or a case are not independent."""
     weights = _fit_weights(spreads, errors_mm)
     ratios = errors_mm / np.sqrt(spreads @ weights)
     bands = [(distances_mm >= low) & (distances_mm < high) for low, high in itertools.pairwise(BAND_EDGES_MM)]
-    bands = [band for band in bands if len(np.unique(tracks[band])) >= TRACKS_A_BAND] or [np.isfinite(ratios)]
+    bands = [band for band in bands if len(np.unique(tracks[band])) >= MIN_TRACKS_PER_BAND] or [np.isfinite(ratios)]
     farthest_mm = np.sort(ndimage.maximum(distances_mm, tracks, np.unique(tracks)))
     return Cone(
         weights,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from needlekit.bending.features import Sampler
+from needlekit.bending.features import FeatureReader
 from needlekit.bending.kriging import MeasuredShape
 from needlekit.bending.prediction import Prediction
 from needlekit.bending.rod import STEP_MM, Rod, resample
@@ -32,7 +32,7 @@ def _write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
     )
     write_csv(folder / "predicted.csv", ["case", "track", "x_mm", "y_mm", "z_mm", "radius95_mm"], rows)
     for number, each in enumerate(predictions, start=1):
-        # The number keeps apart names that differ only in what a file's name cannot hold.
+        # Two names can be the same once punctuation is replaced, so each file gets a number too.
         name = re.sub(r"[^\w-]+", "_", f"{number}_{each.case}_{each.track}")[:60]
         every_fifth = [*range(0, len(each.path_mm) - 1, 5), -1]
         write_markups(folder / f"{name}_predicted.mrk.json", "Curve", each.path_mm[every_fifth])
@@ -40,17 +40,17 @@ def _write_predictions(folder: Path, predictions: Sequence[Prediction]) -> None:
 
 
 def write_features(path: Path, cases: Sequence[TrainingPatient], smooth: bool = True) -> int:
-    """A row for each inner particle of each track. Vectors are in its material frame. Gives the number of rows."""
+    """Write a row for each millimetre of each track, with vectors in the track's own frame. Returns the row count."""
     rows = []
     for case in cases:
-        sampler = Sampler(case.load_images())
+        reader = FeatureReader(case.load_images())
         for track in case.tracks:
             rod = Rod.through(smoothed(MeasuredShape(track.points_mm)) if smooth else resample(track.points_mm))
             columns = {"depth_mm": STEP_MM * np.arange(1, len(rod.frames))}
             columns |= dict(zip(("x_mm", "y_mm", "z_mm"), rod.points_mm[1:-1].T, strict=True))
             for kind, darboux in (("local", rod.local_darboux), ("global", rod.global_darboux)):
                 columns |= {f"{kind}_darboux_{axis}": column for axis, column in zip("xyz", darboux.T, strict=True)}
-            for feature, values in sampler.along_path(rod.points_mm).items():
+            for feature, values in reader.along_path(rod.points_mm).items():
                 if feature.directed:
                     parts = (rod.frames[:-1, :2] @ values[1:-1, :, None])[..., 0].T
                     columns |= {f"{feature.label} ({axis})": part for axis, part in zip("xy", parts, strict=True)}

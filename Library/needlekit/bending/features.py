@@ -1,6 +1,6 @@
 """What an instrument meets at a point of its track.
 
-A feature is a number, or is directed: a world vector across the track, such as the way that a surface slopes.
+A plain feature is a number. A directed feature is a vector across the track, such as the way that a surface slopes.
 """
 
 from collections.abc import Iterable, Sequence
@@ -60,7 +60,7 @@ def _slope(gradients: Array, tangents: Array) -> tuple[Array, Array, Array]:
     return np.where(size > 1e-3, np.degrees(np.arccos(cosine)), 0), sideways, sideways * cosine[..., None]
 
 
-class Sampler:
+class FeatureReader:
     """Reads the features of one case: those that are `wanted`, or else all that its images give."""
 
     def __init__(self, images: CaseImages, wanted: Sequence[Feature] | None = None) -> None:
@@ -87,13 +87,13 @@ class Sampler:
         if lacking := needs(feature for feature in wanted or () if feature.subject not in present[feature.source]):
             raise InputError(f"The model needs {' and '.join(lacking)}. Give that, or use the method kriging.")
 
-    def misses(self, points_mm: Array) -> bool:
-        """Whether one of the images holds none of these points."""
+    def misses_an_image(self, points_mm: Array) -> bool:
+        """Whether all of these points lie outside one of the images."""
         grids: list[Grid | RegionGrid | None] = [*self._tissues.values(), self._labels, self._fibres]
         return any(not grid.reaches(points_mm) for grid in grids if grid)
 
-    def unseen(self, points_mm: Array) -> Array:
-        """Which points lie outside a probability or fibre volume. A segmentation may just be cropped to its regions."""
+    def outside_images(self, points_mm: Array) -> Array:
+        """Marks the points outside a probability or fibre volume. Segmentations are often cropped, so do not count."""
         outside = np.zeros(len(points_mm), bool)
         for grid in filter(None, [*self._tissues.values(), self._fibres]):
             outside |= ~grid.at(points_mm)[1]
@@ -103,7 +103,7 @@ class Sampler:
         return self._labels.read(lambda grid: grid.at(points_mm)) if self._labels else np.zeros(len(points_mm), int)
 
     def along_path(self, points_mm: Array) -> Values:
-        """At each point of a path of 1 mm steps, heading as the step before it does."""
+        """The features at each point of a path of 1 mm steps. A point's direction is that of the step before it."""
         steps = np.diff(points_mm, axis=0)
         tangents = unit(np.concatenate([steps[:1], steps]))
         regions = self.region_at(points_mm)

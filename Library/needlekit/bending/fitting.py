@@ -11,7 +11,7 @@ from needlekit.errors import require
 
 TREES = 32
 MAX_TREE_DEPTH = 14
-ROWS_A_TREE = 12_000
+MAX_ROWS_PER_TREE = 12_000
 BATCH = 256
 FFNN_UPDATES = 1500
 LSTM_UPDATES = 900
@@ -31,7 +31,7 @@ def fit_forest(rows: Array, targets: Array, directed: int, seed: int) -> Weights
         max_depth=MAX_TREE_DEPTH,
         min_samples_leaf=12,
         max_features=0.4,
-        max_samples=min(ROWS_A_TREE, len(rows)),
+        max_samples=min(MAX_ROWS_PER_TREE, len(rows)),
         random_state=seed,
         n_jobs=-1,
     )
@@ -64,7 +64,7 @@ def fit_ffnn(rows: Array, targets: Array, directed: int, seed: int) -> Weights:
         max_iter=min(max(FFNN_UPDATES * BATCH // len(rows), 2), 40),
         random_state=seed,
     )
-    # The short schedule is meant: a network run to convergence learns the noise.
+    # Training stops early on purpose: a network that is run to convergence learns the noise.
     with warnings.catch_warnings(action="ignore", category=require("sklearn.exceptions", "bending").ConvergenceWarning):
         network.fit(rows[:, -1], targets.astype(np.float32))
     layers = {f"w{index}": matrix for index, matrix in enumerate(network.coefs_)}

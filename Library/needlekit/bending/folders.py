@@ -9,7 +9,7 @@ import numpy as np
 
 from needlekit.bending.bids import in_template_space
 from needlekit.bending.image_files import ImageFiles, write_generated_images
-from needlekit.bending.sources import Reader, is_bids, stem
+from needlekit.bending.sources import TrackReader, is_bids, stem
 from needlekit.bending.trials import TrainingPatient
 from needlekit.errors import InputError
 from needlekit.tracks import Track, by_case, write_tracks
@@ -48,7 +48,7 @@ def _holds_tracks(path: Path) -> bool:
 
 
 def _renamed(track: Track, path: Path) -> Track:
-    """A markup is named after its file, less the word "plan", and after any folder within the case's own."""
+    """A markups track takes its file's name without the word "plan". In a subfolder, that folder's name goes first."""
     if not path.name.lower().endswith(".mrk.json"):
         return track
     name = PLAN_NAMES.sub("", track.name).strip(" _-")
@@ -58,7 +58,7 @@ def _renamed(track: Track, path: Path) -> Track:
     )
 
 
-def _read_files(files: Sequence[Path], case: str | None, reader: Reader) -> tuple[list[Track], list[Track]]:
+def _read_files(files: Sequence[Path], case: str | None, reader: TrackReader) -> tuple[list[Track], list[Track]]:
     """The measured tracks, and the plans."""
     sources = [path for path in files if _holds_tracks(path)]
     if others := [p.name for p in files if p not in sources and p.suffix.lower() in (".csv", ".xlsx", ".fcsv")]:
@@ -83,7 +83,7 @@ def _once_each(tracks: Sequence[Track]) -> list[Track]:
     return list(named.values())
 
 
-def _read_folder(path: Path, reader: Reader) -> tuple[list[Track], list[Track], dict[str, ImageFiles]]:
+def _read_folder(path: Path, reader: TrackReader) -> tuple[list[Track], list[Track], dict[str, ImageFiles]]:
     entries = sorted(filter(_visible, path.iterdir()))
     folders = [entry for entry in entries if entry.is_dir() and entry.name not in NOT_CASES]
     if ImageFiles.among(entries).paths:
@@ -92,7 +92,7 @@ def _read_folder(path: Path, reader: Reader) -> tuple[list[Track], list[Track], 
         else:
             entries, folders = [], [path.resolve()]  # It is the folder of one case.
     files = [entry for entry in entries if entry.is_file()]
-    # A markups file names no patient. Taken each for a case, one patient's would be on both sides of a validation.
+    # Markups files name no patient, so they form one case. Otherwise a patient could be both trained and tested on.
     markups = [file for file in files if file.name.lower().endswith(".mrk.json")]
     tracks, plans = _read_files([file for file in files if file not in markups], None, reader)
     own_tracks, own_plans = _read_files(markups, path.resolve().name, reader)
@@ -110,12 +110,12 @@ def _by_patient(tracks: Sequence[Track]) -> dict[str, list[Track]]:
     return {name.casefold(): _once_each(own) for name, own in by_case(tracks).items()}
 
 
-def read_cases(path: Path, reader: Reader | None = None, as_plans: bool = False) -> list[TrainingPatient]:
+def read_cases(path: Path, reader: TrackReader | None = None, as_plans: bool = False) -> list[TrainingPatient]:
     """The cases of one file of tracks, or of a folder, with the plans and images that lie in each case's own folder.
 
     With `as_plans`, the tracks of a case that has plans are those plans, whether or not they have been inserted.
     """
-    reader = reader or Reader()
+    reader = reader or TrackReader()
     tracks, plans, images = _read_folder(path, reader) if path.is_dir() else (reader.read(path), [], {})
     cases, planned = _by_patient(tracks), _by_patient(plans)
     for key, own in planned.items():

@@ -38,7 +38,7 @@ CORNER_MM, SIZE = np.array([-48.0, -48.0, -9.0]), (65, 65, 86)
 
 @dataclass(frozen=True, eq=False)
 class _Head:
-    """In its own axes, with instruments entering at z = 0 and heading along z."""
+    """A made-up head. In its own axes, instruments enter at z = 0 and advance along z."""
 
     normal: Array
     waves: Array

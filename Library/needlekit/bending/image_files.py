@@ -34,7 +34,7 @@ def tissue_of(name: str) -> str | None:
 
 
 def _holds_lps_vectors(image: sitk.Image) -> bool:
-    """Slicer's rule for NRRD files. It turns these to RAS on loading, and training must see what the panel will."""
+    """Whether Slicer would turn this NRRD file's vectors from LPS to RAS on loading. Training must do the same."""
     kind = image.GetMetaData("NRRD_kinds[pixel]") if image.HasMetaDataKey("NRRD_kinds[pixel]") else ""
     return kind == "covariant-vector" or (kind != "list" and image.HasMetaDataKey("NRRD_measurement frame"))
 

@@ -24,13 +24,13 @@ class Fibres:
     peaks: Array
     ijk_to_ras: Array
     densities: Array | None = None
-    """One a voxel or one a fibre. Without them, a direction's length is its fibre's density."""
+    """One value for each voxel, or for each fibre. If there are none, a direction's length is the density."""
     turn: Array = field(default_factory=lambda: np.eye(3))
     """Takes a stored direction to RAS."""
 
     @classmethod
     def from_images(cls, vectors: tuple[Array, Array], weights: tuple[Array, Array] | None, source: str) -> "Fibres":
-        """Each image is voxels and their `ijk_to_ras`."""
+        """Each image is given as a pair: its voxels, and its `ijk_to_ras`."""
         directions, ijk_to_ras = vectors
         if directions.ndim != 4 or directions.shape[3] % 3:
             raise InputError(
@@ -90,7 +90,7 @@ class Grid:
         return bool(self.at(points_mm)[1].any())
 
     def around(self, points_mm: Array) -> tuple[Array, Array]:
-        """The same over a ball round each point. Values times `gradient_weights` are a gradient per mm."""
+        """As `at`, for a ball round each point. The values times `gradient_weights` give a gradient per mm."""
         return self._look_up(self._to_ijk(points_mm)[..., None] + self._stencil)
 
     def along(self, points_mm: Array, directions: Array, distances_mm: Array) -> tuple[Array, Array]:
@@ -120,7 +120,7 @@ def _finite(values: Array) -> Array:
 
 
 class RegionGrid:
-    """The same look-ups in a segmentation. Values are indices into its `tissue_names`, and 0 is no region."""
+    """A `Grid`'s look-ups in a segmentation. Values are indices into its `tissue_names`, and 0 is no region."""
 
     def __init__(self, segmentation: Anatomy) -> None:
         index_of = {name: index for index, name in enumerate(segmentation.tissue_names)}

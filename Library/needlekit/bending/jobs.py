@@ -1,4 +1,4 @@
-"""The panel's long jobs. A model travels, and is kept in the scene, as the text of its file."""
+"""The panel's long jobs. A model is passed to the panel, and kept in the scene, as its file in base64."""
 
 import base64
 import binascii
@@ -10,7 +10,7 @@ from needlekit.bending.folders import read_cases
 from needlekit.bending.image_files import ImageFiles
 from needlekit.bending.images import Fibres
 from needlekit.bending.model import BendingModel, load_model, model_from_bytes, model_to_bytes
-from needlekit.bending.sources import Reader
+from needlekit.bending.sources import TrackReader
 from needlekit.bending.training import train
 from needlekit.errors import InputError
 from needlekit.tracks import Track
@@ -23,7 +23,7 @@ def model_to_text(model: BendingModel) -> str:
 
 
 def model_from_text(text: str) -> BendingModel:
-    """No text is the shipped model."""
+    """Empty text gives the shipped model."""
     try:
         return model_from_bytes(base64.b64decode(text), "The scene's model") if text else load_model()
     except binascii.Error as error:
@@ -32,7 +32,7 @@ def model_from_text(text: str) -> BendingModel:
 
 def train_folder(
     folder: Path,
-    reader: Reader,
+    reader: TrackReader,
     kinds: Sequence[str],
     folds: int,
     ignored: Sequence[str],
@@ -43,7 +43,7 @@ def train_folder(
     return model_to_text(model), reader.notes + model.notes
 
 
-def read_case(path: Path, reader: Reader) -> tuple[list[Track], list[str]]:
+def read_case(path: Path, reader: TrackReader) -> tuple[list[Track], list[str]]:
     """One patient's tracks, and notes on what was left out."""
     case, *others = read_cases(path, reader)
     if others:

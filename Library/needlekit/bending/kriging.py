@@ -27,7 +27,7 @@ def _covariance(a_mm: Array, b_mm: Array) -> Array:
     """Generalised covariance of the offset for each memory: curvature's exp(-distance / memory), integrated twice."""
     memory = MEMORY_MM[:, None, None]
     x = np.abs(a_mm[:, None] - b_mm) / memory
-    # Short memories are scaled up, so that one curvature on the grid gives each memory a like amount of bending.
+    # Short memories are scaled up, so that a given curvature bends about as much at every memory.
     return memory**4 * np.maximum(20 / memory, 1) * (np.expm1(-x) + x * (1 - x * (1 / 2 - x / 6)))
 
 
@@ -72,7 +72,7 @@ class MeasuredShape:
         return across(np.maximum(stations_mm[:, None] - self.station_of(path_mm[1:-1]), 0) @ bends, self.axis)
 
     def likelihood(self, explained_mm: Array | float = 0.0) -> Array:
-        """Of the offsets less `explained_mm`, at each point of the grid, up to a factor."""
+        """The likelihood of the offsets less `explained_mm`, at each point of the grid, up to a factor."""
         energy = ((self.basis.mT @ (self.offsets_mm - explained_mm)) ** 2).sum(axis=-1)
         log = -self._log_determinant - np.einsum("mnck,mk->mnc", self.precisions, energy) / 2
         return np.exp(log - log.max())
@@ -106,12 +106,12 @@ class KrigedCurve:
         return self.shape.line(stations_mm) + on_line @ self.offsets_mm + bending_mm.sum(axis=0)
 
     def whitener(self) -> Array:
-        """The matrix that takes offsets to rows with independent errors, blind to any straight line."""
+        """A matrix that turns offsets into rows with independent errors. It turns a straight line into zeros."""
         rows = np.sqrt(self._gains(0))[..., None] * self.shape.basis.mT
         return rows.reshape(-1, len(self.offsets_mm))
 
     def variance_mm2(self, stations_mm: Array) -> Array:
-        """Of a point measured at each station, along one axis across the track."""
+        """The variance of a point measured at each station, along one axis across the track."""
         on_line, covariance, remainder = self._project(stations_mm)
         noise = self.weights.sum(axis=(0, 2)) @ NOISE_MM**2 * (1 + (on_line**2).sum(axis=1))
         bending = self.weights.sum(axis=1) @ CURVATURE_PER_MM**2 @ -((covariance + remainder) * on_line).sum(axis=-1)
@@ -122,7 +122,7 @@ class KrigedCurve:
 def learn_prior(likelihoods: Sequence[Array], rounds: int = 40) -> Array:
     """The weights that best explain these tracks, by expectation-maximisation.
 
-    One imagined track is spread over the grid, so that a track unlike any seen is still followed.
+    A flat prior with the weight of one track is added, so that a track unlike any in training can still be fitted.
     """
     table = np.reshape(likelihoods, (len(likelihoods), -1))
     prior = flat = FLAT_PRIOR.ravel()

@@ -18,14 +18,14 @@ from needlekit.bending.starts import FIRST_POINTS, history_features
 from needlekit.bending.trials import PLAN, SmoothedTrack
 
 MAX_EXAMPLES = 30_000
-TRACKS_FOR_A_PRIOR = 100
+MAX_TRACKS_FOR_PRIOR = 100
 TRACKS_FOR_SHIFTS = 30
-CASES_FOR_CLUSTERS = 10
+MIN_CASES_TO_CLUSTER = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Single steps of insertions. Each is seen from the start of a trial, so its history is of earlier points only."""
+    """Training examples, each one millimetre of an insertion. Each knows only the points that its trial shows."""
 
     values: Values
     """[example, step of the window], and xyz for a directed feature."""
@@ -86,7 +86,7 @@ def _spread_out(insertions: Sequence[SmoothedTrack], count: int) -> Sequence[Smo
 
 
 def _residual_prior(regressor: Regressor, insertions: Sequence[SmoothedTrack]) -> Array:
-    some = _spread_out(insertions, TRACKS_FOR_A_PRIOR)
+    some = _spread_out(insertions, MAX_TRACKS_FOR_PRIOR)
     explained_mm = [explained_offsets(regressor, i.shape, i.path_mm, i.readings, i.shape.stations_mm) for i in some]
     return learn_prior([i.shape.likelihood(offsets_mm) for i, offsets_mm in zip(some, explained_mm, strict=True)])
 
@@ -99,7 +99,7 @@ def learn(
     methods = {name: Method(name, prior) for name in (STRAIGHT, KRIGING, *kinds)}
     examples = Examples.draw(insertions, features, MAX_EXAMPLES, np.random.default_rng(seed))
     cases = np.array([insertion.case for insertion in insertions])
-    groups = cases if len(set(cases)) >= CASES_FOR_CLUSTERS else np.arange(len(cases))
+    groups = cases if len(set(cases)) >= MIN_CASES_TO_CLUSTER else np.arange(len(cases))
     sharp_bends, p_values = sharpen(insertions, features, groups)
     screening = screen(examples.present, examples.bends, groups[examples.insertions], p_values)
     examples = replace(examples, bends=np.concatenate(sharp_bends)[examples.particles])

@@ -38,7 +38,7 @@ class BendingModel:
     cones: dict[str, dict[str, Cone]]
     """By method, then by use: extending a measured track, or following a plan."""
     defaults: dict[str, str]
-    """The method that won, for each use."""
+    """For each use, the method that did best in validation."""
     track_test: str
     """The test that chose the default for measured tracks."""
     scores: list[MethodErrors]
@@ -53,7 +53,7 @@ class BendingModel:
     remark: str = ""
     """Shown with the validation, such as the result of a later test on other patients."""
     notes: list[str] = field(default_factory=list)
-    """On what training left out. They name cases, so they are not saved."""
+    """Notes on what training left out. They name cases, so they are not saved."""
 
     def method(self, use: str, name: str | None = None) -> Method:
         if name is not None and name not in self.methods:
@@ -68,7 +68,7 @@ class BendingModel:
 
 
 def check_model_path(path: Path) -> None:
-    """Asked before training too, so that a slip neither wastes the wait nor overwrites the tracks."""
+    """Also called before training, so that a mistyped name fails at once and cannot overwrite the tracks."""
     if path.suffix.lower() != ".npz" or path.is_dir():
         raise InputError(f"A model's file must end in .npz, as site.npz does, and {path.name} does not.")
 

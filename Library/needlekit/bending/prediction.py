@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from needlekit.arrays import Array
-from needlekit.bending.features import Sampler
+from needlekit.bending.features import FeatureReader
 from needlekit.bending.images import CaseImages
 from needlekit.bending.model import BendingModel
 from needlekit.bending.rod import STEP_MM
@@ -34,7 +34,7 @@ class AimingError:
 
     def radius95_mm(self, depths_mm: Array) -> Array:
         slope = float(np.tan(np.radians(self.angle_sd_deg)))
-        # The bending is the learned model's part, and these spreads are stated as normal ones.
+        # No bending is added here, as the learned cone has it. The many degrees of freedom make the errors normal.
         return ErrorModel(self.entry_sd_mm, slope, 0, 0, degrees_of_freedom=1e4).radius_mm(depths_mm, 0.95)
 
 
@@ -46,7 +46,7 @@ class Prediction:
     path_mm: Array
     """From the last measured point, or from the planned entry, to the predicted tip."""
     radius95_mm: Array
-    """Of the cone, at each point of the path."""
+    """The cone's radius at each point of the path."""
     straight_tip_mm: Array
     """Where a straight instrument would end: for a plan, the target."""
     warnings: list[str]
@@ -74,14 +74,14 @@ def _run(
     length_mm: float,
 ) -> tuple[Array, Array, Array, list[str]]:
     """The distances ahead, the path and the cone's radius at each, and warnings."""
-    sampler, cone = Sampler(images or CaseImages(), method.features), model.cones[method.name][use]
+    reader, cone = FeatureReader(images or CaseImages(), method.features), model.cones[method.name][use]
     distances_mm = np.append(np.arange(0, length_mm - 1e-3, STEP_MM), length_mm)
-    path_mm, spreads = forecast(method, sampler, [start], [length_mm])[0].at(distances_mm)
-    if sampler.misses(np.concatenate([start.path_mm, path_mm])):
+    path_mm, spreads = forecast(method, reader, [start], [length_mm])[0].at(distances_mm)
+    if reader.misses_an_image(np.concatenate([start.path_mm, path_mm])):
         raise InputError(f"{track.title} is wholly outside one of the images. They must share RAS millimetres.")
     warnings = []
-    if unseen_mm := STEP_MM * sampler.unseen(path_mm[1:]).sum():
-        warnings.append(f"{unseen_mm:.0f} mm of the path lies outside an image, so the cone may be too narrow.")
+    if outside_mm := STEP_MM * reader.outside_images(path_mm[1:]).sum():
+        warnings.append(f"{outside_mm:.0f} mm of the path lies outside an image, so the cone may be too narrow.")
     if length_mm > cone.reach_mm + STEP_MM:
         warnings.append(f"The cone was calibrated up to {cone.reach_mm:.0f} mm ahead, and is extrapolated beyond that.")
     return distances_mm, path_mm, np.maximum.accumulate(cone.radius_mm(spreads, distances_mm)), warnings

@@ -73,7 +73,7 @@ def windows(points: Array, size: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Which features a model reads, directed ones first, and how they are brought to a like size."""
+    """Which features a model reads, directed ones first, and how each is centred and scaled."""
 
     features: tuple[Feature, ...]
     centres: Array
@@ -84,7 +84,7 @@ class Encoding:
         return sum(feature.directed for feature in self.features)
 
     def pack(self, values: Values) -> Array:
-        """One row a point: three columns for each directed feature, then one for each of the others."""
+        """A row for each point: three columns for each directed feature, then one for each of the others."""
         columns = [values[feature] if feature.directed else values[feature][..., None] for feature in self.features]
         repeats = [3 if feature.directed else 1 for feature in self.features]
         packed = (np.concatenate(columns, axis=-1) - np.repeat(self.centres, repeats)) / np.repeat(self.scales, repeats)
@@ -93,11 +93,11 @@ class Encoding:
     def rows(self, packed: Array, tangents: Array) -> tuple[Array, Array]:
         """Windows [point, step, column] as rows [axis, point, step, feature], and the axes [axis, point, xyz].
 
-        An axis shrinks to nothing where the directed features give it no sense of direction.
+        Where the directed features are near zero, so are the axes, and no bend is predicted.
         """
         count = self.directed
         vectors = packed[..., : 3 * count].reshape(*packed.shape[:2], count, 3)
-        # Any two fixed mixtures serve, if their weights are unlike enough for features not to cancel.
+        # The axes are two weighted sums of the features. Any weights will do, if features do not cancel in them.
         order = np.arange(1.0, count + 1)
         first = across(np.sqrt(order) @ vectors[:, -1], tangents)
         first /= np.maximum(np.sqrt((first * first).sum(axis=1, keepdims=True)), 0.02)

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from needlekit.arrays import Array, frame_along, unit
 
 STEP_MM = 1.0
-SAMPLES_A_STEP = 4
+SAMPLES_PER_STEP = 4
 
 
 def arc_lengths_mm(points_mm: Array) -> Array:
@@ -28,7 +28,7 @@ def resample(points_mm: Array) -> Array:
     axes = np.linalg.svd(points_mm - centre, full_matrices=False)[2]
     chords_mm = arc_lengths_mm(points_mm)
     curve = PchipInterpolator(chords_mm, (points_mm - centre) @ axes.T)
-    fine = np.linspace(0, chords_mm[-1], SAMPLES_A_STEP * round(chords_mm[-1] / STEP_MM) + 2)
+    fine = np.linspace(0, chords_mm[-1], SAMPLES_PER_STEP * round(chords_mm[-1] / STEP_MM) + 2)
     arcs_mm = arc_lengths_mm(curve(fine))
     return curve(np.interp(np.arange(0, arcs_mm[-1] + 1e-6, STEP_MM), arcs_mm, fine)) @ axes + centre
 
@@ -45,7 +45,7 @@ def turn(tangents: Array, bends: Array) -> Array:
 
 
 def _running_products(matrices: Array) -> Array:
-    """Element i is matrices[0] @ ... @ matrices[i], by doubling."""
+    """Element i is matrices[0] @ ... @ matrices[i]. Each pass doubles how many are multiplied together."""
     products, reach = matrices.copy(), 1
     while reach < len(products):
         products[reach:] = products[:-reach] @ products[reach:]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from needlekit.arrays import Array, unit
-from needlekit.bending.features import GEOMETRY, Feature, Sampler, Values
+from needlekit.bending.features import GEOMETRY, Feature, FeatureReader, Values
 from needlekit.bending.kriging import MeasuredShape
 from needlekit.bending.regressors import Regressor, window_of, windows
 from needlekit.bending.rod import STEP_MM, arc_lengths_mm, interpolate_rows, turn
@@ -20,7 +20,7 @@ STRAIGHT, KRIGING = "straight", "kriging"
 class Method:
     name: str
     prior: Array
-    """Of the bending that the regressor does not explain from the images."""
+    """The kriging prior for the bending that the regressor does not explain from the images."""
     regressor: Regressor | None = None
 
     @property
@@ -59,13 +59,13 @@ def explained_offsets(
 
 def _roll(
     regressor: Regressor,
-    sampler: Sampler,
+    reader: FeatureReader,
     starts: Sequence[Start],
     readings: Sequence[Values],
     heads: Array,
     steps: Array,
 ) -> Array:
-    """Points [step, start, xyz]. `heads` holds the last two points of each start, and `steps` must not rise."""
+    """Predicted points [step, start, xyz]. `heads` has each start's last two points. The most `steps` come first."""
     size, encoding = window_of(regressor.kind), regressor.encoding
     histories = np.array([start.history for start in starts])
     depths_mm = STEP_MM * np.array([len(start.path_mm) - 1 for start in starts])
@@ -74,18 +74,18 @@ def _roll(
         index = np.arange(len(start.path_mm))
         packed = encoding.pack(values | history_features(start.history, STEP_MM * index))
         recent.append(packed[windows(index[-2:-1], size)[0]])
-        crossings.append(np.count_nonzero(np.diff(sampler.region_at(start.path_mm[:-1]))))
+        crossings.append(np.count_nonzero(np.diff(reader.region_at(start.path_mm[:-1]))))
     window, crossed = np.array(recent), np.array(crossings)
-    regions = sampler.region_at(np.array([start.path_mm[-2] for start in starts]))
+    regions = reader.region_at(np.array([start.path_mm[-2] for start in starts]))
     tangents = unit(heads[:, 1] - heads[:, 0])
     points_mm = np.zeros((steps[0] + 1, len(starts), 3))
     points_mm[0] = heads[:, 1]
     for step in range(steps[0]):
         moving = np.count_nonzero(steps > step)
         here_mm, tangents = points_mm[step, :moving], tangents[:moving]
-        before, regions = regions[:moving], sampler.region_at(here_mm)
+        before, regions = regions[:moving], reader.region_at(here_mm)
         crossed = crossed[:moving] + (regions != before)
-        values = sampler.at(here_mm, tangents, crossed)
+        values = reader.at(here_mm, tangents, crossed)
         values |= history_features(histories[:moving], depths_mm[:moving] + step * STEP_MM)
         window = np.concatenate([window[:moving, 1:], encoding.pack(values)[:, None]], axis=1)
         tangents = turn(tangents, regressor.bends(window, tangents))
@@ -95,7 +95,7 @@ def _roll(
 
 @dataclass(frozen=True, eq=False)
 class _Geometry:
-    """What the points of a start say, before any rollout."""
+    """The straight and the kriged continuation of a start, which need no regressor."""
 
     head_mm: Array
     line_mm: Array
@@ -125,21 +125,21 @@ def _geometry(method: Method, start: Start, readings: Values, steps: int) -> _Ge
 
 def forecast(
     method: Method,
-    sampler: Sampler,
+    reader: FeatureReader,
     starts: Sequence[Start],
     lengths_mm: Sequence[float],
     readings: Sequence[Values] | None = None,
 ) -> list[Rollout]:
     """Extend starts of one case, each by at least its length. `readings` are their paths' features, if already read."""
     steps = np.array([math.ceil(length_mm / STEP_MM) for length_mm in lengths_mm])
-    readings = readings or [sampler.along_path(start.path_mm) for start in starts]
+    readings = readings or [reader.along_path(start.path_mm) for start in starts]
     geometries = [_geometry(method, *each) for each in zip(starts, readings, steps, strict=True)]
     paths_mm = [geometry.line_mm if method.name == STRAIGHT else geometry.kriged_mm for geometry in geometries]
     if method.regressor:
         order = np.argsort(-steps, kind="stable")
         heads = np.array([geometries[index].head_mm for index in order])
         longest_first = [starts[index] for index in order], [readings[index] for index in order]
-        rolled_mm = _roll(method.regressor, sampler, *longest_first, heads, steps[order])
+        rolled_mm = _roll(method.regressor, reader, *longest_first, heads, steps[order])
         for column, index in enumerate(order):
             paths_mm[index] = rolled_mm[: steps[index] + 1, column]
     return [Rollout(path, _spreads(path, geometry)) for path, geometry in zip(paths_mm, geometries, strict=True)]

@@ -15,7 +15,7 @@ MAX_INFLATION = 200.0
 @dataclass(frozen=True)
 class Screening:
     p_values: dict[Feature, float]
-    """In the final regression, or in the last one that held the feature."""
+    """Each feature's p-value in the final regression, or in the last one before the feature was dropped."""
     r_squared: float
 
     @property
@@ -39,7 +39,7 @@ def eliminate(design: Array, targets: Array, groups: Array) -> tuple[Array, floa
         influences = (moments[:, kept, -1] - moments[:, kept][:, :, kept] @ slopes) @ inverse
         errors = np.sqrt((influences**2).sum(axis=0) * count / (count - 1)).clip(1e-300)
         p_values[kept] = 2 * stdtr(count - 1, -np.abs(slopes / errors))
-        # Columns that all but add up to another, as probabilities do, get huge slopes that cancel. One must go.
+        # If one column is nearly a sum of others, as with probabilities, their slopes are huge. One is dropped.
         if (repeats := np.flatnonzero(np.diag(inverse) > MAX_INFLATION)[::-1]).size:
             p_values[kept.pop(repeats[p_values[kept][repeats].round(6).argmax()])] = 1.0
         elif p_values[kept].max() >= SIGNIFICANCE:

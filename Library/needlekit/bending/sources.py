@@ -70,7 +70,7 @@ def _json_points(path: Path, notes: list[str]) -> Points:
 
 
 @dataclass
-class Reader:
+class TrackReader:
     first_contact: str | None = None
     """Which end of a BIDS electrode has contact 1: "tip" or "entry". If not given, the tip, with a check."""
     skip_bad: bool = False
@@ -78,7 +78,7 @@ class Reader:
     notes: list[str] = field(default_factory=list)
 
     def read(self, path: Path, case: str | None = None) -> list[Track]:
-        """The tracks of one file. `case`, if given, is the patient that the whole file is of."""
+        """The tracks of one file. If `case` is given, all of them belong to that patient."""
         if in_template_space(path):
             raise InputError(
                 f"{path.name} is in a template space, where straight tracks look bent. Use the patient's own space."

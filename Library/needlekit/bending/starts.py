@@ -15,7 +15,7 @@ BENDING_FADES_MM = 8.0
 
 
 def smoothed(shape: MeasuredShape) -> Array:
-    """The track without its noise, as points 1 mm apart that end at its tip. Nothing learned goes into it."""
+    """The track without its noise, as points 1 mm apart that end at its tip. No trained model is used."""
     stations_mm = np.linspace(shape.tip_mm, shape.entry_mm, max(round(shape.tip_mm - shape.entry_mm), 2) + 1)
     return resample(shape.fit(FLAT_PRIOR).points(stations_mm))[::-1]
 
@@ -23,7 +23,7 @@ def smoothed(shape: MeasuredShape) -> Array:
 @dataclass(frozen=True, eq=False)
 class Start:
     path_mm: Array
-    """What is behind the tip, in steps of 1 mm."""
+    """The path up to the tip, in steps of 1 mm."""
     shape: MeasuredShape | None
     """The measured points. A plan has none."""
     history: Array
@@ -48,10 +48,10 @@ NO_HISTORY = np.zeros((3, 3))
 
 
 def history_features(histories: Array, depths_mm: Array) -> Values:
-    """Features from measured points alone. A model never reads its own output, which is what makes rollouts drift."""
+    """Features from measured points alone. A model that read its own predictions would drift."""
     local, overall, measured_mm = histories[..., 0, :], histories[..., 1, :], histories[..., 2, 0]
-    blind_mm = np.maximum(depths_mm - measured_mm, 0)
-    fading = np.exp(-blind_mm / BENDING_FADES_MM)[..., None]
+    beyond_measured_mm = np.maximum(depths_mm - measured_mm, 0)
+    fading = np.exp(-beyond_measured_mm / BENDING_FADES_MM)[..., None]
     everywhere = np.ones_like(fading)
     return {
         Feature(GEOMETRY, "local bending, fading", "", True): local * fading,
@@ -59,5 +59,5 @@ def history_features(histories: Array, depths_mm: Array) -> Values:
         Feature(GEOMETRY, "global bending", "", True): overall * everywhere,
         Feature(GEOMETRY, "depth"): depths_mm,
         Feature(GEOMETRY, "measured length"): measured_mm * everywhere[..., 0],
-        Feature(GEOMETRY, "distance beyond the last measured point"): blind_mm,
+        Feature(GEOMETRY, "distance beyond the last measured point"): beyond_measured_mm,
     }

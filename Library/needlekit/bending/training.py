@@ -8,7 +8,7 @@ import numpy as np
 
 from needlekit.arrays import Array, Progress, no_progress
 from needlekit.bending.cone import MIN_TRACKS
-from needlekit.bending.features import REGIONS, Feature, Sampler, needs
+from needlekit.bending.features import REGIONS, Feature, FeatureReader, needs
 from needlekit.bending.images import CaseImages
 from needlekit.bending.learning import learn, tip_shifts_mm
 from needlekit.bending.model import BendingModel, Effect
@@ -16,7 +16,7 @@ from needlekit.bending.regressors import RUNNERS
 from needlekit.bending.rollout import Method
 from needlekit.bending.screening import Screening
 from needlekit.bending.trials import LAST_20, PLAN, SIX_POINTS, SmoothedTrack, TrainingPatient, prepare
-from needlekit.bending.validation import TRACK, USES, MethodErrors, Misses, crossed_radii_mm, measure, score, winner
+from needlekit.bending.validation import TRACK, USES, MethodErrors, Misses, held_out_radii_mm, measure, score, winner
 from needlekit.errors import InputError, check_range, require
 
 MIN_CASES = 3
@@ -29,28 +29,28 @@ def installed_kinds() -> list[str]:
     return [kind for kind in RUNNERS if kind != "lstm" or importlib.util.find_spec("torch")]
 
 
-def _sampler(case: TrainingPatient, wanted: Sequence[Feature] | None = None) -> Sampler:
+def _feature_reader(case: TrainingPatient, wanted: Sequence[Feature] | None = None) -> FeatureReader:
     try:
-        sampler = Sampler(case.load_images(), wanted)
+        reader = FeatureReader(case.load_images(), wanted)
     except InputError as error:
         raise InputError(f'Case "{case.name}": {error}') from error
-    if sampler.misses(np.concatenate([track.points_mm for track in case.tracks])):
+    if reader.misses_an_image(np.concatenate([track.points_mm for track in case.tracks])):
         raise InputError(
             f'No track of case "{case.name}" is inside one of its images. They must share RAS millimetres.'
         )
-    return sampler
+    return reader
 
 
-def _prepare(case: TrainingPatient, number: int, sampler: Sampler) -> list[SmoothedTrack]:
-    """Two points say nothing of bending, and would pass for a perfectly straight insertion."""
+def _prepare(case: TrainingPatient, number: int, reader: FeatureReader) -> list[SmoothedTrack]:
+    """Tracks of only two points are left out, since they would look perfectly straight."""
     tracks = [track for track in case.tracks if len(track.points_mm) > 2]
-    return [prepare(track, case.plans.get(track.name), number, sampler) for track in tracks]
+    return [prepare(track, case.plans.get(track.name), number, reader) for track in tracks]
 
 
 def _shared_features(
     cases: Sequence[TrainingPatient], insertions: Sequence[SmoothedTrack]
 ) -> tuple[list[Feature], list[str]]:
-    """The image features that every case has, of the most travelled regions only, and notes on what was left out."""
+    """The image features that every case has, and notes on the others. Only the most crossed regions are used."""
     of_case = {insertion.case: insertion.readings for insertion in insertions}
     counts = Counter(feature for readings in of_case.values() for feature in readings)
     shared = [feature for feature, count in counts.items() if count == len(of_case)]
@@ -123,7 +123,7 @@ def train(
     insertions = []
     for number, case in enumerate(cases):
         progress(0.2 * number / len(cases), f"Reading case {number + 1} of {len(cases)}")
-        insertions += _prepare(case, number, _sampler(case))
+        insertions += _prepare(case, number, _feature_reader(case))
     insertions = [insertion for insertion in insertions if insertion.trials]
     _check_enough(insertions)
     features, notes = _shared_features(cases, insertions)
@@ -143,7 +143,7 @@ def train(
     progress(0.9, "Fitting to all cases")
     methods, screening = learn(insertions, features, kinds, seed)
     misses = {name: Misses.joined([part[name] for part in parts]) for name in methods}
-    scores = score(misses, {name: crossed_radii_mm(own, fold_of_case) for name, own in misses.items()})
+    scores = score(misses, {name: held_out_radii_mm(own, fold_of_case) for name, own in misses.items()})
     track_test = LAST_20 if any(s.test == LAST_20 and s.tracks >= MIN_TRACKS for s in scores) else SIX_POINTS
     defaults = {TRACK: winner(scores, track_test), PLAN: winner(scores, PLAN)}
     ranked_by = next((kind for kind in (*defaults.values(), "forest", *kinds) if kind in kinds), "")
@@ -169,19 +169,23 @@ def _measure_cases(
     methods: dict[str, Method], cases: Sequence[TrainingPatient], insertions: dict[int, SmoothedTrack]
 ) -> list[dict[str, Misses]]:
     if not any(method.reads_images for method in methods.values()):
-        return [{name: measure(method, Sampler(CaseImages()), insertions) for name, method in methods.items()}]
+        return [{name: measure(method, FeatureReader(CaseImages()), insertions) for name, method in methods.items()}]
     parts = []
     for number in sorted({insertion.case for insertion in insertions.values()}):
         images = cases[number].load_images()
         own = {index: insertion for index, insertion in insertions.items() if insertion.case == number}
-        parts.append({name: measure(method, Sampler(images, method.features), own) for name, method in methods.items()})
+        parts.append(
+            {name: measure(method, FeatureReader(images, method.features), own) for name, method in methods.items()}
+        )
     return parts
 
 
 def evaluate(model: BendingModel, cases: Sequence[TrainingPatient]) -> tuple[list[MethodErrors], dict[str, Misses]]:
     """Score a finished model, with its own cones, on other cases."""
     wanted = [feature for method in model.methods.values() for feature in method.features]
-    prepared = [each for number, case in enumerate(cases) for each in _prepare(case, number, _sampler(case, wanted))]
+    prepared = [
+        each for number, case in enumerate(cases) for each in _prepare(case, number, _feature_reader(case, wanted))
+    ]
     if not (insertions := {index: insertion for index, insertion in enumerate(prepared) if insertion.trials}):
         raise InputError("No track is long enough for part of it to be hidden.")
     parts = _measure_cases(model.methods, cases, insertions)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from needlekit.arrays import Array, unit
-from needlekit.bending.features import Sampler, Values
+from needlekit.bending.features import FeatureReader, Values
 from needlekit.bending.images import CaseImages
 from needlekit.bending.kriging import MeasuredShape
 from needlekit.bending.rod import STEP_MM, Rod, arc_lengths_mm
@@ -57,7 +57,7 @@ class SmoothedTrack:
 
 
 def _known_counts(depths_mm: Array) -> dict[str, int]:
-    """How many points each test shows. Cuts fall on measured points: one between two would give the next away."""
+    """How many points each test shows. It ends at a measured point, as interpolating would reveal a hidden one."""
     counts = {SIX_POINTS: int(np.searchsorted(depths_mm, depths_mm[0] + GUIDED_MM)) + 1}
     for test, hidden_mm in HIDDEN_MM.items():
         misfits_mm = np.abs(depths_mm[-1] - depths_mm - hidden_mm)
@@ -81,7 +81,7 @@ def _plan_start(track: Track, plan: Track | None, path_mm: Array) -> Start:
     return Start.planned(plan.points_mm[0], plan.points_mm[-1])
 
 
-def prepare(track: Track, plan: Track | None, case: int, sampler: Sampler) -> SmoothedTrack:
+def prepare(track: Track, plan: Track | None, case: int, reader: FeatureReader) -> SmoothedTrack:
     shape = MeasuredShape(track.points_mm)
     rod = Rod.through(path_mm := smoothed(shape))
     # Depths are along the smooth path, as a line through noisy points is too long.
@@ -92,7 +92,7 @@ def prepare(track: Track, plan: Track | None, case: int, sampler: Sampler) -> Sm
 
     def add(test: str, start: Start, distances_mm: Array) -> None:
         if (hidden := distances_mm >= STEP_MM)[-1]:
-            readings = sampler.along_path(start.path_mm)
+            readings = reader.along_path(start.path_mm)
             trials.append(ValidationTrial(test, start, readings, distances_mm[hidden], track.points_mm[hidden]))
 
     for test, count in _known_counts(depths_mm).items():
@@ -100,4 +100,4 @@ def prepare(track: Track, plan: Track | None, case: int, sampler: Sampler) -> Sm
     start = _plan_start(track, plan, path_mm)
     add(PLAN, start, depths_mm + (path_mm[0] - start.path_mm[-1]) @ unit(start.path_mm[-1] - start.path_mm[0]))
     bends = rod.bends(rod.local_darboux)
-    return SmoothedTrack(case, shape, path_mm, sampler.along_path(path_mm), bends, trials, plan is not None)
+    return SmoothedTrack(case, shape, path_mm, reader.along_path(path_mm), bends, trials, plan is not None)

@@ -8,7 +8,7 @@ from scipy.special import stdtr
 
 from needlekit.arrays import Array
 from needlekit.bending.cone import Cone, calibrate
-from needlekit.bending.features import Sampler
+from needlekit.bending.features import FeatureReader
 from needlekit.bending.rollout import STRAIGHT, Method, forecast
 from needlekit.bending.screening import SIGNIFICANCE
 from needlekit.bending.trials import LAST_20, PLAN, SIX_POINTS, SmoothedTrack
@@ -39,7 +39,7 @@ class Misses:
         return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 
     def cone(self, use: str, among: Array | bool = True) -> Cone:
-        """A measured track is cut at several places, and judged by its tip. A plan is judged all along."""
+        """The cone for a use. It is fitted to the errors at the tips of measured tracks, or all along plans."""
         rows = (self.test == PLAN if use == PLAN else (self.test != PLAN) & self.is_tip) & among
         return calibrate(
             self.spreads[rows], self.distance_mm[rows], self.error_mm[rows], self.track[rows], self.case[rows]
@@ -50,12 +50,12 @@ class Misses:
         return np.where(self.test == PLAN, on_plan, on_track)
 
 
-def measure(method: Method, sampler: Sampler, insertions: dict[int, SmoothedTrack]) -> Misses:
+def measure(method: Method, reader: FeatureReader, insertions: dict[int, SmoothedTrack]) -> Misses:
     """Run every trial of these insertions, which share their images and are keyed by a number of their own."""
     asked = [(number, insertion.case, trial) for number, insertion in insertions.items() for trial in insertion.trials]
     trials = [trial for *_, trial in asked]
     starts, readings = [trial.start for trial in trials], [trial.readings for trial in trials]
-    forecasts = forecast(method, sampler, starts, [trial.distances_mm.max() for trial in trials], readings)
+    forecasts = forecast(method, reader, starts, [trial.distances_mm.max() for trial in trials], readings)
     parts = []
     for (number, case, trial), path in zip(asked, forecasts, strict=True):
         points_mm, spreads = path.at(trial.distances_mm)
@@ -76,7 +76,7 @@ class MethodErrors:
     of_straight: float
     """The tip error over the straight line's."""
     p_value: float
-    """Of doing this well by chance, if the method were no better than the straight line. Patients are the units."""
+    """The chance of doing this well if the method were no better than the straight line, clustered by patient."""
     coverage: float
     radius_mm: float
 
@@ -108,8 +108,8 @@ def score(misses: dict[str, Misses], radii_mm: dict[str, Array]) -> list[MethodE
     return scores
 
 
-def crossed_radii_mm(misses: Misses, fold_of_case: Array) -> Array:
-    """Each row's radius from cones calibrated on the other folds, so that coverage is not measured on itself."""
+def held_out_radii_mm(misses: Misses, fold_of_case: Array) -> Array:
+    """Each row's radius from cones calibrated on the other folds, so that coverage is tested on new data."""
     folds, radii_mm = fold_of_case[misses.case], np.zeros(len(misses.case))
     for fold in np.unique(folds):
         cones = {use: misses.cone(use, folds != fold) for use in USES}

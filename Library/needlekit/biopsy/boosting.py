@@ -92,7 +92,7 @@ def fit_score(sample: Sample, seed: int) -> tuple[Predictor, Logistic]:
 
 
 def paper_grid_losses(train: Sample, test: Sample) -> Array:
-    """By setting of the grid, and by rounds."""
+    """The loss on the test sample, for each setting of the paper's grid and each number of rounds."""
     train_matrix, test_matrix = _matrix(train), _matrix(test)
     boosters = (_train(settings, train_matrix, PAPER_ROUNDS[-1]) for settings in PAPER_GRID)
     return np.array([_staged_losses(booster, test_matrix, test, PAPER_ROUNDS) for booster in boosters])

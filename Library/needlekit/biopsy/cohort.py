@@ -77,7 +77,7 @@ def _grades(table: Table, name: str) -> Array:
     heading = key(table.headings[name])
     gleason_column = ("gleason" in heading or "gs" in (heading[:2], heading[-2:])) and "group" not in heading
     grades = np.array(table.parsed(name, partial(parse_grade, gleason_column=gleason_column), math.nan), dtype=float)
-    # Leaving out men whose blank means benign would leave out the very cancers that targeted cores missed.
+    # If a blank means benign, dropping those rows would drop exactly the cancers that targeted cores missed.
     if np.isnan(grades).any() and not (grades == 0).any():
         raise InputError(
             f'{table.source}, row {table.row_numbers[np.isnan(grades).argmax()]}, column "{table.headings[name]}": '
@@ -93,7 +93,7 @@ def _parse_eligible(text: str) -> bool:
 
 
 def exclusions(pirads: Array, sb_grades: Array, tb_grades: Array, n_sb: Array, n_tb: Array, eligible: Array) -> Array:
-    """For each biopsy, why it cannot be used, or nothing."""
+    """For each biopsy, why it cannot be used. The text is empty for one that can."""
     causes = {
         "PI-RADS is below 3": pirads < 3,
         "no targeted cores": n_tb < 1,
@@ -135,7 +135,9 @@ def _from_biopsies(table: Table, cores: Path | None) -> Cohort:
         if not any(found):
             raise InputError(f"No patient and biopsy of {cores.name} is in {table.source}.")
         if unmatched := found.count(None):
-            notes.append(f"Biopsies with no cores in {cores.name}, which say nothing of the ring: {unmatched:,}.")
+            notes.append(
+                f"Biopsies with no cores in {cores.name}, so left out of the perilesional risk: {unmatched:,}."
+            )
         nearest_mm = np.array([biopsy.nearest_significant_mm() if biopsy else np.nan for biopsy in found])
     counts = [table.numbers(name, 0, 200, blank_ok=True) for name in ("n_sb", "n_tb")]
     eligible = table.parsed("eligible", _parse_eligible, True)

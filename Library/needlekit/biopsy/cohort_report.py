@@ -23,7 +23,7 @@ from needlekit.report import Report
 Measures = dict[str, dict[str, list[float]]]
 
 
-def opened(subject: str, summary: str, warnings: list[str]) -> Report:
+def new_report(subject: str, summary: str, warnings: list[str]) -> Report:
     report = Report(f"Systematic biopsy: {subject}")
     report.answer(summary)
     for warning in warnings:

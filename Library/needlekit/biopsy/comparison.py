@@ -40,7 +40,7 @@ class MethodComparison:
         )
 
     def measures(self) -> dict[str, dict[str, list[float]]]:
-        """Omission at random is a constant score: the rate among these biopsies."""
+        """Each score's measures, with intervals. "Omit at random" is scored as a constant, the cohort's own rate."""
         scores = dict(self.scores)
         if self.kept_by_pirads is not None:
             scores[PIRADS_RULE] = self.kept_by_pirads * 1.0

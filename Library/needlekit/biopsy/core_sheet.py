@@ -35,7 +35,7 @@ NOT_GRADED = ("?", "unknown")
 @dataclass(frozen=True)
 class BiopsyCores:
     indices: list[int]
-    """Into the table."""
+    """The rows of the table that hold this biopsy's cores."""
     targeted: Array
     grades: Array
     """NaN for a cancer in a core with no label, or a Gleason pattern that is not known."""
@@ -47,7 +47,7 @@ class BiopsyCores:
         return float(grades.max()) if grades.size else math.nan
 
     def nearest_significant_mm(self) -> float:
-        """Of the systematic cores with grade group 2 or more."""
+        """The least distance from a targeted core to a systematic one with grade group 2 or more."""
         distances = self.distances_mm[~self.targeted & (self.grades >= 2)]
         return float(np.fmin.reduce(distances)) if distances.size else math.nan
 

@@ -36,8 +36,8 @@ def _nearest(candidates: Array, point: Array) -> Array:
     return candidates[np.round(np.linalg.norm(candidates - point, axis=1), 6).argmin()]
 
 
-def _room(gland: Gland) -> tuple[Array, Array]:
-    """On the grid: what is clear of the urethra if that is segmented, and how far short of clear of the capsule."""
+def _clearances(gland: Gland) -> tuple[Array, Array]:
+    """On the gland's grid: the points that are clear of the urethra, and by how much each is too near the capsule."""
     depths_mm = ndimage.distance_transform_edt(gland.inside, GRID_MM) - GRID_MM / 2
     clear, shortfalls_mm = gland.inside, np.maximum(CAPSULE_MARGIN_MM - depths_mm, 0)
     if (urethra := gland.masks[Role.URETHRA]).any():
@@ -48,7 +48,7 @@ def _room(gland: Gland) -> tuple[Array, Array]:
 
 
 def _spread(candidates: Array, target: Array) -> Array:
-    """The middles of equal parts of the ring: k-means, begun from sectors round the needle's direction."""
+    """Spread the cores evenly over the ring by k-means, starting from equal sectors round the needle."""
     offsets = np.round(candidates - target, 6)
     sectors = np.array_split(np.argsort(np.arctan2(offsets[:, 0], offsets[:, 1]), kind="stable"), RING_CORES)
     scaled = offsets * NEEDLE_METRIC
@@ -60,7 +60,7 @@ def _spread(candidates: Array, target: Array) -> Array:
 
 
 def _ring_cores(gland: Gland, targets_ras: Array, names: Sequence[str]) -> Cores:
-    clear, shortfalls_mm = _room(gland)
+    clear, shortfalls_mm = _clearances(gland)
     deep = clear & (shortfalls_mm == 0)
     allowed, in_lesion = gland.grid_ras[deep], gland.in_lesion[deep]
     points: list[Array] = []
@@ -97,7 +97,7 @@ def place_cores(scheme: str, gland: Gland, targets_ras: ArrayLike = (), target_n
         if not outside_mm <= MAX_TARGET_OUTSIDE_MM:
             raise InputError(f"The target {name} is {outside_mm:.0f} mm outside the gland.")
     if scheme in PATTERNS:
-        added = Cores(*systematic_cores(scheme, gland, *_room(gland)))
+        added = Cores(*systematic_cores(scheme, gland, *_clearances(gland)))
     elif scheme == PERILESIONAL:
         added = _ring_cores(gland, targets, names)
     else:
@@ -106,7 +106,7 @@ def place_cores(scheme: str, gland: Gland, targets_ras: ArrayLike = (), target_n
 
 
 def placement_note(scheme: str, gland: Gland, cores_ras: Array) -> str:
-    """Of the points that `place_cores` gave."""
+    """Sentences on where the cores from `place_cores` lie, and on what could not be checked."""
     notes = []
     if scheme in PATTERNS and Role.PERIPHERAL_ZONE in gland.zones:
         zones = [zone_at(gland, point) for point in cores_ras[-SYSTEMATIC_CORES:]]

@@ -16,21 +16,21 @@ CONFLICT_CHANCE = 0.975
 RING_MM = 15.0
 BANDS = ("lowest third", "middle third", "next quarter", "highest twelfth")
 BAND_EDGES = (1 / 3, 2 / 3, 11 / 12)
-"""Fixed before the data is seen. The last keeps the few men at great risk from being averaged with the rest."""
+"""Quantiles of the score, fixed beforehand. The top band keeps the few men at great risk apart from the rest."""
 
 
 @dataclass(frozen=True)
 class Stratum:
     missed: Beta
     men: int
-    """Of the cohort, with this PI-RADS score."""
+    """How many men in the cohort have this PI-RADS score."""
     basis: str
 
 
 @dataclass(frozen=True)
 class RiskEvidence:
     cuts: list[float]
-    """The values of `p_sb_dominant` between bands. There are none unless it is shown to sort men by this risk."""
+    """The values of `p_sb_dominant` between bands. Empty unless the score is shown to predict missed cancer."""
     strata: list[list[Stratum]]
     """By PI-RADS 3, 4 and 5, then by band."""
     ring_men: int
@@ -44,7 +44,7 @@ class RiskEvidence:
 
 
 @dataclass(frozen=True)
-class _Counter:
+class _MissedCancerCounter:
     missed: Array
     patients: Array
     unsampled_factor: float
@@ -53,7 +53,7 @@ class _Counter:
         return len(np.unique(self.patients[rows]))
 
     def update(self, prior: Beta, rows: Array) -> Beta:
-        """A man's biopsies count as one together. The men whom selection left out add to the trials alone."""
+        """The prior, updated by these rows. Each man counts once. Men whom selection left out count as not missed."""
         men = self.men(rows)
         events = float(self.missed[rows].mean()) * men if men else 0.0
         return prior.after(events, max(men * self.unsampled_factor, events))
@@ -62,19 +62,19 @@ class _Counter:
         return self.update(Beta(0.5, 0.5), rows).chance_above(expected) > CONFLICT_CHANCE
 
 
-def _by_pirads(counter: _Counter, rows: Array, score: int) -> Stratum:
+def _by_pirads(counter: _MissedCancerCounter, rows: Array, score: int) -> Stratum:
     rate = PUBLISHED_MISSED[score]
     published = Beta(rate * PUBLISHED_WEIGHT_MEN, (1 - rate) * PUBLISHED_WEIGHT_MEN)
     men = counter.men(rows)
     own = f"the cohort's {men} men with PI-RADS {score}"
     alone, pooled = counter.update(UNIFORM, rows), counter.update(published, rows)
-    # Once a cohort can speak for itself, or contradicts the published rate, that rate may only add caution.
+    # If the cohort is large, or clearly worse than the published rate, that rate may raise its risk but not lower it.
     if (men >= MEN_TO_STAND_ALONE or counter.worse_than(published, rows)) and alone.risk.upper > pooled.risk.upper:
         return Stratum(alone, men, f"{own} alone, as the published rate would lower the bound")
     return Stratum(pooled, men, f"the published rate and {own}")
 
 
-def _by_band(counter: _Counter, bands: Array, rows: Array, fallback: Stratum) -> list[Stratum]:
+def _by_band(counter: _MissedCancerCounter, bands: Array, rows: Array, fallback: Stratum) -> list[Stratum]:
     strata: list[Stratum] = []
     for band, name in enumerate(BANDS):
         members = bands == band
@@ -103,8 +103,10 @@ def gather_evidence(
     held_out_scores: Array | None = None,
     missed_rate: float | None = None,
 ) -> RiskEvidence:
-    """`held_out_scores` are given only if validated. `missed_rate` is the population's, for a selected cohort."""
-    counter = _Counter(missed, patients, float(missed.mean()) / missed_rate if missed_rate and missed.any() else 1.0)
+    """Give `held_out_scores` only if they predict missed cancer, and `missed_rate` only for a selected cohort."""
+    counter = _MissedCancerCounter(
+        missed, patients, float(missed.mean()) / missed_rate if missed_rate and missed.any() else 1.0
+    )
     plain = {score: _by_pirads(counter, pirads == score, score) for score in SCORED_PIRADS}
     if held_out_scores is None:
         return RiskEvidence([], [[stratum] for stratum in plain.values()], *ring)

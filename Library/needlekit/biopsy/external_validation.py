@@ -15,14 +15,14 @@ from needlekit.biopsy.inputs import INPUTS, LABELS, PIRADS
 from needlekit.biopsy.metrics import validate
 from needlekit.biopsy.model import BiopsyModel, Validation, shipped_model
 from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, PERILESIONAL, TARGETED_ONLY, BiopsyScore, predict
-from needlekit.biopsy.site import Findings, cohort_warnings, common_figures, score_cohort
+from needlekit.biopsy.site import CohortFindings, cohort_warnings, common_figures, score_cohort
 from needlekit.biopsy.study import BOOSTED, check_outcomes
 from needlekit.biopsy.wording import interval_text, signal_sentence
 from needlekit.errors import InputError
 
 
-def broken_promises(cohort: Cohort, scores: list[BiopsyScore]) -> list[str]:
-    """Wherever more cancers would have been missed than the model's upper bound can explain."""
+def exceeded_risk_warnings(cohort: Cohort, scores: list[BiopsyScore]) -> list[str]:
+    """A warning for each group of men in which more cancers were missed than the model's upper bound allows."""
     advice = np.array([score.recommendation for score in scores])
     beyond_ring = cohort.missed & (cohort.nearest_significant_mm > RING_MM)
     checks = [
@@ -54,7 +54,7 @@ def validate_model(
     cores: Path | None = None,
     budget_percent: float = DEFAULT_BUDGET_PERCENT,
     progress: Progress = no_progress,
-) -> Findings:
+) -> CohortFindings:
     """Validate a model, by default the shipped one. Nothing is fitted, so XGBoost is not needed."""
     model = model or shipped_model()
     if report and any(path and path.resolve() == report.resolve() for path in (cohort, cores)):
@@ -79,17 +79,19 @@ def validate_model(
             f"This is no validation: {biopsies.source} seems to be the cohort that the model was trained on. "
             f"On men that it had not seen, its AUC was {interval_text(model.validation.auc)}."
         )
-    broken = broken_promises(biopsies, scores)
-    warnings = broken + cohort_warnings(biopsies)
+    exceeded = exceeded_risk_warnings(biopsies, scores)
+    warnings = exceeded + cohort_warnings(biopsies)
     if not scored.all():
         warnings.append(
             f"{(~scored).sum():,} biopsies lack an input: they count as full systematic, and have no score."
         )
-    findings = Findings(summary, warnings, common_figures(biopsies, validation) | {"risks_exceeded": bool(broken)})
+    findings = CohortFindings(
+        summary, warnings, common_figures(biopsies, validation) | {"risks_exceeded": bool(exceeded)}
+    )
     if report is None:
         return findings
     progress(0.5, "Drawing the report")
-    page = cohort_report.opened(f"validation on {biopsies.source}", summary, warnings)
+    page = cohort_report.new_report(f"validation on {biopsies.source}", summary, warnings)
     page.paragraph(f"Model: {model.name}. The figures hold only if none of these men were in its training cohort.")
     page.heading(f"The recommendations, at a budget of {budget_percent:g}%")
     page.table(*cohort_report.recommendation_table(biopsies, scores))

@@ -56,7 +56,7 @@ def _savings(axes: Any, comparison: MethodComparison) -> None:
     cores, missed = comparison.cores / len(comparison.cores), 100 * comparison.missed / len(comparison.cores)
     for scores in comparison.scores.values():
         order = np.argsort(scores[0], kind="stable")
-        ends = np.diff(scores[0, order], append=np.inf) > 0  # A threshold cannot part men of equal score.
+        ends = np.diff(scores[0, order], append=np.inf) > 0  # No threshold separates men of equal score.
         axes.plot(np.append(0, cores[order].cumsum()[ends]), np.append(0, missed[order].cumsum()[ends]))
     if (kept := comparison.kept_by_pirads) is not None:
         axes.plot(cores[~kept].sum(), missed[~kept].sum(), **RULE)

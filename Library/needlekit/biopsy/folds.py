@@ -1,4 +1,4 @@
-"""Splits that keep each man on one side, with the imputation done inside them."""
+"""Splits a cohort into folds of whole men. Missing values are imputed from the training part alone."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ def deal_folds(patients: Array, outcome: Array, count: int, seed: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Complete rows. A biopsy with missing inputs is there once for each imputation, sharing a weight of one."""
+    """Complete rows. A biopsy with missing inputs has a row for each imputation, and their weights sum to 1."""
 
     features: Array
     outcome: Array

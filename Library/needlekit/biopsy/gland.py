@@ -26,7 +26,7 @@ def checked_gland(gland: Gland) -> Gland:
 
 
 def has_target(lesion: Lesion, targets_ras: ArrayLike) -> bool:
-    """In or beside it."""
+    """Whether one of the targets lies in the lesion, or within `TARGET_TO_LESION_MM` of it."""
     targets = np.reshape(targets_ras, (-1, 3))
     return bool((np.linalg.norm(lesion.voxels_ras[:, None] - targets, axis=-1) <= TARGET_TO_LESION_MM).any())
 

@@ -48,7 +48,7 @@ def _chain(values: Array, training: Array, rng: np.random.Generator) -> Array:
 
 
 def impute(values: Array, training: Array, seed: int) -> Array:
-    """For each imputation, row and column, the row that gives its value: itself where it is known.
+    """For each imputation, row and column, the row to take the value from. A known value comes from its own row.
 
     Only `training` rows are fitted or give values, and no outcome is used, so held-out men stay unseen.
     """

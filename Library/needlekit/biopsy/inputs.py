@@ -38,12 +38,12 @@ NO_CANCER = r"benign|neg(ative)?|no(cancer|malignancy|tumou?r|pca)|normal|asap|(
 
 
 def _whole(text: str) -> str:
-    """`4.0` and `4,0` as `4`. A decimal, sign, range or limit leaves a letter, which `key` does not drop."""
+    """Turn `4.0` and `4,0` into `4`. Any other decimal, sign, range or limit gets an `x`, so that it is refused."""
     return re.sub(r"(?<=\d)\W+(?=\d)|^[-−.,]|[<>≤≥+?]", "x", re.sub(r"(?<=\d)[.,]0+$", "", text))
 
 
 def pirads_scores(text: str) -> list[int]:
-    """One for each lesion, from `4` or `5, 3`. A doubt such as `3-4` or `3/4` is no list."""
+    """A score for each lesion, from text such as `4` or `5, 3`. An undecided score, as `3-4` or `3/4`, is refused."""
     scores = []
     for each in re.split(r"[,;&\n]|\band\b", re.sub(r"v2(\.1)?|(?<=\d)[.,]0+\b", "", text).strip(" ,;")):
         if not (match := re.fullmatch(r"(?:pirads|pr|p)?(?:score|category)?([1-5])", key(_whole(each.strip())))):
@@ -58,7 +58,7 @@ def parse_pirads(text: str) -> float:
 
 
 def count_scored_lesions(text: str) -> int:
-    """How many of the scores call for targeted cores. Text that is no score is refused where it is parsed."""
+    """How many of the scores call for targeted cores. Bad text counts as 0 here, since `parse_pirads` refuses it."""
     try:
         return sum(score >= LOWEST_TARGETED_PIRADS for score in pirads_scores(text))
     except ValueError:

@@ -41,8 +41,8 @@ INPUT_COLUMNS = (
 )
 LESIONS = Column("lesions", ("lesion count 3plus", "lesion count", "number of lesions", "no of mri lesions"))
 MAX_LESIONS = 20
-MAX_BIOPSIES = 20
-"""Of one man, among which a row's own is looked for. This keeps a table quick whose rows all have one ID."""
+MAX_BIOPSIES_PER_MAN = 20
+"""A row is compared with at most this many of a man's biopsies, so a table with a single ID is still read quickly."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def man_columns(required: Collection[str]) -> list[Column]:
 
 
 def _measurement(table: Table, name: str, cell: str) -> float:
-    """A value below a limit counts as half the limit, and one above as the limit."""
+    """A value that is given as a limit counts as that limit, except that a PSA below a limit counts as half of it."""
     value = table.number(name, cell.lstrip("<>≤≥= ") if cell[0] in "<>≤≥" else cell, *POSSIBLE[name])
     return value / 2 if name == "psa" and cell[0] in "<≤" else value
 
@@ -91,14 +91,14 @@ def men_of(table: Table) -> Men:
 
 
 def _rows_of_each_biopsy(men: Men) -> Iterator[list[int]]:
-    """Another age, PSA or volume is another biopsy. A row that leaves them empty goes with the last one that fits."""
+    """Group a man's rows by age, PSA and volume. A row with empty cells joins his latest biopsy that it agrees with."""
     biopsies_of: dict[str, list[tuple[list[float], list[int]]]] = {}
     counts = Counter(patients := [patient.casefold() for patient in men.patients])
     for index, patient in enumerate(patients):
         if not patient or counts[patient] == 1:
             continue
         biopsies, values = biopsies_of.setdefault(patient, []), men.inputs[index, :PIRADS].tolist()
-        for known, rows in reversed(biopsies[-MAX_BIOPSIES:]):
+        for known, rows in reversed(biopsies[-MAX_BIOPSIES_PER_MAN:]):
             if not any(abs(first - second) > 0 for first, second in zip(known, values, strict=True)):
                 known[:] = np.fmax(known, values).tolist()
                 rows.append(index)
@@ -109,7 +109,7 @@ def _rows_of_each_biopsy(men: Men) -> Iterator[list[int]]:
 
 
 def _with_lesions_together(men: Men, scores: list[str]) -> Men:
-    """Where a man has a row a lesion, each gets his highest score, and his count of lesions."""
+    """If a man has a row for each lesion, give every row his highest score and his number of lesions."""
     inputs, lesions, limits, count_in = (
         men.inputs.copy(),
         men.lesions.copy(),

@@ -1,4 +1,4 @@
-"""How well predictions sort and fit, with intervals from resampling whole patients."""
+"""How well predictions rank men and match the outcomes, with intervals from resampling whole patients."""
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def curve_counts(scores: Array, outcome: Array) -> tuple[Array, Array]:
 
 
 def net_benefit(biopsied: Array, outcome: Array, threshold: Array) -> Array:
-    """Of systematic cores for the men marked in each row of `biopsied`, at that row's threshold."""
+    """The net benefit of systematic cores in the men that each row of `biopsied` marks, at that row's threshold."""
     return (biopsied & outcome).mean(axis=-1) - (biopsied & ~outcome).mean(axis=-1) * threshold / (1 - threshold)
 
 

@@ -32,7 +32,7 @@ class Predictor:
     rounds: int
 
     def contributions(self, features: Array) -> Array:
-        """To the log odds, against the cohort's average man."""
+        """What each feature adds to the log odds, compared with the cohort's average man."""
         return (features - self.centre) * self.slopes + self.leaves.contributions(features)
 
     def probability_from(self, contributions: Array) -> Array:

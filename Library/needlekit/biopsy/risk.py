@@ -45,6 +45,6 @@ UNIFORM = Beta(1, 1)
 
 @lru_cache(maxsize=256)
 def product(first: Beta, second: Beta) -> Risk:
-    """Of two independent shares, by quadrature over both, so that it is the same every time."""
+    """The product of two independent risks. It is integrated and not sampled, so it is the same every time."""
     ends = np.quantile(np.outer(first.quantiles(), second.quantiles()), TAILS)
     return Risk(first.risk.mean * second.risk.mean, *ends.tolist())

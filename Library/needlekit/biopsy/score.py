@@ -29,7 +29,7 @@ TARGETED_ONLY, PERILESIONAL, SYSTEMATIC = "targeted-only", "perilesional", "syst
 TRANSPERINEAL = "transperineal"
 """Another pattern for the twelve cores of `SYSTEMATIC`, with anterior ones among them."""
 TARGETED_CORES, RING_CORES = 4, 5
-"""For each lesion: about what the shipped cohort had in it, and within the ring."""
+"""Cores for each lesion: about as many as the shipped cohort had in the lesion, and in the ring round it."""
 SYSTEMATIC_CORES = 12
 DEFAULT_BUDGET_PERCENT = 2.0
 BUDGET_RANGE_PERCENT = (0.2, 20.0)
@@ -43,7 +43,7 @@ class Option:
     name: str
     cores: int
     risk: Risk | None
-    """Of missing grade group 2 or more that a full systematic biopsy would find. None if it is not assessed."""
+    """The risk of missing grade group 2 or more that a full systematic biopsy would find. None if not assessed."""
     within_budget: bool
 
 
@@ -56,7 +56,7 @@ class BiopsyScore:
     p_sb_dominant: float | None
     values: dict[str, float]
     contributions: dict[str, float]
-    """To the log odds of `p_sb_dominant`."""
+    """What each input adds to the log odds of `p_sb_dominant`."""
     basis: str
     supported: bool
     """False if an input is missing or out of range, or the evidence is thin."""
@@ -149,7 +149,7 @@ def _decide(
 
 
 def _obstacles(model: BiopsyModel, inputs: Array) -> list[list[str]]:
-    """For each man, why the model cannot speak for him."""
+    """For each man, the reasons why the model does not apply to him."""
     found: list[list[str]] = [[] for _ in inputs]
     for name in model.needed:
         for index in np.flatnonzero(np.isnan(inputs[:, INPUTS.index(name)])):

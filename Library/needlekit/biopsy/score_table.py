@@ -41,7 +41,7 @@ def score_table(
 
 
 def write_scores(table: Path, model: BiopsyModel, budget_percent: float, out: Path) -> str:
-    """As `score_table`, with a sentence for an answer."""
+    """Run `score_table`, and return a sentence that says what was written."""
     counts = Counter(score.recommendation for score in score_table(table, model, budget_percent, out)[1])
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
     return f"Wrote the scores of {counts.total():,} men to {out}: {tally}."

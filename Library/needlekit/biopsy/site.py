@@ -13,7 +13,7 @@ from needlekit.biopsy.score import BiopsyScore, score_men
 
 
 @dataclass(frozen=True)
-class Findings:
+class CohortFindings:
     summary: str
     warnings: list[str]
     figures: dict[str, Any]

@@ -6,7 +6,7 @@ from needlekit.arrays import Progress, no_progress
 from needlekit.biopsy import cohort_report
 from needlekit.biopsy.cohort import read_cohort
 from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, check_budget
-from needlekit.biopsy.site import Findings, cohort_warnings, common_figures, score_cohort
+from needlekit.biopsy.site import CohortFindings, cohort_warnings, common_figures, score_cohort
 from needlekit.biopsy.study import TrainingSettings, check_trainable
 from needlekit.biopsy.wording import model_sentence
 from needlekit.threads import one_blas_thread
@@ -22,7 +22,7 @@ def train_site_model(
     cores: Path | None = None,
     budget_percent: float = DEFAULT_BUDGET_PERCENT,
     progress: Progress = no_progress,
-) -> Findings:
+) -> CohortFindings:
     """Train and validate on a cohort, and write `model.json` and `report.html` into `folder`."""
     check_budget(budget_percent)
     progress(0.0, "Reading the cohort")
@@ -34,7 +34,7 @@ def train_site_model(
     progress(0.85, "Drawing the report")
     model = study.model
     summary, warnings = model_sentence(model), cohort_warnings(biopsies)
-    report = cohort_report.opened(f"a model trained on {biopsies.source}", summary, warnings)
+    report = cohort_report.new_report(f"a model trained on {biopsies.source}", summary, warnings)
     report.heading("The risks that the model states")
     cohort_report.add_evidence(report, model)
     report.paragraph(f"At a budget of {budget_percent:g}%, for the men on whom it was trained (so not a validation):")
@@ -47,4 +47,4 @@ def train_site_model(
     model.write(folder / MODEL_FILE)
     figures = common_figures(biopsies, model.validation) | measures
     figures |= {"features": model.features, "rounds": model.predictor.rounds}
-    return Findings(summary, warnings, figures, folder / REPORT_FILE, folder / MODEL_FILE)
+    return CohortFindings(summary, warnings, figures, folder / REPORT_FILE, folder / MODEL_FILE)

@@ -1,4 +1,4 @@
-"""What goes into training, and what comes out, without XGBoost."""
+"""Training's settings, checks and results. They are kept here so that they can be used without XGBoost."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +20,7 @@ class TrainingSettings:
     name: str = ""
     seed: int = 0
     repeats: int | None = None
-    """Of the nested validation. By default, more for smaller cohorts."""
+    """How often the nested validation is repeated. By default, smaller cohorts get more repeats."""
     sb_dominant_percent: float | None = None
     missed_percent: float | None = None
     """The rates in the population, if the cohort was selected by what its biopsies found."""

@@ -15,10 +15,10 @@ from needlekit.biopsy.score import SYSTEMATIC, TRANSPERINEAL
 CORE_LENGTH_MM = 18.0
 VOLUME_BELOW = (0.18, 0.5, 0.82)
 """The share of the gland's volume that lies below each level's cores."""
-SPACING_MM, LEAST_SPACING_MM = 8.0, 4.9
-"""Between the middles of two cores: what is sought, and what the peripheral zone must leave room for."""
-LEAST_NOTCH_SHARE = 0.2
-"""Where less of a core would lie in the peripheral zone, the zone is too slight to aim at."""
+SPACING_MM, MIN_SPACING_MM = 8.0, 4.9
+"""The wanted distance between the middles of two cores, and the least that is allowed in the peripheral zone."""
+MIN_NOTCH_SHARE = 0.2
+"""The peripheral zone is aimed at only where at least this share of a core would lie in it."""
 # What each drawback of a place costs, in millimetres of distance from where the pattern puts the core.
 EMPTY_NOTCH_COST, CAPSULE_COST_PER_MM, CROWDING_COST_PER_MM = 12.0, 3.0, 3.0
 
@@ -30,7 +30,7 @@ class CoreColumn:
     outward: float
     """The share of the way from the midline to the side."""
     forward: float
-    """And there, the share of the way from the back of the gland to its front."""
+    """At that distance from the midline, the share of the way from the back of the gland to its front."""
     is_peripheral: bool = True
 
 
@@ -60,10 +60,10 @@ def _notch_shares(tissue: Array) -> Array:
 
 
 def systematic_cores(scheme: str, gland: Gland, clear: Array, shortfalls_mm: Array) -> tuple[Array, list[str]]:
-    """The middles and their labels. On the grid, `clear` is where one may lie, `shortfalls_mm` too near the capsule."""
+    """The cores' middles and labels. `clear` and `shortfalls_mm` are those of `cores._clearances`."""
     peripheral = gland.zones.get(Role.PERIPHERAL_ZONE, np.zeros_like(clear))
     shares = _notch_shares(peripheral)
-    usable = clear & peripheral & (shares >= LEAST_NOTCH_SHARE)
+    usable = clear & peripheral & (shares >= MIN_NOTCH_SHARE)
     zone_ras = gland.grid_ras[usable]
     zone_levels = level_indices(gland, zone_ras[:, 2])
     # The peripheral zone is often thinner than two margins from the capsule, so there the margin is only a cost.
@@ -88,7 +88,7 @@ def systematic_cores(scheme: str, gland: Gland, clear: Array, shortfalls_mm: Arr
                 level_name = f"{LEVELS[reached]} (for {level_name})"
         else:
             points.append(_best(deep_ras, deep_costs, ideal_ras, points))
-        is_free &= np.linalg.norm(zone_ras - points[-1], axis=1) > LEAST_SPACING_MM
+        is_free &= np.linalg.norm(zone_ras - points[-1], axis=1) > MIN_SPACING_MM
         labels.append(f"{side} {column.name} {level_name}")
     return np.array(points), labels
 

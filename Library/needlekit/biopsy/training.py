@@ -48,7 +48,7 @@ def _final(problem: TrainingSet, seed: int) -> tuple[Predictor, Array]:
 
 
 def _ranges(problem: TrainingSet) -> Array:
-    """A value is supported if a few men are at or beyond it, so that one outlier does not vouch for a wide gap."""
+    """Each input's supported range. It ends at the third most extreme man, so that one outlier cannot widen it."""
     ranges = []
     for values in natural_values(problem.inputs, problem.names).T:
         known = ~np.isnan(values)
@@ -58,7 +58,7 @@ def _ranges(problem: TrainingSet) -> Array:
             first_of_each_man = np.sort(np.unique(problem.patients[known][order], return_index=True)[1])
             ends.append(values[known][order][first_of_each_man[MEN_AT_RANGE_END - 1]])
         ranges.append(ends)
-    # Outwards to the three figures that messages show.
+    # Rounded outwards to three significant figures, as messages show them.
     steps = 10 ** (np.floor(np.log10(np.maximum(ranges, 1e-3))) - 2)
     return np.round([-1, 1] * np.ceil(np.round(np.array(ranges) / steps * [-1, 1], 6)) * steps, 9) + 0.0
 

@@ -28,7 +28,7 @@ def headline(score: BiopsyScore) -> str:
     if chosen.name != SYSTEMATIC:
         return f"{opening} Added risk of missing grade group 2 or more: {risk_text(chosen.risk)}."
     if score.p_missed is None or not score.supported:
-        return f"{opening} The score cannot clear fewer for this man."
+        return f"{opening} The score cannot show that fewer are safe for this man."
     return f"{opening} Targeted cores alone miss grade group 2 or more in {risk_text(score.p_missed)}."
 
 
@@ -48,7 +48,7 @@ def option_rows(score: BiopsyScore) -> list[tuple[str, str, str, str]]:
             return "recommended"
         if option.within_budget:
             return "more cores"
-        return "over budget" if score.supported else "not cleared"
+        return "over budget" if score.supported else "not shown safe"
 
     def risk(option: Option) -> str:
         return "the reference" if option.name == SYSTEMATIC else risk_text(option.risk)

@@ -55,7 +55,7 @@ def _image_files(args: argparse.Namespace) -> ImageFiles:
 
 
 def _check_is_no_needle(args: argparse.Namespace) -> None:
-    """A measured track shows its own bending. A plan shows none, so its whole answer would be that of electrodes."""
+    """Refuse the electrodes' model for a prostate, and for a plan unless it was asked for by name."""
     advice = "The shipped model knows only depth electrodes. For a needle, use `needlekit plan`, or --model or --site."
     if args.plan and not args.model:
         raise InputError(f"{advice} For an electrode's plan, add --model electrodes.")

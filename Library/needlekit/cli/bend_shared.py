@@ -5,7 +5,7 @@ from pathlib import Path
 
 from needlekit.bending.folders import read_cases
 from needlekit.bending.model import SHIPPED
-from needlekit.bending.sources import Reader
+from needlekit.bending.sources import TrackReader
 from needlekit.bending.trials import TrainingPatient
 from needlekit.errors import InputError
 from needlekit.site.folder import Site
@@ -26,7 +26,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     choice.add_argument(
         "--model",
         type=lambda text: SHIPPED if text == "electrodes" else Path(text),
-        help="from bend-train, or `electrodes` for the shipped model, which is the default but for plans",
+        help="a file from bend-train, or `electrodes` for the shipped model (the default, except with --plan)",
     )
     choice.add_argument("--site", type=Path, metavar="SITE", help="use this site's model")
 
@@ -42,5 +42,5 @@ def model_path(args: argparse.Namespace) -> Path | None:
 
 def cases_of(args: argparse.Namespace, as_plans: bool = False) -> tuple[list[TrainingPatient], list[str]]:
     """The cases, and notes on what was left out."""
-    reader = Reader(args.first_contact, args.skip_bad)
+    reader = TrackReader(args.first_contact, args.skip_bad)
     return read_cases(args.tracks, reader, as_plans), reader.notes

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="to compare with the straight line and kriging (default: all, the lstm only if torch is installed)",
     )
     parser.add_argument(
-        "--without", nargs="+", choices=IMAGE_SOURCES, default=[], help="images that the model must not come to need"
+        "--without", nargs="+", choices=IMAGE_SOURCES, default=[], help="kinds of image that the model must not use"
     )
     parser.add_argument("--folds", type=int, default=5, help="groups of cases that are left out in turn (default: 5)")
     parser.add_argument("--seed", type=int, default=0)

@@ -25,8 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--indentation", type=float, metavar="MM", help="for a file without that column (default: 8)")
     add("--method", choices=METHODS, default=Settings.method, help="(default: %(default)s)")
     add("--model", choices=MODELS, default=Settings.model, help="2d is the paper's square (default: %(default)s)")
-    add("--threshold", type=float, default=Settings.threshold, metavar="P", help="of the outline (default: 0.5)")
-    contrast = "of the nodule that could have been missed (default: %(default)s)"
+    add(
+        "--threshold",
+        type=float,
+        default=Settings.threshold,
+        metavar="P",
+        help="the probability at which outlines are drawn (default: 0.5)",
+    )
+    contrast = "state what could have been missed for a nodule this many times as stiff (default: %(default)s)"
     add("--contrast", type=float, default=Settings.detectable_contrast, metavar="RATIO", help=contrast)
     add("--seed", type=int, default=0)
     add("--out", type=Path, metavar="DIR", help="write the maps, outline, targets and a report")
@@ -34,9 +40,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prostate", type=Path, metavar="SEGMENTATION", help="lay the grid on its posterior surface")
     add("--prostate-segment", action="append", default=[], metavar="NAME", help='repeatable, as in "Label 1"')
     add(
-        "--x-towards", choices=DIRECTIONS, default=GridLocation.x_towards, help="of the patient; needed with --prostate"
+        "--x-towards",
+        choices=DIRECTIONS,
+        default=GridLocation.x_towards,
+        help="which way x runs in the patient; needed with --prostate",
     )
-    add("--y-towards", choices=DIRECTIONS, default=GridLocation.y_towards, help="likewise")
+    add(
+        "--y-towards",
+        choices=DIRECTIONS,
+        default=GridLocation.y_towards,
+        help="which way y runs in the patient; needed with --prostate",
+    )
     add(
         "--shift",
         type=float,
@@ -65,12 +79,14 @@ def _location(args: argparse.Namespace) -> GridLocation:
 
 
 def _data(study: Study) -> dict[str, Any]:
-    analysis, felt = study.analysis, study.analysis.detectability
+    analysis, detectable = study.analysis, study.analysis.detectability
     nodules = [
         asdict(nodule) | ({"centre_ras": centre} if study.is_placed else {})
         for nodule, centre in zip(analysis.nodules, study.centres_ras, strict=True)
     ]
-    limits = zip(felt.depths_mm, felt.typical_mm, felt.everywhere_mm, strict=True) if felt else ()
+    limits = (
+        zip(detectable.depths_mm, detectable.typical_mm, detectable.everywhere_mm, strict=True) if detectable else ()
+    )
     same = ("method", "model", "probe_diameter_mm", "indentation_mm", "noise", "tissue_modulus_kpa", "unexplained")
     return {
         "nodules": nodules[: len(analysis.found)],

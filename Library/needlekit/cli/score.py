@@ -22,16 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     man = parser.add_argument_group("one man")
     man.add_argument("--age", type=float, metavar="Y")
     man.add_argument("--psa", type=float, metavar="NG_ML")
-    man.add_argument("--volume", type=float, metavar="CC", help="of the prostate")
+    man.add_argument("--volume", type=float, metavar="CC", help="the prostate's volume")
     man.add_argument("--pirads", metavar="N", help="1 to 5; for several lesions, the highest or a list such as 5,3")
     man.add_argument("--t-stage", metavar="STAGE", help="clinical, such as T1c")
     man.add_argument("--dre", metavar="FINDING", help="rectal exam: normal or abnormal")
-    man.add_argument("--zone", help="of the highest-scoring lesion: PZ, TZ, CZ or other")
+    man.add_argument("--zone", help="the highest-scoring lesion's zone: PZ, TZ, CZ or other")
     man.add_argument("--lesions", type=int, metavar="N", help="how many are targeted (default: his targets, or 1)")
     cores = parser.add_argument_group("his gland, which gives the volume and holds the cores")
     cores.add_argument("--segmentation", dest="segmentations", type=Path, nargs="+", metavar="FILE")
     cores.add_argument("--names", action="append", default=[], metavar="LABEL=NAME,...", help="once for each file")
-    cores.add_argument("--target", type=float, nargs=3, action="append", metavar=("R", "A", "S"), help="once a lesion")
+    cores.add_argument(
+        "--target", type=float, nargs=3, action="append", metavar=("R", "A", "S"), help="repeat for each lesion"
+    )
     cores.add_argument(
         "--scheme", choices=[*wording.TITLES, TRANSPERINEAL], help="the cores to place (default: the recommended ones)"
     )

@@ -9,7 +9,7 @@ from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT
 from needlekit.cli.output import Output
 
 if TYPE_CHECKING:
-    from needlekit.biopsy.site import Findings
+    from needlekit.biopsy.site import CohortFindings
 
 
 def add_budget(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def add_cohort(parser: argparse.ArgumentParser) -> None:
     add_budget(parser)
 
 
-def findings_output(findings: "Findings", seconds: float) -> Output:
+def findings_output(findings: "CohortFindings", seconds: float) -> Output:
     files = {name: path for name, path in (("report", findings.report), ("model", findings.model)) if path}
     lines = [findings.summary, *findings.warnings, *(f"Wrote {path}" for path in files.values())]
     data = findings.figures | files | {"summary": findings.summary, "warnings": findings.warnings, "seconds": seconds}

@@ -16,7 +16,7 @@ Engine = Literal["exact", "ffnn", "pynite"]
 DEFAULT_SAMPLES: dict[Engine, int] = {"exact": 10_000, "ffnn": 10_000, "pynite": 40}
 MAX_SAMPLES: dict[Engine, int] = {"exact": 200_000, "ffnn": 200_000, "pynite": 1_000}
 BATCH_SAMPLES = 10_000
-"""As many as are solved at once: this bounds the memory, and keeps a step's arrays in the processor's cache."""
+"""How many insertions are solved at once. This bounds the memory and keeps a step's arrays in the processor's cache."""
 
 CHECKED_SAMPLES = 200
 
@@ -42,7 +42,7 @@ def bend(
     progress: Progress = no_progress,
     needs_track: bool = False,
 ) -> exact.BeamSolution:
-    """The network runs once for each point of the tip's track, so it gives only the last unless `needs_track`."""
+    """Bend needles by one engine. Unless `needs_track`, the network skips the tip's earlier positions, to save time."""
     if engine == "exact":
         return exact.insert(moduli_kpa, depth_mm, mechanics)
     if engine == "pynite":
@@ -68,7 +68,7 @@ def too_steep(shape_mm: Array, step_mm: float) -> Array:
 
 def reliability_warnings(steep_share: float, samples: int | None, diagnostics: ChainDiagnostics | None) -> list[str]:
     warnings = []
-    # Fewer than this lie outside a two-sided 95% band.
+    # A smaller share would lie outside the 95% band anyway.
     if steep_share > 0.025:
         warnings.append(
             f"In {steep_share:.0%} of insertions the slope passes {LINEAR_SLOPE}, which is too large for linear beam"

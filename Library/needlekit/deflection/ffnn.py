@@ -40,7 +40,7 @@ def slab_weights(steps: int) -> Array:
 
 
 def features(moduli_kpa: Array, depth_mm: float, gap_mm: float) -> Array:
-    """[sample, feature]. A spring's pull grows as the modulus squared, so each slab gives its scatter too."""
+    """[sample, feature]. A spring's pull grows as the modulus squared, so a slab's spread is a feature too."""
     steps, samples = moduli_kpa.shape
     moduli = moduli_kpa.astype(np.float32) / 100
     mean = slab_weights(steps) @ moduli

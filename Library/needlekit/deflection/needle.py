@@ -63,7 +63,7 @@ NEEDLES = {
 
 @dataclass(frozen=True)
 class Mechanics:
-    """All that decides the bending, but for the tissue."""
+    """Everything that decides the bending, except the tissue."""
 
     needle: Needle = field(default_factory=Needle)
     gap_mm: float = 5.0

@@ -14,7 +14,7 @@ from needlekit.errors import InputError, check_range, require
 
 Sampler = Literal["direct", "mcmc"]
 CHAINS = 4
-MIN_DRAWS_A_CHAIN = 250
+MIN_DRAWS_PER_CHAIN = 250
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _draw_by_chains(priors: list[Prior], samples: int, correlation: float, seed:
             precision = np.linalg.inv(correlation + (1 - correlation) * np.eye(len(moduli)))
             pymc.Potential("copula", -scores @ (precision - np.eye(len(moduli))) @ scores / 2)
         trace = pymc.sample(
-            max(math.ceil(samples / CHAINS), MIN_DRAWS_A_CHAIN),
+            max(math.ceil(samples / CHAINS), MIN_DRAWS_PER_CHAIN),
             tune=500,
             chains=CHAINS,
             cores=1,

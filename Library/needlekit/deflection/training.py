@@ -13,7 +13,7 @@ from needlekit.errors import require
 WIDTH = 160
 FREQUENCIES = 32
 BATCH = 512
-STEPS_A_POOL = 400
+STEPS_PER_POOL = 400
 SHAPE_FRACTIONS = np.linspace(0, 1, 17)[1:]
 
 Examples = tuple[Array, Array]
@@ -21,7 +21,7 @@ Examples = tuple[Array, Array]
 
 
 def layered(rng: np.random.Generator, layer_moduli_kpa: Array, steps: int, span_steps: float) -> Array:
-    """[step, sample] from [layer, sample]: from one layer to all, with boundaries anywhere in the span."""
+    """Moduli by [step, sample]. Each sample uses a random number of its layers, with random boundaries in the span."""
     layers, samples = layer_moduli_kpa.shape
     boundaries = np.minimum(rng.uniform(0, span_steps, (layers - 1, samples)).astype(int), steps)
     boundaries[np.arange(1, layers)[:, None] >= rng.integers(1, layers + 1, samples)] = steps
@@ -45,7 +45,7 @@ def patient_tissue(rng: np.random.Generator, steps: int, samples: int) -> Array:
 
 
 def extreme_tissue(rng: np.random.Generator, steps: int, samples: int) -> Array:
-    """The corners of the range: next to nothing beside the stiffest."""
+    """The extremes of the range: very soft layers beside very stiff ones."""
     powers = rng.uniform(1, 5, samples)
     return layered(rng, ffnn.MAX_MODULUS_KPA * rng.random((10, samples)) ** powers, steps, steps)
 
@@ -102,7 +102,7 @@ def train(
     )
     basis = torch.from_numpy(ffnn.shape_basis(SHAPE_FRACTIONS))
     for step in range(steps):
-        if step % STEPS_A_POOL == 0:
+        if step % STEPS_PER_POOL == 0:
             progress(step / steps, "Training")
             inputs, shapes_mm = map(torch.from_numpy, next_examples(rng))
         rows = torch.from_numpy(rng.integers(len(inputs), size=BATCH))

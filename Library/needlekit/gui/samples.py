@@ -72,7 +72,7 @@ def _is_guiding() -> bool:
 
 
 def _add_scan(scan: Volume, name: str) -> Any:
-    """It names a patient, so that no real patient's case takes it."""
+    """The scan is tagged with the practice patient, so that no real patient's case takes it."""
     return add_scan(slicer.mrmlScene, scan, slicer.mrmlScene.GenerateUniqueName(name), PRACTICE)
 
 

@@ -89,10 +89,10 @@ def _section(analysis: Analysis) -> Figure:
     if highest.max() > analysis.threshold:
         section.contour(along_mm, depths_mm, highest, [analysis.threshold], colors="white")
     section.set(xlabel="x (mm), highest over y", ylabel="Depth (mm)", ylim=(depths_mm[-1], 0), aspect="equal")
-    if felt := analysis.detectability:
-        missed_mm = np.minimum([felt.everywhere_mm[0], *felt.everywhere_mm, 25], 25)
-        limits.fill_betweenx([0, *felt.depths_mm, 50], missed_mm, step="pre", color="0.8")
-        limits.plot(felt.typical_mm, felt.depths_mm, "o-", label="Smallest found, typically")
+    if detectable := analysis.detectability:
+        missed_mm = np.minimum([detectable.everywhere_mm[0], *detectable.everywhere_mm, 25], 25)
+        limits.fill_betweenx([0, *detectable.depths_mm, 50], missed_mm, step="pre", color="0.8")
+        limits.plot(detectable.typical_mm, detectable.depths_mm, "o-", label="Smallest found, typically")
         limits.set(xlabel="Diameter (mm)", xlim=(0, 25), title="Grey: could have been missed")
         limits.legend()
     else:

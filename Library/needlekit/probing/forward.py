@@ -48,7 +48,7 @@ def load_table(name: str) -> dict[str, Array]:
 
 
 def refined(table: Array, axis: int, known: Array, wanted: Array) -> Array:
-    """By a natural cubic spline along one axis. Importing scipy.interpolate would take as long as an analysis."""
+    """Resample one axis by a natural cubic spline. Importing scipy.interpolate would take as long as an analysis."""
 
     def basis(places: Array) -> Array:
         return np.column_stack([np.abs(places[:, None] - known) ** 3, np.ones(len(places)), places])
@@ -59,7 +59,7 @@ def refined(table: Array, axis: int, known: Array, wanted: Array) -> Array:
 
 
 def cell(places: Array, size: Array | int) -> tuple[Array, Array]:
-    """For fractional indices on axes of this size: the index below, and the way to the next. Clipped at both ends."""
+    """Split fractional indices into the whole index and the fraction. They are first clipped to the axis."""
     places = np.minimum(np.maximum(places, 0), size - 1.001)
     below = np.floor(places)
     return below.astype(np.intp), (places - below).astype(np.float32, copy=False)

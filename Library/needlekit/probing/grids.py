@@ -22,7 +22,7 @@ SOLID_INDENTATIONS = np.array([0.05, 0.25, 0.65, 1.5, 3.0, 5.0, 8.0])
 SOLID_DEPTHS = np.geomspace(0.05, 25.6, 10)
 SOLID_DIAMETERS = np.geomspace(0.2, 51.2, 9)
 SOLID_OFFSETS = np.linspace(0, 0.92, 24)
-"""Offset over offset plus `peak_width`."""
+"""The sideways axis, as offset / (offset + `peak_width`)."""
 
 
 def dent_size(radius: float, indentation: float) -> float:

@@ -21,12 +21,12 @@ COLUMNS = [
     Column("force_n", ("peak force", "load", "f"), FORCE_N),
     Column("probe_diameter_mm", ("tip diameter",), LENGTH_MM, required=False),
 ]
-FEWEST_POINTS = 6
+MIN_POINTS = 6
 MAX_POINTS = 900
 """Above this many, neighbouring points are averaged, as the time grows with the cube of their number."""
 SAME_PLACE_MM = 0.25
-WIDEST_MM = 300.0
-NARROWEST_WITHOUT_UNIT = 12.0
+MAX_SPAN_MM = 300.0
+MIN_SPAN_WITHOUT_UNIT = 12.0
 """Positions that span less must state their unit: they could be centimetres, or the numbers of a grid's columns."""
 
 
@@ -51,17 +51,17 @@ class Measurements:
             raise InputError("Each force needs one finite x and y.")
         if not (np.isfinite(self.forces_n) & (self.forces_n > 0)).all():
             raise InputError("Each force must be a number above zero.")
-        if len(self.forces_n) < FEWEST_POINTS:
+        if len(self.forces_n) < MIN_POINTS:
             raise InputError(
-                f"Too few points: {len(self.forces_n)} distinct places have a force, and at least {FEWEST_POINTS} "
+                f"Too few points: {len(self.forces_n)} distinct places have a force, and at least {MIN_POINTS} "
                 "are needed. Positions are read as millimetres unless the heading gives a unit."
             )
         if len(self.forces_n) > MAX_POINTS:
             raise InputError(f"There are {len(self.forces_n):,} points, and the limit is {MAX_POINTS}.")
         if np.ptp(self.forces_n) <= 1e-9 * self.forces_n.max():
             raise InputError("The forces are all the same, so they say nothing of the tissue. Check the force column.")
-        if not 4 <= (span_mm := np.ptp(self.points_mm, axis=0).max()) <= WIDEST_MM:
-            raise InputError(f"The points span {span_mm:.3g} mm, outside 4 to {WIDEST_MM:g} mm. Check their unit.")
+        if not 4 <= (span_mm := np.ptp(self.points_mm, axis=0).max()) <= MAX_SPAN_MM:
+            raise InputError(f"The points span {span_mm:.3g} mm, outside 4 to {MAX_SPAN_MM:g} mm. Check their unit.")
 
 
 def read_measurements(path: str | Path) -> Measurements:
@@ -130,7 +130,7 @@ def _from_table(table: Table) -> Measurements:
         reached_mm=merged[:, 3] if indentation_mm else None,
         saturated_mm=saturated_mm,
     )
-    if table.units["x_mm"] is None and (span := np.ptp(merged[:, :2], axis=0).max()) < NARROWEST_WITHOUT_UNIT:
+    if table.units["x_mm"] is None and (span := np.ptp(merged[:, :2], axis=0).max()) < MIN_SPAN_WITHOUT_UNIT:
         raise InputError(
             f"The positions span only {span:.3g}, and may not be millimetres. Put the unit in the headings, as in x_cm."
         )
@@ -143,12 +143,12 @@ def _positive(values: Array) -> Array:
 
 
 def _touched(points_mm: Array, forces: Array) -> Array:
-    """Marks the good presses. One is bad if its force is zero, under a third of its softer neighbours', or a lone dip.
+    """Marks the presses that touched the tissue: not those whose force is zero, or far below their neighbours'.
 
-    No nodule lowers the force, and one such slip would pass for noise that hides every nodule.
+    A nodule never lowers the force. One missed press would be taken for large noise, and that would hide every nodule.
     """
     pressed = forces > 0
-    if pressed.sum() < FEWEST_POINTS:
+    if pressed.sum() < MIN_POINTS:
         return pressed
     points_mm, logs = points_mm[pressed], np.log(forces[pressed])
     around = logs[KDTree(points_mm).query(points_mm, min(9, len(logs)))[1][:, 1:]]

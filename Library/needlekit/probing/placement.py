@@ -26,7 +26,7 @@ class GridPlacement:
     corner_mm: Array = field(default_factory=lambda: np.zeros(2))
     description: str = "Not placed on the patient: R, A and S hold the table's x, y and depth."
     anchors_mm: Array = field(default_factory=lambda: np.zeros((0, 2)))
-    """The x and y of nodules. The map near each is moved rigidly, since a curved surface would otherwise squeeze it."""
+    """The x and y of nodules. The map near each is moved rigidly, or a curved surface would distort the nodule."""
 
     def to_ras(self, places_mm: ArrayLike) -> Array:
         """Depth runs along the surface's normal, as the strain under a frictionless probe does."""

@@ -20,7 +20,7 @@ MIN_REPORTED_PROBABILITY = 0.2
 BAD_READING_LOG_ODDS = 1.5
 """A lone high force is taken to be a bad reading four times in five."""
 MIN_CHI_SQUARE = 4.0
-"""A drawn nodule whose rise is under two standard errors is not reported: only the prior put it there."""
+"""A drawn nodule whose rise is under two standard errors is not reported, as the forces say nothing about it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,9 @@ def infer(
         doubted = random.permutation(len(draw)) >= round(share * len(draw))
         draws.present[draw[doubted], slot[doubted]] = False
         nodule = _summary(members, float(np.sum(~doubted) / len(felt)), layout)
-        nodules.append(_round_the_row(nodule, members, layout, forward.shallowest_mm) if may_lie_beside else nodule)
+        nodules.append(
+            _widened_around_row(nodule, members, layout, forward.shallowest_mm) if may_lie_beside else nodule
+        )
         if share < 0.9 and len(draw) > FOUND * len(felt):
             x_mm, y_mm = layout.to_file(layout.local_mm[own.argmax()])
             notes.append(
@@ -120,7 +122,7 @@ def _summary(members: Array, probability: float, layout: PointLayout) -> Nodule:
     )
 
 
-def _round_the_row(nodule: Nodule, members: Array, layout: PointLayout, shallowest_mm: float) -> Nodule:
+def _widened_around_row(nodule: Nodule, members: Array, layout: PointLayout, shallowest_mm: float) -> Nodule:
     """Intervals that span the nodule's whole arc about a single row, up to the surface on either side.
 
     A row feels how far away a nodule is, and not in which direction. The central 90% of the draws would always leave

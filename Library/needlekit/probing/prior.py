@@ -21,7 +21,7 @@ CONTRASTS = (1.5, 100.0)
 
 
 def _contrast_density() -> Array:
-    """Three quarters lie about the contrasts published for prostate cancer (1.7 to 2.5); the rest reach to rigid."""
+    """Three quarters of it lie near the contrasts published for prostate cancer (1.7 to 2.5). The rest is flat."""
     usual = np.exp(-0.5 * (np.log((CONTRAST_GRID - 1) / 1.5) / 0.7) ** 2)
     return 0.75 * usual / usual.mean() + 0.25
 
@@ -39,7 +39,7 @@ def fractions_from_normals(normals: Array) -> Array:
 
 
 def log_density(fractions: Array) -> Array:
-    """Of each nodule under the prior, within its limits."""
+    """The log prior density of each nodule, which must be within the prior's limits."""
     return np.log(np.interp(fractions[..., 4], FRACTION_GRID, CONTRAST_DENSITY))
 
 
@@ -77,14 +77,14 @@ class NodulePrior:
 
 
 def overlap_penalty(nodules: Array, present: Array | None = None) -> Array:
-    """Twice the log prior that each set of nodules loses by overlapping. Their rises would then no longer add."""
+    """A penalty on overlapping nodules, whose rises would no longer add. Half of it is taken off the log prior."""
     if nodules.shape[-2] < 2:
         return np.zeros(nodules.shape[:-2])
     first, second = _pairs(nodules.shape[-2])
     one, other = nodules.T.take(first, 1), nodules.T.take(second, 1)
     x, y, top, diameter, _ = one - other
     apart = 2 * np.sqrt(x * x + y * y + (top + diameter / 2) ** 2) / (one[3] + other[3])
-    # `apart` is 1 where they touch. The second term is a wall: no gain in fit may put one nodule inside another.
+    # `apart` is 1 where they touch. The second term is so steep that no nodule can lie inside another.
     loss = (np.maximum(0.9 - apart, 0) / 0.05) ** 2 + (np.maximum(0.7 - apart, 0) / 0.003) ** 2
     return (loss if present is None else loss * (present.T[first] & present.T[second])).sum(0).T
 

@@ -31,7 +31,7 @@ class Proposal:
 
     @classmethod
     def about(cls, fit: BestFit, nodules: Iterable[int], doubt: float) -> "Proposal":
-        """Offers nodules near those of a best fit. A share `doubt` of the offers are empty or uniform, half and half."""
+        """Offers nodules near those of a best fit, except for a share `doubt`, which is half empty and half uniform."""
         near = list(nodules)
         normals, count = fit.normals[near], len(fit.normals)
         slopes = (fractions_from_normals(normals + 0.1) - fractions_from_normals(normals - 0.1)) / 0.2

@@ -29,7 +29,7 @@ class Region:
         return np.vstack([mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]) for mask in self.masks])
 
     def centre_ras(self) -> Array:
-        """Of the union: where masks overlap, the tissue counts once."""
+        """The centre of the union. Where masks overlap, the tissue counts once."""
         places, weights = [], []
         for index, mask in enumerate(self.masks):
             own = Region([mask]).voxel_centres_ras()
@@ -47,7 +47,7 @@ class Region:
 
 
 def prostate(anatomy: Anatomy, names: Sequence[str] = ()) -> Region:
-    """The named segments, or else those whose names say prostate, with its lesions, which would leave pits in it."""
+    """The named segments, or else the prostate with its lesions. Without the lesions its surface would have pits."""
     if not names and prostate_segments(anatomy, anatomy.suggested_role):
         names = measure_gland(anatomy, anatomy.suggested_role, "posterior surface").segments
     return Region.of(anatomy, names or _only(anatomy, "the prostate"))

@@ -54,7 +54,7 @@ class Detectability:
 
     @property
     def reached(self) -> Array:
-        """The depths down to which some size would have been found under nine tenths of the area."""
+        """Marks the depths, from the surface down, at which some size would be found under nine tenths of the area."""
         return np.isfinite(self.everywhere_mm).cumprod().astype(bool)
 
 

@@ -53,7 +53,7 @@ class Chains:
         self.count = CHAINS if len(problem.forward.points_mm) <= MANY_POINTS else CHAINS // 2
         slots = max(self.found + 1, 2)
         self.has_flat_prior = np.zeros(slots, bool)
-        """Slots whose prior on log contrast is flat for now, which draws the chains out to the stiffest nodules."""
+        """Marks the slots whose prior on log contrast is flat while exploring, so that very stiff nodules are tried."""
         spread = random.standard_normal((self.count, 5 * self.found)) @ np.linalg.cholesky(best.covariance).T
         starts = fractions_from_normals(best.normals + 0.8 * spread.reshape(self.count, self.found, 5))
         self.fractions = np.full((slots, self.count, 5), 0.5)
@@ -64,7 +64,7 @@ class Chains:
         self._log_count_prior = filled * np.log(EXPECTED_COUNT) + gammaln(slots - filled + 1)
         _, _, self._nodules, self._white, _ = self._offer(self.fractions, self.present)
         self._residuals = problem.likelihood.white_data - self._white.sum(0, dtype=float)
-        self._heights = self._log_posterior(self._nodules, self.present, self._residuals)
+        self._log_posteriors = self._log_posterior(self._nodules, self.present, self._residuals)
 
     def redraw(self, proposals: list[Proposal]) -> None:
         """Offer each slot a new nodule, or none."""
@@ -87,7 +87,7 @@ class Chains:
             self._accept(slots, offer)
 
     def swing(self) -> None:
-        """Turn nodules about a single row, which feels their distance but hardly their direction."""
+        """Turn nodules about a single row. Its forces show how far away a nodule is, but hardly in which direction."""
         turned, size = self._nodules[: self.found].copy(), (self.found, self.count)
         radius_mm = turned[..., 3] / 2
         arm = turned[..., 2] + radius_mm + 1j * turned[..., 1] * self.random.choice((-1, 1), size)
@@ -121,16 +121,16 @@ class Chains:
         return Offer(fractions, present, nodules, white, inside | ~present)
 
     def _accept(self, slots: slice, offer: Offer, log_ratio: Array | float = 0.0) -> None:
-        """Metropolis and Hastings's rule. `log_ratio` is the proposal's density of going back over that of going."""
+        """Metropolis and Hastings's rule. `log_ratio` is the log of the reverse move's density over this one's."""
         nodules, present = self._nodules.copy(), self.present.copy()
         nodules[slots], present[slots] = offer.nodules[slots], offer.present[slots]
         residuals = self._residuals + (self._white[slots] - offer.white[slots]).sum(0)
-        heights = self._log_posterior(nodules, present, residuals)
+        log_densities = self._log_posterior(nodules, present, residuals)
         new, old = (log_density(each.fractions[slots]) * each.present[slots] for each in (offer, self))
-        log_ratio = log_ratio + heights - self._heights + ~self.has_flat_prior[slots] @ (new - old)
-        is_lucky = -log_ratio < self.random.standard_exponential(self.count)
-        taken = np.flatnonzero(is_lucky & offer.allowed[slots].all(0))
-        self._residuals[taken], self._heights[taken] = residuals[taken], heights[taken]
+        log_ratio = log_ratio + log_densities - self._log_posteriors + ~self.has_flat_prior[slots] @ (new - old)
+        is_accepted = -log_ratio < self.random.standard_exponential(self.count)
+        taken = np.flatnonzero(is_accepted & offer.allowed[slots].all(0))
+        self._residuals[taken], self._log_posteriors[taken] = residuals[taken], log_densities[taken]
         for old, new in zip((self.fractions, self.present, self._nodules, self._white), offer[:-1], strict=True):
             old[slots, taken] = new[slots, taken]
 
@@ -151,9 +151,9 @@ def sample(
     """`more` is the best fit with one nodule more than `best`."""
     one_fewer = [np.delete(best.normals, slot, 0) for slot in range(len(best.normals))]
     residuals = np.concatenate([problem.residuals(each[None]) for each in (best.normals, more.normals, *one_fewer)])
-    heights = problem.likelihood.log_density(residuals)
-    is_certain = heights[0] - heights[2:] > CERTAIN_GAIN
-    likelihood = problem.likelihood.only_likely(residuals[heights > heights[0] - 2 * CERTAIN_GAIN])
+    log_densities = problem.likelihood.log_density(residuals)
+    is_certain = log_densities[0] - log_densities[2:] > CERTAIN_GAIN
+    likelihood = problem.likelihood.only_likely(residuals[log_densities > log_densities[0] - 2 * CERTAIN_GAIN])
     chains = Chains(replace(problem, likelihood=likelihood), best, random)
     first = [Proposal.about(best, [slot], 0.05) for slot in range(chains.found)]
     first += [Proposal.about(more, range(len(more.normals)), 0.5)] * (len(chains.present) - chains.found)

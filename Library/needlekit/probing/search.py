@@ -13,7 +13,7 @@ MAX_NODULES = 8
 DAMPINGS = np.array([0.0, 3.0, 30.0, 300.0, 3e3, 1e5])
 STEP = 0.004
 SURE_LOG_ODDS = 4.0
-"""The model's error is allowed for only over a nodule whose log odds exceed this, as that presumes it is there."""
+"""The model's error is allowed for only once a nodule's log odds exceed this, since doing so assumes that it exists."""
 
 
 @dataclass(frozen=True)
@@ -64,23 +64,23 @@ def _quadratic(problem: InverseProblem, sets: Array) -> tuple[Array, Array]:
 def polish(problem: InverseProblem, sets: Array) -> BestFit:
     """Climb from several starts at once by Levenberg and Marquardt's method, dropping those that fall behind."""
     count = sets.shape[1]
-    heights = problem.log_posterior(sets)
+    log_densities = problem.log_posterior(sets)
     if count == 0:
-        return BestFit(sets[0], np.zeros((0, 0)), float(heights[0]))
+        return BestFit(sets[0], np.zeros((0, 0)), float(log_densities[0]))
     for iteration in range(30):
         gradient, curvature = _quadratic(problem, sets)
         damped = curvature[:, None] + DAMPINGS[:, None, None] * np.eye(5 * count)
         steps = np.linalg.solve(damped, gradient[:, None, :, None]).reshape(len(sets), -1, count, 5)
         trials = sets[:, None] + np.concatenate([steps, steps[:, :1] / 3, 2 * steps[:, :1], 0 * steps[:, :1]], axis=1)
         reached = problem.log_posterior(trials.reshape(-1, count, 5)).reshape(len(sets), -1)
-        gains = reached.max(1) - heights
-        sets, heights = trials[np.arange(len(sets)), reached.argmax(1)], reached.max(1)
-        leaders = np.argsort(-heights)[: max(2, 10 - iteration)]
-        sets, heights = sets[leaders], heights[leaders]
+        gains = reached.max(1) - log_densities
+        sets, log_densities = trials[np.arange(len(sets)), reached.argmax(1)], reached.max(1)
+        leaders = np.argsort(-log_densities)[: max(2, 10 - iteration)]
+        sets, log_densities = sets[leaders], log_densities[leaders]
         if gains[leaders].max() < 0.03:
             break
     curvature = _quadratic(problem, sets[:1])[1][0]
-    evidence = heights[0] - np.linalg.slogdet(curvature)[1] / 2 + count * np.log(EXPECTED_COUNT)
+    evidence = log_densities[0] - np.linalg.slogdet(curvature)[1] / 2 + count * np.log(EXPECTED_COUNT)
     return BestFit(sets[0], np.linalg.inv(curvature), float(evidence))
 
 
@@ -98,8 +98,8 @@ def _additions(problem: InverseProblem, found: Array, log_forces: Array, random:
         [np.broadcast_to(found, (len(guesses), *found.shape)), problem.prior.normals(guesses)[:, None]], 1
     )
     residuals = problem.likelihood.residuals(rise + problem.rises(sets[:, -1]))
-    heights = problem.likelihood.log_density(residuals) - overlap_penalty(problem.prior.nodules(sets)) / 2
-    return sets[np.argsort(-heights)[[0, 1, 2, 4, 8, 16]]]
+    log_densities = problem.likelihood.log_density(residuals) - overlap_penalty(problem.prior.nodules(sets)) / 2
+    return sets[np.argsort(-log_densities)[[0, 1, 2, 4, 8, 16]]]
 
 
 def _splits(problem: InverseProblem, found: Array) -> list[Array]:
@@ -120,7 +120,7 @@ def _with_one_more(problem: InverseProblem, fit: BestFit, log_forces: Array, ran
 
 
 def _is_worth_a_second(problem: InverseProblem, best: BestFit, more: BestFit) -> bool:
-    """Whether the added nodule fits the forces clearly better, though not by enough to be believed alone."""
+    """Whether to try yet another nodule, because the added one clearly improves the fit despite too little evidence."""
     without, added = (problem.likelihood.log_density(problem.residuals(fit.normals[None]))[0] for fit in (best, more))
     return len(more.normals) < MAX_NODULES and added > without + SURE_LOG_ODDS
 

@@ -81,14 +81,14 @@ def run_study(
     centres_mm = np.reshape([nodule.centre_mm for nodule in analysis.nodules], (-1, 3))
     anchored = replace(placement, anchors_mm=centres_mm[:, :2])
     scores = score_against(analysis, truth, anchored) if truth else None
-    felt = analysis.detectability
+    detectable = analysis.detectability
     return Study(
         analysis=analysis,
         is_placed=location.gland is not None or location.landmarks_ras is not None,
         points_ras=placement.to_ras(np.pad(analysis.points_mm, ((0, 0), (0, 1)))),
         centres_ras=placement.to_ras(centres_mm),
         probability=anchored.carry(analysis.probability),
-        smallest_detectable_mm=placement.carry(felt.map_mm, NONE_MM) if felt else None,
+        smallest_detectable_mm=placement.carry(detectable.map_mm, NONE_MM) if detectable else None,
         scores=scores,
         remarks=[*wording.remarks(analysis), placement.description, *([wording.score_text(scores)] if scores else [])],
     )

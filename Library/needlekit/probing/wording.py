@@ -37,12 +37,15 @@ def _place(nodule: Nodule) -> str:
 
 
 def _not_ruled_out(analysis: Analysis) -> str:
-    """The gist of `limits`, for an answer that would otherwise read as an all-clear."""
-    if (felt := analysis.detectability) is None:
+    """A short form of `limits`, so that "No nodule was found" is not read as "There is no nodule"."""
+    if (detectable := analysis.detectability) is None:
         return "This method cannot say what would have been missed."
-    if not felt.reached.any():
+    if not detectable.reached.any():
         return "That does not rule out even a 25 mm one, at any depth."
-    depths_mm, sizes_mm = felt.depths_mm[felt.reached], np.ceil(felt.everywhere_mm[felt.reached])
+    depths_mm, sizes_mm = (
+        detectable.depths_mm[detectable.reached],
+        np.ceil(detectable.everywhere_mm[detectable.reached]),
+    )
     beside = ", or beside the row" * analysis.is_row
     return (
         f"That does not rule out one under {sizes_mm.max():.0f} mm wide, "
@@ -90,13 +93,13 @@ def nodule_rows(analysis: Analysis) -> list[list[str]]:
 
 def limits(analysis: Analysis) -> str | None:
     """A sentence on which nodules could have been missed."""
-    if (felt := analysis.detectability) is None:
+    if (detectable := analysis.detectability) is None:
         return None
-    reached = felt.reached
-    subject = f"nodule {felt.contrast:g} times as stiff as the tissue"
+    reached = detectable.reached
+    subject = f"nodule {detectable.contrast:g} times as stiff as the tissue"
     if not reached.any():
         return f"Even a 25 mm {subject} could have been missed, at any depth."
-    pairs = zip(felt.depths_mm[reached], np.ceil(felt.everywhere_mm[reached]), strict=True)
+    pairs = zip(detectable.depths_mm[reached], np.ceil(detectable.everywhere_mm[reached]), strict=True)
     sizes = ", ".join(f"{size:.0f} mm wide at {depth:.0f} mm deep" for depth, size in pairs)
     elsewhere = ["deeper", *["beneath one that was found"] * bool(analysis.found)]
     outside = "to the side of the row" if analysis.is_row else "outside the probed area"

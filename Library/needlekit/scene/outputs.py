@@ -17,7 +17,7 @@ ROLE_ATTRIBUTE = "NeedleKit.Output"
 OWNER_ATTRIBUTE = "NeedleKit.Owner"
 CHART_ATTRIBUTE = "NeedleKit.Chart"
 VERSION_ATTRIBUTE = "NeedleKit.FormatVersion"
-"""On a parameter node."""
+"""The attribute of a parameter node that holds its format's version."""
 ROLE_PREFIX = "Output_"
 
 
@@ -32,7 +32,7 @@ def parameter_node(scene: Any, key: str) -> Any:
 
 
 def users_nodes(scene: Any, class_name: str) -> list[Any]:
-    """Of exactly that class, oldest first, without hidden nodes and NeedleKit's results."""
+    """The nodes of exactly that class, oldest first, without hidden nodes and NeedleKit's results."""
     nodes = (scene.GetNthNodeByClass(index, class_name) for index in range(scene.GetNumberOfNodesByClass(class_name)))
     return [
         node
@@ -49,7 +49,7 @@ def retire(node: Any, note: str) -> None:
 
 
 def remove_node(node: Any) -> None:
-    """With its display and storage nodes."""
+    """Remove a node, with its display and storage nodes."""
     parts: list[Any] = []
     if node.IsA("vtkMRMLDisplayableNode"):
         parts += map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))
@@ -62,7 +62,7 @@ def remove_node(node: Any) -> None:
 
 @contextmanager
 def _placing_undisturbed(scene: Any) -> Iterator[None]:
-    """Slicer gives the next click to the newest markups node, even while the user is placing another's points."""
+    """Keep the user's next click for the list that they are filling. Slicer would give it to the newest markups."""
     selection = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
     active = selection and scene.GetNodeByID(selection.GetActivePlaceNodeID() or "")
     yield
@@ -111,7 +111,7 @@ class Outputs:
         return node
 
     def markups(self, role: str, class_name: str, name: str, points_ras: ArrayLike, colour: Colour) -> Any:
-        """Locked, unless the caller unlocks it."""
+        """A markups node with these points. A new one is locked."""
         is_new = self.get(role) is None
         with _placing_undisturbed(self.scene):
             node = self.node(role, class_name, name)
@@ -124,7 +124,7 @@ class Outputs:
         return node
 
     def table(self, role: str, name: str, columns: Mapping[str, Any]) -> Any:
-        """A column is numbers or text."""
+        """A locked table. Each column holds numbers or text."""
         node = self.node(role, "vtkMRMLTableNode", name)
         with slicer.util.NodeModify(node):
             table = node.GetTable()
@@ -143,7 +143,7 @@ class Outputs:
         return node
 
     def chart(self, role: str, name: str, table: Any, x: str, ys: Mapping[str, Colour], y_title: str) -> Any:
-        """A line for each column of `ys`, whose node has the role `role` and its index."""
+        """A chart with a line for each column in `ys`. A line's role is the chart's plus its index, as in "chart0"."""
         chart = self.node(role, "vtkMRMLPlotChartNode", name)
         for index, (y, colour) in enumerate(ys.items()):
             series = self.node(f"{role}{index}", "vtkMRMLPlotSeriesNode", y)
@@ -161,7 +161,7 @@ class Outputs:
         return chart
 
     def attach_series(self) -> None:
-        """Also needed after loading a scene, when a plot view that was in use empties its chart."""
+        """Put each line into its chart. Loading a scene needs this too, as an open plot view empties its chart."""
         for series in map(self.get, sorted(self.roles())):
             chart = self.get(series.GetAttribute(CHART_ATTRIBUTE) or "")
             if chart and not chart.HasPlotSeriesNodeID(series.GetID()):
@@ -186,7 +186,7 @@ class Outputs:
             hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node), hierarchy.GetSceneItemID())
 
     def retire_orphans(self) -> None:
-        """A scene that is loaded on top of another takes over the owner. The first one's results no longer follow."""
+        """When a scene is loaded on top of another, hide and rename the first one's results, which no longer update."""
         tag, current = self._owner.GetSingletonTag(), list(map(self.get, self.roles()))
         for node in list(self.scene.GetNodes()):
             if node.GetAttribute(OWNER_ATTRIBUTE) == tag and node not in current:

@@ -37,7 +37,7 @@ def show_plan(outputs: Outputs, plan: Plan, tissues: Tissues) -> None:
 
 
 def jump_to_segment(anatomy: Anatomy, name: str) -> None:
-    """Bring the slice views to a voxel in its middle slice."""
+    """Bring the slice views to a voxel in the middle of the segment."""
     if name in anatomy.names:
         mask = anatomy.parts(name)[0].labels
         slices = np.flatnonzero(mask.voxels.any(axis=(1, 2)))

@@ -100,9 +100,9 @@ def show_study(outputs: Outputs, study: Study) -> None:
     }
     outputs.table("forces", "Measured and fitted force", forces)
     _show_force_map(outputs, analysis)
-    if felt := analysis.detectability:
-        sizes = {"Under half of the area": felt.typical_mm, "Under nine tenths": felt.everywhere_mm}
-        limits = {"Depth (mm)": felt.depths_mm} | {
+    if detectable := analysis.detectability:
+        sizes = {"Under half of the area": detectable.typical_mm, "Under nine tenths": detectable.everywhere_mm}
+        limits = {"Depth (mm)": detectable.depths_mm} | {
             name: np.where(np.isinf(mm), np.nan, mm) for name, mm in sizes.items()
         }
         table = outputs.table("limits", "Smallest detectable nodule", limits)
@@ -117,7 +117,7 @@ def show_study(outputs: Outputs, study: Study) -> None:
 def _show_force_map(outputs: Outputs, analysis: Analysis) -> None:
     columns, bands = force_map.force_map_columns(analysis), list(force_map.force_bands(analysis))
     palette = outputs.scene.GetNodeByID(VIRIDIS).GetLookupTable()
-    # One band's step in colour is the same however many there are, so a few bands of noise stay dark.
+    # The colours do not stretch to the number of bands, so mere noise, which has few bands, stays dark.
     shades = np.linspace(0, palette.GetNumberOfTableValues() - 1, force_map.MAX_BANDS, dtype=int)
     colours = {bands[band]: palette.GetTableValue(shades[band])[:3] for band in reversed(range(len(bands)))}
     colours |= dict.fromkeys(list(columns)[1 + len(bands) :], NODULE_COLOUR)
@@ -158,7 +158,7 @@ def _show_map(
     display.SetWindowLevelMinMax(0, highest)
     display.SetThreshold(lowest, highest)
     display.SetApplyThreshold(True)
-    # Blending a size with the mark for "none" would draw sizes that were never computed.
+    # In the map of sizes, interpolating towards the value for "none" would show sizes that were never computed.
     display.SetInterpolate(role == "probability")
 
 

@@ -55,7 +55,7 @@ class IndentedBody:
         return material.mixed_stiffness(share, contrast, self._constraint)
 
     def log_rise(self, share: Array, contrasts: Sequence[float]) -> Array:
-        """The log of the force over that with no nodule, at some rising contrasts. NaN if it does not settle."""
+        """The rise of log force at each contrast, lowest first. It is NaN once a solve does not converge."""
         rises, state, reached = np.full(len(contrasts), np.nan), self.plain, 1.0
         with suppress(NoEquilibrium):
             for index, contrast in enumerate(contrasts):

@@ -15,17 +15,17 @@ from needlekit.probing import grids
 from needlekit.probing.fem import models
 from needlekit.probing.fem.checkpoints import remembered
 
-SMALLEST_SOLVED = 2e-4
+MIN_SOLVED_RISE = 2e-4
 """A first-order rise below this is lost in the solver's tolerance, and the ratio is Eshelby's for a lone sphere."""
 
 
 def full_over_first_order(model: models.IndentedBody, dent: float) -> Array:
-    """By depth, diameter and contrast."""
+    """The full solve's rise over the first-order rise, by depth, diameter and contrast."""
     sensitivity = model.sensitivity()
     ratios = []
     for depth, diameter in itertools.product(dent * grids.SOLID_DEPTHS, dent * grids.SOLID_DIAMETERS):
         share = model.share((0, depth + diameter / 2), diameter)
-        if share @ sensitivity < SMALLEST_SOLVED:
+        if share @ sensitivity < MIN_SOLVED_RISE:
             ratios.append((grids.CONTRASTS - 1) / (1 + 0.4 * (grids.CONTRASTS - 1)))
         else:
             ratios.append(model.log_rise(share, grids.CONTRASTS.tolist()) / (share @ sensitivity))
