@@ -175,4 +175,5 @@ def sample(
             chains.swap(slot)
         history.append((chains.fractions.copy(), chains.present.copy()))
     fractions, present = (np.concatenate(each, 1) for each in zip(*history[warm_up:], strict=True))
-    return NoduleDraws(problem.prior.at(fractions.swapaxes(0, 1)), present.T.copy())
+    # What an empty slot holds means nothing, and may lie far beyond the prior's limits.
+    return NoduleDraws(problem.prior.at(fractions.clip(0, 1).swapaxes(0, 1)), present.T.copy())

@@ -125,6 +125,7 @@ class TissuesTest(PanelTest):
         write_priors(self.folder / "priors.json", Tissues())
         self.answer_file_dialog(self.folder / "priors.json")
         self.click(self.ui.loadButton)
+        self.module.show("Plan")
         self.assertEqual((plan_tab.ui.scenarioBox.currentText, plan_tab.ui.angleBox.value), ("Patient", 2.2))
 
     def test_two_files_unnamed_segments_stay_apart_and_a_click_shows_one(self):
