@@ -12,7 +12,6 @@ from needlekit.arrays import transform_points
 from needlekit.deflection.needle import NEEDLES
 from needlekit.errors import InputError
 from needlekit.gui.widgets import choose_file, fill_box, show_svg
-from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun, GunKind
 from needlekit.planning.gun_diagram import gun_svg
 from needlekit.procedure.actions import CheckFrame, CheckSkin, Configure, SetEquipment
@@ -168,7 +167,7 @@ class GuideStep(StepPanel):
         return self._draw_skin() if self.state.is_freehand else self._draw_frame()
 
     def _draw_skin(self) -> str:
-        scan, skin = self.state.latest(ScanRole.PLANNING), skin_of(self.state)
+        scan, skin = self.state.skin_scan, skin_of(self.state)
         is_drawn = skin is not None and not skin.problem
         if self.has_changed("guide", skin and skin.surface, scan and scan.voxels_key):
             self.outputs.clear(GUIDE_ROLES)

@@ -257,7 +257,7 @@ class NeedlesStep(StepPanel):
             (
                 number,
                 names[row.target_id],
-                brief_name(row.line),
+                brief_name(row.used_line),
                 _miss(row),
                 _chance(state, row),
                 len(state.cores_of(row)) or "",

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from needlekit.anatomy.roles import Role
 from needlekit.errors import InputError
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole
@@ -350,3 +351,16 @@ def test_the_sites_finder_is_the_one_that_searches(tmp_path):
     procedure.do(actions.SetEquipment({"finder": str(tmp_path)}))
     procedure.receive(series(3, "needle"), tiny.scan())
     assert pending_work(procedure)[0].arguments()["model"] == tmp_path
+
+
+def test_a_mask_of_no_known_scan_holds_back_the_advice_and_is_then_called_by_its_files_name():
+    procedure, planning, target = with_target()
+    scan_id = tiny.add_needle(procedure, 3)
+    vein = tiny.lesions("", (14, 16), name="Segment_1")
+    vein = replace(vein, name="portal_vein", segments=(replace(vein.segments[0], hint=Role.VESSEL),))
+    procedure.do(actions.SetSegmentation(vein))
+    assert "On which scan was this drawn: portal_vein?" in prompt(procedure).sentence
+    assert "portal_vein" in needles.withheld_from(procedure.state, scan_id, target)
+    procedure.do(actions.AssignToScan((vein.id,), planning))
+    assert needles.withheld_from(procedure.state, scan_id, target) == ""
+    assert today(procedure.state).anatomy.names == ["portal_vein"]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from needlekit.anatomy.body_surface import surface_in_scan, surface_of_segment
 from needlekit.anatomy.segments import Anatomy, LabelLayer
@@ -35,7 +36,9 @@ from needlekit.procedure.steps import gland_link, next_step
 from needlekit.procedure.targets import Target
 from needlekit.procedure.view import case_of, guide_of, today
 from needlekit.procedure.work import finish_work
+from needlekit.registration.gland import GlandRegion
 from needlekit.registration.pose import rigid
+from needlekit.registration.sliding import register_organ
 from needlekit.volume import Volume, read_volume, write_volume
 from procedure import tiny
 from procedure.patients import as_sent, series, settle
@@ -208,7 +211,8 @@ def test_a_needle_that_points_beside_it_is_withdrawn_and_tilted():
     advice = advice_for(np.array([0, 100.0, 0]) + np.outer([20, 62], astray)).advice
     # The metal is 60 mm in, and a tilt of 8° moves a tip that is 14 mm in by 2 mm.
     assert re.search(
-        r"Withdraw 4[56] mm, and tilt 8° toward the head\. Then advance 4[56] mm, and scan", wording.advice(advice)
+        r"Withdraw 4[56] mm, and tilt the tip 8° toward the head\. Then advance 4[56] mm, and scan",
+        wording.advice(advice),
     )
     assert advice.tilt.aim.depth_mm == pytest.approx(100 - GUN.notch_centre_mm, abs=2)
 
@@ -311,7 +315,9 @@ def walk(scan, breathed, target_ras, breath_mm, anatomy=None):
         return said(rankings)
 
     astray = unit(np.add(way, [0, 0, -np.tan(np.radians(11))]))
-    assert re.search(r"Withdraw \d+ mm, and tilt .*\d+° toward the head", scan_needle(2, astray, 0.7 * length_mm))
+    assert re.search(
+        r"Withdraw \d+ mm, and tilt the tip .*\d+° toward the head", scan_needle(2, astray, 0.7 * length_mm)
+    )
     tilted = astray
     for axis, angle in enumerate(np.radians(rankings.advice().tilt.turn_deg_ras)):
         tilted = np.cos(angle) * tilted + np.sin(angle) * unit(np.eye(3)[axis] - tilted[axis] * tilted)
@@ -322,6 +328,64 @@ def walk(scan, breathed, target_ras, breath_mm, anatomy=None):
     assert procedure.state.insertions[1].planned is procedure.state.insertions[0].planned
     needles.record_core(procedure, needles.core_from_needle(procedure, procedure.state.scans[-1].id))
     return procedure, rankings
+
+
+@pytest.mark.parametrize(("wall_from_mm", "is_refused"), [(195, False), (146, True)])
+def test_a_shift_is_refused_where_the_organ_slides_along_a_still_wall(wall_from_mm, is_refused):
+    voxels = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(50, 60, 100)), 2) * 40 + 5
+    planning, centre_ras = Volume(voxels, np.diag([2.0, 2, 2, 1])), np.array([150.0, 60, 50])
+    moved = np.where(2 * np.arange(100) < wall_from_mm, np.roll(voxels, -3, axis=0), voxels)
+    arguments = planning, replace(planning, voxels=moved), GlandRegion.round_targets(centre_ras[None]), np.zeros(3) + 60
+    if is_refused:
+        with pytest.raises(InputError, match="slide along the body's wall"):
+            register_organ(*arguments)
+    else:
+        assert register_organ(*arguments).shift_ras == pytest.approx([0, 0, -6], abs=0.5)
+
+
+def slid_case(scan_after):
+    procedure, planning = freehand_case(abdomen().scan)
+    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
+    tiny.add_target(procedure, planning, LESION_RAS)
+    rankings = Rankings(procedure)
+    settle(rankings)
+    before = rankings.all()[0].chosen
+    slid = replace(scan_after, ijk_to_ras=tiny.shift(-15, 0, 0) @ scan_after.ijk_to_ras)
+    scan = procedure.receive(series(2, "needle"), slid)
+    settle(rankings)
+    link = gland_link(procedure.state, scan)
+    procedure.do(actions.ApproveLink(link.source, link.destination))
+    return procedure, rankings, before
+
+
+def test_the_skin_follows_a_patient_who_has_slid():
+    procedure, rankings, before = slid_case(abdomen().scan)
+    assert "The skin has moved" in said(rankings)
+    procedure.do(actions.CheckSkin())
+    settle(rankings)
+    after = rankings.all()[0].chosen
+    assert abs(surface_in_scan(abdomen().scan).height_mm(np.add(after.line.exit_ras, [15, 0, 0]))) < 1.5
+    assert after.depth_mm == pytest.approx(before.depth_mm, abs=4)
+
+
+def test_no_entry_is_given_after_a_slide_in_a_scan_that_shows_no_skin():
+    _, rankings, _ = slid_case(abdomen().scan.cropped([LESION_RAS], 32))
+    assert "No entries are given: the patient may have slid 15 mm sideways" in said(rankings)
+
+
+def test_a_needle_is_recorded_where_it_entered_and_not_where_it_was_planned():
+    procedure, planning = freehand_case(abdomen().scan)
+    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
+    tiny.add_target(procedure, planning, LESION_RAS)
+    settle(rankings := Rankings(procedure))
+    plan = rankings.all()[0].chosen.line
+    scan = procedure.receive(series(2, "needle"), abdomen().scan)
+    ends_ras = np.add([plan.point_ras(10), plan.point_ras(40)], [0, 0, 10])
+    procedure.do(needles.mark_by_hand(procedure.state, scan.id, ends_ras))
+    procedure.do(needles.accept(procedure.state, scan.id))
+    (row,) = needle_rows(procedure.state)
+    assert row["hole"] == plan.label
+    assert row["exit_s_mm"] == pytest.approx(plan.exit_ras[2] + 10, abs=1)
 
 
 def test_a_generated_case_is_walked_to_its_printed_pages(tmp_path):

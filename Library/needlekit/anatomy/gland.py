@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy  # Its parts load when first used, and a plan of one path has no need of `ndimage`.
@@ -100,12 +101,20 @@ def measure_gland(anatomy: Anatomy, role_of: RoleOf, needed: str = "outline") ->
     return Gland(segments, float(volume_mm3 / 1000), grid, inside, masks, lesions, in_lesion)
 
 
+_MEASURED: WeakKeyDictionary[Anatomy, dict[tuple[Role, ...], Gland | None]] = WeakKeyDictionary()
+
+
 def whole_gland(anatomy: Anatomy | None, role_of: RoleOf) -> Gland | None:
-    """The gland, or None unless all of it is outlined."""
-    try:
-        return measure_gland(anatomy, role_of) if anatomy else None
-    except InputError:
+    """The gland, or None unless all of it is outlined. It is measured once for an anatomy and its roles."""
+    if anatomy is None:
         return None
+    measured, roles = _MEASURED.setdefault(anatomy, {}), tuple(map(role_of, anatomy.names))
+    if roles not in measured:
+        try:
+            measured[roles] = measure_gland(anatomy, role_of)
+        except InputError:
+            measured[roles] = None
+    return measured[roles]
 
 
 def _sample(anatomy: Anatomy, roles: dict[str, Role], grid_ras: Array) -> dict[Role, Array]:

@@ -14,6 +14,8 @@ from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
+from needlekit.gui.widgets import keep_full_height
+
 HEADER = "Header"
 COMPUTER, COMPUTER_CLASS = "Computer", "needlekit.gui.computer:ComputerPanel"
 LIBRARIES = ("SimpleITK", "scipy.special", "scipy.ndimage")
@@ -137,6 +139,7 @@ class PanelHost(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.computer_section.text, self.computer_section.collapsed = _("This computer"), True
         self.computer_section.connect("contentsCollapsed(bool)", lambda _is_collapsed: self.panels[COMPUTER])
         self.layout.addWidget(self.computer_section)
+        keep_full_height(self.parent)
 
         scene = slicer.mrmlScene
         for event in (scene.StartCloseEvent, scene.StartImportEvent):

@@ -15,12 +15,15 @@ from needlekit.gui.widgets import drawn_afterwards
 from needlekit.gui.worker import Job, worker_for
 from needlekit.intake.patients import PRACTICE
 from needlekit.planning.pelvis import DemoCase
-from needlekit.procedure.actions import Describe
+from needlekit.procedure.actions import Describe, SetEquipment
+from needlekit.procedure.frame import load_frame
+from needlekit.procedure.template import load_template
 from needlekit.procedure.view import guide_of
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
 from needlekit.scene.scans import add_scan, keep_tags
 from needlekit.scene.segmentations import show_in_3d
+from needlekit.site.past_cases import is_practice
 from needlekit.volume import Volume
 
 PAUSE_MS = 20
@@ -114,6 +117,9 @@ def add_procedure(_panel: Any, made: tuple[DemoCase, Volume]) -> Steps:
     yield
     _add_scan(frame_scan, "Generated Z-frame")
     yield
+    session().synchronize()
+    if is_practice(session().state):  # The site's own guide is not the one in these scans.
+        session().do(SetEquipment({"guide_kind": "template", "template": load_template(), "frame": load_frame()}))
     with drawn_afterwards():
         show_in_3d(segmentation)
 

@@ -154,6 +154,19 @@ def take_either_decimal_mark(widget: Any) -> None:
         box.installEventFilter(keys)
 
 
+class _FullHeight(qt.QObject):
+    def eventFilter(self, widget: Any, event: Any) -> bool:
+        if event.type() in (qt.QEvent.LayoutRequest, qt.QEvent.Resize):
+            needed = widget.layout().totalHeightForWidth(widget.width)
+            widget.setMinimumHeight(max(needed, widget.layout().totalMinimumSize().height()))
+        return False
+
+
+def keep_full_height(module_widget: Any) -> None:
+    """When a module is entered a second time, Slicer no longer makes room for wrapped text, and would clip it."""
+    module_widget.installEventFilter(_FullHeight(module_widget))
+
+
 def set_none_text(selector: Any, text: str) -> None:
     """Setting `noneDisplay` replaces that row, and a selector that was on it would move on to the first node."""
     if selector.noneDisplay != text:

@@ -3,8 +3,8 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
-import sys
 import tempfile
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection
@@ -35,7 +35,8 @@ def start_python(process: Any, module: str) -> None:
     environment = slicer.util.startupEnvironment() if python else dict(os.environ)
     process.setEnvironment([f"{name}={value}" for name, value in (THREAD_SETTINGS | environment).items()])
     arguments = ["-P", "-c", BOOTSTRAP.format(module=module), str(Path(jobs.__file__).parents[1])]
-    process.start(python or sys.executable, arguments)  # Slicer sets `sys.executable` to PythonSlicer.
+    # Not `sys.executable`: that is Slicer itself until start-up is over, and a case may be resumed before then.
+    process.start(python or shutil.which("PythonSlicer"), arguments)
 
 
 @dataclass(eq=False)

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from needlekit.anatomy.gland import Gland, whole_gland
-from needlekit.anatomy.roles import BodyRegion, Role
+from needlekit.anatomy.roles import BodyRegion
 from needlekit.anatomy.segments import NO_ANATOMY, Anatomy, Bundle
 from needlekit.arrays import Array, unit
 from needlekit.errors import InputError, check_range
@@ -177,7 +176,7 @@ class Case:
 
     @cached_property
     def gland(self) -> Gland | None:
-        return gland_in(self.anatomy, self.settings.tissues) if self.anatomy else None
+        return whole_gland(self.anatomy, self.settings.tissues.role)
 
     def in_target(self, target: Target, needles: Bundle) -> Array:
         """[step, sample]"""
@@ -193,17 +192,6 @@ class Case:
             return self.settings.hit_radius_mm, self.settings.hit_radius_mm
         across_mm = np.linalg.norm(np.cross(target.outline_mm, axis_ras), axis=1).max()
         return float(across_mm), float(np.abs(target.outline_mm @ axis_ras).max())
-
-
-_GLANDS: WeakKeyDictionary[Anatomy, dict[tuple[Role, ...], Gland | None]] = WeakKeyDictionary()
-
-
-def gland_in(anatomy: Anatomy, tissues: Tissues) -> Gland | None:
-    """Measured once for each way of giving its segments roles, and forgotten with the anatomy."""
-    known, roles = _GLANDS.setdefault(anatomy, {}), tuple(map(tissues.role, anatomy.names))
-    if roles not in known:
-        known[roles] = whole_gland(anatomy, tissues.role)
-    return known[roles]
 
 
 def moved_anatomy(anatomy: Anatomy, motion: Array) -> Anatomy:

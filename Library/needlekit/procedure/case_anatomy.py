@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from needlekit.anatomy.names import name_in_file
+from needlekit.anatomy.names import file_stem, is_placeholder, name_in_file, suggested_role
 from needlekit.anatomy.segments import UNSEGMENTED, Anatomy, LabelLayer
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.state import Segment, Segmentation, new_id
@@ -20,7 +20,7 @@ def named_segments(segmentations: tuple[Segmentation, ...], base: Tissues) -> tu
     for number, segmentation in enumerate((each for each in segmentations if each.is_used), 1):
         earlier = set(owners)
         for segment in segmentation.segments:
-            name = first = name_in_file(segment.name, number, earlier)
+            name = first = name_in_file(_own_name(segmentation, segment, base), number, earlier)
             count = 1
             while name == UNSEGMENTED or (name in owners and _kind(owners[name]) != _kind(segment)):
                 name = f"{first} ({(count := count + 1)})"
@@ -28,6 +28,13 @@ def named_segments(segmentations: tuple[Segmentation, ...], base: Tissues) -> tu
     chosen = {name: segment.tissue for name, segment in owners.items() if segment.tissue}
     hints = {name: segment.hint for name, segment in owners.items() if segment.hint}
     return names, replace(base, chosen={**base.chosen, **chosen}, hints=hints)
+
+
+def _own_name(segmentation: Segmentation, segment: Segment, base: Tissues) -> str:
+    """Slicer calls a loaded mask's segment "Segment_1". Its file's name, such as "portal_vein", says more."""
+    is_unnamed = len(segmentation.segments) == 1 and is_placeholder(segment.name) and segment.name not in base.chosen
+    stem = file_stem(segmentation.name)
+    return stem if is_unnamed and suggested_role(stem) is segment.hint else segment.name
 
 
 def _kind(segment: Segment) -> tuple[object, ...]:

@@ -11,7 +11,7 @@ from needlekit.procedure.aiming import Aim
 from needlekit.procedure.freehand import POSITIONS, SHORTEST_PATH_MM, Freehand
 from needlekit.procedure.line_words import finding_entry
 from needlekit.procedure.state import State
-from needlekit.procedure.view import guide_of, tagged_lying, today
+from needlekit.procedure.view import guide_of, lying_of, tagged_lying, today
 
 
 def choose_entry(state: State, target_id: str, point_ras: Array) -> ChooseHole:
@@ -43,9 +43,13 @@ def entry_notes(state: State, aim: Aim) -> list[str]:
     notes = [finding_entry(guide, line.exit_ras, state.aiming.skin_ras), *[unseen] * is_unseen]
     if not guide.clears_table(-line.direction_ras):
         notes.append(f"The patient lies {POSITIONS[guide.lying]}, so this needle would come from the table's side.")
-    if (tagged := tagged_lying(state)) not in (None, guide.lying):
-        notes.append(
-            f"The scanner was told that the patient lies {POSITIONS[tagged]}. If that is wrong, so are the scan's"
-            " left, right, front and back: correct it there, and scan again."
-        )
-    return notes
+    return notes + list(filter(None, [lying_warning(state)]))
+
+
+def lying_warning(state: State) -> str:
+    if (tagged := tagged_lying(state)) is None or tagged == lying_of(state):
+        return ""
+    return (
+        f"The scanner was told that the patient lies {POSITIONS[tagged]}. If that is wrong, so are the scan's"
+        " left, right, front and back: correct it there, and scan again."
+    )

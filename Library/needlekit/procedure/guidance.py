@@ -10,7 +10,7 @@ from needlekit.planning.skin import TOLERANCE_MM
 from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
-from needlekit.procedure.line_words import TERMS, short_name
+from needlekit.procedure.line_words import TERMS, line_name
 from needlekit.procedure.ranking import Ranking, rank_targets
 from needlekit.procedure.reasons import basis, latest_lesson
 from needlekit.procedure.targets import Target
@@ -47,7 +47,7 @@ def guide(
     if case.needles and aimed_at is not None:
         advice = advise(case, case.needles[-1], targets[aimed_at], rankings[aimed_at])
     warnings = [
-        f"The needle in {short_name(case.line_of(needle))} is too far from anything that the model expects, so it"
+        f"The needle from {line_name(case.line_of(needle))} is too far from anything that the model expects, so it"
         f" only widens the bands. Check its {TERMS[case.guide.kind].way} and its tip."
         for needle in belief.unexplained
     ]

@@ -88,7 +88,7 @@ def finding_entry(guide: Freehand, entry_ras: Array, marker_ras: Array | None) -
         return f"{words}, {in_words(entry_ras * [1, 1, 0])} of the scanner's axis."
     sideways = int(np.argmin(np.abs(guide.up_ras[:2])))
     toward = TOWARD[sideways][int(entry_ras[sideways] > 0)]
-    return f"{words}, then {tape_mm:.0f} mm along the skin from the middle line toward {toward}."
+    return f"{words}, then {tape_mm:.0f} mm along the skin from the laser's lengthwise line toward {toward}."
 
 
 def _along_skin_mm(guide: Freehand, entry_ras: Array) -> float | None:

@@ -38,10 +38,14 @@ def latest_lesson(belief: Belief) -> str:
     off_mm = abs(path.offsets_mm[-1] - steady_mm - centre_mm)
     changes = []
     if abs(shift_mm) >= NOTABLE_SHIFT_MM:
-        changes.append(f"to end {in_words([shift_mm.real, shift_mm.imag] @ line.axes_ras[:2])} of where it was before")
+        changes.append(f"to end {in_words([shift_mm.real, shift_mm.imag] @ line.axes_ras[:2])} of that forecast")
     if new_usual_mm > NOTABLE_WIDENING * usual_mm:
         changes.append("to scatter more, which lowers the chances")
     elif usual_mm > NOTABLE_WIDENING * new_usual_mm:
         changes.append("to scatter less, which raises the chances")
     seen = f"The last needle ended {off_mm:.0f} mm from its forecast, where {usual_mm:.0f} mm is usual."
-    return f"{seen} So the next is expected {', and '.join(changes)}." if changes else f"{seen} That changes little."
+    return (
+        f"{seen} So a needle on the same line is now expected {', and '.join(changes)}."
+        if changes
+        else f"{seen} That changes little."
+    )

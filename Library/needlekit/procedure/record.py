@@ -38,10 +38,16 @@ class Insertion:
     withheld: str = ""
     """Why there was no chance and no advice."""
     time: str = ""
+    entered: GuideLine | None = None
+    """Freehand, its line from where it really went through the skin. `line` may be the one that was planned."""
+
+    @property
+    def used_line(self) -> GuideLine:
+        return self.entered or self.line
 
     @property
     def depth_mm(self) -> float | None:
-        return None if self.needle.tip_outside else self.line.depth_mm(self.needle.path_ras[-1])
+        return None if self.needle.tip_outside else self.used_line.depth_mm(self.needle.path_ras[-1])
 
     @property
     def miss_ras(self) -> Array | None:

@@ -1,14 +1,22 @@
-"""The skin that a freehand needle goes through: a segment's if there is one, and else the planning scan's."""
+"""The skin that a freehand needle goes through: from a segment, or from a later scan in which it has moved."""
 
 import re
 
-from needlekit.anatomy.body_surface import BodySurface, surface_of_segment
+import numpy as np
+
+from needlekit.anatomy.body_surface import NO_SURFACE, BodySurface, surface_in_scan, surface_of_segment
 from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import Anatomy
+from needlekit.arrays import Array, Progress, no_progress
+from needlekit.errors import InputError
 from needlekit.planning.tissues import Tissues
 from needlekit.reuse import reusing
+from needlekit.volume import Volume
 
 BODY = re.compile(r"body([ _]trunc)?", re.IGNORECASE)
+MOVED_SKIN_MM, MOVED_SHARE = 5.0, 0.25
+"""The skin has moved if this share of it, near the targets, lies this far from where it was."""
+NEAR_TARGET_MM, SAME_SKIN_MM, FEWEST_POINTS = 120.0, 35.0, 30
 
 
 def segmented_skin(anatomy: Anatomy, tissues: Tissues) -> BodySurface | None:
@@ -20,3 +28,18 @@ def segmented_skin(anatomy: Anatomy, tissues: Tissues) -> BodySurface | None:
 
 
 _surface = reusing(2)(surface_of_segment)
+
+
+def moved_skin(scan: Volume, known: BodySurface, targets_ras: Array, progress: Progress = no_progress) -> BodySurface:
+    """The skin in a needle's scan if it has moved, as when the patient slides. It is empty if it has not."""
+    from scipy.spatial import KDTree  # Slow to import.
+
+    skin = surface_in_scan(scan, progress)
+    points_ras = skin.points_ras[KDTree(targets_ras).query(skin.points_ras)[0] < NEAR_TARGET_MM]
+    distances_mm, nearest = KDTree(known.points_ras).query(points_ras)
+    # The rest was beyond the edge of the earlier scan.
+    if (is_shared := distances_mm < SAME_SKIN_MM).sum() < FEWEST_POINTS:
+        raise InputError("This scan shows too little of the planning scan's skin.")
+    earlier = known.only(nearest[is_shared])
+    heights_mm = np.sum((points_ras[is_shared] - earlier.points_ras) * earlier.normals_ras, axis=1)
+    return skin if np.mean(np.abs(heights_mm) > MOVED_SKIN_MM) > MOVED_SHARE else NO_SURFACE

@@ -304,7 +304,7 @@ class State:
     """By scan: the frame's pose, or why it does not fit."""
     given_pose: Pose | None = None
     skins: Mapping[str, ScannedSkin] = field(default_factory=dict)
-    """By planning scan, in a freehand case."""
+    """By scan, in a freehand case. A needle scan's is empty unless the skin has moved."""
     settings: PlanSettings = field(default_factory=PlanSettings)
     aiming: AimSettings = field(default_factory=AimSettings)
 
@@ -334,6 +334,13 @@ class State:
     def frame_scan(self) -> Scan | None:
         """The scan of the frame that places the guide."""
         return None if self.given_pose or self.is_freehand else self.latest(ScanRole.FRAME)
+
+    @property
+    def skin_scan(self) -> Scan | None:
+        """The scan whose skin counts: the planning scan, or the latest needle scan since then in which it has moved."""
+        moved = {key for key, skin in self.skins.items() if len(skin.surface.points_ras)}
+        scans = reversed(self.scans_for(ScanRole.PLANNING, ScanRole.NEEDLE))
+        return next((scan for scan in scans if scan.role is ScanRole.PLANNING or scan.id in moved), None)
 
     @property
     def has_stranger(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from needlekit.anatomy.lesions import Lesion
 from needlekit.biopsy.cores import place_cores
-from needlekit.biopsy.gland import find_gland, has_target
+from needlekit.biopsy.gland import checked_gland, find_gland, has_target
 from needlekit.biopsy.inputs import LABELS
 from needlekit.biopsy.model import BiopsyModel
 from needlekit.biopsy.score import DEFAULT_BUDGET_PERCENT, BiopsyScore, score_man
@@ -57,7 +57,7 @@ def score_of(
 
 def systematic_cores(state: State, scheme: str) -> SetSystematicCores:
     view, lesions = today(state), lesion_targets(state)
-    gland = find_gland(view.anatomy, view.tissues)
+    gland = checked_gland(view.gland) if view.gland else find_gland(view.anatomy, view.tissues)
     cores = place_cores(scheme, gland, [each.centre_ras for each in lesions], [each.name for each in lesions])
     # The lesions' own points come first, and are targets already.
     skipped = {each.name for each in lesions} | {each.name for each in gland.lesions}

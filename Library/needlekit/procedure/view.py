@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from needlekit.anatomy.body_surface import BodySurface
-from needlekit.anatomy.gland import Gland
+from needlekit.anatomy.gland import Gland, whole_gland
 from needlekit.anatomy.roles import BodyRegion, Role
 from needlekit.anatomy.sectors import Location, locate
 from needlekit.anatomy.segments import Anatomy, LabelLayer
@@ -21,7 +21,7 @@ from needlekit.planning.settings import PlanSettings
 from needlekit.planning.skin import is_at_edge
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure.angled import AngledGuide
-from needlekit.procedure.case import Case, SeenNeedle, gland_in, skin_distance_mm
+from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm
 from needlekit.procedure.case_anatomy import named_layers, named_segments
 from needlekit.procedure.freehand import Freehand, Lying
 from needlekit.procedure.guides import Guide
@@ -45,6 +45,7 @@ from needlekit.procedure.template import GLAND_DEPTH_MM, Template
 from needlekit.reuse import reusing
 
 UNKNOWN_GUN = Gun()
+SLID_MM = 8.0
 MOVED_FRAME_MM = 3.0
 """Where two scans of the frame put a hole's line this far apart at the gland, the patient may have moved too."""
 
@@ -78,7 +79,7 @@ class View:
 
     @cached_property
     def gland(self) -> Gland | None:
-        return gland_in(self.anatomy, self.tissues)
+        return whole_gland(self.anatomy, self.tissues.role)
 
     def location(self, point_ras: Array) -> Location | None:
         return _location(self.gland, point_ras) if self.gland else None
@@ -150,6 +151,15 @@ def home_of(state: State, scan_id: str) -> str:
     return next((main.id for main in [*reversed(before), *mains] if main.shares_frame_with(scan)), scan_id)
 
 
+def strays(state: State) -> list[DrawnTarget | Segmentation]:
+    """What was drawn on no scan that can be registered: the user must say where it belongs."""
+    planning = state.latest(ScanRole.PLANNING)
+    placeable = {scan.id for scan in state.scans_for(ScanRole.PLANNING, ScanRole.NEEDLE, ScanRole.EARLIER)}
+    unplaced = view_of(state, planning.id).unplaced if planning else []
+    lone = [each for each in unplaced if isinstance(each, Segmentation) or not each.target.shape]
+    return [each for each in lone if home_of(state, each.scan_id) not in placeable]
+
+
 def target_names(state: State) -> dict[str, str]:
     """Each target's name, by ID.
 
@@ -187,11 +197,22 @@ def as_now(state: State) -> str:
 
 def skin_of(state: State) -> ScannedSkin | None:
     """The skin in a freehand case, or None until it has been looked for. One that the user outlined needs no check."""
-    if not state.is_freehand or (planning := state.latest(ScanRole.PLANNING)) is None:
+    if not (state.is_freehand and state.latest(ScanRole.PLANNING) and (scan := state.skin_scan)):
         return None
-    view = view_of(state, planning.id)
-    surface = segmented_skin(view.anatomy, view.tissues)
-    return ScannedSkin(surface, is_checked=True) if surface else state.skins.get(planning.id)
+    view = view_of(state, scan.id)
+    surface = segmented_skin(view.anatomy, view.tissues) if scan.role is ScanRole.PLANNING else None
+    return ScannedSkin(surface, is_checked=True) if surface else state.skins.get(scan.id)
+
+
+def _unseen_slide_mm(state: State) -> float:
+    """How far the targets have moved sideways since the skin was last seen. Breathing hardly moves them that way."""
+    scans = state.scans_for(ScanRole.PLANNING, ScanRole.NEEDLE) if skin_of(state) else []
+    seen = [s for s in scans if s.role is ScanRole.PLANNING or not (s.id in state.skins and state.skins[s.id].problem)]
+    if not seen:
+        return 0.0
+    then = (last_known if seen[-1].role is ScanRole.NEEDLE else view_of)(state, seen[-1].id)
+    pairs = ((each, then.target(each.id)) for each in today(state).targets)
+    return max((abs(float(now.centre_ras[0] - old.centre_ras[0])) for now, old in pairs if old), default=0.0)
 
 
 def pose_of(state: State) -> Pose | None:
@@ -269,6 +290,8 @@ def doubt_on_aims(state: State) -> str:
         )
     if scan and state.is_freehand and scan.is_elsewhere_than(state.scans_for(ScanRole.PLANNING)[-1]):
         return f"{scan.name} was not scanned in the same position as the planning scan"
+    if (slide_mm := _unseen_slide_mm(state)) > SLID_MM:
+        return f"the patient may have slid {slide_mm:.0f} mm sideways, and the latest scan does not show the skin"
     if scan and frame and scan.is_elsewhere_than(frame):
         return f"{scan.name} was not scanned in the same position as the Z-frame"
     if planning := unconfirmed_planning(state):

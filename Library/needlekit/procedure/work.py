@@ -44,6 +44,7 @@ from needlekit.procedure.view import (
     last_known,
     planning_before,
     skin_of,
+    today_scan,
     view_of,
 )
 from needlekit.registration.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
@@ -79,7 +80,8 @@ def pending_work(procedure: Procedure) -> list[Work]:
     state = procedure.state
     if state.closed:
         return []
-    return [*(_skin if state.is_freehand else _frames)(procedure), *_needles(procedure), *_planning(procedure)]
+    placing = _skin(procedure) if state.is_freehand else _frames(procedure)
+    return [*placing, *_needles(procedure), *_skin_motion(procedure), *_planning(procedure)]
 
 
 def finish_work(procedure: Procedure, progress: Progress = no_progress, with_long: bool = True) -> None:
@@ -115,13 +117,26 @@ def _fit(procedure: Procedure, scan: Scan) -> Work:
 
 def _skin(procedure: Procedure) -> Iterator[Work]:
     if (scan := procedure.state.latest(ScanRole.PLANNING)) and skin_of(procedure.state) is None:
-        yield Work(
-            ("skin", scan.voxels_key),
-            "needlekit.anatomy.body_surface:surface_in_scan",
-            lambda: {"scan": procedure.volume(scan.id)},
-            lambda surface: [SkinFound(scan.id, ScannedSkin(surface))],
-            lambda problem: SkinFound(scan.id, ScannedSkin(NO_SURFACE, problem)),
-        )
+        yield _skin_search(procedure, scan, "needlekit.anatomy.body_surface:surface_in_scan")
+
+
+def _skin_motion(procedure: Procedure) -> Iterator[Work]:
+    state, scan = procedure.state, today_scan(procedure.state)
+    if not (scan and scan.role is ScanRole.NEEDLE and scan.id not in state.skins and (skin := skin_of(state))):
+        return
+    if (targets := last_known(state, scan.id).targets) and not skin.problem:
+        known = {"known": skin.surface, "targets_ras": np.array([each.centre_ras for each in targets])}
+        yield _skin_search(procedure, scan, "needlekit.procedure.skins:moved_skin", **known)
+
+
+def _skin_search(procedure: Procedure, scan: Scan, function: str, **more: Any) -> Work:
+    return Work(
+        ("skin", scan.voxels_key, function),
+        function,
+        lambda: {"scan": procedure.volume(scan.id), **more},
+        lambda surface: [SkinFound(scan.id, ScannedSkin(surface))],
+        lambda problem: SkinFound(scan.id, ScannedSkin(NO_SURFACE, problem)),
+    )
 
 
 def _needles(procedure: Procedure) -> Iterator[Work]:
@@ -256,6 +271,7 @@ def _gland_motion(procedure: Procedure, scan: Scan) -> Iterator[Work]:
     planned = view_of(state, source)
     if state.link(source, scan.id) or not (planned.targets or planned.anatomy.names):
         return
+    is_organ = not is_of_prostate(state)
 
     def arguments() -> dict[str, Any]:
         if not source:
@@ -264,16 +280,13 @@ def _gland_motion(procedure: Procedure, scan: Scan) -> Iterator[Work]:
             raise InputError("It has another frame of reference than the planning scan.")
         planning = procedure.volume(source)
         centres_ras = [target.centre_ras for target in planned.targets] or [FieldOfView.of(planning).centre_ras]
+        both = {"planning": planning, "scan": procedure.volume(scan.id)}
+        if is_organ:
+            middle_ras = FieldOfView.of(planning).centre_ras
+            return both | {"region": GlandRegion.round_targets(np.array(centres_ras)), "middle_ras": middle_ras}
         region = GlandRegion(np.median(centres_ras, axis=0), USUAL_RADII_MM)
-        if planned.gland:
-            region = GlandRegion.around(planned.gland.points_ras)
-        elif not is_of_prostate(state):
-            region = GlandRegion.round_targets(np.array(centres_ras))
-        return {
-            "planning": region.part_of(planning),
-            "scan": procedure.volume(scan.id),
-            "region": region,
-        }
+        region = GlandRegion.around(planned.gland.points_ras) if planned.gland else region
+        return both | {"planning": region.part_of(planning), "region": region}
 
     def done(found: GlandMotion) -> list[Action]:
         now = procedure.state
@@ -285,7 +298,7 @@ def _gland_motion(procedure: Procedure, scan: Scan) -> Iterator[Work]:
 
     yield Work(
         ("gland", source and state.scan(source).voxels_key, scan.voxels_key),
-        "needlekit.registration.gland:register_gland",
+        "needlekit.registration." + ("sliding:register_organ" if is_organ else "gland:register_gland"),
         arguments,
         done,
         lambda problem: LinkFound(Link(source, scan.id, None, problem)),

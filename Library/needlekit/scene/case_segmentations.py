@@ -14,7 +14,7 @@ from needlekit.procedure.case_anatomy import named_segments
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import NO_SCAN, Segment, Segmentation, new_id
 from needlekit.procedure.view import View, home_of
-from needlekit.reuse import is_same
+from needlekit.reuse import is_same, reusing
 from needlekit.scene.case_nodes import case_of_node, nodes_by_thing, tag, thing_of_node
 from needlekit.scene.case_scans import ScanNodes
 from needlekit.scene.changes import stamp
@@ -25,6 +25,14 @@ CARRIED = "CarriedAnatomy"
 
 
 def segments_of(node: Any) -> tuple[Segment, ...]:
+    """They are read again only after a change, since reading their tags at each event would slow a drag."""
+    segmentation = node.GetSegmentation()
+    times = tuple((each, segmentation.GetSegment(each).GetMTime()) for each in segmentation.GetSegmentIDs())
+    return _read_segments(node, node.GetName(), node.GetStorageNodeID(), times)
+
+
+@reusing(8)
+def _read_segments(node: Any, *_changes_with: Any) -> tuple[Segment, ...]:
     hints, stored = role_hints(node), node.GetSegmentation().GetSegment
     return tuple(
         Segment(key, name, tuple(stored(key).GetColor()), hints.get(key), error_mm=error_mm(stored(key)))

@@ -5,10 +5,12 @@ import slicer
 
 from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest
 from needlekit.arrays import unit
+from needlekit.gui.samples import open_sample
 from needlekit.localization.simulate import insert_needle
 from needlekit.planning.abdomen import LESION_RAS, SEGMENTS, demo_abdomen
 from needlekit.scene.scans import add_scan
 from needlekit.scene.segmentations import set_layers
+from needlekit.site.equipment import remembered_setup
 
 OF_THE_PROSTATE = re.compile(r"prostate|gland|\bholes?\b|template|z-frame", re.IGNORECASE)
 
@@ -60,7 +62,7 @@ class GuidesTest(GuidanceTest):
         self.expect("The organ has moved 5 mm inferior", "freehand-shift")
         self.press("move")
         self.press("accept")
-        self.expect(r"Withdraw \d+ mm, and tilt 1\d° toward the head", "freehand-tilt")
+        self.expect(r"Withdraw \d+ mm, and tilt the tip 1\d° toward the head", "freehand-tilt")
 
         aimed = unit(np.add(LESION_RAS, [0, 0, -5]) - entry_ras)
         self.take_needle(insert_needle(demo_abdomen(5).scan, entry_ras, entry_ras + 50 * aimed), "needle 2")
@@ -82,6 +84,12 @@ class GuidesTest(GuidanceTest):
             self.assert_every_control_has_a_tooltip()
             self.assertLess(self.step.widget.minimumSizeHint.width(), 440, key)
             self.screenshot(f"freehand-{key}-after")
+
+    def test_the_sample_opens_with_its_template_at_a_freehand_site(self):
+        self.choose_guide("Freehand, with no frame")
+        open_sample("GeneratedZFrame")
+        self.wait_until(lambda: "yellow rods" in self.answer, 60)
+        self.assertTrue(remembered_setup().new_procedure().state.is_freehand)
 
     def test_an_angled_guide_gives_settings_and_takes_a_needle(self):
         self.plan()

@@ -73,6 +73,8 @@ class SiteTest(PanelTest):
         self.assertIn("mm right", self.ui.lessonsLabel.text)
         self.assertEqual((self.ui.chancesTable.rowCount, self.ui.casesTable.rowCount), (3, 14))
         self.ui.casesSection.collapsed = self.ui.modelsSection.collapsed = False
+        widget = self.panel.widget
+        self.wait_until(lambda: widget.height >= widget.heightForWidth(widget.width) > 1000, 20)
         self.screenshot("site-all", self.panel.widget)
         self.assertLessEqual(self.panel.widget.minimumSizeHint.width(), 420)
         self.ui.modelsSection.collapsed = True
@@ -96,7 +98,7 @@ class SiteTest(PanelTest):
         self.rest()
         self.assertTrue(read_history(Site()).is_withdrawn(latest))
         self.assertIn("your last 13 patients", self.ui.answerLabel.text)
-        self.assertIn("your last 13 patients", plan.ui.basisLabel.text)
+        self.assertIn("your last 13 patients", self.module.show("Plan").ui.basisLabel.text)
         session().procedure.do(SetEquipment({"guide_kind": "freehand"}))
         self.click(self.module.show("Plan").ui.planButton)
         self.assertIn("assumed freehand errors", plan.ui.basisLabel.text)

@@ -6,7 +6,8 @@ from unittest.mock import patch
 import slicer
 
 from needlekit.gui.selftest import PanelTest
-from needlekit.gui.worker import worker_for
+from needlekit.gui.worker import WORKER_PYTHON, Job, Worker, worker_for
+from needlekit.jobs import import_module
 from needlekit.scene.plans import add_demo_case
 from NeedlePlanningLib.plan_settings import ENGINES
 
@@ -33,6 +34,17 @@ class WorkerTest(PanelTest):
         self.ui.samplesBox.value = 30_000
         self.click(self.ui.planButton)
         self.assertIn("30,000", self.ui.notesLabel.text)
+
+    def test_slicers_own_python_does_the_work_also_before_slicer_has_named_it(self):
+        self.enterContext(patch.dict(os.environ, {WORKER_PYTHON: ""}))
+        self.enterContext(patch("sys.executable", slicer.app.applicationFilePath()))
+        worker, ends = Worker(), []
+        self.addCleanup(worker.stop)
+        worker.submit(
+            import_module, {"name": "json"}, Job(lambda _result: ends.append("done"), lambda *e: ends.append(e))
+        )
+        self.wait_until(lambda: ends, 30)
+        self.assertEqual(ends, ["done"])
 
     def test_a_long_plan_runs_in_the_worker_and_is_cleared_when_its_target_moves(self):
         *_, target = add_demo_case(slicer.mrmlScene)

@@ -120,7 +120,8 @@ class SetRole(Action):
             scans = tuple(replace(each, is_confirmed=False) for each in state.scans)
             state = replace(state, scans=scans, given_pose=None)
         links = tuple(each for each in state.links if each.is_approved or old.id not in (each.source, each.destination))
-        return _planning_first(replace(state, scans=having(state.scans, scan), links=links), scan)
+        skins = {key: skin for key, skin in state.skins.items() if key != old.id or self.role is old.role}
+        return _planning_first(replace(state, scans=having(state.scans, scan), links=links, skins=skins), scan)
 
 
 def _planning_first(state: State, scan: Scan) -> State:

@@ -21,13 +21,14 @@ from needlekit.procedure.needles.placement import (
     propose,
 )
 from needlekit.procedure.record import Insertion
-from needlekit.procedure.state import State, new_id
+from needlekit.procedure.state import Segmentation, State, new_id
 from needlekit.procedure.view import (
     View,
     case_of,
     doubt_on_aims,
     frame_moved_since,
     guide_in,
+    strays,
     terms_of,
     view_of,
 )
@@ -42,6 +43,8 @@ def withheld_from(state: State, scan_id: str, target_id: str) -> str:
         return doubt
     if frame_moved_since(state, scan_id):
         return f"the {terms_of(state).guide} has moved since this scan"
+    if unplaced := [each.name for each in strays(state) if isinstance(each, Segmentation) and each.layers]:
+        return f"it is not known on which scan {unplaced[0]} was drawn. Say so under Anatomy"
     if not state.target(target_id).is_active:
         return "its target has been removed"
     return "" if view_of(state, scan_id).target(target_id) else "the target's place in this scan is not confirmed"
@@ -70,6 +73,7 @@ def computed_row(state: State, scan_id: str, needle: SeenNeedle, line: GuideLine
         None if target and target.is_systematic else advice.chance,
         advice.risks,
         advice.withheld,
+        entered=case.line_held(needle) if line.kind == "freehand" else None,
     )
 
 

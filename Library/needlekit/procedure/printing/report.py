@@ -209,7 +209,8 @@ def _add_needle_pictures(report: Report, procedure: Procedure) -> None:
 def _caption(state: State, row: Insertion) -> str:
     mark, risks = state.marks.get(row.scan_id), listed(row.risks, NOTABLE_RISK)
     sentences = [
-        f"{target_names(state)[row.target_id]}, from {line_name(row.line)}, in scan {state.scan(row.scan_id).name}.",
+        f"{target_names(state)[row.target_id]}, from {line_name(row.used_line)},",
+        f"in scan {state.scan(row.scan_id).name}.",
         "The target's place in this scan was not known."
         if row.target_ras is None
         else wording.distance(row.needle.path_ras, row.target_ras, row.needle.tip_outside),

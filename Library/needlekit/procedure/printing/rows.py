@@ -61,7 +61,7 @@ def _needle_cells(state: State, row: Insertion) -> list[str]:
         f"{short_name(plan.line)} at {plan.depth_mm:.0f} mm{_aimed(plan.line, plan.line.direction_ras)}"
         if plan
         else "none",
-        f"{short_name(row.line)}{',' if row.depth_mm is None else ' at'} {depth}"
+        f"{short_name(row.used_line)}{',' if row.depth_mm is None else ' at'} {depth}"
         + _aimed(row.line, heading(row.needle.path_ras)[0])
         + ", stylet out" * row.needle.stylet_out
         + ", same insertion" * row.needle.same_insertion,

@@ -107,7 +107,7 @@ def _needle_row(state: State, number: int, row: Insertion) -> Row:
         "same_insertion": int(needle.same_insertion),
         "hole": needle.hole,
         "guide": row.line.kind,
-        **_point("exit", row.line.exit_ras),
+        **_point("exit", row.used_line.exit_ras),
         **_direction("planned", plan.line.direction_ras if plan else None),
         **_direction("achieved", heading(needle.path_ras)[0]),
         "line_is_inferred": int(needle.line_is_inferred),

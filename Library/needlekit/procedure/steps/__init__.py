@@ -9,7 +9,6 @@ from needlekit.procedure.steps.progress import (
     estimates,
     gland_link,
     is_guide_ready,
-    strays,
 )
 from needlekit.procedure.steps.prompt import Prompt, Step
 
@@ -27,5 +26,4 @@ __all__ = [
     "needle_prompt",
     "next_step",
     "report_prompt",
-    "strays",
 ]

@@ -76,7 +76,8 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
     if stage is Stage.UNMARKED:
         problem = state.marks[scan.id].problem
         cause = f"{scan.name} could not be searched." if problem else f"No needle was found in {scan.name}."
-        return Prompt(Step.NEEDLES, f"{cause} Mark it by hand, or scan again.", problem, True)
+        remedy = "Search again, or mark it by hand." if problem else "Mark it by hand, or scan again."
+        return Prompt(Step.NEEDLES, f"{cause} {remedy}", problem, True)
     if stage is Stage.PENDING:
         try:
             return _pending_prompt(state, scan, placement or needles.propose(state, scan.id))

@@ -6,7 +6,7 @@ from needlekit.procedure.rankings import Rankings, selected_target
 from needlekit.procedure.state import State
 from needlekit.procedure.steps.firing import aim_prompt, needle_prompt
 from needlekit.procedure.steps.preparing import PLAN_FREEHAND, anatomy_prompt, guide_prompt
-from needlekit.procedure.steps.progress import earlier_link_in_doubt, estimates, is_guide_ready, strays
+from needlekit.procedure.steps.progress import earlier_link_in_doubt, estimates, is_guide_ready
 from needlekit.procedure.steps.prompt import Prompt, Step, joined
 from needlekit.procedure.view import (
     as_now,
@@ -14,6 +14,7 @@ from needlekit.procedure.view import (
     frame_moved_since,
     guide_of,
     is_of_prostate,
+    strays,
     target_names,
     terms_of,
     today,
@@ -79,9 +80,9 @@ def _preparing_prompt(rankings: Rankings) -> Prompt | None:
         return Prompt(Step.PATIENT, f"Scan the {'prostate' if is_of_prostate(state) else 'target'} for planning.")
     doubted, planning = earlier_link_in_doubt(state), state.latest(ScanRole.PLANNING)
     if scan.role is ScanRole.NEEDLE:
-        # With a needle in the patient, the anatomy comes first only if no target can be had without it.
+        # With a needle in the patient, a registration comes first only if no target can be had without it.
         is_wanted = planning and not view_of(state, planning.id).targets and not today(state).targets
-        return anatomy_prompt(rankings) if is_wanted and (doubted or strays(state)) else None
+        return anatomy_prompt(rankings) if (is_wanted and doubted) or strays(state) else None
     # A registration that failed, or is still running, does not hold up a target that is on today's scan.
     is_waiting = selected_target(state) is None and (
         doubted or any(w.is_long for w in pending_work(rankings.procedure))

@@ -1,15 +1,19 @@
 """What is said of the guide and the anatomy."""
 
+from dataclasses import replace
+
 from needlekit.intake.roles import ScanRole
+from needlekit.procedure.entries import lying_warning
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.state import Segmentation, State
-from needlekit.procedure.steps.progress import earlier_link_in_doubt, estimates, strays
-from needlekit.procedure.steps.prompt import Prompt, Step
+from needlekit.procedure.steps.progress import earlier_link_in_doubt, estimates
+from needlekit.procedure.steps.prompt import Prompt, Step, joined
 from needlekit.procedure.view import (
     is_of_prostate,
     organ_of,
     pose_of,
     skin_of,
+    strays,
     terms_of,
     today,
     view_of,
@@ -21,7 +25,8 @@ PLAN_FREEHAND = "Scan the target for planning, with the skin in view."
 
 def guide_prompt(state: State) -> Prompt:
     if state.is_freehand:
-        return _skin_prompt(state)
+        prompt, warning = _skin_prompt(state), lying_warning(state)
+        return replace(prompt, detail=joined(warning, prompt.detail), is_warning=True) if warning else prompt
     frame, pose, terms = state.frame_scan, pose_of(state), terms_of(state)
     if pose is None:
         if frame and isinstance(problem := state.fits.get(frame.id), str):
@@ -42,6 +47,9 @@ def guide_prompt(state: State) -> Prompt:
 def _skin_prompt(state: State) -> Prompt:
     if (skin := skin_of(state)) is None:
         return Prompt(Step.GUIDE, "Finding the skin…" if state.latest(ScanRole.PLANNING) else PLAN_FREEHAND)
+    if not skin.is_checked and state.skin_scan is not state.latest(ScanRole.PLANNING):
+        detail = "Entries and depths will count from there. If it is wrong, scan for planning again."
+        return Prompt(Step.GUIDE, "The skin has moved. Check that the yellow line lies on it.", detail, True)
     if not (skin.is_checked or skin.problem):
         detail = "Entries are given only there. If it is wrong, outline the skin in a segment named Skin."
         detail += " A Z-frame was scanned: if it holds a guide, choose that here." * bool(state.latest(ScanRole.FRAME))

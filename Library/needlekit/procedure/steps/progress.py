@@ -1,13 +1,13 @@
 """What is done, and what waits for the user."""
 
 from needlekit.intake.roles import ScanRole
-from needlekit.procedure.state import DrawnTarget, Link, Scan, Segmentation, State
+from needlekit.procedure.state import Link, Scan, Segmentation, State
 from needlekit.procedure.steps.prompt import Step
 from needlekit.procedure.view import (
     doubt_on_aims,
     guide_of,
-    home_of,
     planning_before,
+    strays,
     today,
     unchecked_guide,
     view_of,
@@ -36,15 +36,6 @@ def is_guide_ready(state: State) -> bool:
 
 def estimates(state: State) -> list[Segmentation]:
     return [each for each in state.segmentations if each.is_used and each.is_estimate]
-
-
-def strays(state: State) -> list[DrawnTarget | Segmentation]:
-    """What was drawn on no scan that can be registered: the user must say where it belongs."""
-    planning = state.latest(ScanRole.PLANNING)
-    placeable = {scan.id for scan in state.scans_for(ScanRole.PLANNING, ScanRole.NEEDLE, ScanRole.EARLIER)}
-    unplaced = view_of(state, planning.id).unplaced if planning else []
-    lone = [each for each in unplaced if isinstance(each, Segmentation) or not each.target.shape]
-    return [each for each in lone if home_of(state, each.scan_id) not in placeable]
 
 
 def earlier_link_in_doubt(state: State) -> tuple[Scan, Link | None] | None:
