@@ -93,7 +93,7 @@ def test_one_patient_changes_no_forecast():
     site = learned(tracks(1, bias_mm=(9, 0)))
     plan = plan_path(*PLAN, PlanSettings(site=site))
     assert plan.median_miss_mm == plan_path(*PLAN).median_miss_mm
-    assert "published errors" in plan.basis
+    assert "the default errors, since" in plan.basis
 
 
 def test_a_model_that_does_worse_on_left_out_patients_is_not_used():

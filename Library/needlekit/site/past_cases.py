@@ -48,7 +48,7 @@ class PastCase(Generic[Content]):
     patient: Patient
     is_replayed: bool
     when: tuple[date, str]
-    changed: float
+    changed: tuple[float, int]
     content: Content | None
     cause: str
     """Why nothing could be taken from the case, if `content` is None."""
@@ -150,7 +150,8 @@ def _past_case(path: Path, extract: Callable[[Procedure], Content]) -> PastCase[
     except InputError as error:
         content, cause = None, str(error)
     when = day_of(state) or date.min, state.record_acquired[8:] or state.opened[11:].replace(":", "")
-    changed = max(datetime.fromisoformat(entry.time).timestamp() for entry in procedure.journal if entry.time)
+    latest = max(datetime.fromisoformat(entry.time).timestamp() for entry in procedure.journal if entry.time)
+    changed = latest, len(procedure.journal)  # Two entries may have one time.
     return PastCase(path, identity_of(procedure), state.patient, is_replayed(state), when, changed, content, cause)
 
 
@@ -172,7 +173,7 @@ def select_cases(
         except Exception as error:  # One case must not keep a site from learning from the others.
             selection.left_out.append(LeftOut(str(path), explain(error)[0]))
     # Of two records of one procedure, prefer one that a user checked to a replay, and then the one changed last.
-    for case in sorted(opened, key=lambda each: (each.is_replayed, -each.changed)):
+    for case in sorted(opened, key=lambda each: (not each.is_replayed, each.changed), reverse=True):
         if twin := next((each for each in kept if each.identity.is_same(case.identity)), None):
             selection.left_out.append(LeftOut(str(case.path), f"it is the same procedure as {twin.path.name}"))
         else:

@@ -147,10 +147,10 @@ class TissuesTest(PanelTest):
         node, table = slicer.util.loadSegmentation(str(path)), self.ui.segmentsTable
         segment = node.GetSegmentation().GetNthSegment(0)
 
-        def tissue():
-            return table.cellWidget(self.row(segment.GetName()), PRESET).currentText
+        def tissue(name=""):
+            return table.cellWidget(self.row(name or segment.GetName()), PRESET).currentText
 
-        self.assertEqual(tissue(), "bone")
+        self.assertEqual(tissue("hip_left"), "bone")
         node.SetName("mask")
         self.assertEqual(tissue(), "unknown")
         self.assertIn("not assessed", self.ui.hintLabel.text)
