@@ -22,6 +22,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("torch finds no CUDA GPU")
+
+
 def _use_own_folders(patch, folder):
     patch.setenv(SITE_FOLDER_VARIABLE, str(folder / "site"))
     patch.setenv(CASES_VARIABLE, str(folder / "cases"))

@@ -1,5 +1,8 @@
 import csv
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -107,6 +110,13 @@ def test_torch_and_onnx_runtime_agree_and_the_8_bit_networks_nearly_do(scan, nee
     assert found.path_ras == pytest.approx(exact.path_ras, abs=0.01)
     assert found.confidence == pytest.approx(exact.confidence, abs=1e-3)
     assert 0 < distance(needle.tip_ras, exact.tip_ras) < 0.15
+
+
+def test_the_default_engine_does_not_start_torch_even_where_there_is_a_gpu_driver(tmp_path):
+    (tmp_path / "nvidia-smi").touch(mode=0o755)
+    script = "import sys; from needlekit.localization.model import *; load_model(); sys.exit('torch' in sys.modules)"
+    path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    assert subprocess.run([sys.executable, "-c", script], env=os.environ | {"PATH": path}).returncode == 0
 
 
 def test_an_8_bit_copy_is_used_only_with_the_network_that_it_was_made_from(tmp_path):

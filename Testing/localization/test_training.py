@@ -78,19 +78,24 @@ def test_fine_tuning_leaves_each_subject_out_and_gives_a_model_that_loads(comman
     assert 0 < distance(tuned["tip_ras"], shipped["tip_ras"]) < 2
 
 
-def test_an_interrupted_run_resumes_with_its_weights_and_optimizer(cases, tmp_path):
+@pytest.mark.parametrize(
+    "devices",
+    [("cpu", "cpu"), *(pytest.param(pair, marks=pytest.mark.cuda) for pair in (("cpu", "cuda"), ("cuda", "cpu")))],
+    ids="-".join,
+)
+def test_an_interrupted_run_resumes_with_its_weights_and_optimizer(devices, cases, tmp_path):
     case, path = read_cases(cases)[0], tmp_path / "run.safetensors"
 
-    def trainer():
-        return Trainer(build(), lambda rng, _: [augment(case, rng)], Schedule(2))
+    def trainer(device=devices[1]):
+        return Trainer(build(), lambda rng, _: [augment(case, rng)], Schedule(2), device)
 
-    first, second = trainer(), trainer()
-    first.advance()
+    first, second = trainer(devices[0]), trainer()
+    list(first.steps_until(1))
     first.save(path, "these cases")
     second.load(path, "these cases")
-    torch.testing.assert_close(second.networks.state_dict(), first.networks.state_dict())
+    torch.testing.assert_close(second.networks.state_dict(), first.networks.state_dict(), check_device=False)
     for resumed, original in zip(second.optimizers, first.optimizers, strict=True):
-        torch.testing.assert_close(resumed.state_dict()["state"], original.state_dict()["state"])
+        torch.testing.assert_close(resumed.state_dict()["state"], original.state_dict()["state"], check_device=False)
     told = []
     trainer().run(path, "these cases", lambda share, _: told.append(share))
     assert told == [1.0]
@@ -131,12 +136,13 @@ def test_training_on_simulation_gives_the_mean_of_its_late_weights(tmp_path, mon
     torch.testing.assert_close(written[0][name], (first[name] + last[name]) / 2)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("slices", [2, 3, 5])
-def test_half_precision_gradients_match_full_precision(slices):
+def test_half_precision_gradients_match_full_precision(slices, device):
     torch.manual_seed(0)
-    finder, image, gradients = build()["finder"], torch.randn(2, slices, 80, 80, FEATURES), []
+    finder, image, gradients = build()["finder"].to(device), torch.randn(2, slices, 80, 80, FEATURES).to(device), []
     for half in (False, True):
-        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+        with torch.autocast(device, torch.bfloat16, enabled=half):
             loss = finder(image).square().mean()
         gradients.append(torch.autograd.grad(loss, list(finder.parameters())))
     assert all((full - half).norm() < 0.2 * full.norm() for full, half in zip(*gradients, strict=True))

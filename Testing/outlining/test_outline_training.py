@@ -67,10 +67,11 @@ def test_a_patch_and_its_labels_are_warped_alike(ball):
         assert np.corrcoef(image[is_scanned], is_ball[is_scanned])[0, 1] > 0.6
 
 
-def test_training_lowers_the_loss_and_the_onnx_file_answers_as_torch_does(ball, tmp_path, monkeypatch):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_training_lowers_the_loss_and_the_onnx_file_answers_as_torch_does(device, ball, tmp_path, monkeypatch):
     monkeypatch.setattr("needlekit.anatomy.outlining.training.patches.SHAPES", ((16, 48, 48),))
     monkeypatch.setattr(loop, "WARM_UP_STEPS", 1)
-    network = loop.train([ball], 24)
+    network = loop.train([ball], 24, device=device)
     images, *known = Patches([ball], np.random.default_rng(1)).batch(4)
     assert loss(network(images), *known) < 0.8 * loss(loop.build().eval()(images), *known)
     loop.write_network(tmp_path / "network.onnx", network)

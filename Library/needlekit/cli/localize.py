@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="leave out less likely needles (%(default)g)",
     )
     add("--model", type=Path, metavar="DIR", help="a model made by needlekit train")
-    add("--engine", choices=ENGINES, default="auto", help="auto is torch with a CUDA GPU, and onnx without")
+    add("--engine", choices=ENGINES, default="auto", help="auto is onnx; torch uses a CUDA GPU if there is one")
     add("--out", type=Path, metavar="DIR", help="write markups and a segmentation, in a subfolder for each volume")
 
 

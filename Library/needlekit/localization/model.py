@@ -1,9 +1,7 @@
 """A trained model: a folder with `model.json`, `finder.onnx` and `refiner.onnx`, and perhaps their 8-bit copies."""
 
 import hashlib
-import importlib.util
 import os
-import shutil
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -53,9 +51,10 @@ def load_model(chosen: Path | None = None, engine: str = "auto") -> FinderModel:
 def _load(folder: Path, engine: str, _changed_ns: int) -> FinderModel:
     manifest = read_manifest(folder)
     calibration = ConfidenceModel.from_manifest(manifest)
-    if engine == "torch" or (engine == "auto" and has_cuda()):
+    # Auto is ONNX Runtime even where there is a GPU, because starting torch takes longer than many searches.
+    if engine == "torch":
         storage = require("needlekit.localization.training.storage", "train")
-        return storage.as_model(storage.read_networks(folder), calibration, "cuda" if has_cuda() else "cpu")
+        return storage.as_model(storage.read_networks(folder), calibration)
     finder, screener = (onnx_network(fastest_file(folder / f"{name}.onnx", manifest)) for name in ("finder", "refiner"))
     return FinderModel(finder, onnx_network(folder / "refiner.onnx"), screener, calibration)
 
@@ -72,10 +71,3 @@ def fastest_file(network: Path, manifest: dict[str, Any]) -> Path:
     """The 8-bit copy, if there is one and it was made from this very file."""
     quantized = quantized_file(network)
     return quantized if quantized.is_file() and manifest.get(f"{network.stem}_sha256") == digest(network) else network
-
-
-def has_cuda() -> bool:
-    """Importing torch takes seconds, so it is asked only where there is a driver."""
-    if not (shutil.which("nvidia-smi") and all(map(importlib.util.find_spec, ("torch", "monai", "onnx")))):
-        return False
-    return bool(require("torch", "train").cuda.is_available())

@@ -21,6 +21,7 @@ from needlekit.localization.tracking.boxes import CELL_MM, CHANNELS, LENGTH_MM, 
 from needlekit.localization.tracking.examples import random_anatomy, random_needle
 from needlekit.onnx_models import traced_graph
 from needlekit.resampling import resample
+from needlekit.torch_devices import choose_device, training_precision
 from needlekit.volume import Volume, read_volume
 
 NEEDLES, GENERATED_SCANS, BOXES_A_SCAN, STEPS, BATCH = 16000, 12, 220, 26000, 32
@@ -56,11 +57,11 @@ class TipNetwork(nn.Module):
 def loss_of(answers: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     is_seen = labels[:, -1:]
     rows, columns = torch.meshgrid(*(CELL_MM * torch.arange(size) + 0.5 for size in answers.shape[2:]), indexing="ij")
-    wanted = labels[:, :-1, None, None] - torch.stack([columns, rows, *[0 * rows] * 4])
+    wanted = labels[:, :-1, None, None] - torch.stack([columns, rows, *[0 * rows] * 4]).to(labels.device)
     shares = (-wanted[:, :2].square().sum(1) / 2).flatten(1).softmax(1)
     odds = nn.functional.pad(answers[:, 0].flatten(1), (0, 1))
     choosing = nn.functional.cross_entropy(odds, torch.cat([shares * is_seen, 1 - is_seen], 1))
-    errors = (answers[:, 1:] - wanted) * torch.tensor([1.3, 1, 0.7, 8, 5, 2])[:, None, None]
+    errors = (answers[:, 1:] - wanted) * labels.new_tensor([1.3, 1, 0.7, 8, 5, 2])[:, None, None]
     errors = nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=0.4).flatten(2)
     # The void is learned also where the needle has left the slices, since its shrinking is what shows that.
     return choosing + 0.6 * ((errors[:, :-1].sum(1) * is_seen + errors[:, -1]) * shares).sum(1).mean()
@@ -84,7 +85,8 @@ def as_matrix(kernel: torch.Tensor) -> torch.Tensor:
 
 def train(examples: TrackingExamples, rng: np.random.Generator) -> TipNetwork:
     torch.manual_seed(0)
-    network = TipNetwork().to(memory_format=torch.channels_last)
+    device = choose_device()
+    network = TipNetwork().to(device, memory_format=torch.channels_last)
     # Muon learns in fewer steps than Adam, and takes only matrices.
     *kernels, last = (each for each in network.parameters() if each.ndim == 4)
     matrices = [as_matrix(each.detach()) for each in kernels]
@@ -99,9 +101,10 @@ def train(examples: TrackingExamples, rng: np.random.Generator) -> TipNetwork:
     losses = []
     for step in range(1, STEPS + 1):
         inputs, labels = zip(*(random_example(examples, rng) for _ in range(BATCH)), strict=True)
-        with torch.autocast("cpu", torch.bfloat16):
-            answers = network(torch.from_numpy(np.stack(inputs)).to(torch.bfloat16, memory_format=torch.channels_last))
-        loss = loss_of(answers, torch.from_numpy(np.array(labels, np.float32)))
+        with training_precision(device):
+            boxes = torch.from_numpy(np.stack(inputs))
+            answers = network(boxes.to(device, torch.float32, memory_format=torch.channels_last))
+        loss = loss_of(answers, torch.from_numpy(np.array(labels, np.float32)).to(device))
         network.zero_grad()
         loss.backward()
         for matrix, kernel in zip(matrices, kernels, strict=True):
@@ -112,7 +115,7 @@ def train(examples: TrackingExamples, rng: np.random.Generator) -> TipNetwork:
         losses.append(loss.item())
         if step % 200 == 0:
             print(f"Step {step}: loss {np.mean(losses[-200:]):.3f}, {time.process_time():.0f} s", flush=True)
-    return network
+    return network.cpu()
 
 
 def export(network: TipNetwork, path: Path) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,23 +20,18 @@ from needlekit.localization.networks import build
 from needlekit.localization.simulation.patients import files_of, read_backgrounds
 from needlekit.localization.training import storage
 from needlekit.localization.training.augmentation import SiteCases
+from needlekit.localization.training.batches import LARGE_BATCHES
 from needlekit.localization.training.calibration import adjust, calibrate, outcomes
+from needlekit.localization.training.feeding import spare_cores
 from needlekit.localization.training.loop import Schedule, Trainer
 from needlekit.localization.training.simulated import Simulator
 from needlekit.localization.validation import FINE_TUNING_STEPS, TrainingReport, score
+from needlekit.torch_devices import choose_device
 from needlekit.volume import read_volume
 
 FINE_TUNING_RATE = 6e-4
 AVERAGED_AT = (0.82, 0.96, 1.0)
 """The last weights alone fit the simulator too closely, and miss real needles that the mean of these finds."""
-
-
-def choose_device(device: str) -> str:
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if device != "cpu" and not (device == "cuda" and torch.cuda.is_available()):
-        raise InputError(f"torch finds no device called {device} here. Use cpu.")
-    return device
 
 
 def stage(progress: Progress, first: float, last: float, name: str) -> Progress:
@@ -134,7 +130,10 @@ def train_on_simulation(
         # The two architectures share all but their lowest blocks.
         networks.load_state_dict(storage.read_networks(model_folder(base)).state_dict(), strict=False)
     identity = fingerprint((background.voxels for background in real), networks, seed)
-    trainer = Trainer(networks, Simulator(real), Schedule(steps, seed=seed), device)
+    schedule = Schedule(steps, seed=seed)
+    if device == "cuda":
+        schedule = replace(schedule, batches=LARGE_BATCHES, workers=spare_cores())
+    trainer = Trainer(networks, Simulator(real), schedule, device)
     kept = []
     for last in sorted({math.ceil(share * steps) for share in AVERAGED_AT}):
         checkpoint = out / "checkpoints" / f"{identity}-{last}.safetensors"

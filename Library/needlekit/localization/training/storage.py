@@ -20,6 +20,7 @@ from needlekit.localization.networks import build
 from needlekit.localization.planes import CHANNELS, COLUMNS, ROWS
 from needlekit.localization.training.quantization import write_quantized
 from needlekit.onnx_models import Network, traced_graph
+from needlekit.torch_devices import choose_device
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
@@ -40,10 +41,13 @@ def read_networks(folder: Path) -> nn.ModuleDict:
     return networks
 
 
-def as_model(networks: nn.ModuleDict, calibration: ConfidenceModel, device: str = "cpu") -> FinderModel:
+def as_model(networks: nn.ModuleDict, calibration: ConfidenceModel, device: str = "auto") -> FinderModel:
+    device = choose_device(device)
+
     def runner(network: nn.Module) -> Network:
         def run(images: Array) -> list[Array]:
-            with torch.inference_mode():
+            # By default a GPU convolves with fewer digits, and its tips would differ from those of a CPU.
+            with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
                 outputs = network(torch.tensor(np.ascontiguousarray(images), dtype=torch.float32, device=device))
             return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 

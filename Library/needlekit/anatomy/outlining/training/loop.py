@@ -17,6 +17,7 @@ from needlekit.arrays import Progress, no_progress
 from needlekit.errors import InputError
 from needlekit.files import replacing
 from needlekit.onnx_models import traced_graph
+from needlekit.torch_devices import choose_device, training_precision
 
 BATCH = 2
 LEARNING_RATE = 3e-3
@@ -31,8 +32,10 @@ def train(
     seed: int = 0,
     start: Path | None = None,
     progress: Progress = no_progress,
+    device: str = "auto",
 ) -> nn.Module:
-    """`start` is a checkpoint to go on from."""
+    """`start` is a checkpoint to go on from. The trained network is returned on the CPU."""
+    device = choose_device(device)
     torch.manual_seed(seed)
     network = build()
     if start:
@@ -40,7 +43,7 @@ def train(
             network.load_state_dict(load_file(start))
         except (OSError, RuntimeError, SafetensorError) as error:
             raise InputError(f"{start} is not a checkpoint of the outlining network.") from error
-    network = network.to(memory_format=torch.channels_last_3d)
+    network = network.to(device, memory_format=torch.channels_last_3d)
     patches = Patches(cases, np.random.default_rng(seed))
 
     # Muon needs far fewer steps than Adam, but takes only matrices: it gets views of the inner kernels.
@@ -54,8 +57,8 @@ def train(
     recent_loss = 0.0
     for step in range(steps):
         if step == round((1 - FROZEN_SHARE) * steps):
-            _fix_statistics(network, patches, min(step, 60))
-        images, *known = patches.batch(BATCH)
+            _fix_statistics(network, patches, min(step, 60), device)
+        images, *known = (part.to(device) for part in patches.batch(BATCH))
         network.zero_grad()
         value = loss(_run(network, images), *known)
         value.backward()
@@ -67,11 +70,11 @@ def train(
             optimizer.step()
         recent_loss += (value.item() - recent_loss) / min(step + 1, 100)
         progress((step + 1) / steps, f"Training: loss {recent_loss:.3f}")
-    return network.eval()
+    return network.cpu().eval()
 
 
 def _run(network: nn.Module, images: torch.Tensor) -> torch.Tensor:
-    with torch.autocast("cpu", torch.bfloat16):
+    with training_precision(images.device.type):
         return network(images.contiguous(memory_format=torch.channels_last_3d))
 
 
@@ -79,14 +82,14 @@ def _as_matrix(kernel: torch.Tensor) -> torch.Tensor:
     return kernel.movedim(1, -1).view(len(kernel), -1)
 
 
-def _fix_statistics(network: nn.Module, patches: Patches, batches: int) -> None:
+def _fix_statistics(network: nn.Module, patches: Patches, batches: int, device: str) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm3d):
             layer.reset_running_stats()
             layer.momentum = None  # A plain mean over the batches.
     with torch.no_grad():
         for _ in range(batches):
-            _run(network, patches.batch(2 * BATCH)[0])
+            _run(network, patches.batch(2 * BATCH)[0].to(device))
     network.eval()
 
 

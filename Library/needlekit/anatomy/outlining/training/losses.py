@@ -14,7 +14,7 @@ _GROUP_WEIGHTS = torch.tensor([1.5, 0.4, 0.3, 0.2, 0.2, 0.2, 0.2])
 def loss(outputs: torch.Tensor, allowed: torch.Tensor, urethra_distance_mm: torch.Tensor) -> torch.Tensor:
     outputs = outputs.movedim(1, -1).float()
     chances = outputs[..., :URETHRA_CHANNEL].softmax(-1).flatten(1, 3)
-    may_be = _MAY_BE[allowed.flatten(1).long()]
+    may_be = _MAY_BE.to(allowed.device)[allowed.flatten(1).long()]
     is_scanned = allowed.flatten(1) > 0
     surprise = -(((chances * may_be).sum(-1) + 1e-6).log() * is_scanned).mean()
     urethra = _urethra_loss(outputs[..., URETHRA_CHANNEL], urethra_distance_mm)
@@ -23,11 +23,12 @@ def loss(outputs: torch.Tensor, allowed: torch.Tensor, urethra_distance_mm: torc
 
 def _dice_loss(chances: torch.Tensor, may_be: torch.Tensor) -> torch.Tensor:
     """Over the voxels that surely are in a group of kinds, or surely are not."""
-    may_be_in, may_be_out = may_be @ _GROUPS > 0, may_be @ (1 - _GROUPS) > 0
-    truth, predicted = (may_be_in & ~may_be_out).float(), (chances @ _GROUPS) * (may_be_in ^ may_be_out)
+    groups, weights = _GROUPS.to(chances.device), _GROUP_WEIGHTS.to(chances.device)
+    may_be_in, may_be_out = may_be @ groups > 0, may_be @ (1 - groups) > 0
+    truth, predicted = (may_be_in & ~may_be_out).float(), (chances @ groups) * (may_be_in ^ may_be_out)
     sizes = truth.sum(1)
     dice = (2 * (truth * predicted).sum(1) + 50) / (sizes + predicted.sum(1) + 50)
-    return ((1 - dice) * (sizes > 50) * _GROUP_WEIGHTS).sum(1).mean()
+    return ((1 - dice) * (sizes > 50) * weights).sum(1).mean()
 
 
 def _urethra_loss(scores: torch.Tensor, distance_mm: torch.Tensor) -> torch.Tensor:
