@@ -55,8 +55,8 @@ class NeedlesStep(StepPanel):
         self.live = LiveSection(self, before=ui.needlesTable)
         self._chosen_scan = ("", "")
         """An earlier scan that the user went back to, and the latest one at that time."""
-        self._corrections: dict[str, Placement] = {}
-        """By scan: what the user has changed, and not yet accepted."""
+        self._draft: tuple[str, Placement] | None = None
+        """A scan's ID, and what the user has changed of its needle but not yet accepted."""
         self.on_click(ui.moveButton, self._move)
         self.on_click(ui.acceptButton, self._accept)
         self.on_click(ui.coreButton, self._take_core)
@@ -98,24 +98,28 @@ class NeedlesStep(StepPanel):
 
     def _choose_scan(self, scan_id: str) -> None:
         latest = today_scan(self.state)
-        self._chosen_scan = scan_id, latest.id if latest else ""
+        self._chosen_scan, self._draft = (scan_id, latest.id if latest else ""), None
+
+    def _correction(self) -> Placement | None:
+        """It is dropped once another scan is in hand, or its target is gone."""
+        if self._draft and (self._draft[0] != self._scan_id() or self._draft[1].target_id not in self._target_ids()):
+            self._draft = None
+        return self._draft[1] if self._draft else None
 
     def _stage(self) -> Stage | None:
         return needles.stage_of(self.state, self.scan.id) if self.scan else None
 
     def _placement(self) -> Placement | None:
-        """Of the needle in hand, while that waits or is in place."""
-        is_done = self._stage() is Stage.FIRED and self.scan is today_scan(self.state)
-        if self.scan and (
-            self.scan.id in self._corrections
-            or (not is_done and self._stage() not in (Stage.SEARCHING, Stage.UNMARKED))
-        ):
-            with suppress(InputError):
-                return self._corrections.get(self.scan.id) or needles.propose(self.state, self.scan.id)
+        """Of the needle in hand. The latest one's ends with its core, unless the user goes back to it."""
+        is_done = self._stage() is Stage.FIRED and self._chosen_scan[0] != self._scan_id()
+        if self._correction() or is_done or self._stage() in (None, Stage.SEARCHING, Stage.UNMARKED):
+            return self._correction()
+        with suppress(InputError):
+            return needles.propose(self.state, self._scan_id())
         return None
 
     def _is_corrected(self) -> bool:
-        row, correction = self.state.insertion_in(self._scan_id()), self._corrections.get(self._scan_id())
+        row, correction = self.state.insertion_in(self._scan_id()), self._correction()
         return row is not None and correction is not None and correction != needles.placement_of(row)
 
     def _target_ids(self) -> list[str]:
@@ -141,7 +145,7 @@ class NeedlesStep(StepPanel):
 
     def _correct(self, **changes: Any) -> None:
         if placement := self._placement():
-            self._corrections[self._scan_id()] = replace(placement, **changes)
+            self._draft = self._scan_id(), replace(placement, **changes)
 
     def _move(self) -> None:
         if self.scan and (link := gland_link(self.state, self.scan)):
@@ -149,7 +153,14 @@ class NeedlesStep(StepPanel):
 
     def _accept(self) -> None:
         self.do(needles.accept(self.state, self._scan_id(), self._placement()))
-        self._corrections.pop(self._scan_id(), None)
+        self._draft = None
+        if self._stage() is Stage.FIRED:
+            self._leave_needle()
+
+    def _leave_needle(self) -> None:
+        """The target box then chooses the next target again, and no longer changes this needle's."""
+        if self.scan is today_scan(self.state):
+            self._chosen_scan = ("", "")
 
     def _core_scan_id(self) -> str:
         """The next scan may come before the core was recorded."""
@@ -181,6 +192,7 @@ class NeedlesStep(StepPanel):
         )
         if was_asked or not is_soon or ask(_("A core was recorded a moment ago. Record another?")):
             needles.record_core(procedure, core)
+            self._leave_needle()
 
     def _mark(self) -> None:
         scan_id = self._scan_id()
@@ -204,6 +216,9 @@ class NeedlesStep(StepPanel):
     def prompt(self) -> Prompt:
         if self._is_corrected() and not self.state.has_stranger:
             return Prompt(self.step, _("Accept the needle again, to correct its row in the record."))
+        if self._stage() is Stage.FIRED and self._placement() and self.scan is today_scan(self.state):
+            detail = _("To go on without a change, choose the next target under Targets.")
+            return Prompt(self.step, _("To correct this needle, change its target or its line, and accept it."), detail)
         following = super().prompt()
         return self.own_prompt() if following.step is self.step else following
 
@@ -313,4 +328,7 @@ class NeedlesStep(StepPanel):
 
     def undraw(self) -> None:
         self.session.binding.let_drag_needle(False)
+        self._chosen_scan = ("", "")
+        if self.state.insertion_in(self._draft[0] if self._draft else ""):
+            self._draft = None  # A change to the record must not wait unseen.
         super().undraw()

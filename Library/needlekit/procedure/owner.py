@@ -28,6 +28,7 @@ from needlekit.procedure.actions import (
 )
 from needlekit.procedure.admission import known_scan, refusal_of, scan_of
 from needlekit.procedure.case_folder import CaseFolder
+from needlekit.procedure.jars import relabel_moved_cores
 from needlekit.procedure.journal import Entry, entry_line, header_line, parse_journal, replayed, undone_entries
 from needlekit.procedure.lesion_targets import follow_lesions
 from needlekit.procedure.planned_cores import withdraw_outdated_cores
@@ -114,7 +115,7 @@ class Procedure:
             for action in actions:
                 state = action.apply(state, time)
             # What follows from them is journalled too, so a replay computes nothing and always gives the same state.
-            for consequences in (guess_roles, follow_lesions, withdraw_outdated_cores):
+            for consequences in (guess_roles, follow_lesions, withdraw_outdated_cores, relabel_moved_cores):
                 for action in consequences(self.state, state):
                     state = action.apply(state, time)
                     happened.append(action)

@@ -13,7 +13,7 @@ import slicer
 from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest, generated, needle_scan, shifted
 from needlekit.intake.practice_scanner import send_series
 from needlekit.planning.pelvis import LESION_RAS
-from needlekit.procedure.actions import Describe, GradeTarget, WatchFolder
+from needlekit.procedure.actions import Describe, GradeTarget, RemoveTarget, WatchFolder
 from needlekit.procedure.case_folder import CaseFolder
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import Watch
@@ -210,6 +210,27 @@ class CaseTest(GuidanceTest):
         np.testing.assert_allclose(surface.GetCenter(), lesion_ras, atol=1)
         self.rest()
         self.screenshot("resumed")
+
+    def test_a_fired_needle_is_corrected_from_its_row_and_a_forgotten_change_is_dropped(self):
+        self.plan()
+        self.add_target((-12, -10, -2), "Other")
+        self.take_needle()
+        self.press("core")
+        ui = self.step.ui
+        self.assertEqual((ui.holeBox.enabled, ui.targetBox.currentText), (False, "Other"))
+        ui.needlesTable.cellClicked(0, 0)
+        self.rest()
+        self.assertIn("To correct this needle", self.answer)
+        self.choose(ui.targetBox, ui.targetBox.findText("Other"))
+        self.press("accept")
+        self.assertEqual(([core.jar for core in self.state.cores], ui.holeBox.enabled), (["1 Other"], False))
+
+        ui.needlesTable.cellClicked(0, 0)
+        self.choose(ui.targetBox, ui.targetBox.findText("Lesion"))
+        self.assertTrue(ui.acceptButton.enabled)
+        self.session.do(RemoveTarget(self.state.selected))
+        self.rest()
+        self.assertFalse(ui.acceptButton.enabled)
 
     def test_slips_of_the_hand_do_not_reach_the_record(self):
         self.plan()

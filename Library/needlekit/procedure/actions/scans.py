@@ -164,7 +164,7 @@ class LinkFound(Action):
 class ApproveLink(Action):
     source: str
     destination: str
-    undoing = "the approval of the registration"
+    undoing = "the move of the targets to that scan"
 
     def apply(self, state: State, time: str) -> State:
         link = state.link(self.source, self.destination)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions import SelectTarget, TakeCore
+from needlekit.procedure.jars import jar_label
 from needlekit.procedure.needles.marks import Stage, stage_of
 from needlekit.procedure.needles.placement import placement_of
 from needlekit.procedure.needles.rows import computed_row, notch_location
@@ -21,7 +22,7 @@ from needlekit.procedure.view import (
 def _jar(procedure: Procedure, target_id: str) -> str:
     """The next jar's label. A number is never used twice, since a struck core's jar may have been labelled."""
     number = sum(isinstance(action, TakeCore) for entry in procedure.journal for action in entry.actions) + 1
-    return f"{number} {target_names(procedure.state)[target_id]}"
+    return jar_label(number, target_names(procedure.state)[target_id])
 
 
 def core_from_needle(procedure: Procedure, scan_id: str) -> TakeCore:
