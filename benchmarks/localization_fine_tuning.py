@@ -30,6 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--steps", type=int, default=FINE_TUNING_STEPS)
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     cases = [(file.split("_")[0], case) for file, (case, _) in real_cases(args.data).items() if file.startswith("p")]
     patients = sorted({patient for patient, _ in cases})
@@ -40,7 +41,7 @@ def main() -> None:
             for patient, case in cases:
                 if patient not in half:
                     save_case(saved, case.volume, case.needles, patient)
-            fine_tune(saved, model, steps=args.steps, validate=False)
+            fine_tune(saved, model, steps=args.steps, validate=False, seed=args.seed)
             before += [outcome(case, None) for patient, case in cases if patient in half]
             after += [outcome(case, model) for patient, case in cases if patient in half]
     for name, outcomes in (("Shipped", before), ("Fine-tuned", after)):

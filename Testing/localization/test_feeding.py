@@ -37,11 +37,11 @@ def test_answers_give_proposals_and_mistakes_to_the_batch_that_they_belong_to():
     first, _ = maker.make(rng), maker.make(rng)
     examples, views = maker.unanswered[0]
     assert (len(first.finder["image"]), len(first.refiner["image"])) == (3, 26)
-    heats = first.finder["heat"][:2, 0] * np.array([0, 1])[:, None, None, None]
+    heats = first.finder["heat"][:2, 0]
     maker.review(Answers(heats, {5: np.full((3, 2, 96, 32), -9.0)}), rng)
     assert list(maker.recent) == examples
-    assert examples[0].missed == 1 and examples[1].missed < 0.4
-    assert examples[1].proposals[0].distance_mm(TIP[None]) < 2
+    assert all(example.proposals[0].distance_mm((ENTRY + TIP)[None] / 2) < 2 for example in examples)
+    assert not any(example.proposals for example in maker.unanswered[0][0])
     assert [example for example, _ in maker.mistakes] == [views[5][0]]
 
 

@@ -19,7 +19,7 @@ Source = Callable[[Generator, int], list[LabelledScan]]
 """Draws that many cases, all of one size on the coarse grid."""
 View = tuple[Example, Planes]
 
-RECENT_SCANS, RECENT_MISTAKES, FEWEST_MISTAKES_TO_REPLAY = 120, 120, 20
+RECENT_MISTAKES, FEWEST_MISTAKES_TO_REPLAY = 120, 20
 PROPOSED_SHARE = 0.45
 
 
@@ -28,10 +28,12 @@ class BatchSizes(NamedTuple):
     old_scans: int
     new_views: int
     replayed_views: int
+    recent_scans: int = 250
+    """Old scans and all new views are drawn from this many of the latest scans."""
 
 
 SMALL_BATCHES = BatchSizes(6, 1, 30, 4)
-LARGE_BATCHES = BatchSizes(12, 12, 172, 20)
+LARGE_BATCHES = BatchSizes(12, 12, 172, 20, recent_scans=120)
 """For a GPU, which learns from a scan much faster than the scan is simulated. So each scan is used more often."""
 
 
@@ -46,31 +48,30 @@ class Answers(NamedTuple):
     heats: Array
     """The finder's map of each new scan."""
     mistaken_maps: dict[int, Array]
-    """The refiner's maps of the new views that it wrongly took for a needle, by their place in the batch."""
+    """The refiner's maps of the views that it wrongly took for a needle, by their place in the batch."""
 
 
 class BatchMaker:
     def __init__(self, source: Source, sizes: BatchSizes) -> None:
         self.source, self.sizes = source, sizes
-        self.recent: deque[Example] = deque(maxlen=RECENT_SCANS)
+        self.recent: deque[Example] = deque(maxlen=sizes.recent_scans)
         self.mistakes: deque[View] = deque(maxlen=RECENT_MISTAKES)
         self.unanswered: deque[tuple[list[Example], list[View]]] = deque()
 
     def make(self, rng: Generator) -> Batch:
         new = [Example.of(case) for case in self.source(rng, self.sizes.new_scans)]
         alike = [example for example in (*self.recent, *new) if example.heat.shape == new[0].heat.shape]
-        odds = np.array([example.missed**4 + 0.03 for example in alike])
-        old = [alike[index] for index in rng.choice(len(alike), self.sizes.old_scans, p=odds / odds.sum())]
+        old = [alike[index] for index in rng.integers(len(alike), size=self.sizes.old_scans)]
 
         seen = self.recent or new
         chosen = [seen[index] for index in rng.integers(len(seen), size=self.sizes.new_views)]
         views = [(example, choose_planes(example, rng, PROPOSED_SHARE)) for example in chosen]
         mistakes = self.mistakes if len(self.mistakes) > FEWEST_MISTAKES_TO_REPLAY else views
-        replayed = [mistakes[index] for index in rng.integers(len(mistakes), size=self.sizes.replayed_views)]
+        views += [mistakes[index] for index in rng.integers(len(mistakes), size=self.sizes.replayed_views)]
         self.unanswered.append((new, views))
         return Batch(
             stacked([*map(finder_sample, new), *(finder_sample(example, rng) for example in old)]),
-            stacked([refiner_sample(*view) for view in views + replayed]),
+            stacked([refiner_sample(*view) for view in views]),
         )
 
     def review(self, answers: Answers | None, rng: Generator) -> None:
@@ -81,11 +82,9 @@ class BatchMaker:
             return
         for number, example in enumerate(new):
             heat = Volume(answers.heats[number].astype(np.float32), example.scan.coarse.ijk_to_ras)
-            needles = example.case.needles
-            example.missed = 1 - min((heat.sample(needle.path_ras).mean() for needle in needles), default=1)
-            most = len(needles) + 2
+            most = len(example.case.needles) + 2
             example.proposals = (
-                find_candidates(heat, most) if number % 3 else find_thin_lines(example.scan.detail, heat, most)
+                find_thin_lines(example.scan.detail, heat, most) if number % 2 else find_candidates(heat, most)
             )
         for number, maps in answers.mistaken_maps.items():
             example, planes = views[number]

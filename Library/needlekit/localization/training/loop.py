@@ -87,11 +87,9 @@ class Trainer:
             optimizer.zero_grad()
         self.step += 1
 
-        sizes = self.schedule.batches
-        heats = logits.detach()[: sizes.new_scans, 0].sigmoid().half().cpu().numpy()
+        heats = logits.detach()[: self.schedule.batches.new_scans, 0].sigmoid().half().cpu().numpy()
         is_mistaken = (views["verdicts"][:, 0] == 0) & (verdicts[:, 0].cpu() > MISTAKEN_LOGIT)
-        # Replayed views are left out, or those that cannot be learned would crowd out the rest.
-        mistaken = is_mistaken[: sizes.new_views].nonzero()[:, 0].tolist()
+        mistaken = is_mistaken.nonzero()[:, 0].tolist()
         return Answers(heats, dict(zip(mistaken, maps.detach()[mistaken].cpu().numpy(), strict=True)))
 
     def learn(self, name: str, measure: Callable[..., dict[str, Tensor]], batch: dict[str, Tensor]) -> Any:

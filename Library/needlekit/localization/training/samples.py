@@ -25,8 +25,6 @@ class Example:
     heat: Array
     proposals: list[Curve] = field(default_factory=list)
     """What the finder took for needles, rightly or not."""
-    missed: float = 0.0
-    """How far the finder's map fell short on the needle that it saw worst, from 0 to 1."""
 
     @classmethod
     def of(cls, case: LabelledScan) -> "Example":
@@ -65,7 +63,7 @@ def choose_planes(example: Example, rng: Generator, proposed_share: float) -> Pl
         curve = example.proposals[rng.integers(len(example.proposals))]
         planes = Planes.at_end(volume, curve if rng.random() < 0.5 else curve.reversed())
         end, direction, shift_mm, tilt = planes.end_ras, planes.axes[2], 0.3, 0.01
-    elif case.needles and (rng.random() < 0.88 or not case.decoys):
+    elif case.needles and (rng.random() < 0.92 or not case.decoys):
         label = case.needles[rng.integers(len(case.needles))]
         backwards = rng.random() < 0.11
         path = label.path_ras[::-1] if backwards else label.path_ras
