@@ -214,7 +214,7 @@ class AnatomyStep(StepPanel):
         ui, planning, earlier, session = self.ui, self._planning, self._earlier(), self.session
         gland = session.today.gland
         if self.has_changed("scan", planning and planning.voxels_key, gland is None, self.state.landmarks_ras):
-            self.show_scan(planning, gland.points_ras.mean(axis=0) if gland else None)
+            self.show_scan(planning, self.middle_ras())
         link = earlier[1] if earlier else None
         registered = registered_node(session.binding.outputs, earlier[0], link) if earlier and link else None
         if link and link.motion is not None and registered is None and self.has_changed("earlier", link.motion):

@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 
 from NeedleGuidanceLib.live_section import LiveSection
 from NeedleGuidanceLib.step import StepPanel, name_bevel_sides
+from needlekit.arrays import Array
 from needlekit.directions import in_words
 from needlekit.errors import InputError
 from needlekit.gui.widgets import ask, fill_box, fill_table
@@ -60,16 +61,12 @@ class NeedlesStep(StepPanel):
         self.on_click(ui.moveButton, self._move)
         self.on_click(ui.acceptButton, self._accept)
         self.on_click(ui.coreButton, self._take_core)
-        self.on_click(
-            ui.blindButton, lambda: self._record(needles.core_without_scan(self.session.procedure, self._target_id()))
-        )
+        self.on_click(ui.blindButton, self._take_blind_core)
         self.on_click(ui.searchButton, lambda: self.do(SearchAgain(self._scan_id())))
         self.on_click(ui.otherTipButton, lambda: self.do(needles.take_other_tip(self.state, self._scan_id())))
         self.on_click(ui.markButton, self._mark)
         self.on_click(ui.placeButton, self._place)
-        self.on_click(
-            ui.confirmButton, lambda: self.do(needles.place_by_hand(self.state, self._scan_id(), self._target_id()))
-        )
+        self.on_click(ui.confirmButton, lambda: self._place_at(self._scan_id(), self._target_id(), None))
         self.on(ui.scanBox, "activated(int)", lambda row: self._choose_scan(self._scans()[row].id))
         self.on(
             ui.needlesTable,
@@ -118,6 +115,11 @@ class NeedlesStep(StepPanel):
             return needles.propose(self.state, self._scan_id())
         return None
 
+    def _drop_correction(self) -> None:
+        """A change to a needle that is in the record must not wait unseen."""
+        if self._draft and self.state.insertion_in(self._draft[0]):
+            self._draft = None
+
     def _is_corrected(self) -> bool:
         row, correction = self.state.insertion_in(self._scan_id()), self._correction()
         return row is not None and correction is not None and correction != needles.placement_of(row)
@@ -125,15 +127,13 @@ class NeedlesStep(StepPanel):
     def _target_ids(self) -> list[str]:
         return [each.id for each in self.state.targets if each.is_active]
 
+    def _selected_id(self) -> str:
+        ids = self._target_ids()
+        return self.state.selected if self.state.selected in ids else next(iter(ids), "")
+
     def _target_id(self) -> str:
-        placement, ids = self._placement(), self._target_ids()
-        return (
-            placement.target_id
-            if placement
-            else self.state.selected
-            if self.state.selected in ids
-            else next(iter(ids), "")
-        )
+        """That of the needle in hand, or else the one that the user has selected."""
+        return placement.target_id if (placement := self._placement()) else self._selected_id()
 
     def _choose_target(self, row: int) -> None:
         target_id = self._target_ids()[row]
@@ -152,6 +152,12 @@ class NeedlesStep(StepPanel):
             self.do(ApproveLink(link.source, link.destination))
 
     def _accept(self) -> None:
+        row, names = self.state.insertion_in(self._scan_id()), target_names(self.state)
+        if row and self.state.cores_of(row) and row.target_id != self._target_id():
+            question = _("This needle's cores are recorded as {old}'s. Give them to {new}?")
+            if not ask(question.format(old=names[row.target_id], new=names[self._target_id()])):
+                self._draft = None
+                return
         self.do(needles.accept(self.state, self._scan_id(), self._placement()))
         self._draft = None
         if self._stage() is Stage.FIRED:
@@ -179,11 +185,18 @@ class NeedlesStep(StepPanel):
             _("The needle in this scan is not accepted. Record a core of {name} from the one before, in {scan}?")
             if scan_id != self._scan_id()
             else _("The needle in {scan} was for {name}. Record this core as {name}'s?")
-            * (row.target_id != self._target_id())
+            * (row.target_id != self._target_id() or row.target_id != self._selected_id())
         ).format(name=names[row.target_id], scan=self.state.scan(scan_id).name)
         question = f"{question} {self.live.question_on_core(scan_id)}".strip()
         if not question or ask(question):
             self._record(needles.core_from_needle(self.session.procedure, scan_id), was_asked=bool(question))
+
+    def _take_blind_core(self) -> None:
+        target_id, names = self._selected_id(), target_names(self.state)
+        is_unclear = target_id != self._target_id()
+        question = _("The needle on screen is for {other}. Record a core of {name}, which you selected, with no scan?")
+        if not is_unclear or ask(question.format(name=names[target_id], other=names.get(self._target_id(), ""))):
+            self._record(needles.core_without_scan(self.session.procedure, target_id), was_asked=is_unclear)
 
     def _record(self, core: TakeCore, was_asked: bool = False) -> None:
         procedure = self.session.procedure
@@ -193,6 +206,7 @@ class NeedlesStep(StepPanel):
         if was_asked or not is_soon or ask(_("A core was recorded a moment ago. Record another?")):
             needles.record_core(procedure, core)
             self._leave_needle()
+            self._drop_correction()
 
     def _mark(self) -> None:
         scan_id = self._scan_id()
@@ -204,9 +218,12 @@ class NeedlesStep(StepPanel):
         scan_id, target_id = self._scan_id(), self._target_id()
         self._show_plainly()
         instruction = _("Click where {name} lies on this scan.").format(name=target_names(self.state)[target_id])
-        self.picker.pick(
-            instruction, 1, lambda ras: self.do(needles.place_by_hand(self.state, scan_id, target_id, ras[0]))
-        )
+        self.picker.pick(instruction, 1, lambda points_ras: self._place_at(scan_id, target_id, points_ras[0]))
+
+    def _place_at(self, scan_id: str, target_id: str, centre_ras: Array | None) -> None:
+        self.do(needles.place_by_hand(self.state, scan_id, target_id, centre_ras))
+        if needles.stage_of(self.state, scan_id) is Stage.ACCEPTED:  # Its row is of the target's old place.
+            self.do(needles.accept(self.state, scan_id))
 
     def _show_plainly(self) -> None:
         """In the scan's own planes, at the target."""
@@ -215,12 +232,18 @@ class NeedlesStep(StepPanel):
 
     def prompt(self) -> Prompt:
         if self._is_corrected() and not self.state.has_stranger:
-            return Prompt(self.step, _("Accept the needle again, to correct its row in the record."))
+            detail = _("If you only meant to choose the next target, go on: the needle's row stays as it is.")
+            return Prompt(self.step, _("Accept the needle again, to correct its row in the record."), detail)
         if self._stage() is Stage.FIRED and self._placement() and self.scan is today_scan(self.state):
             detail = _("To go on without a change, choose the next target under Targets.")
             return Prompt(self.step, _("To correct this needle, change its target or its line, and accept it."), detail)
         following = super().prompt()
-        return self.own_prompt() if following.step is self.step else following
+        prompt = self.own_prompt() if following.step is self.step else following
+        # The table lists only needles, so nothing else would show that the click has counted.
+        blind = [
+            _("Last core: jar {jar}.").format(jar=each.jar) for each in self.state.cores[-1:] if not each.insertion_id
+        ]
+        return replace(prompt, detail=" ".join([*blind, prompt.detail]))
 
     def own_prompt(self) -> Prompt:
         rankings = self.session.rankings
@@ -329,6 +352,5 @@ class NeedlesStep(StepPanel):
     def undraw(self) -> None:
         self.session.binding.let_drag_needle(False)
         self._chosen_scan = ("", "")
-        if self.state.insertion_in(self._draft[0] if self._draft else ""):
-            self._draft = None  # A change to the record must not wait unseen.
+        self._drop_correction()
         super().undraw()

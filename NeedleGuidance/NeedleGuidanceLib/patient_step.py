@@ -12,8 +12,10 @@ from needlekit.errors import InputError
 from needlekit.gui.widgets import cell_box, choose_folder, fill_table, set_line
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole
+from needlekit.intake.times import dicom_day
 from needlekit.procedure.actions import ConfirmScan, Describe, KeepPatient, SetRole, WatchFolder
-from needlekit.procedure.state import Scan, Watch
+from needlekit.procedure.printing.identity import day_of, written_day
+from needlekit.procedure.state import Scan, State, Watch
 from needlekit.procedure.steps import Prompt, Step, next_step
 from needlekit.procedure.view import unconfirmed_planning
 from needlekit.site.equipment import remembered_setup
@@ -27,6 +29,11 @@ def _note(scan: Scan) -> str:
     return _("Not used: {reason}.").format(reason=scan.hint.reason) if scan.hint.reason else _("Not used.")
 
 
+def _other_day(state: State, scan: Scan) -> str:
+    day = dicom_day(scan.acquired)
+    return _("Of {day}.").format(day=written_day(day)) if day and day != day_of(state) else ""
+
+
 class PatientStep(StepPanel):
     key, step = "Patient", Step.PATIENT
     worker_module = "needlekit.procedure.work"
@@ -35,7 +42,7 @@ class PatientStep(StepPanel):
         ui = self.ui
         self.scanner = ScannerSection(self, before=ui.scansTable)
         self.on_click(ui.confirmButton, self._confirm)
-        self.on_click(ui.keepButton, lambda: self.do(KeepPatient()))
+        self.on_click(ui.keepButton, lambda: self.do(KeepPatient(self._may_be_renamed())))
         self.on_click(ui.watchButton, self._watch)
         self.on_click(ui.unwatchButton, lambda: self.do(WatchFolder(Watch())))
         self.on_click(ui.addButton, self._add_folder)
@@ -43,6 +50,10 @@ class PatientStep(StepPanel):
         for edit in (ui.nameEdit, ui.idEdit):
             self.on(edit, "editingFinished()", self._name_patient)
         self.on(ui.operatorEdit, "editingFinished()", lambda: self.do(Describe(operator=ui.operatorEdit.text.strip())))
+
+    def _may_be_renamed(self) -> bool:
+        """Of the latest refusal, which the large sentence asks about."""
+        return any(each.may_be_renamed and not each.is_dismissed for each in self.state.refusals[-1:])
 
     def _confirm(self) -> None:
         if planning := unconfirmed_planning(self.state):
@@ -85,9 +96,10 @@ class PatientStep(StepPanel):
         self.scanner.fill()
         ui.confirmButton.enabled = unconfirmed_planning(state) is not None and not state.has_stranger
         ui.keepButton.enabled = state.has_stranger
+        ui.keepButton.text = _("Same patient") if self._may_be_renamed() else _("Keep this patient")
         ui.watchButton.text = _("Folder watched…") if state.watch.folder else _("Watch a folder…")
         ui.unwatchButton.enabled = bool(state.watch.folder)
-        rows = [(scan.name, "", _note(scan)) for scan in state.scans]
+        rows = [(scan.name, "", f"{_other_day(state, scan)} {_note(scan)}".strip()) for scan in state.scans]
         rows += [(each.name, "", _("Refused, as {cause}.").format(cause=each.cause)) for each in state.refusals]
         fill_table(ui.scansTable, [_("Series"), _("Role"), _("Note")], rows, 8, widest=150)
         roles = [_("Z-frame"), _("Planning"), _("Needle"), _("Earlier scan"), _("Other")]

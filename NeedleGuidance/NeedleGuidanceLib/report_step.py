@@ -14,9 +14,8 @@ from needlekit.gui.packages import ensure_packages
 from needlekit.gui.widgets import ask, choose_file, choose_folder, fill_table, open_in_browser
 from needlekit.procedure.actions import CloseCase, EnterPathology, LabelJar, ReopenCase, StrikeCore
 from needlekit.procedure.pathology_table import changes_in_words, read_pathology
-from needlekit.procedure.printing.identity import patient_line
+from needlekit.procedure.printing.identity import footer
 from needlekit.procedure.printing.labels import write_labels
-from needlekit.procedure.rankings import selected_target
 from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
 from needlekit.procedure.steps import Prompt, Step, report_prompt
 from needlekit.procedure.view import is_of_prostate, today_scan
@@ -114,8 +113,9 @@ class ReportStep(StepPanel):
         ensure_packages(extras_to_read(path))
         if not (results := read_pathology(path, self.state)):
             raise InputError(_("The results in {file} are entered already.").format(file=path.name))
-        patient = patient_line(self.state) or _("this patient")
-        question = _("Enter the results in {file} for {patient}?").format(file=path.name, patient=patient)
+        question = _("Enter the results in {file} for this case: {case}?").format(
+            file=path.name, case=footer(self.state)
+        )
         if ask(f"{question} {changes_in_words(results, self.state)}"):
             self.do(*results)
 
@@ -167,6 +167,5 @@ class ReportStep(StepPanel):
 
     def draw(self) -> str:
         if self.has_changed("scan", scan := today_scan(self.state)):
-            gland, target = self.session.today.gland, selected_target(self.state)
-            self.show_scan(scan, gland.points_ras.mean(axis=0) if gland else target.centre_ras if target else None)
+            self.show_scan(scan, self.middle_ras())
         return ""

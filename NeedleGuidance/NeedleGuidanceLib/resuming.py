@@ -22,7 +22,7 @@ def offer_interrupted_case() -> None:
         with session().reporting():
             session().resume(path)
             if was_receiving:
-                session().notify(_("No scan can arrive from the scanner until you tick Receive from, under Patient."))
+                session().inbox.link.warn_that_off()
         return
     if path:
         note_open_case(None)

@@ -13,6 +13,7 @@ from needlekit.intake.roles import ScanRole
 from needlekit.planning.lines import GuideLine
 from needlekit.procedure.aiming import BEVELS_DEG
 from needlekit.procedure.line_words import bevel_side
+from needlekit.procedure.rankings import selected_target
 from needlekit.procedure.state import Scan
 from needlekit.procedure.steps import Prompt, Step, next_step
 from needlekit.reuse import is_same
@@ -81,6 +82,11 @@ class StepPanel(CasePanel):
         """Since this step last drew that. The views are turned only then, so that the user can move them."""
         before, self._seen[purpose] = self._seen.get(purpose), (self.session.procedure.id, *things)
         return not is_same(before, self._seen[purpose])
+
+    def middle_ras(self) -> Array | None:
+        """Of the gland, or else of the target in hand."""
+        gland, target = self.session.today.gland, selected_target(self.state)
+        return gland.points_ras.mean(axis=0) if gland else target.centre_ras if target else None
 
     def show_scan(self, scan: Scan | None, centre_ras: Array | None = None, field_mm: float = 130) -> None:
         if scan and scan.extent and self.session.procedure.has_voxels(scan.id):

@@ -30,7 +30,7 @@ from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.rankings import selected_target
 from needlekit.procedure.state import DrawnTarget
-from needlekit.procedure.steps import Prompt, Step, aim_prompt
+from needlekit.procedure.steps import Prompt, Step, aim_prompt, is_guide_ready
 from needlekit.procedure.systematic import NUMBERS, score_of, systematic_cores
 from needlekit.procedure.view import guide_of, is_of_prostate, target_names, terms_of, today_scan
 from needlekit.scene.case_drawing import RANKING_ROLES, show_ranking
@@ -73,8 +73,11 @@ class TargetsStep(StepPanel):
         return next((row for row, each in enumerate(self._targets()) if each.id == self.state.selected), 0)
 
     def _ranking(self) -> Ranking | None:
-        target = selected_target(self.state)
-        return self.session.rankings.ranking(target.id) if target else None
+        return self._ranking_of(target.id) if (target := selected_target(self.state)) else None
+
+    def _ranking_of(self, target_id: str) -> Ranking | None:
+        """No aim is shown before the guide and the gun are checked."""
+        return self.session.rankings.ranking(target_id) if is_guide_ready(self.state) else None
 
     def _rename(self, item: Any) -> None:
         if item.column() == NAME:
@@ -150,7 +153,7 @@ class TargetsStep(StepPanel):
         table, view, names = self.ui.targetsTable, self.session.today, target_names(self.state)
         rows = []
         for drawn in self._targets():
-            target, ranking = view.target(drawn.id), self.session.rankings.ranking(drawn.id)
+            target, ranking = view.target(drawn.id), self._ranking_of(drawn.id)
             place = view.location(target.centre_ras) if target else None
             aim = wording.short_aim(ranking) if ranking else "" if target else _("not on today's scan")
             rows.append(

@@ -14,8 +14,9 @@ from needlekit.planning.tissues import Tissues
 from needlekit.procedure import actions, needles
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings, selected_target
-from needlekit.procedure.state import NO_SCAN, Link, Mark
+from needlekit.procedure.state import NO_SCAN, Link, Mark, Pose
 from needlekit.procedure.steps import Step, aim_prompt, next_step
+from needlekit.procedure.template import load_template
 from needlekit.procedure.view import target_names, today
 from needlekit.procedure.work import finish_work, pending_work
 from procedure import patients, tiny
@@ -364,3 +365,39 @@ def test_a_mask_of_no_known_scan_holds_back_the_advice_and_is_then_called_by_its
     procedure.do(actions.AssignToScan((vein.id,), planning))
     assert needles.withheld_from(procedure.state, scan_id, target) == ""
     assert today(procedure.state).anatomy.names == ["portal_vein"]
+
+
+def test_a_frames_scan_does_not_place_a_template_that_belongs_to_no_frame():
+    procedure, _, _ = with_target()
+    procedure.do(actions.SetEquipment({"template": load_template("grid")}))
+    assert "belongs to no frame" in prompt(procedure).sentence and not gives_advice(procedure)
+    procedure.do(actions.GivePose(Pose(np.eye(4))))
+    assert "belongs to no frame" not in prompt(procedure).sentence
+
+
+def test_a_needle_after_a_new_planning_scan_is_a_new_insertion():
+    procedure, _, _ = with_target()
+    tiny.fire(procedure, tiny.add_needle(procedure, 3))
+    again = tiny.add_needle(procedure, 4)
+    assert needles.propose(procedure.state, again).same_insertion
+    tiny.add_target(procedure, procedure.receive(series(5, "COVER PROSTATE"), tiny.scan()).id)
+    anew = tiny.add_needle(procedure, 6)
+    assert not needles.propose(procedure.state, anew).same_insertion
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_taken"),
+    [
+        ({"patient_id": "A", "patient_name": "Bakker^Bo"}, True),
+        ({"patient_id": "A9", "patient_name": "Baker^Bo"}, True),
+        ({"patient_id": "B", "patient_name": "Adams^Al"}, False),
+        ({"patient_id": "A9", "patient_name": "Baker^Bo", "frame_of_reference_uid": "2.25.9"}, False),
+    ],
+)
+def test_only_a_scan_in_place_with_the_same_name_or_id_can_be_this_patients_after_all(tags, is_taken):
+    procedure, late = Procedure.new(), series(2, "needle", **tags)
+    procedure.receive(series(1, "COVER PROSTATE", patient_name="Baker^Bo"), tiny.scan())
+    assert procedure.receive(late, tiny.scan()) is None
+    procedure.do(actions.KeepPatient(is_renamed=True))
+    assert (procedure.receive(late, tiny.scan()) is not None) == is_taken
+    assert (procedure.state.patient == Patient.of(late)) == is_taken

@@ -15,6 +15,7 @@ from needlekit.procedure import actions, needles
 from needlekit.procedure.case_folder import JOURNAL
 from needlekit.procedure.journal import STORED, parse_journal
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.steps import next_step
 from needlekit.procedure.view import today
@@ -53,6 +54,13 @@ def test_a_case_of_format_1_opens_whole(tmp_path):
     assert row.miss_ras == pytest.approx([1, -2, 0])
     assert today_names(state) == ["Apex", "Lesion", "Right base"]
     assert next_step(Rankings(procedure)).sentence == "The case is closed. Needles accepted: 1. Cores taken: 2."
+
+
+def test_the_stored_case_of_a_renamed_patient_opens_with_his_new_id():
+    procedure = Procedure.open(STORED_CASE.with_name("version-1-renamed"))
+    assert (procedure.state.patient.id, len(procedure.state.scans)) == ("A9", 2)
+    ((_time, correction),) = corrections(procedure.journal)
+    assert correction.endswith("They were: Generated · ID A.")
 
 
 def today_names(state):

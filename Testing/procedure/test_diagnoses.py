@@ -48,6 +48,8 @@ def test_a_livers_results_reach_the_report_and_none_reads_as_benign_or_graded(co
         ("Site", "L lateral base", "says left"),
         ("Site", "Lesion", ""),
         ("side", "R", ""),
+        ("time", "2026-01-04T10:00:00.000+00:00", "another biopsy"),
+        ("time", "04/01/2026 10:00", ""),
     ],
 )
 def test_a_table_that_contradicts_the_patient_or_the_side_is_refused(tmp_path, column, cell, cause):

@@ -38,7 +38,8 @@ from needlekit.procedure.view import case_of, guide_of, today
 from needlekit.procedure.work import finish_work
 from needlekit.registration.gland import GlandRegion
 from needlekit.registration.pose import rigid
-from needlekit.registration.sliding import register_organ
+from needlekit.registration.sliding import CLEAN_MATCH, register_organ
+from needlekit.site.outcomes import case_outcomes
 from needlekit.volume import Volume, read_volume, write_volume
 from procedure import tiny
 from procedure.patients import as_sent, series, settle
@@ -166,7 +167,7 @@ def test_with_nothing_outlined_the_path_is_short_and_no_organ_is_called_safe():
 
 
 def test_a_target_in_the_air_or_out_of_reach_gets_no_entry():
-    assert ranked(Target("T", np.array([0.0, 108, 0]))).problem == "outside the skin"
+    assert ranked(Target("T", np.array([0.0, 108, 0]))).problem.startswith("outside the skin")
     assert "not reached from any skin" in guide(Case(Freehand()), [TARGET]).rankings[0].problem
 
 
@@ -343,6 +344,25 @@ def test_a_shift_is_refused_where_the_organ_slides_along_a_still_wall(wall_from_
         assert register_organ(*arguments).shift_ras == pytest.approx([0, 0, -6], abs=0.5)
 
 
+def test_a_tilt_with_the_stylet_out_is_counted_from_the_cannula():
+    gun, line = Gun(confirmed=True, kind="semi-automatic"), ranked().chosen.line
+    astray = unit(np.add(line.direction_ras, [0, 0, -0.3]))
+    seen = SeenNeedle(line.label, None, line.exit_ras + np.outer([5, 45], astray), stylet_out=True)
+    advice = guide(Case(Freehand(skin()), gun=gun, needles=(seen,)), [TARGET], aimed_at=0).advice
+    assert 0 < advice.tilt.withdraw_mm < 45 - gun.throw_mm
+    assert "Pull the stylet back in. Withdraw" in wording.advice(advice)
+
+
+def test_a_roll_is_not_taken_for_sliding():
+    rng, centre_ras = np.random.default_rng(0), np.array([140.0, 60, 50])
+    planning = Volume(ndimage.gaussian_filter(rng.normal(size=(50, 70, 100)), 2) * 40 + 5, np.diag([2.0, 2, 2, 1]))
+    roll = rigid(np.radians([0, 0, 8]), np.array([8.0, -12, 0]))
+    rolled = Volume(planning.voxels + rng.normal(0, 2.5, planning.voxels.shape), roll @ planning.ijk_to_ras)
+    motion = register_organ(planning, rolled, GlandRegion.round_targets(centre_ras[None]), np.full(3, 60.0))
+    assert motion.match < CLEAN_MATCH
+    assert motion.shift_ras == pytest.approx(transform_points(roll, centre_ras) - centre_ras, abs=1)
+
+
 def slid_case(scan_after):
     procedure, planning = freehand_case(abdomen().scan)
     procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
@@ -385,6 +405,10 @@ def test_a_needle_is_recorded_where_it_entered_and_not_where_it_was_planned():
     procedure.do(needles.accept(procedure.state, scan.id))
     (row,) = needle_rows(procedure.state)
     assert row["hole"] == plan.label
+    assert case_outcomes(procedure.state)[0].stated is not None
+    procedure.do(needles.mark_by_hand(procedure.state, scan.id, np.array([plan.point_ras(2), plan.point_ras(20)])))
+    procedure.do(needles.accept(procedure.state, scan.id))
+    assert case_outcomes(procedure.state)[0].stated is None  # A check at halfway is no miss.
     assert row["exit_s_mm"] == pytest.approx(plan.exit_ras[2] + 10, abs=1)
 
 

@@ -16,6 +16,7 @@ from needlekit.planning.settings import PlanSettings
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure import actions, needles
 from needlekit.procedure.case_folder import LOCK
+from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.record import Pathology
 from needlekit.procedure.state import AimSettings, DrawnTarget, Link, Pose, ScannedSkin, Watch
@@ -86,5 +87,16 @@ def write(path):
     (path / LOCK).unlink()
 
 
+def write_renamed(path):
+    """A patient whose ID is corrected at the scanner."""
+    case, corrected = Procedure.new(), series(2, "t2", patient_id="A9", patient_name="Generated")
+    case.keep_in(path)
+    case.receive(series(1, "t2", patient_name="Generated"), None, "Not read.")
+    case.receive(corrected, None, "Not read.")
+    case.do(actions.KeepPatient(is_renamed=True))
+    case.receive(corrected, None, "Not read.")
+    (path / LOCK).unlink()
+
+
 if __name__ == "__main__":
-    write(Path(sys.argv[1]))
+    (write_renamed if sys.argv[1].endswith("renamed") else write)(Path(sys.argv[1]))

@@ -16,7 +16,7 @@ from needlekit.gui.worker import Job, worker_for
 from needlekit.intake.arrivals import FolderWatch, read_arrival
 from needlekit.intake.patients import Patient
 from needlekit.procedure.actions import WatchFolder
-from needlekit.procedure.admission import known_scan, plain_name, refusal_of
+from needlekit.procedure.admission import known_scan, plain_name, refusal_of, scan_of
 from needlekit.procedure.own_case import cases_of, own_case
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import State
@@ -36,7 +36,7 @@ def _is_blank(state: State) -> bool:
 
 
 def _name(series: Series) -> str:
-    return Patient.of(series).written_name or series.patient_id
+    return " · ".join(filter(None, [Patient.of(series).written_name, series.patient_id]))
 
 
 class Inbox:
@@ -76,6 +76,9 @@ class Inbox:
         with self._session.reporting():
             self.link.update()
         state = self._session.state
+        if not state.has_stranger:  # The user may have said that they are this patient's after all.
+            self.take(his := [each for each in self.refused if not refusal_of(state, each)])
+            self.refused = [each for each in self.refused if each not in his]
         if state.watch.folder != self._folder and not state.closed:
             self._timer.stop()
             self._watch, self._folder, self.problem = None, state.watch.folder, ""
@@ -105,9 +108,12 @@ class Inbox:
     def _other_case_for(self, series: Series) -> Procedure | None:
         session, state = self._session, self._session.state
         is_refused = refusal_of(state, series) is not None
-        if not (is_refused or state.closed or _is_blank(state)):
+        is_ours = not (is_refused or state.closed or _is_blank(state))
+        if is_ours and any(map(scan_of(series).shares_frame_with, state.scans)):
             return None
         case = own_case(series, besides=session.procedure.path)
+        if is_ours:  # Unless it is a late series of his first procedure of the day.
+            return case if case and case.state.closed and not known_scan(case.state, series) else None
         # Whoever is entering an old case's pathology is not taken away from it.
         if case is None and is_refused and session.is_reviewing and series.patient_id:
             return remembered_setup().new_procedure()

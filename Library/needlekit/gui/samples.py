@@ -109,6 +109,10 @@ def add_pelvis(panel: Any, case: DemoCase) -> Steps:
 
 def add_procedure(_panel: Any, made: tuple[DemoCase, Volume]) -> Steps:
     case, frame_scan = made
+    if session().state.closed:
+        session().start_new_case()
+    if session().state.scans and not is_practice(session().state):
+        raise InputError(_("A patient's case is open, and a sample must not join it. Click New case first."))
     scan, segmentation, *points = add_demo_case(slicer.mrmlScene, case)
     keep_tags(scan, PRACTICE)
     # The template gives the entry, and the lesion's segment is the target.

@@ -62,6 +62,10 @@ class ScannerLink:
         self._child.stop()
         self.listening, self.status, self.problem = {}, "", ""
 
+    def warn_that_off(self) -> None:
+        """For when the link has ended without the user switching it off."""
+        self.problem = _("No scan can arrive from the scanner until you tick Receive from, under Patient.")
+
     def close(self) -> None:
         """Nothing stays behind: what no case has taken goes to its patient's case. So does what a crash left."""
         self.switch_off()
@@ -93,7 +97,8 @@ class ScannerLink:
             self._take_waiting(self._incoming)
         elif self._refused and not procedure.state.has_stranger:
             refused, self._refused = self._refused, set()
-            file_in_cases(refused)
+            file_in_cases(refused, procedure.path)
+            procedure.refresh()
         elif procedure.state.closed and self._case != before:
             self._incoming.delete_taken()
 

@@ -235,9 +235,12 @@ class Session(VTKObservationMixin):
 
     def _scene_closed(self, *_event: Any) -> None:
         """The case stays in its folder, from which it can be resumed."""
+        was_receiving = self.inbox.link.is_on
         self.inbox.close()
         self._note_left()
         self._attach(self._fresh_procedure())
+        if was_receiving:
+            self.inbox.link.warn_that_off()
         self.takes_scans = False
 
     def _note_left(self) -> None:

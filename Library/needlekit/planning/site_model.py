@@ -78,7 +78,9 @@ class LearnedError:
     def basis(self) -> str:
         """Words that complete the sentence "The forecast rests on ..."."""
         yours = f"your last {self.patients} patients" if self.patients > 1 else "your last patient"
-        basis = yours if self.is_used else f"the default errors, since {yours} did not yet give a better one"
+        basis = (
+            yours if self.is_used else f"the default errors, since learning from {yours} has not yet improved on them"
+        )
         is_wider = self.change_doubt_mm >= 1
         if self.has_changed:
             basis += ". Earlier patients are set aside, as their needles behaved differently"

@@ -41,6 +41,9 @@ def refusal_of(state: State, series: Series) -> Refusal | None:
     patient, new, name = Patient.of(series), scan_of(series), plain_name(series)
     # Cores that were taken from a patient with no name are not given the name of whoever comes next.
     may_be_next = patient.is_known and not state.patient.is_known and bool(state.insertions or state.cores)
+    if patient.differs_from(state.patient) and _may_be_renamed(state, patient, new):
+        is_confirmed = any(each.may_be_renamed and each.is_renamed for each in state.refusals)
+        return None if is_confirmed else Refusal(name, series.key, may_be_renamed=True)
     if patient.differs_from(state.patient) or may_be_next:
         return Refusal(name, series.key)
     if known_scan(state, series):
@@ -49,6 +52,13 @@ def refusal_of(state: State, series: Series) -> Refusal | None:
         return None if patient.is_known and _was_held_up(state, new) else Refusal(name, series.key, is_late=True)
     is_later = are_days_apart(new.acquired, state.record_acquired) and new.acquired > state.record_acquired
     return Refusal(name, series.key, is_of_later_visit=True) if is_later else None
+
+
+def _may_be_renamed(state: State, patient: Patient, scan: Scan) -> bool:
+    own, is_in_place = state.patient, any(map(scan.shares_frame_with, state.scans))
+    parts = (Patient(id=patient.id), Patient(id=own.id)), (Patient(name=patient.name), Patient(name=own.name))
+    is_alike = any(new.is_known and old.is_known and not new.differs_from(old) for new, old in parts)
+    return is_in_place and is_alike and not state.closed
 
 
 def _was_held_up(state: State, scan: Scan) -> bool:

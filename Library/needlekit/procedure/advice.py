@@ -156,13 +156,14 @@ def _is_worth_reinserting(case: Case, other: Aim, tilt: Tilt | None, chance: flo
 def _tilt(moves: _Moves, aim: Aim, chance: float, risks: Array) -> Tilt | None:
     """If the same needle would do clearly better, were it pointing at the target. `aim` is from its entry."""
     centre_ras, line, path_ras = moves.target.centre_ras, moves.line, moves.needle.path_ras
-    tilt = tilt_toward(centre_ras, line, centre_ras + miss_ras(path_ras, centre_ras), moves.inserted_mm, aim)
+    inserted_mm = max(moves.inserted_mm - moves.case.gun.throw_mm * moves.needle.stylet_out, 0)
+    tilt = tilt_toward(centre_ras, line, centre_ras + miss_ras(path_ras, centre_ras), inserted_mm, aim)
     if tilt is None or aim.chance < LEAST_CHANCE:
         return None
     distances_mm = np.linalg.norm(path_ras[[0, -1]] - line.exit_ras, axis=1)
     turned_ras = line.exit_ras + np.outer(distances_mm, unit(centre_ras - line.exit_ras))
     turned = _Moves(moves.case, replace(moves.needle, path_ras=turned_ras), moves.target)
-    row = turned.best()
+    row, tilt = turned.best(), replace(tilt, stylet_out=moves.needle.stylet_out)
     return tilt if _is_better(turned.chances[row] - WORTH_TILTING, turned.risks[row], chance, risks) else None
 
 

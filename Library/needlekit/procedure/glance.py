@@ -6,11 +6,19 @@ from pathlib import Path
 
 from needlekit.case_folders import JOURNAL
 from needlekit.errors import InputError
-from needlekit.procedure.actions import AddTarget, CloseCase, Describe, ReopenCase, ScanArrived, SetSegmentation
+from needlekit.procedure.actions import (
+    AddTarget,
+    CloseCase,
+    CorrectPatient,
+    Describe,
+    ReopenCase,
+    ScanArrived,
+    SetSegmentation,
+)
 from needlekit.procedure.journal import parse_entries
 from needlekit.procedure.state import State
 
-READ = (ScanArrived, Describe, CloseCase, ReopenCase)
+READ = (ScanArrived, CorrectPatient, Describe, CloseCase, ReopenCase)
 """None of these can be undone, so they need no other entry."""
 
 

@@ -18,6 +18,7 @@ from needlekit.intake.patients import Patient
 from needlekit.planning.settings import PlanSettings
 from needlekit.procedure.actions import (
     Action,
+    CorrectPatient,
     MoveTarget,
     OpenCase,
     ScanArrived,
@@ -135,6 +136,8 @@ class Procedure:
                     self.do(ScanRefused(refusal))
                 return None
             if known is None:
+                if patient.differs_from(self.state.patient):
+                    self.do(CorrectPatient(patient))
                 self._do_with_voxels(new.voxels_key, scan, ScanArrived(new, patient))
             # A series that is being sent again does not take the place of the whole one.
             elif _voxel_count(new) >= _voxel_count(known):

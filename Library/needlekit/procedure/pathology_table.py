@@ -24,9 +24,11 @@ COLUMNS = (
     Column("patient_name", ("patient",), required=False),
     Column("side", ("laterality",), required=False),
     Column("target", ("site",), required=False),
+    Column("time", required=False),
 )
-IDENTIFYING = ("jar", "patient_id", "patient_name", "side", "target")
+IDENTIFYING = ("jar", "patient_id", "patient_name", "side", "target", "time")
 SIDE = re.compile(r"(?:(r|rt|right)|l|lt|left)\b", re.IGNORECASE)
+REPORTS_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}[+-]")
 BENIGN = ("benign", "negative", "nocancer")
 GLEASON = re.compile(r"(?:gleason\s*)?(?:(\d+)\s*\(\s*)?([345])\s*\+\s*([345])\s*\)?(?:\s*=\s*(\d+))?", re.IGNORECASE)
 
@@ -59,6 +61,7 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
             cores = cores_in_jar(state, typed)
             for name in ("side", "target") if result else ():
                 _check_side(state, cores, table.text(name, blank_ok=True)[index])
+            _check_time(cores, table.text("time", blank_ok=True)[index])
             rows.setdefault(cores[0].jar, []).append(result)
         except InputError as error:
             raise InputError(f"{table.source}, row {table.row_numbers[index]}: {error}") from error
@@ -97,6 +100,12 @@ def _check_side(state: State, cores: list[Core], typed: str) -> None:
         raise InputError(
             f"It says {stated}, but jar {cores[0].jar} is from the {sides.pop()}. Is this the right table?"
         )
+
+
+def _check_time(cores: list[Core], typed: str) -> None:
+    """A report's own table tells a man's two biopsies apart. Any other kind of time may be the laboratory's."""
+    if REPORTS_TIME.match(typed) and all(core.time and typed[:19] != core.time[:19] for core in cores):
+        raise InputError(f"Its time is not that of jar {cores[0].jar}. Is this the table of another biopsy?")
 
 
 def _side_in(words: str) -> str:

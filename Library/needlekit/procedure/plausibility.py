@@ -35,7 +35,7 @@ def reach_problem(case: Case, target: Target) -> str:
 
 def _freehand_problem(guide: Freehand, target: Target) -> str:
     if guide.skin.height_mm(target.centre_ras) > 0:
-        return "outside the skin"
+        return "outside the skin. If you have outlined the skin, it must go all round the body"
     if target.hole or len(guide.exits_toward(target.centre_ras)):
         return ""
     return "not reached from any skin in the scan. Choose its entry yourself, or scan a wider field"

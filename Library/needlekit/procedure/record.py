@@ -40,6 +40,7 @@ class Insertion:
     time: str = ""
     entered: GuideLine | None = None
     """Freehand, its line from where it really went through the skin. `line` may be the one that was planned."""
+    guide_name: str = ""
 
     @property
     def used_line(self) -> GuideLine:

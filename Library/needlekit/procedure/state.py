@@ -109,10 +109,16 @@ class Refusal:
     """It may be this patient's, but came when his case was closed."""
     is_of_later_visit: bool = False
     """It may be this patient's, but is of a later day than the needles and cores in the record."""
+    may_be_renamed: bool = False
+    """It was scanned in this position, and only its name or only its ID differs, as after a correction."""
+    is_renamed: bool = False
+    """The user has said that it is this patient's."""
 
     @property
     def cause(self) -> str:
         """Words that complete "Refused, as"."""
+        if self.may_be_renamed:
+            return "its name or ID differs"
         if self.is_of_later_visit:
             return "of a later day than this procedure"
         return "it came after the case was closed" if self.is_late else "of another patient"
@@ -226,6 +232,11 @@ class Equipment:
     angled: AngledGuide = field(default_factory=load_angled_guide)
 
     @property
+    def needs_transform(self) -> bool:
+        """Whether a scan of a frame cannot place the guide."""
+        return self.guide_kind == "template" and not self.template.has_frame
+
+    @property
     def guide_name(self) -> str:
         return self.placed(np.eye(4)).name
 
@@ -333,7 +344,8 @@ class State:
     @property
     def frame_scan(self) -> Scan | None:
         """The scan of the frame that places the guide."""
-        return None if self.given_pose or self.is_freehand else self.latest(ScanRole.FRAME)
+        is_unused = self.given_pose or self.is_freehand or self.equipment.needs_transform
+        return None if is_unused else self.latest(ScanRole.FRAME)
 
     @property
     def skin_scan(self) -> Scan | None:

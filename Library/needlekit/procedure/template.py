@@ -42,6 +42,8 @@ class Template:
     """From the operator's face, as is every depth that the user reads."""
     lengths_mm: Array
     """Each hole's length from the operator's face to its exit, which is the plate's thickness."""
+    has_frame: bool = True
+    """Whether its holes are given in a frame's coordinates. If not, only a transform can place it."""
 
     def __post_init__(self) -> None:
         check_range(f"The number of holes in {self.name}", len(self.labels), 1, MAX_HOLES)
@@ -211,6 +213,7 @@ def _grid(content: dict[str, Any], name: str) -> Template:
         np.tile([0.0, 0.0, 1.0], (len(places), 1)),
         np.full(len(places), float(content["max_depth_mm"])),
         np.full(len(places), thickness_mm),
+        bool(content.get("has_frame", True)),
     )
 
 

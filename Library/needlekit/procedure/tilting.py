@@ -27,6 +27,8 @@ class Tilt:
     """After that, to where it is scanned again."""
     aim: Aim
     """Its chance and risks are those of a new insertion from this entry."""
+    stylet_out: bool = False
+    """The stylet is pulled back in first, and the distances are the cannula's."""
 
 
 def tilt_toward(target_ras: Array, line: GuideLine, passing_ras: Array, inserted_mm: float, aim: Aim) -> Tilt | None:

@@ -124,6 +124,7 @@ def _move(advance_mm: float) -> str:
 def _tilt(tilt: Tilt) -> str:
     """With no chance, as it is not known how exactly a hand tilts. The next scan gives one."""
     first = f"Withdraw {tilt.withdraw_mm:.0f} mm, and tilt the tip" if tilt.withdraw_mm else "Tilt the tip"
+    first = "Pull the stylet back in. " * tilt.stylet_out + first
     advance = f"advance {tilt.advance_mm:.0f} mm, and " * bool(tilt.advance_mm)
     risks = notable_risks(tilt.aim.risks, "Risk on the way to the target")
     return f" {first} {line_words.tilts(tilt.turn_deg_ras)}. Then {advance}scan again.{risks}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from needlekit.arrays import Array, Progress, no_progress
+from needlekit.arrays import Array, Progress, no_progress, transform_points
 from needlekit.directions import in_words
 from needlekit.errors import InputError
 from needlekit.registration.gland import GlandMotion, GlandRegion, register_gland
@@ -28,9 +28,13 @@ def register_organ(
         with suppress(InputError):  # A thin scan may not show it.
             centre_ras = region.centre_ras + inward * [1, 1, 0] * DEEPER_MM / depth_mm
             deeper = register_gland(planning, scan, replace(region, centre_ras=centre_ras))
-    if deeper and np.linalg.norm(deeper.shift_ras - motion.shift_ras) > MAX_DISAGREEMENT_MM:
+    if deeper is None:
+        return motion
+    # What the deeper tissue's motion would do to the target. A patient who rolls moves the two differently, too.
+    carried_ras = transform_points(deeper.planning_to_scan, region.centre_ras) - region.centre_ras
+    if np.linalg.norm(carried_ras - motion.shift_ras) > MAX_DISAGREEMENT_MM:
         raise InputError(
             f"The organ seems to slide along the body's wall. By the target the scans show a move of"
-            f" {in_words(motion.shift_ras)}, but deeper in it is {in_words(deeper.shift_ras)}."
+            f" {in_words(motion.shift_ras)}, but deeper in it is {in_words(carried_ras)}."
         )
     return motion

@@ -5,6 +5,7 @@ from typing import Any
 from needlekit.dicom import Series
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
+from needlekit.procedure.admission import refusal_of
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import Scan
 from needlekit.procedure.view import View, is_at_desk
@@ -19,6 +20,7 @@ class ScanNodes:
         self.scene, self.procedure = scene, procedure
         self._synced: dict[str, tuple[int, Any]] = {}
         """By scan: its revision and its node's stamp when the two last agreed."""
+        self._refusals = procedure.state.refusals
         for scan in procedure.state.scans:
             if node := self.nodes().get(scan.id):
                 self._agree(scan.id, node)
@@ -90,10 +92,19 @@ class ScanNodes:
                 is_moved = before is not None and (before[1][1], before[2]) != (stamp(node)[1][1], stamp(node)[2])
                 self.procedure.replace_scan(scan_id, volume_in_world(node), is_moved=is_moved)
                 self._agree(scan_id, node)
+        if takes_new and self._refusals is not self.procedure.state.refusals:
+            self._free_refused_nodes()
         for node in scans(self.scene) if takes_new else ():
             # What comes after another patient's scan may be his too, so it waits for the user's answer.
             if not case_of_node(node) and (series_of(node).patient_id or not self.procedure.state.has_stranger):
                 self.take(node)
+
+    def _free_refused_nodes(self) -> None:
+        """The user may have said that they are this patient's after all."""
+        state, self._refusals = self.procedure.state, self.procedure.state.refusals
+        for node in scans(self.scene):
+            if thing_of_node(node, self.procedure.id) == REFUSED and not refusal_of(state, series_of(node)):
+                tag(node, None)
 
     def write(self) -> None:
         for scan_id, node in self.nodes().items():

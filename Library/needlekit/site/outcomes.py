@@ -10,6 +10,8 @@ from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
 from needlekit.tracks import Track
 
+FAR_SHORT_MM = 10.0
+
 
 @dataclass(frozen=True)
 class NeedleOutcome:
@@ -59,6 +61,9 @@ def _outcome(state: State, number: int, rows: Sequence[Insertion]) -> NeedleOutc
         return NeedleOutcome(number, miss_mm, is_fired=is_fired)
     # Judge the plan by the scan nearest to its planned depth. A needle that was abandoned short of it has missed.
     row = min(judged, key=lambda each: math.inf if each.depth_mm is None else abs(each.depth_mm - plan.depth_mm))
+    if row.line.kind == "freehand" and (row.depth_mm or 0) < plan.depth_mm - FAR_SHORT_MM:
+        # A hand stops halfway to scan, and tilts. What the plan alone would have given is never seen.
+        return NeedleOutcome(number, miss_mm, is_fired=is_fired)
     return NeedleOutcome(number, miss_mm, round(plan.chance, 3), round(row.chance_if_fired or 0.0, 3), is_fired)
 
 

@@ -222,7 +222,9 @@ class CaseTest(GuidanceTest):
         self.rest()
         self.assertIn("To correct this needle", self.answer)
         self.choose(ui.targetBox, ui.targetBox.findText("Other"))
+        self.answer_question(is_yes=True)
         self.press("accept")
+        self.assertIn("Give them to Other?", self.asked[0])
         self.assertEqual(([core.jar for core in self.state.cores], ui.holeBox.enabled), (["1 Other"], False))
 
         ui.needlesTable.cellClicked(0, 0)
@@ -231,6 +233,22 @@ class CaseTest(GuidanceTest):
         self.session.do(RemoveTarget(self.state.selected))
         self.rest()
         self.assertFalse(ui.acceptButton.enabled)
+
+    def test_a_core_with_no_scan_is_the_selected_targets_though_another_needle_is_in_place(self):
+        self.plan()
+        self.add_target((-12, -10, -2), "Other")
+        self.take_needle()
+        self.open("Targets").targetsTable.cellClicked(1, 0)
+        self.open("Needles")
+        self.answer_question(is_yes=True)
+        self.press("blind")
+        self.assertIn("is for Lesion. Record a core of Other", self.asked[0])
+        self.choose(self.step.ui.targetBox, self.step.ui.targetBox.findText("Other"))
+        self.answer_question(is_yes=True)
+        self.press("blind")
+        self.assertEqual([core.jar for core in self.state.cores], ["1 Other", "2 Other"])
+        self.assertIn("Last core: jar 2 Other.", self.step.ui.detailLabel.text)
+        self.assertFalse(self.step.ui.acceptButton.enabled)
 
     def test_slips_of_the_hand_do_not_reach_the_record(self):
         self.plan()

@@ -93,7 +93,7 @@ class ProcedureTest(GuidanceTest):
         self.answer_file_dialog(self.folder / "results.csv")
         self.answer_question(is_yes=True)
         self.press("results")
-        self.assertRegex(self.asked[-1], "for Practice, Patient .* New results: 1.$")
+        self.assertRegex(self.asked[-1], "this case: Practice, Patient .* New results: 1.$")
         self.press("report")
         self.screenshot("guidance-report")
         self.assertEqual([core.pathology.grade_group for core in Procedure.open(case).state.cores], [2, 4])

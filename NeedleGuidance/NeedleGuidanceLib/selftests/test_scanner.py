@@ -50,9 +50,9 @@ class ScannerTest(GuidanceTest):
         command = [Path(DCMDUMP).with_name(program), "-aec", "NEEDLEKIT", "127.0.0.1", str(self.port), *files]
         return subprocess.run(command, env=ENVIRONMENT, capture_output=True, timeout=60).returncode
 
-    def send(self, number, slices=None, patient="A"):
+    def send(self, number, slices=None, patient="A", name=""):
         folder = self.folder / f"{number} {slices}"
-        send_series(folder, SCAN, number, slices, SeriesDescription="localizer", PatientID=patient)
+        send_series(folder, SCAN, number, slices, SeriesDescription="localizer", PatientID=patient, PatientName=name)
         self.assertEqual(self.call("storescu", *folder.iterdir()), 0)
 
     def numbers_by_patient(self):
@@ -135,6 +135,20 @@ class ScannerTest(GuidanceTest):
             sorted((each.patient.id, "".join(scan.number for scan in each.scans)) for each in states if each.scans),
             [("A", "1268"), ("B", "347"), ("C", "59")],
         )
+
+    def test_a_patient_whose_id_is_corrected_at_the_scanner_keeps_his_case(self):
+        self.switch_on()
+        self.send(1, name="Baker^Bo")
+        self.wait_for_scans(1)
+        self.send(2, patient="A9", name="Baker^Bo")
+        self.wait_for_scans(2)
+        self.assertRegex(self.answer, "Same patient, or a new case.* Baker, Bo · A9")
+        self.screenshot("scanner-renamed")
+        self.press("keep")
+        self.assertEqual((self.numbers_by_patient(), self.state.refusals), ({"A9": ["1", "2"]}, ()))
+        self.send(3, patient="A9", name="Baker^Bo")
+        self.wait_for_scans(3)
+        self.assertEqual(len(self.state.scans), 3)
 
     def test_the_user_is_told_what_each_package_is_for_and_may_decline(self):
         named = {Requirement(text).name for texts in EXTRAS.values() for text in texts}

@@ -26,6 +26,7 @@ from needlekit.procedure.actions.needles import (
 from needlekit.procedure.actions.scans import (
     ApproveLink,
     ConfirmScan,
+    CorrectPatient,
     KeepPatient,
     LinkByHand,
     LinkFound,
@@ -63,6 +64,7 @@ __all__ = [
     "CloseCase",
     "Configure",
     "ConfirmScan",
+    "CorrectPatient",
     "Describe",
     "EnterPathology",
     "FrameFitted",

@@ -95,13 +95,28 @@ class ScanRefused(Action):
 
 
 @dataclass(frozen=True, eq=False)
-class KeepPatient(Action):
-    """The patient on the table is still this case's: the other's scans came by mistake."""
+class CorrectPatient(Action):
+    """The patient's name or ID was corrected at the scanner."""
 
+    patient: Patient
+
+    def apply(self, state: State, time: str) -> State:
+        return replace(state, patient=self.patient)
+
+
+@dataclass(frozen=True, eq=False)
+class KeepPatient(Action):
+    """The patient on the table is still this case's. The other scans came by mistake, or he was renamed."""
+
+    is_renamed: bool = False
     follows_closing = True
 
     def apply(self, state: State, time: str) -> State:
-        return replace(state, refusals=tuple(replace(each, is_dismissed=True) for each in state.refusals))
+        refusals = (
+            each if each.is_dismissed else replace(each, is_dismissed=True, is_renamed=self.is_renamed)
+            for each in state.refusals
+        )
+        return replace(state, refusals=tuple(refusals))
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from needlekit.procedure.targets import Target
 from needlekit.procedure.view import (
     guide_in,
     last_known,
+    planning_before,
     target_names,
     terms_of,
     view_of,
@@ -57,6 +58,12 @@ def previous_row(state: State, scan_id: str) -> Insertion | None:
     return next((each for each in reversed(state.insertions) if each.scan_id in before), None)
 
 
+def _last_in_place(state: State, scan_id: str) -> Insertion | None:
+    """The previous needle, unless the patient has been scanned for planning since."""
+    last = previous_row(state, scan_id)
+    return last if last and planning_before(state, last.scan_id) == planning_before(state, scan_id) else None
+
+
 def path_and_guide(state: State, scan_id: str) -> tuple[Array, Guide]:
     mark, guide = state.marks.get(scan_id), guide_in(state, scan_id)
     if guide is None:
@@ -84,7 +91,7 @@ def _targets_near(state: State, scan_id: str) -> list[Target]:
 def propose(state: State, scan_id: str) -> Placement:
     """The target and the hole that best explain where the needle lies."""
     path_ras, guide = path_and_guide(state, scan_id)
-    row, last = state.insertion_in(scan_id), previous_row(state, scan_id)
+    row, last = state.insertion_in(scan_id), _last_in_place(state, scan_id)
     targets, aims = _targets_near(state, scan_id), state.aims_before.get(scan_id, {})
     is_semi = state.equipment.gun is not None and state.equipment.gun.kind == "semi-automatic"
     if row and guide.offers(row.line):
@@ -118,7 +125,7 @@ def propose(state: State, scan_id: str) -> Placement:
 def followed_line(state: State, scan_id: str, target_id: str) -> tuple[str, float | None]:
     """The label and the bevel of that target's plan, if the needle fits it. Otherwise the line that it lies along."""
     (path_ras, guide), aim = path_and_guide(state, scan_id), state.aims_before.get(scan_id, {}).get(target_id)
-    if aim and _may_have_followed(guide.line(aim.hole), guide, path_ras, previous_row(state, scan_id)):
+    if aim and _may_have_followed(guide.line(aim.hole), guide, path_ras, _last_in_place(state, scan_id)):
         return aim.hole, aim.bevel_deg
     return guide.line_along(path_ras).label, None
 
@@ -250,7 +257,9 @@ def _depth_questions(state: State, scan_id: str, placement: Placement, depth_mm:
 def followed_aim(state: State, scan_id: str, placement: Placement) -> Aim | None:
     """A needle that was only advanced or tilted keeps its plan, whatever was offered for a new insertion."""
     guide, last = guide_in(state, scan_id), previous_row(state, scan_id)
-    is_tilted = guide is not None and _is_entry_of(last, guide, guide.line(placement.hole).exit_ras)
+    is_tilted = guide is not None and _is_entry_of(
+        _last_in_place(state, scan_id), guide, guide.line(placement.hole).exit_ras
+    )
     if (placement.same_insertion or is_tilted) and last and last.target_id == placement.target_id:
         return last.planned
     return state.aims_before.get(scan_id, {}).get(placement.target_id)

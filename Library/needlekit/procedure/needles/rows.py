@@ -74,6 +74,7 @@ def computed_row(state: State, scan_id: str, needle: SeenNeedle, line: GuideLine
         advice.risks,
         advice.withheld,
         entered=case.line_held(needle) if line.kind == "freehand" else None,
+        guide_name=state.equipment.guide_name,
     )
 
 

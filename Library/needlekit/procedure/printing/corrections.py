@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from needlekit.procedure.actions import (
     AcceptNeedle,
     Action,
+    CorrectPatient,
     EnterPathology,
     LabelJar,
     ReopenCase,
@@ -14,7 +15,7 @@ from needlekit.procedure.actions import (
 )
 from needlekit.procedure.journal import Entry, undone_entries
 from needlekit.procedure.line_words import line_name
-from needlekit.procedure.printing.identity import written_time
+from needlekit.procedure.printing.identity import patient_line, written_time
 from needlekit.procedure.state import State
 from needlekit.procedure.view import target_names
 
@@ -44,6 +45,8 @@ def _undoing(state: State, entry: Entry) -> str:
 
 
 def _change(before: State, action: Action, after: State) -> str:
+    if isinstance(action, CorrectPatient):
+        return f"The patient's details were corrected at the scanner. They were: {patient_line(before)}."
     if isinstance(action, StrikeCore):
         core = before.core(action.core_id)
         return f"Struck from the record: the core in jar {core.jar}."

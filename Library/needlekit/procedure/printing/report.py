@@ -22,6 +22,7 @@ from needlekit.procedure.printing.tables import core_numbers, write_tables
 from needlekit.procedure.record import Core, Insertion, Pathology
 from needlekit.procedure.state import State
 from needlekit.procedure.view import (
+    frame_moved_since,
     is_of_prostate,
     lying_of,
     organ_of,
@@ -268,7 +269,12 @@ def _guidance_facts(state: State) -> Iterator[tuple[str, str]]:
             "Frame",
             f"Residual {pose.rms_mm:.2f} mm.{error} {'Checked' if pose.is_checked else 'NOT checked'} by eye.",
         )
-    yield "Template" if equipment.guide_kind == "template" else "Guide", equipment.guide_name
+    if moved := [
+        number for number, row in enumerate(state.insertions, start=1) if frame_moved_since(state, row.scan_id)
+    ]:
+        yield "Frame moved", f"After needle {moved[-1]}"
+    guides = dict.fromkeys(filter(None, (row.guide_name for row in state.insertions))) or [equipment.guide_name]
+    yield "Template" if equipment.guide_kind == "template" else "Guide", "\n".join(guides)
     guns = dict.fromkeys(filter(None, [*(row.gun for row in state.insertions), equipment.gun]))
     yield "Gun", "\n".join(map(wording.gun, guns)) or "not recorded"
     used = [each for each in state.segmentations if each.is_used]
@@ -282,6 +288,8 @@ def _withheld(state: State) -> Iterator[str]:
     for scan in state.scans:
         if scan.extent is None:
             yield f"{scan.name} could not be read. {scan.problem}"
+        elif scan.role is ScanRole.FRAME and isinstance(problem := state.fits.get(scan.id), str):
+            yield f"The frame was not registered in {scan.name}. {problem}"
         elif scan.role is ScanRole.NEEDLE and not state.insertion_in(scan.id):
             yield f"No needle was accepted in {scan.name}."
     for refusal in state.refusals:

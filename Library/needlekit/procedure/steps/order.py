@@ -29,7 +29,9 @@ def next_step(rankings: Rankings) -> Prompt:
     state = rankings.procedure.state
     meanwhile = f"No {terms_of(state).ways} are given meanwhile."
     if refusals := [each for each in state.refusals if not each.is_dismissed]:
-        last = refusals[-1]
+        if (last := refusals[-1]).may_be_renamed:
+            question = f"{last.name} has another name or ID, in the same position. Same patient, or a new case?"
+            return Prompt(Step.PATIENT, question, meanwhile, True)
         cause = "arrived after this case was closed" if last.is_late else "is not of this case's patient"
         cause = f"is {last.cause}" if last.is_of_later_visit else cause
         return Prompt(Step.PATIENT, f"{last.name} {cause}. Start a new case?", meanwhile, True)
@@ -48,7 +50,7 @@ def _placing_prompt(state: State) -> Prompt | None:
     """What keeps any aim from being given."""
     frame = state.frame_scan
     if guide_of(state) is None:
-        if frame or (state.is_freehand and state.latest(ScanRole.PLANNING)):
+        if frame or state.equipment.needs_transform or (state.is_freehand and state.latest(ScanRole.PLANNING)):
             return guide_prompt(state)
         how = "Load its scan, or watch the folder where scans arrive."
         if state.is_freehand:

@@ -28,6 +28,9 @@ def guide_prompt(state: State) -> Prompt:
         prompt, warning = _skin_prompt(state), lying_warning(state)
         return replace(prompt, detail=joined(warning, prompt.detail), is_warning=True) if warning else prompt
     frame, pose, terms = state.frame_scan, pose_of(state), terms_of(state)
+    if pose is None and state.equipment.needs_transform:
+        sentence = f"The {state.equipment.guide_name} belongs to no frame. Place it with a transform, under Expert."
+        return Prompt(Step.GUIDE, sentence, "Or choose the template that goes with your frame.", True)
     if pose is None:
         if frame and isinstance(problem := state.fits.get(frame.id), str):
             return Prompt(Step.GUIDE, problem, f"No {terms.ways} are given until the frame is registered.", True)
@@ -83,7 +86,9 @@ def anatomy_prompt(rankings: Rankings) -> Prompt:
             return Prompt(Step.ANATOMY, f"Registering {scan.name} to {planning.name}…")
         if link.motion is None:
             sentence = f"{scan.name} could not be registered, so nothing on it is aimed at."
-            return Prompt(Step.ANATOMY, sentence, link.sentence, True)
+            return Prompt(
+                Step.ANATOMY, sentence, f"{link.sentence} Or add its targets again, on {planning.name}.", True
+            )
         return Prompt(Step.ANATOMY, f"Check that {scan.name} fits today's scan, and approve it.", link.sentence)
     if any(work.is_long for work in pending_work(rankings.procedure)):
         return Prompt(Step.ANATOMY, "Outlining the organs…")
