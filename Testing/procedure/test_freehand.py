@@ -353,6 +353,20 @@ def test_a_tilt_with_the_stylet_out_is_counted_from_the_cannula():
     assert "Pull the stylet back in. Withdraw" in wording.advice(advice)
 
 
+@pytest.mark.parametrize(("share_of_depth", "is_judged"), [(0.5, False), (1.0, True)])
+def test_a_needle_that_is_checked_halfway_is_no_miss_of_its_plan(share_of_depth, is_judged):
+    procedure, planning = freehand_case(abdomen().scan)
+    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
+    target = tiny.add_target(procedure, planning, LESION_RAS)
+    settle(rankings := Rankings(procedure))
+    plan, scan = rankings.all()[0].chosen, procedure.receive(series(2, "needle"), abdomen().scan)
+    ends_ras = np.array([plan.line.point_ras(2), plan.line.point_ras(share_of_depth * plan.depth_mm)])
+    procedure.do(needles.place_by_hand(procedure.state, scan.id, target))
+    procedure.do(needles.mark_by_hand(procedure.state, scan.id, ends_ras))
+    procedure.do(needles.accept(procedure.state, scan.id))
+    assert (case_outcomes(procedure.state)[0].stated is not None) == is_judged
+
+
 def test_a_roll_is_not_taken_for_sliding():
     rng, centre_ras = np.random.default_rng(0), np.array([140.0, 60, 50])
     planning = Volume(ndimage.gaussian_filter(rng.normal(size=(50, 70, 100)), 2) * 40 + 5, np.diag([2.0, 2, 2, 1]))
@@ -405,10 +419,6 @@ def test_a_needle_is_recorded_where_it_entered_and_not_where_it_was_planned():
     procedure.do(needles.accept(procedure.state, scan.id))
     (row,) = needle_rows(procedure.state)
     assert row["hole"] == plan.label
-    assert case_outcomes(procedure.state)[0].stated is not None
-    procedure.do(needles.mark_by_hand(procedure.state, scan.id, np.array([plan.point_ras(2), plan.point_ras(20)])))
-    procedure.do(needles.accept(procedure.state, scan.id))
-    assert case_outcomes(procedure.state)[0].stated is None  # A check at halfway is no miss.
     assert row["exit_s_mm"] == pytest.approx(plan.exit_ras[2] + 10, abs=1)
 
 

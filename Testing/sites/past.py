@@ -67,7 +67,8 @@ class Past:
         guide, path = guide_of(self.state), path_with(miss_mm) if path is None else path
         line = guide.line_between([0, 0, 60], TARGET_RAS) if self.state.is_freehand else guide.line_through(TARGET_RAS)
         if not replayed:
-            self.do(actions.AimsShown({self.target: Aim(line, 101.5, None, chance, {})}))
+            depth_mm = line.depth_mm(path[-1]) if self.state.is_freehand else 101.5
+            self.do(actions.AimsShown({self.target: Aim(line, depth_mm, None, chance, {})}))
         scan_id = self._receive("needle", scan)
         link = Link(self.planning, scan_id, np.eye(4), "Unmoved.", True)
         self.do(actions.NeedleSearched(scan_id, Mark(path, **{"found": 1} | mark)), actions.LinkFound(link))

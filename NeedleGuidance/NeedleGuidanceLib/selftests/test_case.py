@@ -183,8 +183,10 @@ class CaseTest(GuidanceTest):
             self.assertIn("yellow rods", self.answer)
             DICOMUtils.loadSeriesByUID(["2.25.1002"])
             self.rest()
-            self.assertIn("Start a new case?", self.answer)
+            self.assertIn("Same patient, or a new case?", self.answer)
             self.assertEqual(len(self.state.scans), 1)
+            self.press("keep")
+            self.assertEqual((self.state.patient.id, len(self.state.scans)), ("OTHER", 2))
 
     def test_leaving_a_case_changes_nothing_in_it(self):
         self.plan()
