@@ -31,10 +31,9 @@ def test_the_torch_engine_uses_the_gpu_and_answers_as_onnx_runtime_does(tmp_path
     assert found.confidence == pytest.approx(exact.confidence, abs=1e-3)
 
 
-def test_training_on_simulation_gives_a_model_that_runs_on_a_cpu(tmp_path, monkeypatch):
+def test_training_on_simulation_gives_a_model_that_runs_on_a_cpu(tmp_path):
     for patient in ("training", "ProstateX-0004"):
         write_volume(tmp_path / f"{patient}_t2.nrrd", tube_scan())
-    monkeypatch.setattr(runs, "spare_cores", lambda: 2)
     runs.train_on_simulation([tmp_path], tmp_path / "out", steps=2, base=SHIPPED, calibration_scenes=4, device="cuda")
     found = localize(tube_scan([ENTRY, TIP]), model=tmp_path / "out", engine="onnx", min_confidence=0)
     assert distance(found[0].tip_ras, TIP) < 5

@@ -90,7 +90,7 @@ def test_an_interrupted_run_resumes_with_its_weights_and_optimizer(devices, case
         return Trainer(build(), lambda rng, _: [augment(case, rng)], Schedule(2), device)
 
     first, second = trainer(devices[0]), trainer()
-    list(first.steps_until(1))
+    first.advance()
     first.save(path, "these cases")
     second.load(path, "these cases")
     torch.testing.assert_close(second.networks.state_dict(), first.networks.state_dict(), check_device=False)

@@ -22,7 +22,6 @@ from needlekit.localization.simulation.backgrounds import as_background, change_
 from needlekit.localization.simulation.scenes import random_scene
 from needlekit.volume import Volume
 
-SEED = 2**31
 SPREADS = np.append(np.full(len(EVIDENCE), 0.1), 1)
 """Only the constant moves freely. Weights that follow the simulator closely lose real needles."""
 FALSE_NEEDLE_SHARE = 0.01
@@ -82,40 +81,23 @@ def calibrate(
     model: FinderModel, scans: list[Volume], scenes: int, progress: Progress = no_progress
 ) -> ConfidenceModel:
     """`scans` must be needle-free, and of patients that the networks were not trained on."""
-    source, found = CalibrationScenes(scans), []
+    rng = np.random.default_rng(2**31)
+    results, needle_free = [], []
+    real, generated = [as_background(scan) for scan in scans], [generate_background(rng), generate_abdomen(rng)]
     for number in range(scenes):
-        found.append(source.search(model, number))
-        progress((number + 1) / scenes, "Calibrating the confidence")
-    return fit_to_scenes(found)
-
-
-class CalibrationScenes:
-    """In turn: a real scan with no needle, one with a simulated needle, and two random scenes."""
-
-    KINDS = 4
-
-    def __init__(self, scans: list[Volume]) -> None:
-        rng = np.random.default_rng(SEED)
-        self.scans, self.real = scans, [as_background(scan) for scan in scans]
-        self.generated = [generate_background(rng), generate_abdomen(rng)]
-
-    def search(self, model: FinderModel, number: int) -> list[Outcome]:
-        rng = np.random.default_rng([SEED, number])
-        turn, kind = divmod(number, self.KINDS)
-        scan = self.scans[turn % len(self.scans)]
+        turn, kind = divmod(number, 4)
+        scan = scans[turn % len(scans)]
         if kind == 0:
-            case = without_needle(scan, rng, is_altered=turn >= len(self.scans))
+            case = without_needle(scan, rng, is_altered=turn >= len(scans))
         elif kind == 1:
             case = random_case(scan, rng)
         else:
-            case = random_scene(self.real if rng.random() < 0.85 else self.generated, SHAPES[number % len(SHAPES)], rng)
-        return outcomes(model, case) + (outcomes(model, case, rough_plan(case, rng)) if number % 5 == 0 else [])
-
-
-def fit_to_scenes(found: list[list[Outcome]]) -> ConfidenceModel:
-    """`found` has the outcomes of each of the calibration's scenes, in order."""
-    needle_free = [[one for one in scene if one.search != "hinted"] for scene in found[:: CalibrationScenes.KINDS]]
-    return fit_calibration([one for scene in found for one in scene], needle_free)
+            case = random_scene(real if rng.random() < 0.85 else generated, SHAPES[number % len(SHAPES)], rng)
+        found = outcomes(model, case)
+        needle_free += [found] if kind == 0 else []
+        results += found + (outcomes(model, case, rough_plan(case, rng)) if number % 5 == 0 else [])
+        progress((number + 1) / scenes, "Calibrating the confidence")
+    return fit_calibration(results, needle_free)
 
 
 def without_needle(scan: Volume, rng: Generator, is_altered: bool) -> LabelledScan:

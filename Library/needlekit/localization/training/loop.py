@@ -1,27 +1,34 @@
 """The training loop, which both networks share so that each simulated scan is used by both."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
+from numpy.random import Generator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from needlekit.arrays import Progress, no_progress
+from needlekit.arrays import Array, Progress, no_progress
 from needlekit.errors import InputError
 from needlekit.files import dump_versioned, load_versioned, replacing
+from needlekit.localization.candidates import find_candidates
+from needlekit.localization.cases import LabelledScan
+from needlekit.localization.planes import Planes
+from needlekit.localization.thin_lines import find_thin_lines
 from needlekit.localization.training import losses
-from needlekit.localization.training.batches import SMALL_BATCHES, Answers, BatchMaker, BatchSizes, Source
-from needlekit.localization.training.feeding import feeding
+from needlekit.localization.training.samples import Example, choose_planes, finder_sample, refiner_sample, trace_mistake
 from needlekit.torch_devices import training_precision
+from needlekit.volume import Volume
 
-MISTAKEN_LOGIT = -1.2
-"""A view with no needle counts as a mistake if the refiner's verdict is above this."""
+Source = Callable[[Generator, int], list[LabelledScan]]
+"""Draws that many cases, all of one size on the coarse grid."""
+
+NEW_CASES, OLD_CASES, REFINER_BATCH, REPLAYED = 6, 1, 34, 4
 CHECKPOINT_SECONDS = 60
 
 
@@ -32,9 +39,6 @@ class Schedule:
     pretraining_steps: int = 300
     """For this many steps the refiner sees planes along true needles only. Later it sees the finder's proposals too."""
     seed: int = 0
-    batches: BatchSizes = SMALL_BATCHES
-    workers: int = 0
-    """How many other processes make the batches."""
 
     def rate_at(self, step: int) -> float:
         """Flat until late, so that a run can be made longer when it is resumed."""
@@ -45,6 +49,8 @@ class Trainer:
     def __init__(self, networks: nn.ModuleDict, source: Source, schedule: Schedule, device: str = "cpu") -> None:
         self.networks, self.source, self.schedule, self.device = networks.to(device), source, schedule, device
         self.step = 0
+        self.recent: deque[Example] = deque(maxlen=250)
+        self.mistakes: deque[tuple[Example, Planes]] = deque(maxlen=120)
         self.losses: dict[str, float] = {}
         matrices: list[Tensor] = []
         others: list[Tensor] = []
@@ -62,46 +68,55 @@ class Trainer:
         if checkpoint.exists():
             self.load(checkpoint, identity)
         saved_at = time.monotonic()
-        for _ in self.steps_until(last):
+        while self.step < last:
+            self.advance()
             progress(self.step / self.schedule.steps, f"Step {self.step} of {self.schedule.steps}")
             if time.monotonic() - saved_at > CHECKPOINT_SECONDS or self.step == last:
                 self.save(checkpoint, identity)
                 saved_at = time.monotonic()
 
-    def steps_until(self, last: int) -> Iterator[int]:
-        """Trains, and gives the number of each step when it is done."""
-        maker = BatchMaker(self.source, self.schedule.batches)
-        with feeding(maker, [self.schedule.seed, self.step], self.schedule.workers) as batches:
-            while self.step < last:
-                batch, reply = next(batches)
-                answers = self.advance(batch.finder, batch.refiner)
-                reply(answers if self.step > self.schedule.pretraining_steps else None)
-                yield self.step
+    def advance(self) -> None:
+        rng = np.random.default_rng([self.schedule.seed, self.step])
+        new = [Example.of(case) for case in self.source(rng, NEW_CASES)]
+        self.recent.extend(new)
+        alike = [example for example in self.recent if example.heat.shape == new[0].heat.shape]
+        old = [finder_sample(alike[index], rng) for index in rng.integers(len(alike), size=OLD_CASES)]
+        logits = self.learn("finder", losses.finder_losses, [*map(finder_sample, new), *old])
+        if self.step >= self.schedule.pretraining_steps:
+            heats = logits.detach().sigmoid().cpu().numpy()
+            for number, example in enumerate(new):
+                heat, most = Volume(heats[number, 0], example.scan.coarse.ijk_to_ras), len(example.case.needles) + 2
+                example.proposals = (
+                    find_thin_lines(example.scan.detail, heat, most) if number % 2 else find_candidates(heat, most)
+                )
 
-    def advance(self, scans: dict[str, Tensor], views: dict[str, Tensor]) -> Answers:
-        logits = self.learn("finder", losses.finder_losses, scans)
-        maps, verdicts = self.learn("refiner", losses.refiner_losses, views)
+        self.teach_refiner(rng)
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = self.schedule.rate_at(self.step)
             optimizer.step()
             optimizer.zero_grad()
         self.step += 1
 
-        heats = logits.detach()[: self.schedule.batches.new_scans, 0].sigmoid().half().cpu().numpy()
-        is_mistaken = (views["verdicts"][:, 0] == 0) & (verdicts[:, 0].cpu() > MISTAKEN_LOGIT)
-        mistaken = is_mistaken.nonzero()[:, 0].tolist()
-        return Answers(heats, dict(zip(mistaken, maps.detach()[mistaken].cpu().numpy(), strict=True)))
+    def teach_refiner(self, rng: Generator) -> None:
+        chosen = [self.recent[index] for index in rng.integers(len(self.recent), size=REFINER_BATCH)]
+        views = [(example, choose_planes(example, rng, 0.45)) for example in chosen]
+        if len(self.mistakes) > 20:
+            views[:REPLAYED] = [self.mistakes[index] for index in rng.integers(len(self.mistakes), size=REPLAYED)]
+        samples = [refiner_sample(*view) for view in views]
+        maps, verdicts = (part.detach().cpu().numpy() for part in self.learn("refiner", losses.refiner_losses, samples))
+        for (example, planes), sample, own_maps, verdict in zip(views, samples, maps, verdicts, strict=True):
+            if sample["verdicts"][0] == 0 and verdict[0] > -1.2 and self.step >= self.schedule.pretraining_steps:
+                self.mistakes.append((example, trace_mistake(example, planes, own_maps, rng)))
 
-    def learn(self, name: str, measure: Callable[..., dict[str, Tensor]], batch: dict[str, Tensor]) -> Any:
-        batch = {key: tensor.to(self.device).float() for key, tensor in batch.items()}
+    def learn(self, name: str, measure: Callable[..., dict[str, Tensor]], samples: list[dict[str, Array]]) -> Tensor:
+        batch = {key: torch.from_numpy(np.stack([s[key] for s in samples])).to(self.device) for key in samples[0]}
         with training_precision(self.device):
             outputs = self.networks[name](batch["image"])
         parts = measure(outputs, batch)
-        values = torch.stack(list(parts.values()))
-        values.sum().backward()
+        torch.stack(list(parts.values())).sum().backward()
         nn.utils.clip_grad_norm_(self.networks[name].parameters(), 3.0, error_if_nonfinite=True)
-        for key, value in zip(parts, values.tolist(), strict=True):
-            self.losses[key] = 0.98 * self.losses.get(key, value) + 0.02 * value
+        for key, part in parts.items():
+            self.losses[key] = 0.98 * self.losses.get(key, part.item()) + 0.02 * part.item()
         return outputs
 
     def save(self, path: Path, identity: str) -> None:

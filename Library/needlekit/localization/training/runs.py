@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +19,7 @@ from needlekit.localization.networks import build
 from needlekit.localization.simulation.patients import files_of, read_backgrounds
 from needlekit.localization.training import storage
 from needlekit.localization.training.augmentation import SiteCases
-from needlekit.localization.training.batches import LARGE_BATCHES
 from needlekit.localization.training.calibration import adjust, calibrate, outcomes
-from needlekit.localization.training.feeding import spare_cores
 from needlekit.localization.training.loop import Schedule, Trainer
 from needlekit.localization.training.simulated import Simulator
 from needlekit.localization.validation import FINE_TUNING_STEPS, TrainingReport, score
@@ -130,10 +127,7 @@ def train_on_simulation(
         # The two architectures share all but their lowest blocks.
         networks.load_state_dict(storage.read_networks(model_folder(base)).state_dict(), strict=False)
     identity = fingerprint((background.voxels for background in real), networks, seed)
-    schedule = Schedule(steps, seed=seed)
-    if device == "cuda":
-        schedule = replace(schedule, batches=LARGE_BATCHES, workers=spare_cores())
-    trainer = Trainer(networks, Simulator(real), schedule, device)
+    trainer = Trainer(networks, Simulator(real), Schedule(steps, seed=seed), device)
     kept = []
     for last in sorted({math.ceil(share * steps) for share in AVERAGED_AT}):
         checkpoint = out / "checkpoints" / f"{identity}-{last}.safetensors"
