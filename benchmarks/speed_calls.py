@@ -85,8 +85,8 @@ def follow(facts: Facts) -> Call:
     import numpy as np
 
     from needlekit.localization.results import Hint
+    from needlekit.procedure.needle_finding import SEARCH_RADIUS_MM, find_needles
     from needlekit.procedure.template import PlacedTemplate, load_template
-    from needlekit.procedure.work import SEARCH_RADIUS_MM, find_needles
     from needlekit.registration.gland import register_gland
     from needlekit.registration.pose import read_pose
 

@@ -14,10 +14,11 @@ from needlekit.gui.widgets import fill_box, fill_table
 from needlekit.intake.roles import ScanRole
 from needlekit.planning import sketch
 from needlekit.procedure.actions import ApproveLink, ApproveOutlines, AssignToScan, OutliningTried, SetLandmarks
+from needlekit.procedure.doubts import strays
 from needlekit.procedure.routes import carry_scans
 from needlekit.procedure.state import NO_SCAN, Link, Scan, Segment, Segmentation
 from needlekit.procedure.steps import Prompt, Step, anatomy_prompt, earlier_link_in_doubt, estimates
-from needlekit.procedure.view import home_of, is_of_prostate, strays
+from needlekit.procedure.view import home_of, is_of_prostate
 from needlekit.procedure.work import pending_work
 from needlekit.scene.comparing import compare_side_by_side, fade_to, registered_node, show_registered
 from needlekit.scene.segmentations import set_layers, set_segment

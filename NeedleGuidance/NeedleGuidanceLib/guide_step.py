@@ -19,8 +19,9 @@ from needlekit.procedure.case import skin_distance_mm
 from needlekit.procedure.catalog import device_file, device_files
 from needlekit.procedure.freehand import UP_RAS
 from needlekit.procedure.guide_choices import FREEHAND, frame_in_file, guide_files, guide_in_file, other_choices
+from needlekit.procedure.placed_guide import guide_of, lying_of, pose_of, skin_of
 from needlekit.procedure.steps import Prompt, Step, guide_prompt
-from needlekit.procedure.view import guide_of, lying_of, pose_of, skin_of, terms_of
+from needlekit.procedure.view import terms_of
 from needlekit.scene.case_drawing import show_body, show_holes, show_rods, show_skin
 
 KINDS, LYINGS = get_args(GunKind), list(UP_RAS)

@@ -22,10 +22,11 @@ from needlekit.procedure.aiming import BEVELS_DEG
 from needlekit.procedure.line_words import brief_name
 from needlekit.procedure.needles import Placement, Stage
 from needlekit.procedure.owner import seconds_between
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import Scan, State
 from needlekit.procedure.steps import Prompt, Step, aim_prompt, gland_link, needle_prompt
-from needlekit.procedure.view import guide_of, last_known, target_names, terms_of, today_scan, view_of
+from needlekit.procedure.view import last_known, target_names, terms_of, today_scan, view_of
 from needlekit.scene.case_drawing import FIRING_ROLES, show_firing
 from needlekit.scene.views import frame_in_3d, slice_through_needle
 

@@ -14,10 +14,10 @@ from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole
 from needlekit.intake.times import dicom_day
 from needlekit.procedure.actions import ConfirmScan, Describe, KeepPatient, SetRole, WatchFolder
+from needlekit.procedure.doubts import unconfirmed_planning
 from needlekit.procedure.printing.identity import day_of, written_day
 from needlekit.procedure.state import Scan, State, Watch
 from needlekit.procedure.steps import Prompt, Step, next_step
-from needlekit.procedure.view import unconfirmed_planning
 from needlekit.site.equipment import remembered_setup
 
 ROLES = list(ScanRole)

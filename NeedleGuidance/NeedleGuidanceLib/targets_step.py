@@ -26,13 +26,14 @@ from needlekit.procedure.actions import (
 )
 from needlekit.procedure.aiming import BEVELS_DEG
 from needlekit.procedure.entries import choose_entry
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.rankings import selected_target
 from needlekit.procedure.state import DrawnTarget
 from needlekit.procedure.steps import Prompt, Step, aim_prompt, is_guide_ready
 from needlekit.procedure.systematic import NUMBERS, score_of, systematic_cores
-from needlekit.procedure.view import guide_of, is_of_prostate, target_names, terms_of, today_scan
+from needlekit.procedure.view import is_of_prostate, target_names, terms_of, today_scan
 from needlekit.scene.case_drawing import RANKING_ROLES, show_ranking
 from needlekit.site.folder import Site
 from needlekit.site.models import biopsy_model

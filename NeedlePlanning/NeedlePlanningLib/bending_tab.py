@@ -17,7 +17,7 @@ from needlekit.gui.module import import_in_steps
 from needlekit.gui.panel import Panel
 from needlekit.gui.session import session
 from needlekit.gui.widgets import choose_file, drawn_afterwards, set_none_text, set_text
-from needlekit.procedure.view import guide_of
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.scene.bending import PREDICTION_ROLES, add_track, show_prediction
 from needlekit.scene.geometry import points_ras
 from needlekit.scene.outputs import users_nodes

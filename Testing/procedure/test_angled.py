@@ -16,10 +16,11 @@ from needlekit.procedure import actions
 from needlekit.procedure.angled import PlacedAngledGuide, load_angled_guide
 from needlekit.procedure.case import SeenNeedle
 from needlekit.procedure.catalog import device_file
+from needlekit.procedure.current_case import case_of
 from needlekit.procedure.guide_choices import guide_files, guide_in_file
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import case_of, today
+from needlekit.procedure.view import today
 from needlekit.registration.pose import rigid, write_pose
 from procedure import tiny
 from procedure.cases import PATIENT, POSE, TARGET, anatomy, rank, uniform

@@ -14,11 +14,13 @@ from needlekit.localization.results import Hint
 from needlekit.planning.gun import Gun
 from needlekit.procedure import actions, needles
 from needlekit.procedure.advice import advise
+from needlekit.procedure.current_case import case_of
+from needlekit.procedure.needle_finding import find_needles
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.steps import estimates, next_step
-from needlekit.procedure.view import case_of, today
-from needlekit.procedure.work import find_needles, finish_work, needle_search, pending_work
+from needlekit.procedure.view import today
+from needlekit.procedure.work import finish_work, needle_search, pending_work
 from needlekit.volume import Volume, read_volume
 from procedure import patients, tiny
 from procedure.patients import series

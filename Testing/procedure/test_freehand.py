@@ -21,11 +21,13 @@ from needlekit.planning.gun import Gun
 from needlekit.procedure import actions, line_words, needles, wording
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.case_anatomy import segmentation_of
+from needlekit.procedure.current_case import case_of
 from needlekit.procedure.entries import choose_entry
 from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.line_words import angles
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.printing.report import case_report
 from needlekit.procedure.printing.rows import needle_lines
 from needlekit.procedure.printing.tables import needle_rows
@@ -34,7 +36,7 @@ from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.state import Equipment, ScannedSkin
 from needlekit.procedure.steps import gland_link, next_step
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import case_of, guide_of, today
+from needlekit.procedure.view import today
 from needlekit.procedure.work import finish_work
 from needlekit.registration.gland import GlandRegion
 from needlekit.registration.pose import rigid

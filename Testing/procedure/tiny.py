@@ -12,10 +12,11 @@ from needlekit.procedure.advice import advise
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.guidance import Guidance
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.state import DrawnTarget, Link, Mark, Pose, Segment, Segmentation, new_id
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import guide_of, planning_before
+from needlekit.procedure.view import planning_before
 from needlekit.registration.pose import rigid
 from needlekit.volume import Volume
 from procedure.patients import series

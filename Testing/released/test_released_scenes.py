@@ -10,13 +10,16 @@ slicer = pytest.importorskip("slicer")
 
 from needlekit.errors import InputError  # noqa: E402
 from needlekit.planning.forecast.error_model import Sharing  # noqa: E402
+from needlekit.procedure.current_case import case_of  # noqa: E402
+from needlekit.procedure.doubts import doubt_on_aims  # noqa: E402
 from needlekit.procedure.journal import parse_journal  # noqa: E402
 from needlekit.procedure.needles import Stage, propose, stage_of  # noqa: E402
 from needlekit.procedure.owner import Procedure  # noqa: E402
+from needlekit.procedure.placed_guide import pose_of  # noqa: E402
 from needlekit.procedure.printing.identity import footer  # noqa: E402
 from needlekit.procedure.printing.report import write_report  # noqa: E402
 from needlekit.procedure.printing.tables import needle_rows  # noqa: E402
-from needlekit.procedure.view import case_of, doubt_on_aims, last_known, pose_of, today, today_scan  # noqa: E402
+from needlekit.procedure.view import last_known, today, today_scan  # noqa: E402
 from needlekit.scene.case_binding import CaseBinding  # noqa: E402
 from needlekit.scene.outputs import ROLE_ATTRIBUTE, parameter_node  # noqa: E402
 from needlekit.scene.released_scenes import before_import, released_case  # noqa: E402

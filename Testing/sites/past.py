@@ -10,10 +10,10 @@ from needlekit.planning.gun import Gun
 from needlekit.procedure import actions, needles
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.record import Pathology
 from needlekit.procedure.state import DrawnTarget, Link, Mark, Pose, ScannedSkin, new_id
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import guide_of
 from procedure import tiny
 from procedure.patients import series
 

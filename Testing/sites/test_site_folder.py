@@ -18,7 +18,7 @@ from needlekit.intake.practice_scanner import send_series
 from needlekit.localization.model import SHIPPED
 from needlekit.procedure import actions, needles
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.view import guide_of
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.site import closing, updating
 from needlekit.site.equipment import remembered_setup
 from needlekit.site.folder import NO_DATE, Site

@@ -18,12 +18,13 @@ from needlekit.planning.settings import PlanSettings
 from needlekit.procedure import wording
 from needlekit.procedure.advice import Advice
 from needlekit.procedure.aiming import Aim
+from needlekit.procedure.current_case import case_of
 from needlekit.procedure.entries import entry_notes
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.state import State
-from needlekit.procedure.view import case_of, today
+from needlekit.procedure.view import today
 from needlekit.volume import Volume
 
 HOLES_SHOWN = 8

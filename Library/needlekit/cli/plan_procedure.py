@@ -33,12 +33,14 @@ from needlekit.procedure.actions import (
 from needlekit.procedure.aiming import BEVELS_DEG
 from needlekit.procedure.case import Accuracy, SeenNeedle
 from needlekit.procedure.case_anatomy import segmentation_of
+from needlekit.procedure.current_case import case_of
 from needlekit.procedure.entries import choose_entry
 from needlekit.procedure.freehand import Lying, lying_in
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.line_words import TERMS, bevel_side
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import skin_of
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.state import (
     AimSettings,
@@ -53,7 +55,7 @@ from needlekit.procedure.state import (
     new_id,
 )
 from needlekit.procedure.targets import Target, segment_targets
-from needlekit.procedure.view import case_of, skin_of, today
+from needlekit.procedure.view import today
 from needlekit.registration.pose import read_pose, read_pose_error_mm
 from needlekit.volume import Volume
 

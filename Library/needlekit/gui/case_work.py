@@ -11,9 +11,10 @@ from needlekit.gui.packages import ensure_packages
 from needlekit.gui.worker import Job, Worker, worker_for
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure.guidance import Guidance, guide
+from needlekit.procedure.needle_finding import warm_up
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.rankings import TARGETS_AT_ONCE, Request
-from needlekit.procedure.view import guide_of
-from needlekit.procedure.work import Work, pending_work, warm_up, warm_up_anatomy, warm_up_ranking
+from needlekit.procedure.work import Work, pending_work, warm_up_anatomy, warm_up_ranking
 from needlekit.reuse import is_same
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from needlekit.intake.patients import PRACTICE
 from needlekit.planning.pelvis import DemoCase
 from needlekit.procedure.actions import Describe, SetEquipment
 from needlekit.procedure.frame import load_frame
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.template import load_template
-from needlekit.procedure.view import guide_of
 from needlekit.scene.geometry import set_points_ras
 from needlekit.scene.plans import add_demo_case
 from needlekit.scene.scans import add_scan, keep_tags

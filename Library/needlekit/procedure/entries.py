@@ -10,8 +10,9 @@ from needlekit.procedure.actions import ChooseHole
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.freehand import POSITIONS, SHORTEST_PATH_MM, Freehand
 from needlekit.procedure.line_words import finding_entry
+from needlekit.procedure.placed_guide import guide_of, lying_of, tagged_lying
 from needlekit.procedure.state import State
-from needlekit.procedure.view import guide_of, lying_of, tagged_lying, today
+from needlekit.procedure.view import today
 
 
 def choose_entry(state: State, target_id: str, point_ras: Array) -> ChooseHole:

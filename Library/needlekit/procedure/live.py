@@ -6,9 +6,9 @@ from needlekit.arrays import Array
 from needlekit.directions import in_words
 from needlekit.localization.tracking.tracker import Tip
 from needlekit.procedure.advice import miss_mm, miss_ras
+from needlekit.procedure.doubts import doubt_on_aims
 from needlekit.procedure.rankings import Rankings, selected_target
 from needlekit.procedure.state import State
-from needlekit.procedure.view import doubt_on_aims
 
 
 def live_target(state: State) -> tuple[Array | None, str]:

@@ -7,23 +7,17 @@ from needlekit.errors import InputError
 from needlekit.procedure.actions import AimsShown
 from needlekit.procedure.advice import Advice
 from needlekit.procedure.case import Case
+from needlekit.procedure.current_case import case_of
+from needlekit.procedure.doubts import doubt_on_aims, outside_its_scan
 from needlekit.procedure.guidance import Guidance, guide
 from needlekit.procedure.needles import Stage, stage_of, withheld_from
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import guide_of, unchecked_guide
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import (
-    case_of,
-    doubt_on_aims,
-    guide_of,
-    outside_its_scan,
-    terms_of,
-    today,
-    today_scan,
-    unchecked_guide,
-)
+from needlekit.procedure.view import terms_of, today, today_scan
 from needlekit.reuse import is_same, reusing
 
 TARGETS_AT_ONCE, CORES_AT_ONCE = 2, 8

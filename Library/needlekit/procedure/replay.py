@@ -24,12 +24,14 @@ from needlekit.procedure.actions import (
     SetSegmentation,
 )
 from needlekit.procedure.case_anatomy import segmentation_of
+from needlekit.procedure.doubts import outside_its_scan, unconfirmed_planning
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.state import DrawnTarget, Scan, new_id
 from needlekit.procedure.steps import gland_link
 from needlekit.procedure.studies import choose_study, day_text
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import guide_of, organ_of, outside_its_scan, unconfirmed_planning
+from needlekit.procedure.view import organ_of
 from needlekit.procedure.work import finish_work
 
 SERIES_OF_A_PROCEDURE = 3

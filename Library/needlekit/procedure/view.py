@@ -1,12 +1,9 @@
-"""The case as it lies in one scan, and what the engines need to aim in it."""
+"""The case as it lies in one scan."""
 
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
-from needlekit.anatomy.body_surface import BodySurface
 from needlekit.anatomy.gland import Gland, whole_gland
 from needlekit.anatomy.roles import BodyRegion, Role
 from needlekit.anatomy.sectors import Location, locate
@@ -15,39 +12,14 @@ from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
-from needlekit.planning.gun import Gun
-from needlekit.planning.lines import GuideKind
 from needlekit.planning.settings import PlanSettings
-from needlekit.planning.skin import is_at_edge
 from needlekit.planning.tissues import Tissues
-from needlekit.procedure.angled import AngledGuide
-from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm
 from needlekit.procedure.case_anatomy import named_layers, named_segments
-from needlekit.procedure.freehand import Freehand, Lying
-from needlekit.procedure.guides import Guide
 from needlekit.procedure.line_words import TERMS, Terms
 from needlekit.procedure.routes import Route, carry_anatomy, carry_target, find_route, moving_links
-from needlekit.procedure.scan_roles import is_same_session
-from needlekit.procedure.skins import segmented_skin
-from needlekit.procedure.state import (
-    NO_SCAN,
-    AimSettings,
-    DrawnTarget,
-    Equipment,
-    Pose,
-    Scan,
-    ScannedSkin,
-    Segmentation,
-    State,
-)
+from needlekit.procedure.state import NO_SCAN, DrawnTarget, Scan, Segmentation, State
 from needlekit.procedure.targets import Target
-from needlekit.procedure.template import GLAND_DEPTH_MM, Template
 from needlekit.reuse import reusing
-
-UNKNOWN_GUN = Gun()
-SLID_MM = 8.0
-MOVED_FRAME_MM = 3.0
-"""Where two scans of the frame put a hole's line this far apart at the gland, the patient may have moved too."""
 
 
 class View:
@@ -151,15 +123,6 @@ def home_of(state: State, scan_id: str) -> str:
     return next((main.id for main in [*reversed(before), *mains] if main.shares_frame_with(scan)), scan_id)
 
 
-def strays(state: State) -> list[DrawnTarget | Segmentation]:
-    """What was drawn on no scan that can be registered: the user must say where it belongs."""
-    planning = state.latest(ScanRole.PLANNING)
-    placeable = {scan.id for scan in state.scans_for(ScanRole.PLANNING, ScanRole.NEEDLE, ScanRole.EARLIER)}
-    unplaced = view_of(state, planning.id).unplaced if planning else []
-    lone = [each for each in unplaced if isinstance(each, Segmentation) or not each.target.shape]
-    return [each for each in lone if home_of(state, each.scan_id) not in placeable]
-
-
 def target_names(state: State) -> dict[str, str]:
     """Each target's name, by ID.
 
@@ -193,172 +156,6 @@ def organ_of(state: State) -> str:
 
 def as_now(state: State) -> str:
     return "as he lies now" if is_of_prostate(state) else "in the present position"
-
-
-def skin_of(state: State) -> ScannedSkin | None:
-    """The skin in a freehand case, or None until it has been looked for. One that the user outlined needs no check."""
-    if not (state.is_freehand and state.latest(ScanRole.PLANNING) and (scan := state.skin_scan)):
-        return None
-    view = view_of(state, scan.id)
-    surface = segmented_skin(view.anatomy, view.tissues) if scan.role is ScanRole.PLANNING else None
-    return ScannedSkin(surface, is_checked=True) if surface else state.skins.get(scan.id)
-
-
-def _unseen_slide_mm(state: State) -> float:
-    """How far the targets have moved sideways since the skin was last seen. Breathing hardly moves them that way."""
-    scans = state.scans_for(ScanRole.PLANNING, ScanRole.NEEDLE) if skin_of(state) else []
-    seen = [s for s in scans if s.role is ScanRole.PLANNING or not (s.id in state.skins and state.skins[s.id].problem)]
-    if not seen:
-        return 0.0
-    then = (last_known if seen[-1].role is ScanRole.NEEDLE else view_of)(state, seen[-1].id)
-    pairs = ((each, then.target(each.id)) for each in today(state).targets)
-    return max((abs(float(now.centre_ras[0] - old.centre_ras[0])) for now, old in pairs if old), default=0.0)
-
-
-def pose_of(state: State) -> Pose | None:
-    """Where the frame lies. A new scan of the frame replaces the earlier pose, even if the new one does not fit."""
-    if state.is_freehand:
-        return None
-    scan = state.frame_scan
-    fit = state.given_pose or (state.fits.get(scan.id) if scan else None)
-    return fit if isinstance(fit, Pose) else None
-
-
-def tagged_lying(state: State) -> Lying | None:
-    return planning.lying if (planning := state.latest(ScanRole.PLANNING)) else None
-
-
-def lying_of(state: State) -> Lying:
-    return state.aiming.lying or tagged_lying(state) or "supine"
-
-
-def guide_of(state: State) -> Guide | None:
-    if skin := skin_of(state):
-        return _freehand(skin.surface, lying_of(state))
-    return _placed(state.equipment, pose) if (pose := pose_of(state)) else None
-
-
-def unchecked_guide(state: State) -> str:
-    """What the user has yet to check by eye, or nothing."""
-    if state.is_freehand:
-        return "" if (skin := skin_of(state)) and (skin.is_checked or skin.problem) else "the skin"
-    return "" if (pose := pose_of(state)) and pose.is_checked else "the frame's registration"
-
-
-def guide_in(state: State, scan_id: str) -> Guide | None:
-    """The guide as it lay when that scan was taken. The frame may have been scanned again since."""
-    frames = state.scans_before(scan_id, ScanRole.FRAME)
-    if not (state.frame_scan and frames) or not isinstance(pose := state.fits.get(frames[-1].id), Pose):
-        return guide_of(state)
-    return _placed(state.equipment, pose)
-
-
-def frame_moved_since(state: State, scan_id: str) -> bool:
-    then, now = guide_in(state, scan_id), guide_of(state)
-    return then is not None and now is not None and then is not now and _lie_apart(then, now)
-
-
-@reusing(8)
-def _lie_apart(then: Guide, now: Guide) -> bool:
-    lines = list(map(then.line_through, then.exits_ras))
-    shifts_ras = [line.point_ras(GLAND_DEPTH_MM) - now.line(line.label).point_ras(GLAND_DEPTH_MM) for line in lines]
-    return bool(np.linalg.norm(shifts_ras, axis=1).max() > MOVED_FRAME_MM)
-
-
-def unconfirmed_planning(state: State) -> Scan | None:
-    """The scan of which the user must confirm that it shows this patient as he lies now.
-
-    That is the planning scan if its tags do not show it, or the latest scan if the frame has moved since.
-    """
-    planning, frame = state.latest(ScanRole.PLANNING), state.frame_scan
-    if planning and not is_at_desk(state) and not is_same_session(planning, frame):
-        return planning
-    scan = today_scan(state)
-    return scan if scan and not scan.is_confirmed and frame_moved_since(state, scan.id) else None
-
-
-def doubt_on_aims(state: State) -> str:
-    """Why no aim may be given at all, or nothing."""
-    scan, frame = today_scan(state), state.frame_scan
-    if any(not each.is_dismissed for each in state.refusals):
-        return "a scan has arrived that may be another patient's"
-    if guide_of(state) is None:
-        return (
-            "there is no planning scan that shows the skin"
-            if state.is_freehand
-            else f"the {terms_of(state).guide} is not placed"
-        )
-    if scan and state.is_freehand and scan.is_elsewhere_than(state.scans_for(ScanRole.PLANNING)[-1]):
-        return f"{scan.name} was not scanned in the same position as the planning scan"
-    if (slide_mm := _unseen_slide_mm(state)) > SLID_MM:
-        return f"the patient may have slid {slide_mm:.0f} mm sideways, and the latest scan does not show the skin"
-    if scan and frame and scan.is_elsewhere_than(frame):
-        return f"{scan.name} was not scanned in the same position as the Z-frame"
-    if planning := unconfirmed_planning(state):
-        return f"it is not confirmed that {planning.name} shows this patient {as_now(state)}"
-    return f"{scan.name} could not be read" if scan and scan.extent is None else ""
-
-
-def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None, guide: Guide | None = None) -> Case:
-    """What the engines need to aim. By default it has every needle that went through the guide as it lies now."""
-    state, guide = view.state, guide or guide_of(view.state)
-    if guide is None:
-        raise InputError(f"Nothing can be aimed: {doubt_on_aims(state)}.")
-    if needles is None:
-        needles = tuple(each.needle for each in state.insertions if guide.offers(each.line))
-    planning = state.latest(ScanRole.PLANNING)
-    gun = state.equipment.gun or UNKNOWN_GUN
-    return _case(guide, view.anatomy, view.settings, gun, state.aiming, needles, planning.extent if planning else None)
-
-
-def outside_its_scan(state: State, target_id: str) -> bool:
-    drawn = state.target(target_id)
-    extent = state.scan(drawn.scan_id).extent if drawn.scan_id else None
-    return extent is not None and extent.outside_mm(drawn.target.centre_ras) > 0
-
-
-@reusing(4)
-def _case(
-    guide: Guide,
-    anatomy: Anatomy,
-    settings: PlanSettings,
-    gun: Gun,
-    aiming: AimSettings,
-    needles: tuple[SeenNeedle, ...],
-    scanned: FieldOfView | None,
-) -> Case:
-    skin_ras, axis_ras = (
-        None if guide.kind == "freehand" else aiming.skin_ras,
-        guide.line_through(guide.ahead_ras).direction_ras,
-    )
-    return Case(
-        guide,
-        anatomy,
-        replace(settings, bevel_direction_deg=None if isinstance(aiming.bevel, str) else aiming.bevel),
-        gun,
-        aiming.skin_mm if skin_ras is None else skin_distance_mm(guide, skin_ras),
-        skin_is_at_edge=bool(skin_ras is not None and scanned and is_at_edge(skin_ras, axis_ras, [scanned])),
-        choose_bevel=aiming.bevel == "best",
-        prefer_safer=aiming.prefer_safer,
-        sharing=aiming.sharing,
-        accuracy=aiming.accuracy,
-        needles=needles,
-    )
-
-
-def _placed(equipment: Equipment, pose: Pose) -> Guide:
-    """The placed guide. It stays the same object when only the gun changes, so what was derived from it is kept."""
-    return _guide(equipment.guide_kind, equipment.template, equipment.angled, pose.frame_to_ras, pose.error95_mm)
-
-
-@reusing(8)
-def _guide(kind: GuideKind, template: Template, angled: AngledGuide, frame_to_ras: Array, error95_mm: float) -> Guide:
-    return Equipment(template=template, guide_kind=kind, angled=angled).placed(frame_to_ras, error95_mm)
-
-
-@reusing(2)
-def _freehand(skin: BodySurface, lying: Lying) -> Guide:
-    return Freehand(skin, lying)
 
 
 @reusing(2)

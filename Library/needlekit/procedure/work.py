@@ -15,7 +15,7 @@ from needlekit.arrays import Array, Progress, no_progress, transform_points
 from needlekit.errors import InputError
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
-from needlekit.localization.results import FoundNeedle, Hint
+from needlekit.localization.results import FoundNeedle
 from needlekit.procedure.actions import (
     Action,
     FrameFitted,
@@ -29,32 +29,24 @@ from needlekit.procedure.actions import (
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
 from needlekit.procedure.case_anatomy import named_segments
+from needlekit.procedure.needle_finding import hint_for
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import guide_in, skin_of
 from needlekit.procedure.ranking import rank_targets
-from needlekit.procedure.scan_roles import is_same_session
 from needlekit.procedure.state import Link, Mark, Pose, Scan, ScannedSkin, Segment, Segmentation, State, new_id
 from needlekit.procedure.targets import Target
 from needlekit.procedure.template import PlacedTemplate, load_template
 from needlekit.procedure.view import (
-    frame_moved_since,
-    guide_in,
     home_of,
     is_at_desk,
     is_of_prostate,
     last_known,
     planning_before,
-    skin_of,
     today_scan,
     view_of,
 )
 from needlekit.registration.gland import USUAL_RADII_MM, GlandMotion, GlandRegion
-from needlekit.threads import one_blas_thread
-from needlekit.volume import Volume
 
-SEARCH_RADIUS_MM = 25.0
-"""Wider than the finder's default, as one insertion in eight is off by more than 15 mm."""
-PLANNING_MARGIN_MM = 30.0
-"""The finder is given only this much more of the planning scan, as a whole abdomen would cost it a second."""
 WORTH_ASKING_MM = 1.0
 """A smaller shift of every target is taken with no question."""
 
@@ -160,7 +152,7 @@ def needle_search(procedure: Procedure, scan: Scan) -> Work:
         finder = Path(state.equipment.finder) if state.equipment.finder else None
         return {
             "scan": procedure.volume(scan.id),
-            "hint": _hint(procedure, scan),
+            "hint": hint_for(procedure, scan),
             "model": finder,
             "or_anywhere": state.is_freehand,
         }
@@ -175,82 +167,12 @@ def needle_search(procedure: Procedure, scan: Scan) -> Work:
 
     return Work(
         ("needle", scan.voxels_key, procedure.state.equipment.finder, has_plan),
-        "needlekit.procedure.work:find_needles",
+        "needlekit.procedure.needle_finding:find_needles",
         arguments,
         done,
         lambda problem: NeedleSearched(scan.id, Mark(problem=problem)),
         ("localization",),
     )
-
-
-def _hint(procedure: Procedure, scan: Scan) -> Hint | None:
-    state = procedure.state
-    before = {each.id for each in state.scans_before(scan.id, ScanRole.NEEDLE)}
-    tracks_ras = tuple(row.needle.path_ras for row in state.insertions if row.scan_id in before)
-    if (planned := _planned_path(state, scan)) is None:
-        return Hint(earlier_paths_ras=tracks_ras) if tracks_ras else None
-    (path_ras, radius_mm), planning = planned, _needle_free_scan(procedure, scan)
-    planning = planning and planning.cropped(path_ras, radius_mm + PLANNING_MARGIN_MM)
-    return Hint(path_ras, radius_mm, earlier_paths_ras=tracks_ras, planning=planning)
-
-
-def _planned_path(state: State, scan: Scan) -> tuple[Array, float] | None:
-    """The planned path, and how far from it the tip may be.
-
-    It takes in all targets, as the needle may be for any of them. Freehand paths have nothing in common, so there it is
-    the plan for the target in hand.
-    """
-    guide, targets = guide_in(state, scan.id), last_known(state, scan.id).targets
-    if guide is None or not targets:
-        return None
-    in_hand = next((each for each in targets if each.id == state.selected), targets[0])
-    aim = state.aims_before.get(scan.id, {}).get(in_hand.id)
-    if guide.kind == "freehand":
-        if (label := aim.hole if aim else in_hand.hole) is None:
-            return None
-        return np.array([guide.line(label).exit_ras, in_hand.centre_ras]), SEARCH_RADIUS_MM
-    centres_ras = np.array([target.centre_ras for target in targets])
-    middle_ras = (centres_ras.min(axis=0) + centres_ras.max(axis=0)) / 2
-    line = guide.line_through(middle_ras)
-    if aim:
-        line = guide.line_between(middle_ras - line.depth_mm(middle_ras) * aim.line.direction_ras, middle_ras)
-    spread_mm = max(float(np.linalg.norm(line.offset_ras(each))) for each in centres_ras)
-    return np.array([line.exit_ras, middle_ras]), min(SEARCH_RADIUS_MM + spread_mm, 100)
-
-
-def _needle_free_scan(procedure: Procedure, scan: Scan) -> Volume | None:
-    """The planning scan, if it is in this scan's position. One that came after a needle's scan may hold a needle."""
-    state = procedure.state
-    if not (planning_id := planning_before(state, scan.id)) or state.scans_before(planning_id, ScanRole.NEEDLE):
-        return None
-    planning = state.scan(planning_id)
-    is_in_place = is_same_session(planning, scan) and not scan.is_elsewhere_than(planning)
-    is_usable = is_in_place and not frame_moved_since(state, planning_id) and procedure.has_voxels(planning_id)
-    return procedure.volume(planning_id) if is_usable else None
-
-
-@one_blas_thread
-def find_needles(
-    scan: Volume, hint: Hint | None, model: Path | None, or_anywhere: bool = False, progress: Progress = no_progress
-) -> list[FoundNeedle]:
-    """`or_anywhere` searches the whole scan if there is none by the planned path, as a hand may go another way."""
-    from needlekit.localization.pipeline import localize  # Slow to import, and needs an optional package.
-
-    try:
-        found = localize(scan, hint, model=model, progress=progress)
-    except InputError:
-        if hint is None or hint.planning is None:
-            raise
-        # The planning scan is only an aid, and may be blank or too small where the needle lies.
-        return find_needles(scan, replace(hint, planning=None), model, or_anywhere, progress)
-    if hint and hint.path_ras is not None and or_anywhere and not found:
-        return localize(scan, replace(hint, path_ras=None), model=model, progress=progress)
-    return found
-
-
-def warm_up() -> None:
-    """Load the finder before it is needed."""
-    find_needles(Volume(np.random.default_rng(0).random((16, 32, 32), np.float32), np.eye(4)), None, None)
 
 
 def warm_up_ranking() -> None:

@@ -12,10 +12,11 @@ from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole
 from needlekit.procedure import actions
 from needlekit.procedure.owner import Procedure, now
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.record import Core
 from needlekit.procedure.state import NO_SCAN, Link, Mark, Watch, new_id
 from needlekit.procedure.systematic import CHOICES, NUMBERS
-from needlekit.procedure.view import guide_of, target_names
+from needlekit.procedure.view import target_names
 from needlekit.registration.gland import GlandMotion
 from needlekit.scene.case_binding import KEY, POSE_ROLE
 from needlekit.scene.case_nodes import tag

@@ -17,8 +17,10 @@ from needlekit.planning.settings import PlanSettings
 from needlekit.planning.site_model import Setup
 from needlekit.procedure.calibration import are_zeroed, measured_track, roughness_mm, track_conditions, track_line
 from needlekit.procedure.case import Case, SeenNeedle
+from needlekit.procedure.current_case import case_of
+from needlekit.procedure.placed_guide import guide_in
 from needlekit.procedure.state import State
-from needlekit.procedure.view import case_of, guide_in, last_known
+from needlekit.procedure.view import last_known
 from needlekit.site.outcomes import scans_of_each_insertion
 from needlekit.tracks import Track, by_case
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.lines import GuideLine
+from needlekit.procedure.placed_guide import guide_in
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
-from needlekit.procedure.view import guide_in, view_of
+from needlekit.procedure.view import view_of
 from needlekit.site.outcomes import is_trusted, scans_of_each_insertion
 
 

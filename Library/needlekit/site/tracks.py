@@ -10,9 +10,9 @@ from needlekit.errors import InputError
 from needlekit.localization.cases import Label
 from needlekit.planning.site_model import Setup
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
-from needlekit.procedure.view import guide_of
 from needlekit.site.outcomes import is_trusted, scans_of_each_insertion
 from needlekit.site.past_cases import Unusable, key_of
 from needlekit.tracks import Track

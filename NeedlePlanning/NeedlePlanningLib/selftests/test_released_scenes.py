@@ -8,8 +8,8 @@ import slicer
 
 from needlekit.gui.selftest import PanelTest
 from needlekit.gui.session import session
+from needlekit.procedure.placed_guide import pose_of
 from needlekit.procedure.printing.tables import needle_rows
-from needlekit.procedure.view import pose_of
 from needlekit.scene.geometry import points_ras
 
 FILES = Path(__file__).resolve().parents[3] / "Testing" / "released" / "files"

@@ -11,11 +11,7 @@ from needlekit.intake.roles import ScanRole
 from needlekit.procedure.actions.scans import LinkByHand
 from needlekit.procedure.routes import rigid_motion
 from needlekit.procedure.state import Link, State
-from needlekit.procedure.view import (
-    View,
-    home_of,
-    planning_before,
-)
+from needlekit.procedure.view import View, home_of, planning_before
 from needlekit.registration.pose import rigid
 
 BY_HAND_ERROR_MM = 2.0

@@ -8,11 +8,8 @@ import numpy as np
 from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.procedure.actions import MarkNeedle
+from needlekit.procedure.placed_guide import guide_in, skin_of
 from needlekit.procedure.state import Mark, State
-from needlekit.procedure.view import (
-    guide_in,
-    skin_of,
-)
 
 CLEARLY_DEEPER_MM = 5.0
 

@@ -14,17 +14,11 @@ from needlekit.procedure.advice import miss_mm
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.line_words import TERMS, line_name, short_name
+from needlekit.procedure.placed_guide import guide_in
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
 from needlekit.procedure.targets import Target
-from needlekit.procedure.view import (
-    guide_in,
-    last_known,
-    planning_before,
-    target_names,
-    terms_of,
-    view_of,
-)
+from needlekit.procedure.view import last_known, planning_before, target_names, terms_of, view_of
 
 SAME_LINE_MM, SAME_ENTRY_MM = 2.0, 4.0
 USUAL_MISS_MM = 6.0

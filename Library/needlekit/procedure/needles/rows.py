@@ -11,6 +11,8 @@ from needlekit.planning.lines import GuideLine
 from needlekit.procedure.actions import AcceptNeedle
 from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.case import SeenNeedle
+from needlekit.procedure.current_case import case_of
+from needlekit.procedure.doubts import doubt_on_aims, strays
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.needles.placement import (
     Placement,
@@ -20,18 +22,10 @@ from needlekit.procedure.needles.placement import (
     previous_row,
     propose,
 )
+from needlekit.procedure.placed_guide import frame_moved_since, guide_in
 from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import Segmentation, State, new_id
-from needlekit.procedure.view import (
-    View,
-    case_of,
-    doubt_on_aims,
-    frame_moved_since,
-    guide_in,
-    strays,
-    terms_of,
-    view_of,
-)
+from needlekit.procedure.view import View, terms_of, view_of
 
 
 def withheld_from(state: State, scan_id: str, target_id: str) -> str:

@@ -10,13 +10,10 @@ from needlekit.procedure.needles.marks import Stage, stage_of
 from needlekit.procedure.needles.placement import placement_of
 from needlekit.procedure.needles.rows import computed_row, notch_location
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.placed_guide import guide_in
 from needlekit.procedure.record import Core
 from needlekit.procedure.state import new_id
-from needlekit.procedure.view import (
-    guide_in,
-    target_names,
-    view_of,
-)
+from needlekit.procedure.view import target_names, view_of
 
 
 def _jar(procedure: Procedure, target_id: str) -> str:

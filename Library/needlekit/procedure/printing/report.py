@@ -14,6 +14,7 @@ from needlekit.procedure.freehand import POSITIONS
 from needlekit.procedure.journal import parse_journal
 from needlekit.procedure.line_words import coordinates, line_name
 from needlekit.procedure.owner import Procedure, replayed
+from needlekit.procedure.placed_guide import frame_moved_since, lying_of, pose_of, skin_of
 from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day, written_time
 from needlekit.procedure.printing.report_folder import replacing_report
@@ -21,17 +22,7 @@ from needlekit.procedure.printing.rows import NEEDLE_HEADER, core_table, needle_
 from needlekit.procedure.printing.tables import core_numbers, write_tables
 from needlekit.procedure.record import Core, Insertion, Pathology
 from needlekit.procedure.state import State
-from needlekit.procedure.view import (
-    frame_moved_since,
-    is_of_prostate,
-    lying_of,
-    organ_of,
-    pose_of,
-    skin_of,
-    target_names,
-    terms_of,
-    view_of,
-)
+from needlekit.procedure.view import is_of_prostate, organ_of, target_names, terms_of, view_of
 from needlekit.report import Report
 
 PICTURE_DPI = 150

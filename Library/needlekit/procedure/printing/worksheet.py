@@ -8,15 +8,18 @@ from needlekit.biopsy.score import TARGETED_CORES
 from needlekit.planning.gun_diagram import gun_svg
 from needlekit.planning.risks import NOTABLE_RISK, dangers, listed, not_assessed, percent
 from needlekit.procedure import wording
+from needlekit.procedure.current_case import UNKNOWN_GUN, case_of
+from needlekit.procedure.doubts import doubt_on_aims
 from needlekit.procedure.entries import entry_notes
 from needlekit.procedure.guidance import coverage_of
+from needlekit.procedure.placed_guide import unchecked_guide
 from needlekit.procedure.printing.identity import day_of, footer, patient_line, written_day
 from needlekit.procedure.printing.private import private_files
 from needlekit.procedure.printing.template_picture import template_svg
 from needlekit.procedure.ranking import Ranking
 from needlekit.procedure.state import State
 from needlekit.procedure.steps import estimates
-from needlekit.procedure.view import UNKNOWN_GUN, case_of, doubt_on_aims, target_names, terms_of, today, unchecked_guide
+from needlekit.procedure.view import target_names, terms_of, today
 from needlekit.report import Report
 
 HEADER = ("No.", "Target", "{way}", "Depth (mm)", "Point toward", "Chance", "Risks", "Cores")

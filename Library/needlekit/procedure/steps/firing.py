@@ -6,20 +6,13 @@ from needlekit.planning.risks import all_risks, dangers, not_assessed
 from needlekit.procedure import needles, wording
 from needlekit.procedure.entries import entry_notes
 from needlekit.procedure.needles import Stage
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.rankings import Rankings, selected_target
 from needlekit.procedure.state import DrawnTarget, Scan, State
 from needlekit.procedure.steps.preparing import guide_prompt
 from needlekit.procedure.steps.progress import done_steps, estimates, gland_link, is_guide_ready
 from needlekit.procedure.steps.prompt import Prompt, Step, joined
-from needlekit.procedure.view import (
-    guide_of,
-    organ_of,
-    target_names,
-    terms_of,
-    today,
-    today_scan,
-    view_of,
-)
+from needlekit.procedure.view import organ_of, target_names, terms_of, today, today_scan, view_of
 from needlekit.procedure.work import pending_work
 
 SHORT_NEEDLE_MM = 20.0

@@ -2,26 +2,15 @@
 
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
+from needlekit.procedure.doubts import doubt_on_aims, strays, unconfirmed_planning
+from needlekit.procedure.placed_guide import frame_moved_since, guide_of
 from needlekit.procedure.rankings import Rankings, selected_target
 from needlekit.procedure.state import State
 from needlekit.procedure.steps.firing import aim_prompt, needle_prompt
 from needlekit.procedure.steps.preparing import PLAN_FREEHAND, anatomy_prompt, guide_prompt
 from needlekit.procedure.steps.progress import earlier_link_in_doubt, estimates, is_guide_ready
 from needlekit.procedure.steps.prompt import Prompt, Step, joined
-from needlekit.procedure.view import (
-    as_now,
-    doubt_on_aims,
-    frame_moved_since,
-    guide_of,
-    is_of_prostate,
-    strays,
-    target_names,
-    terms_of,
-    today,
-    today_scan,
-    unconfirmed_planning,
-    view_of,
-)
+from needlekit.procedure.view import as_now, is_of_prostate, target_names, terms_of, today, today_scan, view_of
 from needlekit.procedure.work import pending_work
 
 

@@ -3,21 +3,14 @@
 from dataclasses import replace
 
 from needlekit.intake.roles import ScanRole
+from needlekit.procedure.doubts import strays
 from needlekit.procedure.entries import lying_warning
+from needlekit.procedure.placed_guide import pose_of, skin_of
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.state import Segmentation, State
 from needlekit.procedure.steps.progress import earlier_link_in_doubt, estimates
 from needlekit.procedure.steps.prompt import Prompt, Step, joined
-from needlekit.procedure.view import (
-    is_of_prostate,
-    organ_of,
-    pose_of,
-    skin_of,
-    strays,
-    terms_of,
-    today,
-    view_of,
-)
+from needlekit.procedure.view import is_of_prostate, organ_of, terms_of, today, view_of
 from needlekit.procedure.work import pending_work
 
 PLAN_FREEHAND = "Scan the target for planning, with the skin in view."

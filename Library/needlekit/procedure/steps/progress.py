@@ -1,17 +1,11 @@
 """What is done, and what waits for the user."""
 
 from needlekit.intake.roles import ScanRole
+from needlekit.procedure.doubts import doubt_on_aims, strays
+from needlekit.procedure.placed_guide import guide_of, unchecked_guide
 from needlekit.procedure.state import Link, Scan, Segmentation, State
 from needlekit.procedure.steps.prompt import Step
-from needlekit.procedure.view import (
-    doubt_on_aims,
-    guide_of,
-    planning_before,
-    strays,
-    today,
-    unchecked_guide,
-    view_of,
-)
+from needlekit.procedure.view import planning_before, today, view_of
 
 
 def done_steps(state: State) -> set[Step]:

@@ -17,10 +17,11 @@ from needlekit.planning.settings import EntryError, PlanSettings
 from needlekit.planning.tissues import PRIORS_VERSION, Tissues
 from needlekit.procedure.case import Accuracy
 from needlekit.procedure.frame import Frame, load_frame
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.state import AimSettings, Equipment, Pose, State
 from needlekit.procedure.systematic import CHOICES, NUMBERS
 from needlekit.procedure.template import load_template, template_in_scene
-from needlekit.procedure.view import guide_of, last_known, today, today_scan
+from needlekit.procedure.view import last_known, today, today_scan
 from needlekit.registration.pose import check_rigid
 from needlekit.scene.geometry import matrix_to_world, points_ras
 from needlekit.scene.released.tabs import Tab, Tabs
