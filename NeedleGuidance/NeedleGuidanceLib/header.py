@@ -45,7 +45,9 @@ class Header(CasePanel):
     def _may_leave(self) -> bool:
         state = self.state
         is_under_way = (state.scans or state.cores) and not (state.closed or state.has_stranger)
-        return not is_under_way or ask(_("This case is not closed. It stays saved, and can be resumed. Leave it?"))
+        reasons = [_("This case is not closed. It stays saved, and can be resumed.")] * bool(is_under_way)
+        reasons += filter(None, (check() for check in self.session.unsaved_checks))
+        return not reasons or ask(" ".join([*reasons, _("Leave this case?")]))
 
     def _start_new(self) -> None:
         if self._may_leave():

@@ -39,6 +39,7 @@ class ReportStep(StepPanel):
         self._form_as_saved = BLANK
         self._drafts: dict[Core, Form] = {}
         """What was typed for a core and not saved. A core is another object once its result has changed."""
+        self.session.unsaved_checks.append(self._unsaved_words)
         self.on_click(ui.reportButton, lambda: self._write_report(self.case_folder() / "report"))
         self.on_click(ui.copyButton, self._save_report)
         self.on_click(ui.labelsButton, self._open_labels)
@@ -96,6 +97,11 @@ class ReportStep(StepPanel):
         self._form_as_saved = self._form()
         if core in self._drafts:
             self._fill_form(self._drafts.pop(core))
+
+    def _unsaved_words(self) -> str:
+        typed = [*self._drafts, *[self._in_form] * (self._form() != self._form_as_saved)]
+        jars = ", ".join(core.jar for core in self.state.cores if core in typed)
+        return jars and _("The result that you typed for jar {jars} is not saved.").format(jars=jars)
 
     def _fill_form(self, form: Form) -> None:
         ui = self.ui

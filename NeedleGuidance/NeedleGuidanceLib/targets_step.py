@@ -48,7 +48,7 @@ class TargetsStep(StepPanel):
     worker_module = "needlekit.procedure.guidance"
 
     def setup(self) -> None:
-        ui = self.ui
+        ui, self._case_id = self.ui, ""
         self.on_click(ui.addButton, lambda: start_placing(self.session.binding.targets.made()))
         self.on_click(ui.removeButton, lambda: self.do(RemoveTarget(self._targets()[self._selected_row()].id)))
         self.on_click(ui.entryButton, self._pick_entry)
@@ -137,6 +137,8 @@ class TargetsStep(StepPanel):
         ui.othersSection.text = _("Other {ways}").format(ways=terms_of(state).ways)
         self._fill_targets()
         self._fill_others(ranking := self._ranking())
+        if self._case_id != self.session.procedure.id:  # One man's scheme must not pass to the next.
+            self._case_id, ui.schemeBox.currentIndex = self.session.procedure.id, 0
         self._fill_score()
         for label in (ui.scoreLabel, ui.othersLabel):  # A collapsible section would clip their last lines.
             label.setMinimumHeight(0)

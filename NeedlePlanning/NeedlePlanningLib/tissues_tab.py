@@ -112,7 +112,7 @@ class TissuesTab(CasePanel):
             is_choice = name != UNSEGMENTED and not tissues[name].is_bone
             avoid.setFlags(qt.Qt.ItemIsUserCheckable | qt.Qt.ItemIsEnabled if is_choice else qt.Qt.NoItemFlags)
         table.horizontalHeader().stretchLastSection = False
-        table.setColumnWidth(PRESET, 8 * table.fontMetrics().height())
+        table.setColumnWidth(PRESET, 6 * table.fontMetrics().height())
         table.minimumWidth = 25 * table.fontMetrics().height()  # Or the names would be cut to a letter.
         table.horizontalHeader().setSectionResizeMode(NAME, qt.QHeaderView.Stretch)
         if not 0 <= table.currentRow() < len(rows):

@@ -43,6 +43,8 @@ class Session(VTKObservationMixin):
     def __init__(self) -> None:
         super().__init__()
         self.listeners: list[Callable[[], None]] = []
+        self.unsaved_checks: list[Callable[[], str]] = []
+        """Each says what the user has typed and would lose by leaving the case, or nothing."""
         self.takes_scans = False
         """Set by Needle Guidance. From then on, each volume that is added to the scene arrives in the case."""
         self.notice, self.details = "", ""
