@@ -68,3 +68,17 @@ def test_only_an_id_shows_that_a_case_is_the_patients():
     assert own_case(series(5, "GUIDANCE", patient_name="Smith^John")).id == case.id
     assert own_case(series(5, "GUIDANCE", patient_name="Jones^John")) is None
     assert own_case(series(5, "GUIDANCE", patient_id="", patient_name="Smith")) is None
+
+
+def test_a_late_scan_goes_to_the_case_in_whose_position_it_was_taken():
+    closed = saved_case(closed_hours_ago=0)
+    saved_case(frame_of_reference_uid="2.25.9", key="mislabelled")
+    assert own_case(series(5, "GUIDANCE")).id == closed.id
+
+
+def test_each_change_of_a_name_or_id_is_asked_about_though_an_earlier_one_was_confirmed():
+    case = saved_case(patient_name="Clark")
+    assert case.receive(series(2, "t2", patient_id="A2", patient_name="Clark"), tiny.scan()) is None
+    case.do(actions.KeepPatient(is_renamed=True))
+    assert case.receive(series(3, "t2", patient_name="Davis"), tiny.scan()) is None
+    assert case.state.patient == Patient("A", "Clark")

@@ -16,7 +16,7 @@ from needlekit.gui.worker import Job, worker_for
 from needlekit.intake.arrivals import FolderWatch, read_arrival
 from needlekit.intake.patients import Patient
 from needlekit.procedure.actions import WatchFolder
-from needlekit.procedure.admission import known_scan, plain_name, refusal_of, scan_of
+from needlekit.procedure.admission import is_in_place, known_scan, plain_name, refusal_of
 from needlekit.procedure.own_case import cases_of, own_case
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import State
@@ -107,9 +107,11 @@ class Inbox:
 
     def _other_case_for(self, series: Series) -> Procedure | None:
         session, state = self._session, self._session.state
-        is_refused = refusal_of(state, series) is not None
+        if (refusal := refusal_of(state, series)) and refusal.may_be_renamed:
+            return None
+        is_refused = refusal is not None
         is_ours = not (is_refused or state.closed or _is_blank(state))
-        if is_ours and any(map(scan_of(series).shares_frame_with, state.scans)):
+        if is_ours and is_in_place(state, series):
             return None
         case = own_case(series, besides=session.procedure.path)
         if is_ours:  # Unless it is a late series of his first procedure of the day.
@@ -122,7 +124,7 @@ class Inbox:
     def _file(self, case: Procedure, series: Series, scan: Volume | None, problem: str) -> bool:
         session, state, name = self._session, self._session.state, plain_name(series)
         is_new, path = known_scan(case.state, series) is None, case.keep()
-        case.receive(series, scan, problem)
+        is_taken = case.receive(series, scan, problem) is not None
         if case.unsaved:
             session.notify(
                 _("{series} could not be saved in its case. {cause}").format(series=name, cause=case.unsaved)
@@ -135,12 +137,16 @@ class Inbox:
             notice = _("{series} is of {patient}, whose case was not closed. That case is open again.")
         elif case.state.closed:
             notice = _("{series} is of {patient}, whose case is closed. It is kept there.")
+        elif not is_taken:
+            notice = _(
+                "{series} is of {patient}, and may belong to an unfinished case. Resume that, to say if it does."
+            )
         else:
             notice = _("{series} is of {patient}, and is in that patient's case. Resume it to go on.")
         if is_new and not (state.closed or case.state.closed or _is_blank(state)):
             session.procedure.receive(series, scan, problem)  # It is refused: who is on the table is now in doubt.
         session.notify(notice.format(series=name, patient=_name(series)))
-        return True
+        return is_taken
 
     def _read(self, series: Series, is_chosen: bool) -> None:
         def arrived(scan: Volume | None, problem: str = "") -> None:
@@ -158,7 +164,7 @@ class Inbox:
         """A resumed case finds later patients' series in its watched folder, and they have their own cases by now."""
         if not Patient.of(series).differs_from(self._session.state.patient):
             return False
-        return any(known_scan(case.state, series) for case in cases_of(Patient.of(series)))
+        return any(known_scan(case.state, series) for case in cases_of(series))
 
     def _poll(self) -> None:
         started, before = time.monotonic(), self.problem

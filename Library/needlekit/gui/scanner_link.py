@@ -97,7 +97,7 @@ class ScannerLink:
             self._take_waiting(self._incoming)
         elif self._refused and not procedure.state.has_stranger:
             refused, self._refused = self._refused, set()
-            file_in_cases(refused, procedure.path)
+            file_in_cases(refused, procedure.path, may_wait=True)
             procedure.refresh()
         elif procedure.state.closed and self._case != before:
             self._incoming.delete_taken()

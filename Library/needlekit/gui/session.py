@@ -149,8 +149,9 @@ class Session(VTKObservationMixin):
     def start_new_case(self) -> None:
         """The scans that the present case refused are the new one's first."""
         folder, waiting = self.state.watch.folder, self.inbox.refused
-        if self.state.closed and self.state.has_stranger:
-            self.do(KeepPatient())  # Or he would be asked about again when the pathology comes.
+        # A new case answers whether he was renamed. A closed case would ask again when its pathology comes.
+        if any(not each.is_dismissed and (self.state.closed or each.may_be_renamed) for each in self.state.refusals):
+            self.do(KeepPatient())
         self._leave()
         self._attach(self._fresh_procedure())
         if folder:

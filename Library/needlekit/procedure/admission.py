@@ -41,26 +41,36 @@ def refusal_of(state: State, series: Series) -> Refusal | None:
     patient, new, name = Patient.of(series), scan_of(series), plain_name(series)
     # Cores that were taken from a patient with no name are not given the name of whoever comes next.
     may_be_next = patient.is_known and not state.patient.is_known and bool(state.insertions or state.cores)
-    if patient.differs_from(state.patient) and _may_be_renamed(state, patient, new):
-        is_confirmed = any(each.may_be_renamed and each.is_renamed for each in state.refusals)
+    if is_other(state, patient) and may_be_renamed(state, series):
+        is_confirmed = any(each.is_renamed and each.key == series.key for each in state.refusals)
         return None if is_confirmed else Refusal(name, series.key, may_be_renamed=True)
-    if patient.differs_from(state.patient) or may_be_next:
+    if is_other(state, patient) or may_be_next:
         return Refusal(name, series.key)
     if known_scan(state, series):
         return None
     if state.closed:
-        return None if patient.is_known and _was_held_up(state, new) else Refusal(name, series.key, is_late=True)
+        return None if patient.is_known and _was_held_up(state, series) else Refusal(name, series.key, is_late=True)
     is_later = are_days_apart(new.acquired, state.record_acquired) and new.acquired > state.record_acquired
     return Refusal(name, series.key, is_of_later_visit=True) if is_later else None
 
 
-def _may_be_renamed(state: State, patient: Patient, scan: Scan) -> bool:
-    own, is_in_place = state.patient, any(map(scan.shares_frame_with, state.scans))
+def is_other(state: State, patient: Patient) -> bool:
+    """Whether he differs from the case's patient, under the present name and ID and all former ones."""
+    return all(map(patient.differs_from, (state.patient, *state.former_patients)))
+
+
+def is_in_place(state: State, series: Series) -> bool:
+    """Whether the tags show that it was scanned in the same position as one of the case's scans."""
+    return any(map(scan_of(series).shares_frame_with, state.scans))
+
+
+def may_be_renamed(state: State, series: Series) -> bool:
+    patient, own = Patient.of(series), state.patient
     parts = (Patient(id=patient.id), Patient(id=own.id)), (Patient(name=patient.name), Patient(name=own.name))
     is_alike = any(new.is_known and old.is_known and not new.differs_from(old) for new, old in parts)
-    return is_in_place and is_alike and not state.closed
+    return is_alike and not state.closed and is_in_place(state, series)
 
 
-def _was_held_up(state: State, scan: Scan) -> bool:
+def _was_held_up(state: State, series: Series) -> bool:
     """Whether it is a late part of a closed case's procedure. A frame's or a planning scan starts another."""
-    return scan.hint.role not in (ScanRole.FRAME, ScanRole.PLANNING) and any(map(scan.shares_frame_with, state.scans))
+    return hinted_scan_role(series).role not in (ScanRole.FRAME, ScanRole.PLANNING) and is_in_place(state, series)

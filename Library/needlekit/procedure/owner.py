@@ -27,7 +27,7 @@ from needlekit.procedure.actions import (
     ScanRestored,
     Undo,
 )
-from needlekit.procedure.admission import known_scan, refusal_of, scan_of
+from needlekit.procedure.admission import is_other, known_scan, refusal_of, scan_of
 from needlekit.procedure.case_folder import CaseFolder
 from needlekit.procedure.jars import relabel_moved_cores
 from needlekit.procedure.journal import Entry, entry_line, header_line, parse_journal, replayed, undone_entries
@@ -136,8 +136,10 @@ class Procedure:
                     self.do(ScanRefused(refusal))
                 return None
             if known is None:
-                if patient.differs_from(self.state.patient):
+                if is_other(self.state, patient):
                     self.do(CorrectPatient(patient))
+                elif patient.differs_from(self.state.patient):  # It was sent under his former name or ID.
+                    patient = self.state.patient
                 self._do_with_voxels(new.voxels_key, scan, ScanArrived(new, patient))
             # A series that is being sent again does not take the place of the whole one.
             elif _voxel_count(new) >= _voxel_count(known):

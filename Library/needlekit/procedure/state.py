@@ -296,6 +296,8 @@ class State:
     patient: Patient = field(default_factory=Patient)
     patient_is_tagged: bool = False
     """The scans' tags name the patient, so the user cannot change the name."""
+    former_patients: tuple[Patient, ...] = ()
+    """His names and IDs before they were corrected at the scanner."""
     operator: str = ""
     clinical: Mapping[str, str] = field(default_factory=dict)
     """Age, PSA and the other inputs of the biopsy score, as typed."""

@@ -14,6 +14,7 @@ from needlekit.procedure.admission import refusal_of
 from needlekit.procedure.own_case import own_case
 from needlekit.procedure.owner import Procedure
 from needlekit.site.equipment import remembered_setup
+from needlekit.volume import Volume
 
 CASE_NOTE = "case.txt"
 
@@ -52,16 +53,26 @@ class Incoming:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def file_in_cases(waiting: Iterable[Delivery], first_choice: Path | None = None) -> None:
-    """Save each series in the case `first_choice`. Another patient's goes to his own case, or else to a new one."""
+def file_in_cases(waiting: Iterable[Delivery], first_choice: Path | None = None, may_wait: bool = False) -> None:
+    """Save each series in the case `first_choice`. Another patient's goes to his own case, or else to a new one.
+
+    If his own case must first ask whether he was renamed, a series that `may_wait` is left where it is.
+    """
     for delivery in waiting:
-        for series, scan, problem in read_delivery(delivery.folder)[1]:
-            case = _case_for(series, first_choice)
-            case.keep()
-            case.receive(series, scan, problem)
-            if case.unsaved:
-                raise InputError(f"Received images could not be saved in their case, and are kept. {case.unsaved}")
-        delivery.delete()
+        filed = [_file(*each, first_choice, may_wait) for each in read_delivery(delivery.folder)[1]]
+        if all(filed):
+            delivery.delete()
+
+
+def _file(series: Series, scan: Volume | None, problem: str, first_choice: Path | None, may_wait: bool) -> bool:
+    for case in (_case_for(series, first_choice), remembered_setup().new_procedure()):
+        case.keep()
+        is_taken = case.receive(series, scan, problem) is not None
+        if case.unsaved:
+            raise InputError(f"Received images could not be saved in their case, and are kept. {case.unsaved}")
+        if is_taken or may_wait:
+            break
+    return is_taken
 
 
 def _case_for(series: Series, first_choice: Path | None) -> Procedure:

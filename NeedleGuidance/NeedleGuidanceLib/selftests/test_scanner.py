@@ -17,8 +17,9 @@ from needlekit.case_folders import incoming_folder, stored_cases
 from needlekit.extras import EXTRAS
 from needlekit.gui import packages
 from needlekit.gui.worker import WORKER_PYTHON
+from needlekit.intake.patients import Patient
 from needlekit.intake.practice_scanner import send_series
-from needlekit.procedure.actions import CloseCase, KeepPatient
+from needlekit.procedure.actions import CloseCase, Describe, KeepPatient
 from needlekit.procedure.owner import Procedure
 from needlekit.site.equipment import remembered_links
 from needlekit.volume import Volume
@@ -149,6 +150,29 @@ class ScannerTest(GuidanceTest):
         self.send(3, patient="A9", name="Baker^Bo")
         self.wait_for_scans(3)
         self.assertEqual(len(self.state.scans), 3)
+
+        # It is corrected again while another man's pathology is entered.
+        path, other = self.session.procedure.path, Procedure.new()
+        other.do(Describe(Patient("B")), CloseCase())
+        self.session.resume(other.keep())
+        self.send(4, patient="A10", name="Baker^Bo")
+        self.wait_until(lambda: "may belong to an unfinished case" in self.header.error, 30)
+        self.rest()
+        self.session.resume(path)
+        self.rest()
+        self.assertIn("Same patient, or a new case?", self.answer)
+        self.press("keep")
+        self.send(5, name="Baker^Bo")
+        self.wait_for_scans(5)
+        self.assertEqual(self.numbers_by_patient(), {"A10": list("12345"), "B": []})
+
+        self.send(6, patient="A11", name="Baker^Bo")
+        self.wait_for_scans(6)
+        self.press("new", self.header)
+        self.wait_until(lambda: self.state.patient.id == "A11", 30)
+        self.send(7, patient="A11", name="Baker^Bo")
+        self.wait_for_scans(2)
+        self.assertEqual(self.numbers_by_patient(), {"A10": list("12345"), "A11": ["6", "7"], "B": []})
 
     def test_the_user_is_told_what_each_package_is_for_and_may_decline(self):
         named = {Requirement(text).name for texts in EXTRAS.values() for text in texts}

@@ -101,7 +101,7 @@ class CorrectPatient(Action):
     patient: Patient
 
     def apply(self, state: State, time: str) -> State:
-        return replace(state, patient=self.patient)
+        return replace(state, patient=self.patient, former_patients=(*state.former_patients, state.patient))
 
 
 @dataclass(frozen=True, eq=False)
