@@ -11,6 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from needlekit.dicom import Series
+from needlekit.gui.case_routing import offer
 from needlekit.gui.live import live_tracking
 from needlekit.gui.session import session
 from needlekit.gui.worker import Job, worker_for
@@ -122,7 +123,7 @@ class PracticeConsole:
             return
         scan, number = self._scan, str(len(session().state.scans) + 1)
         self._stop()
-        session().inbox.offer(replace(self._tags, number=number, description="Practice needle"), scan, "")
+        offer(session(), replace(self._tags, number=number, description="Practice needle"), scan, "")
 
     def _stop(self) -> None:
         if self._job:

@@ -9,6 +9,7 @@ import qt
 from slicer.i18n import tr as _
 
 from needlekit.errors import InputError
+from needlekit.gui.case_routing import offer
 from needlekit.gui.child import Child
 from needlekit.gui.packages import ensure_packages
 from needlekit.gui.worker import Job, worker_for
@@ -152,7 +153,7 @@ class ScannerLink:
             self._reading.discard(job)
             stamp, scans = result
             with self._session.reporting():
-                taken = [self._session.inbox.offer(*each) for each in scans]
+                taken = [offer(self._session, *each) for each in scans]
                 if all(taken):
                     self._unsaved[delivery] = stamp
                     self._refused.discard(delivery)
