@@ -168,7 +168,7 @@ class GuideStep(StepPanel):
         return self._draw_skin() if self.state.is_freehand else self._draw_frame()
 
     def _draw_skin(self) -> str:
-        scan, skin = self.state.skin_scan, skin_of(self.state)
+        scan, skin = self.state.skin_scan(), skin_of(self.state)
         is_drawn = skin is not None and not skin.problem
         if self.has_changed("guide", skin and skin.surface, scan and scan.voxels_key):
             self.outputs.clear(GUIDE_ROLES)

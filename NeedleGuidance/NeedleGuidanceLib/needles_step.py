@@ -255,7 +255,7 @@ class NeedlesStep(StepPanel):
     def fill(self) -> None:
         self.live.fill()
         ui, state, scan, stage, placement = self.ui, self.state, self.scan, self._stage(), self._placement()
-        link, guide, gun = gland_link(state, scan) if scan else None, guide_of(state), state.equipment.gun
+        link, guide, gun = gland_link(state, scan) if scan else None, guide_of(state), state.gun_in(self._scan_id())
         is_open = not state.closed and not state.has_stranger
         must_move = link is not None and link.awaits_approval
         is_waiting = (stage is Stage.PENDING or self._is_corrected()) and placement is not None

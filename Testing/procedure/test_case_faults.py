@@ -13,6 +13,7 @@ from needlekit.planning.gun import Gun
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure import actions, needles
 from needlekit.procedure.owner import Procedure
+from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.rankings import Rankings, selected_target
 from needlekit.procedure.state import NO_SCAN, Link, Mark, Pose
 from needlekit.procedure.steps import Step, aim_prompt, next_step
@@ -401,3 +402,67 @@ def test_only_a_scan_in_place_with_the_same_name_or_id_can_be_this_patients_afte
     procedure.do(actions.KeepPatient(is_renamed=True))
     assert (procedure.receive(late, tiny.scan()) is not None) == is_taken
     assert (procedure.state.patient == Patient.of(late)) == is_taken
+
+
+@pytest.mark.parametrize(("name", "tags"), [("trufi_loc_needle", {}), ("GUIDANCE", {"image_type": ("DERIVED",)})])
+def test_a_later_scan_that_is_set_aside_stops_the_advice_until_its_role_is_chosen(name, tags):
+    procedure, _, _ = with_target()
+    scan_id = tiny.add_needle(procedure, 3)
+    procedure.do(needles.accept(procedure.state, scan_id))
+    procedure.receive(series(4, "needle phase", acquired="20270104090301"), tiny.scan())
+    assert "Chance " in prompt(procedure).sentence
+    later = procedure.receive(series(5, name, **tags), tiny.scan())
+    assert f"5: {name} was scanned later" in prompt(procedure).sentence and not gives_advice(procedure)
+    procedure.do(actions.SetRole(later.id, ScanRole.OTHER))
+    assert "Chance " in prompt(procedure).sentence
+
+
+@pytest.mark.parametrize("gun", [Gun(15, 2, 12, confirmed=True), Gun(kind="semi-automatic")])
+def test_a_fired_needle_keeps_its_gun_when_it_is_accepted_again(gun):
+    procedure, _, _ = with_target()
+    tiny.fire(procedure, scan_id := tiny.add_needle(procedure, 3))
+    (fired,) = procedure.state.insertions
+    procedure.do(actions.SetEquipment({"gun": gun}))
+    procedure.do(needles.accept(procedure.state, scan_id))
+    (again,) = procedure.state.insertions
+    assert fired.chance_if_fired > 0.5
+    assert (again.gun, again.chance_if_fired) == (fired.gun, fired.chance_if_fired)
+
+
+def test_a_needle_that_is_not_yet_fired_takes_the_gun_in_hand():
+    procedure, _, _ = with_target()
+    scan_id = tiny.add_needle(procedure, 3)
+    procedure.do(needles.accept(procedure.state, scan_id))
+    procedure.do(actions.SetEquipment({"gun": (gun := Gun(15, 2, 12, confirmed=True))}))
+    needles.record_core(procedure, needles.core_from_needle(procedure, scan_id))
+    assert procedure.state.insertions[0].gun == gun
+
+
+def test_correcting_an_earlier_needle_leaves_the_target_in_hand_and_the_chosen_hole():
+    procedure, planning, first = with_target()
+    second = tiny.add_target(procedure, planning, (20, 0, 120), "Second")
+    tiny.fire(procedure, scan_id := tiny.add_needle(procedure, 3))
+    tiny.fire(procedure, tiny.add_needle(procedure, 4, (20, 0, 113)))
+    procedure.do(actions.ChooseHole(first, "G,0"), actions.SelectTarget(second))
+    procedure.do(needles.mark_by_hand(procedure.state, scan_id, tiny.path_to((0, 0, 110))))
+    procedure.do(needles.accept(procedure.state, scan_id))
+    assert (procedure.state.selected, procedure.state.target(first).target.hole) == (second, "G,0")
+    ((_, sentence),) = corrections(procedure.journal)
+    assert sentence == "The needle in 3: needle was accepted again. It was marked anew, and its tip moved 3.0 mm."
+
+
+def test_a_late_scan_has_the_plan_of_its_own_time():
+    procedure, _, target = with_target()
+    planned = procedure.state.aims[target]
+    tiny.add_needle(procedure, 4)
+    procedure.do(actions.AimsShown({target: replace(planned, depth_mm=planned.depth_mm + 9)}))
+    late = tiny.add_needle(procedure, 3)
+    assert needles.accept(procedure.state, late).insertion.planned.depth_mm == planned.depth_mm
+
+
+def test_a_scan_with_only_a_date_goes_after_the_last_one_with_a_lower_number():
+    procedure = Procedure.new()
+    tiny.add_frame(procedure, 9, acquired="20270104080000")
+    procedure.receive(series(2, "COVER PROSTATE"), tiny.scan())
+    procedure.receive(series(3, "needle", acquired="", study_date="20270104"), tiny.scan())
+    assert [scan.number for scan in procedure.state.scans] == ["9", "2", "3"]

@@ -404,6 +404,26 @@ def test_the_skin_follows_a_patient_who_has_slid():
     assert after.depth_mm == pytest.approx(before.depth_mm, abs=4)
 
 
+def test_a_needle_from_before_a_slide_keeps_the_skin_of_its_own_time():
+    procedure, planning = freehand_case(abdomen().scan)
+    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
+    target = tiny.add_target(procedure, planning, LESION_RAS)
+    settle(rankings := Rankings(procedure))
+    plan, scan = rankings.all()[0].chosen, procedure.receive(series(2, "needle"), abdomen().scan)
+    ends_ras = np.array([plan.line.point_ras(2), plan.line.point_ras(plan.depth_mm)])
+    procedure.do(needles.place_by_hand(procedure.state, scan.id, target))
+    procedure.do(needles.mark_by_hand(procedure.state, scan.id, ends_ras))
+    procedure.do(needles.accept(procedure.state, scan.id))
+    (before,) = procedure.state.insertions
+    slid = replace(abdomen().scan, ijk_to_ras=tiny.shift(-15, 0, 0) @ abdomen().scan.ijk_to_ras)
+    later = procedure.receive(series(3, "needle"), slid)
+    settle(rankings)
+    assert procedure.state.skin_scan().id == later.id
+    again = needles.accept(procedure.state, scan.id).insertion
+    assert again.depth_mm == pytest.approx(before.depth_mm, abs=0.01)
+    assert again.used_line.exit_ras == pytest.approx(before.used_line.exit_ras, abs=0.01)
+
+
 def test_no_entry_is_given_after_a_slide_in_a_scan_that_shows_no_skin():
     _, rankings, _ = slid_case(abdomen().scan.cropped([LESION_RAS], 32))
     assert "No entries are given: the patient may have slid 15 mm sideways" in said(rankings)

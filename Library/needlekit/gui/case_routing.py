@@ -24,6 +24,8 @@ def offer(session: "Session", series: Series, scan: Volume | None, problem: str,
         return False  # A file with no tags that follows another patient's scan may be his too.
     if not is_chosen and (case := _other_case_for(session, series)):
         return _file(session, case, series, scan, problem)
+    if session.awaits_next_patient and refusal_of(session.state, series):
+        session.start_new_case()
     is_new = known_scan(session.state, series) is None
     if (taken := session.procedure.receive(series, scan, problem)) and is_new and session.state.closed:
         notice = _("{series} came after this case was closed. It is kept: reopen the case to use it.")

@@ -85,6 +85,11 @@ class Session(VTKObservationMixin):
         """Whether the case was closed already when it was opened, as for its pathology."""
         return bool(self.state.closed) and self.state.closed == self._closed_at_opening
 
+    @property
+    def awaits_next_patient(self) -> bool:
+        """Whether the case has just been closed, so that a scan that it does not take starts another."""
+        return bool(self.state.closed) and self.takes_scans and not self.is_reviewing
+
     def do(self, *actions: Action) -> None:
         self.procedure.do(*actions)
 
@@ -116,7 +121,7 @@ class Session(VTKObservationMixin):
             with self.reporting(), drawn_afterwards():
                 if problems := self.binding.read(self.takes_scans, is_dragging):
                     self.notice, self.details = problems[0], ""
-                if self.state.closed and self.state.has_stranger and self.takes_scans and not self.is_reviewing:
+                if self.awaits_next_patient and self.state.has_stranger:
                     self.start_new_case()
                     self.binding.read(self.takes_scans)
                 self._keep()

@@ -19,9 +19,9 @@ MOVED_FRAME_MM = 3.0
 """Where two scans of the frame put a hole's line this far apart at the gland, the patient may have moved too."""
 
 
-def skin_of(state: State) -> ScannedSkin | None:
+def skin_of(state: State, until_id: str = "") -> ScannedSkin | None:
     """The skin in a freehand case, or None until it has been looked for. One that the user outlined needs no check."""
-    if not (state.is_freehand and state.latest(ScanRole.PLANNING) and (scan := state.skin_scan)):
+    if not (state.is_freehand and state.latest(ScanRole.PLANNING) and (scan := state.skin_scan(until_id))):
         return None
     view = view_of(state, scan.id)
     surface = segmented_skin(view.anatomy, view.tissues) if scan.role is ScanRole.PLANNING else None
@@ -59,7 +59,9 @@ def unchecked_guide(state: State) -> str:
 
 
 def guide_in(state: State, scan_id: str) -> Guide | None:
-    """The guide as it lay when that scan was taken. The frame may have been scanned again since."""
+    """The guide as it lay when that scan was taken. The frame, or the skin, may have moved since."""
+    if skin := skin_of(state, scan_id):
+        return _freehand(skin.surface, lying_of(state))
     frames = state.scans_before(scan_id, ScanRole.FRAME)
     if not (state.frame_scan and frames) or not isinstance(pose := state.fits.get(frames[-1].id), Pose):
         return guide_of(state)
@@ -67,6 +69,8 @@ def guide_in(state: State, scan_id: str) -> Guide | None:
 
 
 def frame_moved_since(state: State, scan_id: str) -> bool:
+    if state.is_freehand:
+        return False
     then, now = guide_in(state, scan_id), guide_of(state)
     return then is not None and now is not None and then is not now and _lie_apart(then, now)
 
@@ -88,6 +92,6 @@ def _guide(kind: GuideKind, template: Template, angled: AngledGuide, frame_to_ra
     return Equipment(template=template, guide_kind=kind, angled=angled).placed(frame_to_ras, error95_mm)
 
 
-@reusing(2)
+@reusing(8)
 def _freehand(skin: BodySurface, lying: Lying) -> Guide:
     return Freehand(skin, lying)

@@ -349,12 +349,17 @@ class State:
         is_unused = self.given_pose or self.is_freehand or self.equipment.needs_transform
         return None if is_unused else self.latest(ScanRole.FRAME)
 
-    @property
-    def skin_scan(self) -> Scan | None:
-        """The scan whose skin counts: the planning scan, or the latest needle scan since then in which it has moved."""
+    def skin_scan(self, until_id: str = "") -> Scan | None:
+        """The scan whose skin counts: the planning scan, or the latest needle scan since then in which it has moved.
+
+        With `until_id`, the scans after that one are left out.
+        """
         moved = {key for key, skin in self.skins.items() if len(skin.surface.points_ras)}
-        scans = reversed(self.scans_for(ScanRole.PLANNING, ScanRole.NEEDLE))
-        return next((scan for scan in scans if scan.role is ScanRole.PLANNING or scan.id in moved), None)
+        scans = self.scans[: self.scans.index(self.scan(until_id)) + 1] if until_id else self.scans
+        for scan in reversed(scans):
+            if scan.role is ScanRole.PLANNING or (scan.role is ScanRole.NEEDLE and scan.id in moved):
+                return scan
+        return None
 
     @property
     def has_stranger(self) -> bool:
@@ -389,6 +394,13 @@ class State:
     def check_drawn_on(self, scan_id: str) -> None:
         if scan_id != NO_SCAN:
             self.scan(scan_id)
+
+    def gun_in(self, scan_id: str) -> Gun | None:
+        """The gun of that scan's needle. One that was fired, or followed by another, keeps the gun that it had."""
+        row = self.insertion_in(scan_id)
+        if row and row.gun and row.gun.confirmed and (self.cores_of(row) or row is not self.insertions[-1]):
+            return row.gun
+        return self.equipment.gun
 
     def scans_for(self, *roles: ScanRole) -> list[Scan]:
         return [scan for scan in self.scans if scan.role in roles]

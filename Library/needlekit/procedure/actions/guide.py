@@ -85,7 +85,7 @@ class CheckSkin(Action):
     """The user has seen the drawn skin lie on the patient's."""
 
     def apply(self, state: State, time: str) -> State:
-        scan = state.skin_scan
+        scan = state.skin_scan()
         if scan is None or scan.id not in state.skins:
             raise InputError("There is no skin to check.")
         return replace(state, skins={**state.skins, scan.id: replace(state.skins[scan.id], is_checked=True)})

@@ -77,14 +77,18 @@ class AcceptNeedle(Action):
     undoing = "the needle's acceptance"
 
     def apply(self, state: State, time: str) -> State:
+        is_new = state.insertion_in(self.insertion.scan_id) is None
         state, drawn = _with_row(state, self.insertion, time), state.target(self.insertion.target_id)
-        row_id = next(each.id for each in state.insertions if each.scan_id == self.insertion.scan_id)
-        cores = tuple(replace(e, location=self.location) if e.insertion_id == row_id else e for e in state.cores)
-        if drawn.target.hole:
+        row = next(each for each in state.insertions if each.scan_id == self.insertion.scan_id)
+        cores = tuple(replace(e, location=self.location) if e.insertion_id == row.id else e for e in state.cores)
+        state = replace(state, cores=cores)
+        if row is not state.insertions[-1]:
+            return state  # An earlier needle changes neither the target in hand nor the hole that was chosen for it.
+        if is_new and drawn.target.hole:
             state = replace(
                 state, targets=having(state.targets, replace(drawn, target=replace(drawn.target, hole=None)))
             )
-        return replace(state, selected=drawn.id, cores=cores)
+        return replace(state, selected=drawn.id)
 
 
 @dataclass(frozen=True, eq=False)

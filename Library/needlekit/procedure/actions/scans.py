@@ -22,15 +22,18 @@ class ScanArrived(Action):
         if self.patient.differs_from(state.patient):
             raise InputError(f"{self.scan.name} is of another patient.")
         # A series that was held up on its way goes before those that were acquired after it.
-        later = (i for i, scan in enumerate(state.scans) if scan.was_acquired_after(self.scan))
+        earlier = max((i for i, scan in enumerate(state.scans) if self.scan.was_acquired_after(scan)), default=-1)
+        later = (i for i, scan in enumerate(state.scans) if i > earlier and scan.was_acquired_after(self.scan))
         place = next(later, len(state.scans))
+        # Its needle cannot have followed the aims that were given after those.
+        aims = state.aims_before.get(state.scans[place].id, {}) if place < len(state.scans) else state.aims
         return replace(
             state,
             patient=state.patient.completed_by(self.patient),
             patient_is_tagged=state.patient_is_tagged or self.patient.is_known,
             scans=(*state.scans[:place], self.scan, *state.scans[place:]),
             refusals=tuple(each for each in state.refusals if not each.key or each.key != self.scan.key),
-            aims_before={**state.aims_before, self.scan.id: state.aims},
+            aims_before={**state.aims_before, self.scan.id: aims},
         )
 
 

@@ -39,7 +39,7 @@ def mark_by_hand(state: State, scan_id: str, ends_ras: Array) -> MarkNeedle:
     inward = guide.line_through(ends_ras[0]).direction_ras if guide else np.array([0, 0, 1.0])
     if state.is_freehand:
         inward = ends_ras[-1] - ends_ras[0]
-        if skin := skin_of(state):
+        if skin := skin_of(state, scan_id) or skin_of(state):
             first_mm, second_mm = map(skin.surface.height_mm, ends_ras[[0, -1]])
             inward = -inward if second_mm > first_mm + CLEARLY_DEEPER_MM else inward
     path_ras = np.array(ends_ras if (ends_ras[-1] - ends_ras[0]) @ inward >= 0 else ends_ras[::-1], float)

@@ -198,8 +198,8 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     if nearest and misses_mm[nearest] + SAME_LINE_MM < misses_mm.get(placement.target_id, 0):
         asked.append(f"It passes nearer to {names[nearest]}. Was it meant for {names[placement.target_id]}?")
     asked += _entry_questions(line, aim) if line.kind == "freehand" else _line_questions(guide, line, aim, path_ras)
-    if state.equipment.gun and not may_end_outside(state, scan_id):
-        asked += _depth_questions(state, scan_id, placement, line.depth_mm(path_ras[-1]), state.equipment.gun)
+    if (gun := state.gun_in(scan_id)) and not may_end_outside(state, scan_id):
+        asked += _depth_questions(state, scan_id, placement, line.depth_mm(path_ras[-1]), gun)
     return asked
 
 

@@ -11,8 +11,8 @@ from needlekit.planning.lines import GuideLine
 from needlekit.procedure.actions import AcceptNeedle
 from needlekit.procedure.advice import Advice, advise
 from needlekit.procedure.case import SeenNeedle
-from needlekit.procedure.current_case import case_of
-from needlekit.procedure.doubts import doubt_on_aims, strays
+from needlekit.procedure.current_case import UNKNOWN_GUN, case_of
+from needlekit.procedure.doubts import doubt_on_aims, strays, unused_later_scan
 from needlekit.procedure.guides import Guide
 from needlekit.procedure.needles.placement import (
     Placement,
@@ -37,6 +37,11 @@ def withheld_from(state: State, scan_id: str, target_id: str) -> str:
         return doubt
     if frame_moved_since(state, scan_id):
         return f"the {terms_of(state).guide} has moved since this scan"
+    if later := unused_later_scan(state, scan_id):
+        return (
+            f"{later.name} was scanned later but is not used, and the needle may have moved. "
+            "Under Patient, choose its role: Needle, or Other to pass over it"
+        )
     if unplaced := [each.name for each in strays(state) if isinstance(each, Segmentation) and each.layers]:
         return f"it is not known on which scan {unplaced[0]} was drawn. Say so under Anatomy"
     if not state.target(target_id).is_active:
@@ -47,7 +52,8 @@ def withheld_from(state: State, scan_id: str, target_id: str) -> str:
 def computed_row(state: State, scan_id: str, needle: SeenNeedle, line: GuideLine, placement: Placement) -> Insertion:
     view, planned = view_of(state, scan_id), followed_aim(state, scan_id, placement)
     target, guide = view.target(placement.target_id), guide_in(state, scan_id)
-    case = case_of(view, (needle,), guide)
+    gun = state.gun_in(scan_id)
+    case = replace(case_of(view, (needle,), guide), gun=gun or UNKNOWN_GUN)
     withheld = withheld_from(state, scan_id, placement.target_id)
     advice = Advice(withheld) if withheld or target is None else advise(case, needle, target)
     planned_tip_ras = None
@@ -61,7 +67,7 @@ def computed_row(state: State, scan_id: str, needle: SeenNeedle, line: GuideLine
         line,
         placement.target_id,
         target.centre_ras if target else None,
-        state.equipment.gun,
+        gun,
         planned,
         planned_tip_ras,
         None if target and target.is_systematic else advice.chance,
@@ -102,7 +108,7 @@ def accept(state: State, scan_id: str, placement: Placement | None = None) -> Ac
     mark, extent, last = state.marks[scan_id], state.scan(scan_id).extent, previous_row(state, scan_id)
     line = guide.line(placement.hole)
     needle = SeenNeedle(line.label, placement.bevel_deg, path_ras)
-    if placement.stylet_out and not (state.equipment.gun and state.equipment.gun.kind == "semi-automatic"):
+    if placement.stylet_out and not ((gun := state.gun_in(scan_id)) and gun.kind == "semi-automatic"):
         raise InputError("Only a semi-automatic gun is scanned with its stylet out.")
     needle = replace(
         needle,

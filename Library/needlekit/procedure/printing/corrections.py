@@ -1,6 +1,9 @@
 """What was changed after it had been recorded. The journal keeps all of it."""
 
+import math
 from collections.abc import Iterator
+
+import numpy as np
 
 from needlekit.procedure.actions import (
     AcceptNeedle,
@@ -16,6 +19,7 @@ from needlekit.procedure.actions import (
 from needlekit.procedure.journal import Entry, undone_entries
 from needlekit.procedure.line_words import line_name
 from needlekit.procedure.printing.identity import patient_line, written_time
+from needlekit.procedure.record import Insertion
 from needlekit.procedure.state import State
 from needlekit.procedure.view import target_names
 
@@ -59,6 +63,20 @@ def _change(before: State, action: Action, after: State) -> str:
                 f"The result for jar {core.jar} was {'changed' if new else 'cleared'}. It was: {core.pathology.words}."
             )
     if isinstance(action, AcceptNeedle) and (old := before.insertion_in(action.insertion.scan_id)):
-        was = f"It had been for {target_names(before)[old.target_id]}, from {line_name(old.line)}."
-        return f"The needle in {before.scan(old.scan_id).name} was corrected and accepted again. {was}"
+        again = f"The needle in {before.scan(old.scan_id).name} was accepted again."
+        return " ".join([again, *_needle_changes(before, old, action.insertion)])
     return "The case was reopened." if isinstance(action, ReopenCase) and before.closed else ""
+
+
+def _needle_changes(before: State, old: Insertion, new: Insertion) -> Iterator[str]:
+    if old.target_id != new.target_id:
+        yield f"It had been for {target_names(before)[old.target_id]}."
+    if old.line.label != new.line.label:
+        yield f"It had been from {line_name(old.line)}."
+    if not np.array_equal(old.needle.path_ras, new.needle.path_ras):
+        moved_mm = math.dist(old.needle.path_ras[-1], new.needle.path_ras[-1])
+        yield f"It was marked anew, and its tip moved {moved_mm:.1f} mm."
+    if old.needle.stylet_out != new.needle.stylet_out:
+        yield f"Its stylet had been recorded as {'out' if old.needle.stylet_out else 'in'}."
+    if old.needle.bevel_deg != new.needle.bevel_deg:
+        yield "Its bevel's direction was changed."
