@@ -13,7 +13,7 @@ from needlekit.errors import InputError
 from needlekit.gui.widgets import fill_box, fill_table
 from needlekit.intake.roles import ScanRole
 from needlekit.planning import sketch
-from needlekit.procedure.actions import ApproveLink, ApproveOutlines, AssignToScan, OutliningTried, SetLandmarks
+from needlekit.procedure.actions import ApproveLink, ApproveOutlines, ChooseDrawnOn, OutliningTried, SetLandmarks
 from needlekit.procedure.doubts import strays
 from needlekit.procedure.routes import carry_scans
 from needlekit.procedure.state import NO_SCAN, Link, Scan, Segment, Segmentation
@@ -93,7 +93,7 @@ class AnatomyStep(StepPanel):
         first, *others = strays(self.state)
         together = [] if isinstance(first, Segmentation) else [e for e in others if not isinstance(e, Segmentation)]
         self.do(
-            AssignToScan(
+            ChooseDrawnOn(
                 tuple(each.id for each in (first, *together)), self._homes()[self.ui.drawnOnBox.currentIndex].id
             )
         )

@@ -250,6 +250,8 @@ class NeedlesStep(StepPanel):
         rankings = self.session.rankings
         if self.scan is None or (rankings.problem and self.scan is today_scan(self.state)):
             return aim_prompt(rankings, self.step)
+        if self.session.inbox.is_arriving and self._stage() is Stage.ACCEPTED:
+            return Prompt(self.step, _("A new scan is arriving. Wait for it before you fire."), "", True)
         return self.live.unless_moved(needle_prompt(rankings, self.scan, self._placement()), self.scan)
 
     def fill(self) -> None:

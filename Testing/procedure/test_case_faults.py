@@ -466,3 +466,13 @@ def test_a_scan_with_only_a_date_goes_after_the_last_one_with_a_lower_number():
     procedure.receive(series(2, "COVER PROSTATE"), tiny.scan())
     procedure.receive(series(3, "needle", acquired="", study_date="20270104"), tiny.scan())
     assert [scan.number for scan in procedure.state.scans] == ["9", "2", "3"]
+
+
+@pytest.mark.parametrize(("tip_mm", "is_to_move"), [(112, True), (135.5, False)])
+def test_a_stylet_that_is_out_is_pulled_in_before_a_move(tip_mm, is_to_move):
+    procedure, _, _ = with_target(gun=Gun(confirmed=True, kind="semi-automatic"))
+    scan_id = tiny.add_needle(procedure, 3, (0, 0, tip_mm))
+    placement = replace(needles.propose(procedure.state, scan_id), stylet_out=True)
+    procedure.do(needles.accept(procedure.state, scan_id, placement))
+    said = prompt(procedure)
+    assert ("Advance" in said.sentence, "Pull the stylet" in said.detail) == (is_to_move, is_to_move)

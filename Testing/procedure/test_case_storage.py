@@ -59,6 +59,7 @@ def test_a_case_of_format_1_opens_whole(tmp_path):
 def test_the_stored_case_of_a_renamed_patient_opens_with_his_new_id():
     procedure = Procedure.open(STORED_CASE.with_name("version-1-renamed"))
     assert (procedure.state.patient.id, len(procedure.state.scans)) == ("A9", 2)
+    assert procedure.state.targets[0].scan_id == procedure.state.scans[1].id
     ((_time, correction),) = corrections(procedure.journal)
     assert correction.endswith("They were: Generated · ID A.")
 

@@ -19,7 +19,7 @@ from needlekit.procedure.case_folder import LOCK
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.rankings import Rankings
 from needlekit.procedure.record import Pathology
-from needlekit.procedure.state import AimSettings, DrawnTarget, Link, Pose, ScannedSkin, Watch
+from needlekit.procedure.state import NO_SCAN, AimSettings, DrawnTarget, Link, Pose, ScannedSkin, Watch
 from needlekit.procedure.targets import Target
 from needlekit.registration.warp import Warp
 from needlekit.volume import Volume
@@ -88,13 +88,14 @@ def write(path):
 
 
 def write_renamed(path):
-    """A patient whose ID is corrected at the scanner."""
+    """A patient whose ID is corrected at the scanner, and whose target comes from a file."""
     case, corrected = Procedure.new(), series(2, "t2", patient_id="A9", patient_name="Generated")
     case.keep_in(path)
     case.receive(series(1, "t2", patient_name="Generated"), None, "Not read.")
     case.receive(corrected, None, "Not read.")
     case.do(actions.KeepPatient(is_renamed=True))
-    case.receive(corrected, None, "Not read.")
+    scan = case.receive(corrected, None, "Not read.")
+    case.do(actions.ChooseDrawnOn((tiny.add_target(case, NO_SCAN),), scan.id))
     (path / LOCK).unlink()
 
 

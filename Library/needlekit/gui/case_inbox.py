@@ -46,6 +46,11 @@ class Inbox:
     def is_busy(self) -> bool:
         return bool(self._reading) or self.link.is_busy
 
+    @property
+    def is_arriving(self) -> bool:
+        """Whether a series is on its way into the case."""
+        return self.is_busy or self.link.is_waiting or bool(self._watch and self._watch.is_waiting)
+
     def stop(self) -> None:
         self._timer.stop()
         self._watch, self._folder, self.problem = None, "", ""
@@ -97,7 +102,7 @@ class Inbox:
         return any(known_scan(case.state, series) for case in cases_of(series))
 
     def _poll(self) -> None:
-        started, before = time.monotonic(), self.problem
+        started, before = time.monotonic(), (self.problem, self.is_arriving)
         try:
             self._watch = self._watch or FolderWatch(Path(self._folder), self._session.state.watch.since)
             self.take(filterfalse(self._is_in_other_case, self._watch.poll(started)), is_chosen=False)
@@ -107,5 +112,5 @@ class Inbox:
         finally:
             spent_ms = 1000 * (time.monotonic() - started)
             self._timer.start(max(POLL_MS, min(round(spent_ms / SHARE_OF_TIME), SLOWEST_POLL_MS)))
-        if self.problem != before:
+        if (self.problem, self.is_arriving) != before:
             self._session.schedule()

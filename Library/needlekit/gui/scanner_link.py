@@ -37,6 +37,7 @@ class ScannerLink:
         self._reading: set[Job] = set()
         self._unsaved: dict[Delivery, str] = {}
         self._refused: set[Delivery] = set()
+        self._awaited: set[str] = set()
 
     @property
     def is_on(self) -> bool:
@@ -46,6 +47,11 @@ class ScannerLink:
     def is_busy(self) -> bool:
         return bool(self._reading)
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the rest of a series is still to come."""
+        return self.is_on and bool(self._awaited)
+
     def switch_on(self, scanner: str, port: int) -> None:
         scanner = str(ip_address(scanner, _("The scanner's address")))
         ensure_packages(["scanner"])
@@ -54,7 +60,7 @@ class ScannerLink:
         incoming = self._incoming or Incoming()
         self._note_case(incoming)
         remember_links(replace(remembered_links(), scanner=scanner, port=port))
-        self.status = self.problem = ""
+        self.status, self.problem, self._awaited = "", "", set()
         self._child.start("needlekit.intake.receiving:receive", folder=incoming.folder, scanner=scanner, port=port)
         # So that the first series does not wait for the worker to start. Reading it will report any failure.
         worker_for().submit(import_module, {"name": "pydicom"}, Job(lambda _result: None, lambda *_cause: None))
@@ -144,6 +150,7 @@ class ScannerLink:
             news = News(**content)
             self.problem = news.message if news.is_problem else ""
             self.status = f"{time.strftime('%H:%M:%S')} {news.message}"
+            self._awaited = (self._awaited | {news.awaited}) - {"", news.folder}
             if news.folder:
                 self._read(Delivery(Path(news.folder)))
         self._session.schedule()

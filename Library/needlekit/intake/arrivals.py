@@ -64,6 +64,11 @@ class FolderWatch:
         self._unreported: set[Path] = set()
         self._reported_echoes: dict[str, int] = {}
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a series has begun to arrive, and is not yet complete."""
+        return bool(self._changed_at or self._images)
+
     def poll(self, now_seconds: float) -> list[Series]:
         """The stacks that have become complete.
 

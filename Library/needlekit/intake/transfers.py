@@ -19,6 +19,8 @@ class News:
     """The folder of a series whose transfer has ended, whole or not. Empty for other news."""
     series: str = ""
     images: int = 0
+    awaited: str = ""
+    """The folder of a series that lacks images, and is being waited for."""
 
 
 @dataclass(eq=False)
@@ -90,7 +92,7 @@ class Transfer:
             return None
         if (lack := self._lack()) and quiet_seconds < STALLED_SECONDS:
             self.is_awaited = True
-            return News(f"{name} {lack}. Waiting for the rest.")
+            return News(f"{name} {lack}. Waiting for the rest.", awaited=str(self.delivery.folder))
         self.delivery.mark_whole()
         if lack:
             is_usable = not has_gaps(list(self.parts.values()))

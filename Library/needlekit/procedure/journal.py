@@ -80,7 +80,7 @@ class Entry:
         return Entry(self.time, tuple(kept)).written_as(self.line)
 
 
-_CLASSES: list[type] = [Entry, *actions.Action.__subclasses__()]
+_CLASSES: list[type] = [Entry, *actions.Action.__subclasses__(), actions.ChooseDrawnOn]
 _CLASSES += [state.Scan, state.Refusal, state.Link, state.Segment, state.Segmentation, state.DrawnTarget, state.Pose]
 _CLASSES += [state.Equipment, state.AimSettings, state.Mark, state.Watch, Patient, ScanRole, RoleHint, FieldOfView]
 _CLASSES += [Anatomy, LabelLayer, Volume, Role, Location, Target, Warp, Frame, Template, Gun, GuideLine]

@@ -9,7 +9,13 @@ from needlekit.anatomy.roles import Role
 from needlekit.anatomy.segments import LabelLayer
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
-from needlekit.procedure.actions import AssignToScan, RemoveSegmentation, SetSegmentation, UseSegmentation
+from needlekit.procedure.actions import (
+    AssignToScan,
+    ChooseDrawnOn,
+    RemoveSegmentation,
+    SetSegmentation,
+    UseSegmentation,
+)
 from needlekit.procedure.case_anatomy import named_segments
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import NO_SCAN, Segment, Segmentation, new_id
@@ -109,8 +115,14 @@ class SegmentationNodes:
             return
         self._scans_tried = tried
         for each in state.segmentations:
-            if each.scan_id == NO_SCAN and each.id in nodes and (scan_id := self._scan_of(nodes[each.id], each.layers)):
+            is_open = each.scan_id == NO_SCAN and each.id in nodes and not self._was_left_to_user(each.id)
+            if is_open and (scan_id := self._scan_of(nodes[each.id], each.layers)):
                 self.procedure.do(AssignToScan((each.id,), scan_id))
+
+    def _was_left_to_user(self, segmentation_id: str) -> bool:
+        """After he has undone his choice, the node may still name the scan that he chose."""
+        done = (action for entry in self.procedure.journal for action in entry.actions)
+        return any(isinstance(action, ChooseDrawnOn) and segmentation_id in action.ids for action in done)
 
     def _scan_of(self, node: Any, layers: tuple[LabelLayer, ...]) -> str:
         """The scan that a segmentation was drawn on in Slicer, or else the only one on whose grid it lies."""

@@ -139,6 +139,11 @@ class CaseTest(GuidanceTest):
         self.assertIn("On which scan", self.answer)
         self.assertEqual(list(self.centres()), ["Lesion"])
         self.press("assign")
+        self.answer_question(True)
+        self.press("undo", self.header)
+        self.assertEqual(list(self.centres()), ["Lesion"])
+        self.open("Anatomy")
+        self.press("assign")
         self.assertEqual(len(self.session.rankings.all()), 2)
 
         ui = self.open("Targets")

@@ -60,6 +60,18 @@ class ScannerTest(GuidanceTest):
         states = [Procedure.open(path).state for path in stored_cases()]
         return {state.patient.id: [scan.number for scan in state.scans] for state in states}
 
+    def test_there_is_no_advice_while_the_rest_of_a_series_is_awaited(self):
+        self.plan()
+        self.take_needle()
+        self.switch_on()
+        self.open("Needles")
+        self.assertIn("Chance if fired", self.answer)
+        self.send(7, [0, 1, 3], patient="PRACTICE")
+        self.wait_until(lambda: "A new scan is arriving" in self.answer)
+        self.assertNotIn("Chance", self.answer)
+        self.send(7, [2], patient="PRACTICE")
+        self.wait_until(lambda: "Chance if fired" in self.answer)
+
     def test_series_reach_their_own_patients_cases_and_none_stay_behind(self):
         self.assertNotEqual(self.call("echoscu"), 0)
         self.switch_on("the scanner")

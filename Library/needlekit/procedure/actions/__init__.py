@@ -3,6 +3,7 @@
 from needlekit.procedure.actions.anatomy import (
     ApproveOutlines,
     AssignToScan,
+    ChooseDrawnOn,
     ChooseTissue,
     OutliningTried,
     RemoveSegmentation,
@@ -59,6 +60,7 @@ __all__ = [
     "AssignToScan",
     "CheckFrame",
     "CheckSkin",
+    "ChooseDrawnOn",
     "ChooseHole",
     "ChooseTissue",
     "CloseCase",

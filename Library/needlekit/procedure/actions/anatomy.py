@@ -80,7 +80,7 @@ class ApproveOutlines(Action):
 
 @dataclass(frozen=True, eq=False)
 class AssignToScan(Action):
-    """The user says on which scan some segmentations and points were drawn."""
+    """The scan on which some segmentations and points were drawn has become known."""
 
     ids: tuple[str, ...]
     scan_id: str
@@ -90,3 +90,9 @@ class AssignToScan(Action):
         segmentations = tuple(replace(e, scan_id=scan_id) if e.id in self.ids else e for e in state.segmentations)
         targets = tuple(replace(e, scan_id=scan_id) if e.id in self.ids else e for e in state.targets)
         return replace(state, segmentations=segmentations, targets=targets)
+
+
+class ChooseDrawnOn(AssignToScan):
+    """It is the user who has said so."""
+
+    undoing = "the choice of the scan that was drawn on"

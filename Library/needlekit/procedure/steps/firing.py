@@ -58,9 +58,8 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
     if stage is Stage.SEARCHING or is_matching:
         return Prompt(Step.NEEDLES, f"Searching {scan.name}…")
     if link and link.awaits_approval:
-        return Prompt(
-            Step.NEEDLES, f"{link.sentence} Move the targets with it?", "The outlines are drawn where they would go."
-        )
+        detail = f"That is counted from {state.scan(link.source).name}. The outlines are drawn where they would go."
+        return Prompt(Step.NEEDLES, f"{link.sentence} Move the targets with it?", detail)
     target = selected_target(state)
     if link and not link.is_approved and target is None:
         sentence = f"The {organ_of(state)}'s position is not known, so there is no advice."
@@ -97,11 +96,13 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
     is_systematic = state.target(row.target_id).target.is_systematic
     site = needles.notch_location(today(state), row) if is_systematic else None
     sentence = wording.advice(advice, target_names(state)[row.target_id], is_systematic, site)
+    is_to_move = bool(advice.advance_mm or (advice.safer_move and advice.safer_move.advance_mm))
     reasons = rankings.reasons(row.target_id) if advice.other_hole else ""
     return Prompt(
         Step.NEEDLES,
         sentence,
         joined(
+            "Pull the stylet back in before you move the needle." * (row.needle.stylet_out and is_to_move),
             distance,
             *(entry_notes(state, other) if (other := advice.other_hole) else ()),
             not_assessed(advice.risks),
