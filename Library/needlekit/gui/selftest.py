@@ -40,13 +40,14 @@ class PanelTest(unittest.TestCase):
         # Qt and VTK print an exception in a callback and carry on.
         self.uncaught: list[str] = []
         self.addCleanup(setattr, sys, "excepthook", sys.excepthook)
+        self.addCleanup(self._check_nothing_was_raised)  # Unlike tearDown, this also runs if setUp fails.
         sys.excepthook = lambda _type, error, _trace: self.uncaught.append("".join(traceback.format_exception(error)))
         self.module = slicer.util.getModuleWidget(self.module_name)
         self.panel = self.module.show(self.panel_key)
         self.ui = self.panel.ui
         self.wait_until(lambda: not worker_for().is_busy)
 
-    def tearDown(self) -> None:
+    def _check_nothing_was_raised(self) -> None:
         self.settle()
         self.assertEqual(len(self.uncaught), 0, "\n".join(dict.fromkeys(self.uncaught)))
 
