@@ -13,7 +13,7 @@ from needlekit.errors import InputError
 from needlekit.gui.packages import ensure_packages
 from needlekit.gui.widgets import ask, choose_file, choose_folder, fill_table, open_in_browser
 from needlekit.procedure.actions import CloseCase, EnterPathology, LabelJar, ReopenCase, StrikeCore
-from needlekit.procedure.pathology_table import changes_in_words, read_pathology
+from needlekit.procedure.pathology_table import results_to_enter
 from needlekit.procedure.printing.identity import footer
 from needlekit.procedure.printing.labels import write_labels
 from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
@@ -117,12 +117,13 @@ class ReportStep(StepPanel):
         if not (path := choose_file(_("The pathology results"), _("Tables (*.csv *.tsv *.txt *.xlsx)"))):
             return
         ensure_packages(extras_to_read(path))
-        if not (results := read_pathology(path, self.state)):
-            raise InputError(_("The results in {file} are entered already.").format(file=path.name))
+        results, changes = results_to_enter(path, self.session.procedure)
+        if not results:
+            raise InputError(_("The results in {file} are entered already.").format(file=path.name) + f" {changes}")
         question = _("Enter the results in {file} for this case: {case}?").format(
             file=path.name, case=footer(self.state)
         )
-        if ask(f"{question} {changes_in_words(results, self.state)}"):
+        if ask(f"{question} {changes}"):
             self.do(*results)
 
     def _strike(self) -> None:

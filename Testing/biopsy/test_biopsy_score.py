@@ -175,6 +175,14 @@ def test_the_eaus_option_is_quoted_beside_the_advice_and_does_not_change_it(comm
     assert command.json(*man, 3)["eau"] is None
 
 
+def test_merged_cells_join_a_mans_lesions_and_a_column_for_each_is_refused(command, tmp_path):
+    (path := tmp_path / "men.csv").write_text("patient,age,psa,volume,pirads\nA,66,6.5,45,5\n,,,,4\n,,,,4\n\n,,,,5\n")
+    *his, stray = command.json("score", path)
+    assert [each["recommendation"] for each in his] == ["systematic"] * 3 and stray["p_missed"] is None
+    path.write_text("patient,age,psa,volume,PI-RADS,PI-RADS 2\nA,66,6.5,45,5,4\n")
+    assert '"PI-RADS 2" looks like the score of another lesion' in command.refusal("score", path)
+
+
 @pytest.mark.parametrize("heading", ["pirads", "Max PI-RADS"])
 @pytest.mark.parametrize("again", ["a1,66,6.5,45", "A1,,,"])
 def test_one_man_gets_one_answer_under_any_heading(command, tmp_path, heading, again):

@@ -10,7 +10,7 @@ from needlekit.errors import InputError
 from needlekit.intake.patients import Patient
 from needlekit.procedure import actions
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.pathology_table import changes_in_words, read_pathology
+from needlekit.procedure.pathology_table import read_pathology, results_to_enter
 from needlekit.procedure.record import Core, Pathology
 from needlekit.site.cohort import cohort_row
 from needlekit.site.past_cases import Unusable
@@ -48,6 +48,11 @@ def test_a_livers_results_reach_the_report_and_none_reads_as_benign_or_graded(co
         ("Site", "L lateral base", "says left"),
         ("Site", "Lesion", ""),
         ("side", "R", ""),
+        ("Hospital number", "IDC", "not this case's patient"),
+        ("target", "Target", ""),
+        ("target", "Other", "says Other, but jar 1 Target is from Target"),
+        ("ISUP grade", "4", ""),
+        ("grade_group", "3", "is not grade group 3"),
         ("time", "2026-01-04T10:00:00.000+00:00", "another biopsy"),
         ("time", "04/01/2026 10:00", ""),
     ],
@@ -56,11 +61,11 @@ def test_a_table_that_contradicts_the_patient_or_the_side_is_refused(tmp_path, c
     procedure = Procedure.new()
     procedure.do(actions.Describe(Patient("IDB", "Baker^Bob")))
     core = Core("core", tiny.add_target(procedure, ""), "", "1 Target", Location("mid", None, 0.5, 0.0, 0.0))
+    tiny.add_target(procedure, "", name="Other")
     procedure.do(actions.TakeCore(core), actions.EnterPathology(core.id, Pathology(10)))
     (path := tmp_path / "results.csv").write_text(f"jar,length_mm,cancer_mm,gleason,{column}\n1,14,8,4+4,{cell}\n")
     with pytest.raises(InputError, match=cause) if cause else nullcontext():
-        results = read_pathology(path, procedure.state)
-        assert changes_in_words(results, procedure.state) == "New results: 0. Changed: 1 Target."
+        assert results_to_enter(path, procedure)[1] == "New results: 0. Changed: 1 Target."
 
 
 def test_only_a_prostate_whose_cores_are_all_graded_enters_the_cohort(tmp_path):
@@ -73,10 +78,35 @@ def test_only_a_prostate_whose_cores_are_all_graded_enters_the_cohort(tmp_path):
         cohort_row(man.procedure)
 
 
-def test_a_prostates_core_with_no_cancer_is_benign_whatever_else_was_seen(tmp_path):
+@pytest.mark.parametrize(
+    ("diagnosis", "grade_group"),
+    [
+        ("Prostatitis", 0),
+        ("Atrophy; negative for carcinoma", 0),
+        ("Intraductal carcinoma", None),
+        ("No invasive cancer; IDC-P", None),
+    ],
+)
+def test_a_prostates_core_with_no_length_of_cancer_is_benign_unless_one_is_named(tmp_path, diagnosis, grade_group):
     man = Past(tmp_path / "man", 2).cores((None,), ())
-    (tmp_path / "results.csv").write_text("jar,length_mm,cancer_mm,diagnosis\n1,16,0,Prostatitis\n")
-    assert read_pathology(tmp_path / "results.csv", man.state)[0].pathology.grade_group == 0
+    (tmp_path / "results.csv").write_text(f"jar,length_mm,cancer_mm,diagnosis\n1,16,0,{diagnosis}\n")
+    assert read_pathology(tmp_path / "results.csv", man.state)[0].pathology.grade_group == grade_group
+
+
+def test_an_old_table_does_not_take_back_an_addendum(command, tmp_path):
+    man, table = Past(tmp_path / "man", 2).cores((None, None), ()).close(), tmp_path / "results.csv"
+
+    def enter(*rows):
+        table.write_text("\n".join(["jar,length_mm,cancer_mm,gleason", *rows]))
+        said = command.text("case", man.path, "--pathology", table)
+        return said, [core.pathology and core.pathology.grade_group for core in Procedure.open(man.path).state.cores]
+
+    enter("1,15,4,3+3")
+    assert enter("1,15,4,4+3")[1] == [3, None]
+    command.text("case", man.path, "--undo")
+    assert enter("1,15,4,4+3")[1] == [3, None]
+    said, grade_groups = enter("1,15,4,3+3", "2,14,0,")
+    assert grade_groups == [3, 0] and "Not entered, as corrected since: 1 " in said
 
 
 @pytest.mark.parametrize("result", [(15, 5), (15, 5, 3, None, "Cancer"), (15, 5, None, None, "x" * 301)])

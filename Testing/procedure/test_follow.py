@@ -10,7 +10,7 @@ from needlekit.procedure.needles import is_same_insertion
 from needlekit.registration.pose import write_pose
 from needlekit.volume import Volume, write_volume
 from procedure.cases import needle
-from procedure.patients import as_sent, generated, needle_scan
+from procedure.patients import as_sent, generated, needle_scan, shifted
 
 BLANK = Volume(np.ones((3, 8, 8)), np.eye(4))
 
@@ -22,9 +22,9 @@ def test_a_needle_that_was_advanced_or_withdrawn_is_the_same_insertion():
     assert not is_same_insertion(first, needle("E,-3", (6, 0), 100).path_ras)
 
 
-def follow(command, folder, scans, target_ras=(0, 0, 0), *options):
+def follow(command, folder, scans, target_ras=(0, 0, 0), *options, planning=None):
     """What is in `ready` arrives once the watch has begun."""
-    send_series(folder / "planning", BLANK, 1)
+    send_series(folder / "planning", planning or generated()[0].scan, 1)
     (folder / "in").mkdir()
     threading.Timer(1.5, (folder / "ready").rename, [folder / "in/new"]).start()
     where = folder / "in", "--planning", folder / "planning"
@@ -48,6 +48,18 @@ def test_follow_skips_and_refuses_and_then_goes_on_searching(command, tmp_path):
     assert [each["needles"][0]["miss_mm"] for each in answer[4:]] == pytest.approx([0, 0], abs=2)
 
 
+@pytest.mark.parametrize("is_matched", [True, False])
+def test_follow_measures_the_miss_from_where_the_gland_is_now_or_gives_none(command, tmp_path, is_matched):
+    pelvis = generated()[0]
+    target_ras = pelvis.anatomy().voxel_centres_ras("Lesion").mean(axis=0)
+    send_series(tmp_path / "ready", shifted(as_sent(needle_scan()), [0, 10, 0]), 2)
+    (answer,) = follow(command, tmp_path, 1, target_ras, planning=pelvis.scan if is_matched else BLANK)
+    (found,) = answer["needles"]
+    assert found["planned_miss_mm"] == pytest.approx(10, abs=2)
+    assert found["miss_mm"] == (pytest.approx(0, abs=2) if is_matched else None)
+    assert ("moved 10 mm anterior" if is_matched else "position is not known") in answer["message"]
+
+
 @pytest.mark.parametrize("entry_ras", [(40, 96, 4), (128, 40, 4)])
 def test_follow_reports_the_freehand_needle_from_the_given_entry_and_not_another(command, tmp_path, entry_ras):
     scan = demo_abdomen().scan
@@ -55,9 +67,10 @@ def test_follow_reports_the_freehand_needle_from_the_given_entry_and_not_another
     for each, tip_ras in tips_ras.items():
         scan = insert_needle(scan, np.array(each, float), tip_ras)
     send_series(tmp_path / "ready", as_sent(scan), 2)
-    (answer,) = follow(command, tmp_path, 1, LESION_RAS, "--guide", "freehand", "--entry", *entry_ras)
+    options = "--guide", "freehand", "--entry", *entry_ras
+    (answer,) = follow(command, tmp_path, 1, LESION_RAS, *options, planning=demo_abdomen().scan)
     assert np.linalg.norm(answer["needles"][0]["tip_ras"] - tips_ras[entry_ras]) < 4
-    assert answer["needles"][0]["miss_mm"] < 2
+    assert answer["needles"][0]["planned_miss_mm"] < 2
 
 
 def test_follow_searches_along_an_angled_guides_path(command, tmp_path):

@@ -117,6 +117,12 @@ def test_a_target_that_cannot_be_sampled_is_named_as_such(centre, problem):
     assert not ranking.aims
 
 
+def test_a_template_that_lies_in_the_prostate_gives_no_hole():
+    misplaced = PlacedTemplate(PLACED.template, rigid(np.zeros(3), np.array([0, 0, 65.0])))
+    ranking = rank(PATIENT, guide=misplaced, anatomy=anatomy(Prostate=ball([10, 5, 125], 20)))
+    assert "would lie in or against the prostate" in ranking.problem and not ranking.aims
+
+
 def test_bending_past_linear_theory_is_flagged():
     assert guide(PATIENT, [TARGET]).warnings == []
     assert "linear beam" in guide(uniform(400), [TARGET]).warnings[0]

@@ -57,12 +57,20 @@ def test_the_target_moves_with_the_gland_and_a_stranger_is_refused(command, tmp_
     assert "holds a case already" in command.refusal(*arguments)
 
 
-def test_the_targets_lie_on_the_last_planning_scan_before_a_needle(command, tmp_path):
+@pytest.mark.parametrize("names", [BRIGHAM[1:2] * 2, ("t2_tse_tra", "t2_tse_tra_repeat"), ("fse", "fse")])
+def test_the_targets_lie_on_the_last_planning_scan_before_a_needle(command, tmp_path, names):
     pelvis, frame_scan = generated()
     scans = frame_scan, shifted(pelvis.scan, [0, 8, 0]), pelvis.scan, as_sent(needle_scan())
-    archive(tmp_path, scans, (*BRIGHAM[:2], *BRIGHAM[1:]))
+    archive(tmp_path, scans, (BRIGHAM[0], *names, BRIGHAM[2]))
     (needle,) = command.json("replay", tmp_path, "--target", *lesion_ras())["needles"]
     assert needle["miss_mm"] < 2
+
+
+def test_a_series_that_may_be_the_planning_scan_is_named(command, tmp_path):
+    pelvis, frame_scan = generated()
+    archive(tmp_path, (frame_scan, shifted(pelvis.scan, [0, 8, 0]), pelvis.scan, as_sent(needle_scan())), "abcd")
+    warning = "The targets were taken to lie on 8: b. If they lie on 7: c, give --role 7=planning."
+    assert warning in command.json("replay", tmp_path, "--target", *lesion_ras())["warnings"]
 
 
 def test_bad_input_is_refused_by_its_cause_and_leaves_no_case(command, tmp_path):

@@ -1,6 +1,7 @@
 """A table of men to be scored."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import numpy as np
 
 from needlekit.arrays import Array
 from needlekit.biopsy.inputs import INPUTS, LABELS, PARSERS, PIRADS, POSSIBLE, count_scored_lesions
+from needlekit.errors import InputError
 from needlekit.table_text import key
 from needlekit.tables import Column, Table, read_table
 
@@ -40,6 +42,7 @@ INPUT_COLUMNS = (
     Column("zone", ("lesion zone", "index lesion zone")),
 )
 LESIONS = Column("lesions", ("lesion count 3plus", "lesion count", "number of lesions", "no of mri lesions"))
+FURTHER_LESION = re.compile(r"pirads(lesion)?[2-9]|lesion[2-9]pirads(score)?")
 MAX_LESIONS = 20
 MAX_BIOPSIES_PER_MAN = 20
 """A row is compared with at most this many of a man's biopsies, so a table with a single ID is still read quickly."""
@@ -128,6 +131,23 @@ def _with_lesions_together(men: Men, scores: list[str]) -> Men:
     return replace(men, inputs=inputs, lesions=lesions, limits=limits)
 
 
+def _with_merged_cells_filled(men: Men) -> Men:
+    """A spreadsheet saves a cell that spans a man's lesions in his first row alone."""
+    patients = men.patients[:]
+    has_only_a_score = np.isnan(men.inputs[:, :PIRADS]).all(axis=1) & ~np.isnan(men.inputs[:, PIRADS])
+    for index in np.flatnonzero(has_only_a_score[1:]) + 1:
+        if men.rows[index] == men.rows[index - 1] + 1:
+            patients[index] = patients[index] or patients[index - 1]
+    return replace(men, patients=patients)
+
+
 def read_men(path: Path, required: Collection[str] = INPUTS[:4]) -> Men:
     table = read_table(path, man_columns(required))
-    return _with_lesions_together(men_of(table), table.cells.get("pirads", [""] * len(table)))
+    further = [heading for heading in table.other_headings if FURTHER_LESION.fullmatch(key(heading))]
+    if further and "lesions" not in table:
+        raise InputError(
+            f'{table.source}: "{further[0]}" looks like the score of another lesion. '
+            'Write all of a man\'s scores in one cell, such as "5,4", or give each lesion a row.'
+        )
+    men = _with_merged_cells_filled(men_of(table))
+    return _with_lesions_together(men, table.cells.get("pirads", [""] * len(table)))

@@ -11,7 +11,7 @@ from needlekit.errors import InputError, explain
 from needlekit.procedure import needles
 from needlekit.procedure.actions import CloseCase, Describe, LabelJar, ReopenCase, StrikeCore
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.pathology_table import changes_in_words, read_pathology
+from needlekit.procedure.pathology_table import results_to_enter
 from needlekit.procedure.printing import rows
 from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.printing.identity import footer
@@ -127,7 +127,8 @@ def _change(procedure: Procedure, args: argparse.Namespace) -> list[str]:
     for number, jar in args.label:
         procedure.do(LabelJar(_core(procedure, number).id, jar))
     if args.pathology:
-        done.append(changes_in_words(results := read_pathology(args.pathology, procedure.state), procedure.state))
+        results, changes = results_to_enter(args.pathology, procedure)
+        done.append(changes)
         procedure.do(*results)
     if args.close and not procedure.state.closed:
         procedure.do(CloseCase())

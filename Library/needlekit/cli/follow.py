@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from needlekit.anatomy.body_surface import NO_SURFACE
+from needlekit.arrays import Array, transform_points
 from needlekit.cli import plan_template
 from needlekit.cli.output import Output
 from needlekit.cli.site_option import add_site, site_of
@@ -19,13 +20,16 @@ from needlekit.intake.arrivals import FolderWatch, read_arrival
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole, hinted_scan_role
 from needlekit.procedure import wording
-from needlekit.procedure.actions import AddTarget, GivePose, SetRole, SkinFound
+from needlekit.procedure.actions import AddTarget, ApproveLink, GivePose, SetRole, SkinFound
 from needlekit.procedure.advice import miss_mm
 from needlekit.procedure.entries import choose_entry
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import DrawnTarget, Equipment, Pose, Scan, ScannedSkin, new_id
+from needlekit.procedure.steps import gland_link
+from needlekit.procedure.steps.prompt import joined
 from needlekit.procedure.targets import Target
-from needlekit.procedure.work import needle_search
+from needlekit.procedure.view import organ_of
+from needlekit.procedure.work import do_work, gland_matching, needle_search
 from needlekit.registration.pose import read_pose
 
 UNCHECKED = "Check that the scan is this patient's: it or the plan has no DICOM tags to compare."
@@ -40,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="DICOM",
-        help="the planning scan's DICOM folder or file, which says who the patient is",
+        help="the planning scan's DICOM, which says who the patient is and where the gland lay",
     )
     add("--target", type=float, nargs=3, required=True, metavar=("R", "A", "S"))
     add("--pose", type=Path, metavar="TRANSFORM", help="search only near the path from the guide to the target")
@@ -79,24 +83,45 @@ def run(args: argparse.Namespace) -> Output:
 
 
 def _planned(args: argparse.Namespace) -> tuple[Procedure, Scan]:
-    """A case with the target and the guide, and its planning scan. Only that scan's tags are read."""
+    """A case with the target and the guide, and its planning scan."""
     site = site_of(args)
     equipment = Equipment(finder=str(args.model or site.finder), **plan_template.guide_fields(args))
     procedure = Procedure.new(equipment, site.settings)
-    received = [procedure.receive(series, None) for series in find_series(args.planning)]
+    received = [_receive_planning(procedure, series) for series in find_series(args.planning)]
     scans = [scan for scan in received if scan]
     if not scans or not all(received) or len({scan.frame_of_reference for scan in scans}) > 1:
         raise InputError(f"{args.planning} must hold DICOM images of one patient and one frame of reference.")
-    target = DrawnTarget(Target("Target", np.array(args.target), id=new_id()), scans[-1].id)
-    procedure.do(SetRole(scans[-1].id, ScanRole.PLANNING), AddTarget(target))
+    planning = procedure.state.latest(ScanRole.PLANNING) or scans[-1]
+    target = DrawnTarget(Target("Target", np.array(args.target), id=new_id()), planning.id)
+    procedure.do(SetRole(planning.id, ScanRole.PLANNING), AddTarget(target))
     if args.pose:
         procedure.do(GivePose(Pose(read_pose(args.pose))))
     if args.entry:
         if not procedure.state.is_freehand:
             raise InputError("--entry needs --guide freehand.")
-        procedure.do(SkinFound(scans[-1].id, ScannedSkin(NO_SURFACE)))
+        procedure.do(SkinFound(planning.id, ScannedSkin(NO_SURFACE)))
         procedure.do(choose_entry(procedure.state, target.id, np.array(args.entry)))
-    return procedure, scans[-1]
+    return procedure, planning
+
+
+def _receive_planning(procedure: Procedure, series: Series) -> Scan | None:
+    """A scan that cannot be read still says who the patient is."""
+    try:
+        return procedure.receive(series, read_arrival(series))
+    except InputError as error:
+        return procedure.receive(series, None, str(error))
+
+
+def _follow_gland(procedure: Procedure, scan: Scan, planned_ras: Array) -> tuple[Array | None, str]:
+    """Where the target is in this scan, or None if the gland cannot be matched, and a sentence on that."""
+    for work in list(gland_matching(procedure, scan)):
+        do_work(procedure, work)
+    if (link := gland_link(procedure.state, scan)) is None:
+        return planned_ras, ""
+    if not isinstance(link.motion, np.ndarray):
+        return None, f"The {organ_of(procedure.state)}'s position is not known, so the miss is not. {link.sentence}"
+    procedure.do(ApproveLink(link.source, link.destination))
+    return transform_points(link.motion, planned_ras), link.sentence
 
 
 def _examine(procedure: Procedure, planning: Scan, series: Series) -> dict[str, Any]:
@@ -112,14 +137,18 @@ def _examine(procedure: Procedure, planning: Scan, series: Series) -> dict[str, 
         )
     if scan.id != planning.id:
         procedure.do(SetRole(scan.id, ScanRole.NEEDLE))
-    found = needle_search(procedure, procedure.state.scan(scan.id)).result()
-    target_ras = procedure.state.targets[0].target.centre_ras
+    scan, planned_ras = procedure.state.scan(scan.id), procedure.state.targets[0].target.centre_ras
+    target_ras, motion = _follow_gland(procedure, scan, planned_ras)
+    found = needle_search(procedure, scan).result()
     needles = [
         {name: getattr(needle, name) for name in ("tip_ras", "entry_ras", "confidence", "tip_outside")}
-        | {"miss_mm": miss_mm(needle.path_ras, target_ras)[0]}
+        | {"miss_mm": None if target_ras is None else miss_mm(needle.path_ras, target_ras)[0]}
+        | {"planned_miss_mm": miss_mm(needle.path_ras, planned_ras)[0]}
         for needle in found
     ]
-    distances = [wording.distance(each.path_ras, target_ras, each.tip_outside) for each in found]
+    distances = [
+        wording.distance(each.path_ras, target_ras, each.tip_outside) for each in found if target_ras is not None
+    ]
     unchecked = "" if is_named and scan.shares_frame_with(planning) else UNCHECKED
-    message = " ".join([f"Needles found: {len(needles)}.", *distances, unchecked]).strip()
+    message = joined(f"Needles found: {len(needles)}.", motion, *distances, unchecked)
     return {"status": "searched", "message": message, "needles": needles}

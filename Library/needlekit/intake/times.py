@@ -3,6 +3,8 @@
 from datetime import date, datetime, timedelta
 
 LONGEST_VISIT = timedelta(hours=12)
+SAME_ACQUISITION = timedelta(seconds=5)
+"""The echoes and the phase image of one acquisition may bear slightly different times."""
 
 
 def dicom_day(acquired: str) -> date | None:

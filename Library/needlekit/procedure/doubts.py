@@ -1,17 +1,12 @@
 """What a case cannot be sure of, and so keeps it from giving aims."""
 
-from datetime import timedelta
-
 from needlekit.intake.roles import ScanRole
-from needlekit.intake.times import dicom_moment
 from needlekit.procedure.placed_guide import frame_moved_since, guide_of, skin_of
 from needlekit.procedure.scan_roles import is_same_session
 from needlekit.procedure.state import DrawnTarget, Scan, Segmentation, State
 from needlekit.procedure.view import as_now, home_of, is_at_desk, last_known, terms_of, today, today_scan, view_of
 
 SLID_MM = 8.0
-SAME_ACQUISITION = timedelta(seconds=5)
-"""The echoes and the phase image of one acquisition may bear slightly different times."""
 
 
 def strays(state: State) -> list[DrawnTarget | Segmentation]:
@@ -71,13 +66,8 @@ def doubt_on_aims(state: State) -> str:
 def unused_later_scan(state: State, scan_id: str) -> Scan | None:
     """A scan after the latest needle scan that was only guessed to be of no use. It may show the needle elsewhere."""
     scan = state.scan(scan_id)
-    if scan is not today_scan(state) or (taken := dicom_moment(scan.acquired)) is None:
-        return None
-    for other in state.scans_for(ScanRole.OTHER):
-        is_later = (dicom_moment(other.acquired) or taken) > taken + SAME_ACQUISITION
-        if is_later and other.role_is_guessed and other.shares_frame_with(scan):
-            return other
-    return None
+    unused = (each for each in state.scans_for(ScanRole.OTHER) if each.role_is_guessed and scan is today_scan(state))
+    return next((each for each in unused if each.is_rescan_of(scan) and each.shares_frame_with(scan)), None)
 
 
 def outside_its_scan(state: State, target_id: str) -> bool:

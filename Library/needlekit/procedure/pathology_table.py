@@ -6,6 +6,8 @@ from pathlib import Path
 from needlekit.errors import InputError
 from needlekit.intake.patients import Patient
 from needlekit.procedure.actions import EnterPathology
+from needlekit.procedure.journal import undone_entries
+from needlekit.procedure.owner import Procedure
 from needlekit.procedure.record import GLEASON_PATTERNS, Core, Pathology
 from needlekit.procedure.state import State
 from needlekit.procedure.view import is_of_prostate, target_names
@@ -19,17 +21,20 @@ COLUMNS = (
     Column("gleason", ("gleason score", "gleason patterns"), required=False),
     Column("gleason_primary", ("primary gleason", "primary pattern", "primary"), required=False),
     Column("gleason_secondary", ("secondary gleason", "secondary pattern", "secondary"), required=False),
+    Column("grade_group", ("isup", "isup grade", "isup grade group"), required=False),
     Column("diagnosis", ("histology", "finding"), required=False),
-    Column("patient_id", ("mrn",), required=False),
-    Column("patient_name", ("patient",), required=False),
+    Column("patient_id", ("mrn", "hospital number", "hospital no", "medical record number"), required=False),
+    Column("patient_name", ("patient", "surname", "last name"), required=False),
     Column("side", ("laterality",), required=False),
     Column("target", ("site",), required=False),
     Column("time", required=False),
 )
-IDENTIFYING = ("jar", "patient_id", "patient_name", "side", "target", "time")
+NOT_RESULTS = ("jar", "grade_group", "patient_id", "patient_name", "side", "target", "time")
 SIDE = re.compile(r"(?:(r|rt|right)|l|lt|left)\b", re.IGNORECASE)
 REPORTS_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}[+-]")
 BENIGN = ("benign", "negative", "nocancer")
+MALIGNANT = re.compile(r"carcinoma|cancer|malignan|sarcoma|lymphoma|\bidc", re.IGNORECASE)
+DENIED = re.compile(r"\b(no|negative for|without|free of)\b[^,.;]*", re.IGNORECASE)
 GLEASON = re.compile(r"(?:gleason\s*)?(?:(\d+)\s*\(\s*)?([345])\s*\+\s*([345])\s*\)?(?:\s*=\s*(\d+))?", re.IGNORECASE)
 
 
@@ -61,6 +66,9 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
             cores = cores_in_jar(state, typed)
             for name in ("side", "target") if result else ():
                 _check_side(state, cores, table.text(name, blank_ok=True)[index])
+            if result:
+                _check_target(state, cores, table.text("target", blank_ok=True)[index])
+                _check_grade_group(result, table.text("grade_group", blank_ok=True)[index])
             _check_time(cores, table.text("time", blank_ok=True)[index])
             rows.setdefault(cores[0].jar, []).append(result)
         except InputError as error:
@@ -77,9 +85,23 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
     return actions
 
 
-def changes_in_words(results: list[EnterPathology], state: State) -> str:
-    changed = [core.jar for each in results if (core := state.core(each.core_id)).pathology]
-    return f"New results: {len(results) - len(changed)}." + f" Changed: {', '.join(changed)}." * bool(changed)
+def results_to_enter(path: Path, procedure: Procedure) -> tuple[list[EnterPathology], str]:
+    """A table's new results, and what they change in words. An old table never takes back a correction."""
+    state, undone = procedure.state, undone_entries(procedure.journal)
+    done = (
+        action for number, entry in enumerate(procedure.journal) if number not in undone for action in entry.actions
+    )
+    entered = [(each.core_id, each.pathology) for each in done if isinstance(each, EnterPathology)]
+    results, changed, outdated = [], [], []
+    for result in read_pathology(path, state):
+        core = state.core(result.core_id)
+        if core.pathology and (core.id, result.pathology) in entered:
+            outdated.append(core.jar)
+        else:
+            results.append(result)
+            changed += [core.jar] * bool(core.pathology)
+    words = f"New results: {len(results) - len(changed)}." + f" Changed: {', '.join(changed)}." * bool(changed)
+    return results, words + f" Not entered, as corrected since: {', '.join(outdated)}." * bool(outdated)
 
 
 def _check_patient(table: Table, patient: Patient) -> None:
@@ -99,6 +121,20 @@ def _check_side(state: State, cores: list[Core], typed: str) -> None:
     if sides and (stated := _side_in(typed)) and stated not in {*sides, _side_in(name)}:
         raise InputError(
             f"It says {stated}, but jar {cores[0].jar} is from the {sides.pop()}. Is this the right table?"
+        )
+
+
+def _check_target(state: State, cores: list[Core], typed: str) -> None:
+    names = target_names(state)
+    own = {key(names[core.target_id]) for core in cores}
+    if key(typed) in set(map(key, names.values())) - own:
+        raise InputError(f"It says {typed}, but jar {cores[0].jar} is from {names[cores[0].target_id]}.")
+
+
+def _check_grade_group(result: Pathology, typed: str) -> None:
+    if result.grade_group and re.fullmatch("[1-5]", typed) and int(typed) != result.grade_group:
+        raise InputError(
+            f"Gleason {result.primary}+{result.secondary} is not grade group {typed}. Correct one of them."
         )
 
 
@@ -133,7 +169,7 @@ def _results(table: Table, is_prostate: bool) -> list[Pathology | None]:
         if any(both) and any(apart) and both != apart:
             raise table.error(index, "gleason", "differs from the row's primary and secondary patterns")
         primary, secondary = both if any(both) else apart
-        cells = [table.cells[name][index] for name in table.cells if name not in IDENTIFYING]
+        cells = [table.cells[name][index] for name in table.cells if name not in NOT_RESULTS]
         if all(map(is_blank, cells)):
             results.append(None)
             continue
@@ -144,8 +180,9 @@ def _results(table: Table, is_prostate: bool) -> list[Pathology | None]:
         if cancers_mm[index] < 0 and not (is_benign or diagnoses[index]):
             place = f"{table.source}, row {table.row_numbers[index]}"
             raise InputError(f"{place}: the length of cancer is missing. Write 0 for a benign core.")
-        # A prostate's core that is stated to have no cancer is graded as benign, whatever else was seen in it.
-        diagnosis = "" if is_prostate and (cancers_mm[index] == 0 or is_benign) else diagnoses[index]
+        # A prostate's core with no cancer is benign whatever else was seen, but an intraductal carcinoma has no length.
+        is_clear = (cancers_mm[index] == 0 or is_benign) and not MALIGNANT.search(DENIED.sub("", diagnoses[index]))
+        diagnosis = "" if is_prostate and is_clear else diagnoses[index]
         cancer_mm = max(cancers_mm[index], 0.0)
         try:
             results.append(Pathology(lengths_mm[index], cancer_mm, primary or None, secondary or None, diagnosis))

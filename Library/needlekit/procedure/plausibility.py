@@ -15,6 +15,8 @@ def reach_problem(case: Case, target: Target) -> str:
     line, terms = case.plainest_line(target), TERMS[case.guide.kind]
     if isinstance(case.guide, Freehand) and (problem := _freehand_problem(case.guide, target)):
         return problem
+    if line.kind != "freehand" and case.gland and case.gland.distance_mm(line.exit_ras) < FAR_FROM_GLAND_MM:
+        return f"not aimed at, as the {terms.guide} would lie in or against the prostate. Check its position"
     x_mm, y_mm, distance_mm = line.to_local(target.centre_ras)
     depth_mm = line.depth_mm(target.centre_ras)
     across_mm, _ = case.extent_mm(target, line.direction_ras)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from needlekit.anatomy.segments import Anatomy
 from needlekit.arrays import Array, Progress, no_progress
@@ -109,8 +110,20 @@ class Replay:
         if not self._is_drawn:
             self._draw()
         finish_work(self.procedure)
+        self._check_planning()
         self.warnings = list(dict.fromkeys(self.warnings))
         progress(1.0, "Replayed")
+
+    def _check_planning(self) -> None:
+        """A series with no telling name and no needle may be the one on which the targets were placed."""
+        state = self.procedure.state
+        planning = state.scan(state.targets[0].scan_id)
+        for scan in takewhile(lambda each: not state.insertion_in(each.id), state.scans):
+            if scan.hint.role is None and scan.role_is_guessed and scan.is_rescan_of(planning) and state.insertions:
+                self.warnings.append(
+                    f"The targets were taken to lie on {planning.name}. "
+                    f"If they lie on {scan.name}, give --role {scan.number}=planning."
+                )
 
     @contextmanager
     def _at_time_of(self, series: Series) -> Iterator[None]:

@@ -1,7 +1,5 @@
 """Guesses each scan's role from its name and its place among the others. The user's own choice always stands."""
 
-import re
-
 import numpy as np
 
 from needlekit.intake.roles import ScanRole
@@ -96,17 +94,33 @@ def _role_by_place(state: State, scan: Scan, planning: Scan | None, frames: list
     ):
         return NEEDLE
     is_better = _likeness_to_planning(state, scan) > _likeness_to_planning(state, planning)
-    return PLANNING if is_better and planning.role_is_guessed and planning.hint.role is None else OTHER
+    is_open = planning.role_is_guessed and planning.hint.role is None
+    return PLANNING if (is_better and is_open) or _repeats(scan, planning) else OTHER
+
+
+def _repeats(scan: Scan, planning: Scan) -> bool:
+    """A planning scan is repeated when the patient has moved, so the repeat is the one to plan on."""
+    is_alike = _is_axial_t2(scan) or scan.name.partition(": ")[2] == planning.name.partition(": ")[2]
+    return is_alike and scan.extent is not None and scan.is_rescan_of(planning) and scan.shares_frame_with(planning)
+
+
+def _is_axial(scan: Scan) -> bool:
+    if scan.extent is None:
+        return False
+    edges_mm = scan.extent.ijk_to_ras[:3, :3].T
+    return bool(np.argmax(np.abs(edges_mm[np.argmax(np.linalg.norm(edges_mm, axis=1))])) == 2)
+
+
+def _is_axial_t2(scan: Scan) -> bool:
+    return "t2" in scan.name.lower() and _is_axial(scan)
 
 
 def _likeness_to_planning(state: State, scan: Scan) -> tuple[bool, ...]:
     if scan.extent is None:
         return ()
-    edges_mm = scan.extent.ijk_to_ras[:3, :3].T
-    is_axial = np.argmax(np.abs(edges_mm[np.argmax(np.linalg.norm(edges_mm, axis=1))])) == 2
     return (
         any(link.is_approved and link.source == scan.id for link in state.links),
-        bool(re.search("t2", scan.name.lower())) and bool(is_axial),
+        _is_axial_t2(scan),
         _is_drawn_on(state, scan),
-        bool(is_axial),
+        _is_axial(scan),
     )

@@ -15,7 +15,7 @@ from needlekit.errors import InputError, check_range
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import RoleHint, ScanRole
-from needlekit.intake.times import are_days_apart
+from needlekit.intake.times import SAME_ACQUISITION, are_days_apart, dicom_moment
 from needlekit.planning.forecast.error_model import Sharing
 from needlekit.planning.gun import Gun
 from needlekit.planning.lines import GuideKind
@@ -81,6 +81,11 @@ class Scan:
             return self.acquired[:digits] > other.acquired[:digits]
         is_numbered = self.number.isdecimal() and other.number.isdecimal() and self.shares_frame_with(other)
         return is_numbered and int(self.number) > int(other.number)
+
+    def is_rescan_of(self, other: "Scan") -> bool:
+        """Whether the times show a later acquisition, and not just another image of the same one."""
+        own, others = dicom_moment(self.acquired), dicom_moment(other.acquired)
+        return own is not None and others is not None and own > others + SAME_ACQUISITION
 
     def shares_frame_with(self, other: "Scan") -> bool:
         """Whether the tags show that positions in the two can be compared."""

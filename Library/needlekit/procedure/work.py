@@ -78,12 +78,15 @@ def pending_work(procedure: Procedure) -> list[Work]:
 
 def finish_work(procedure: Procedure, progress: Progress = no_progress, with_long: bool = True) -> None:
     while pending := [work for work in pending_work(procedure) if with_long or not work.is_long]:
-        work = pending[0]
-        try:
-            actions = work.done(work.result(progress))
-        except InputError as error:
-            actions = [work.failed(str(error))]
-        procedure.do(*actions)
+        do_work(procedure, pending[0], progress)
+
+
+def do_work(procedure: Procedure, work: Work, progress: Progress = no_progress) -> None:
+    try:
+        actions = work.done(work.result(progress))
+    except InputError as error:
+        actions = [work.failed(str(error))]
+    procedure.do(*actions)
 
 
 def _frames(procedure: Procedure) -> Iterator[Work]:
@@ -137,7 +140,7 @@ def _needles(procedure: Procedure) -> Iterator[Work]:
         mark = state.marks.get(scan.id)
         if mark is None or (mark.is_provisional and not state.insertion_in(scan.id) and _has_plan(state, scan)):
             yield needle_search(procedure, scan)
-        yield from _gland_motion(procedure, scan)
+        yield from gland_matching(procedure, scan)
 
 
 def _has_plan(state: State, scan: Scan) -> bool:
@@ -188,7 +191,7 @@ def warm_up_anatomy() -> None:
     import_module("needlekit.anatomy.outlining.pipeline").load_network()
 
 
-def _gland_motion(procedure: Procedure, scan: Scan) -> Iterator[Work]:
+def gland_matching(procedure: Procedure, scan: Scan) -> Iterator[Work]:
     state, source = procedure.state, planning_before(procedure.state, scan.id)
     planned = view_of(state, source)
     if state.link(source, scan.id) or not (planned.targets or planned.anatomy.names):
@@ -236,7 +239,7 @@ def _planning(procedure: Procedure) -> Iterator[Work]:
     if planning is None:
         return
     if planning_before(state, planning.id):
-        yield from _gland_motion(procedure, planning)
+        yield from gland_matching(procedure, planning)
     is_wanted = planning.id not in state.outlining and not is_at_desk(state) and not has_own_gland(state)
     if (is_wanted and is_of_prostate(state)) or state.outlining.get(planning.id, "") is None:
         yield _outline(procedure, planning)

@@ -101,18 +101,20 @@ def _highest(cores: list[Core]) -> str:
     diagnoses = Counter(each.diagnosis.rstrip(".") for each in results if each.grade_group is None)
     sentences = [f"{words}: {_count(count, 'core')}." for words, count in diagnoses.items()]
     if graded := [each for each in results if each.grade_group is not None]:
-        sentences.append(_highest_grade(graded, "other core" if diagnoses else "core"))
+        sentences.append(_highest_grade(graded, bool(diagnoses)))
     return " ".join(sentences) + waiting
 
 
-def _highest_grade(results: list[Pathology], core: str) -> str:
+def _highest_grade(results: list[Pathology], has_ungraded: bool) -> str:
+    core, among = ("other core", " among those") if has_ungraded else ("core", "")
     if not (positive := [each for each in results if each.grade_group]):
         return f"No cancer in {_count(len(results), core)}."
     worst = max(positive, key=lambda each: (each.grade_group, each.primary, each.secondary))
     longest_mm = max(each.cancer_mm for each in positive)
     return (
-        f"Cancer in {len(positive)} of {_count(len(results), core)}. Highest grade: Gleason {worst.primary}+"
-        f"{worst.secondary} (grade group {worst.grade_group}). Longest cancer: {longest_mm:g} mm."
+        f"Cancer in {len(positive)} of {_count(len(results), core)}. Highest grade{among}: "
+        f"Gleason {worst.primary}+{worst.secondary} (grade group {worst.grade_group}). "
+        f"Longest cancer: {longest_mm:g} mm."
     )
 
 
