@@ -20,9 +20,10 @@ from needlekit.intake.arrivals import FolderWatch, read_arrival
 from needlekit.intake.patients import Patient
 from needlekit.intake.roles import ScanRole, hinted_scan_role
 from needlekit.procedure import wording
-from needlekit.procedure.actions import AddTarget, ApproveLink, GivePose, SetRole, SkinFound
+from needlekit.procedure.actions import AddTarget, ApproveLink, ChooseHole, GivePose, SetRole, SkinFound
 from needlekit.procedure.advice import miss_mm
-from needlekit.procedure.entries import choose_entry
+from needlekit.procedure.entries import check_entry_is_apart
+from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import DrawnTarget, Equipment, Pose, Scan, ScannedSkin, new_id
 from needlekit.procedure.steps import gland_link
@@ -99,8 +100,10 @@ def _planned(args: argparse.Namespace) -> tuple[Procedure, Scan]:
     if args.entry:
         if not procedure.state.is_freehand:
             raise InputError("--entry needs --guide freehand.")
-        procedure.do(SkinFound(planning.id, ScannedSkin(NO_SURFACE)))
-        procedure.do(choose_entry(procedure.state, target.id, np.array(args.entry)))
+        # It only steers the search, so it need not lie on skin that the scan shows.
+        check_entry_is_apart(entry_ras := np.array(args.entry), target.target.centre_ras)
+        line = Freehand().line_between(entry_ras, target.target.centre_ras)
+        procedure.do(SkinFound(planning.id, ScannedSkin(NO_SURFACE)), ChooseHole(target.id, line.label))
     return procedure, planning
 
 

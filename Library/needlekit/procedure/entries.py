@@ -15,13 +15,17 @@ from needlekit.procedure.state import State
 from needlekit.procedure.view import today
 
 
+def check_entry_is_apart(entry_ras: Array, target_ras: Array) -> None:
+    if not math.dist(entry_ras, target_ras) >= SHORTEST_PATH_MM:
+        raise InputError(f"The entry must be a point at least {SHORTEST_PATH_MM:.0f} mm from the target.")
+
+
 def choose_entry(state: State, target_id: str, point_ras: Array) -> ChooseHole:
     """The entry is where the line from the target through that point meets the skin, if that is known."""
     guide, target = guide_of(state), today(state).target(target_id)
     if not isinstance(guide, Freehand) or target is None:
         raise InputError("An entry needs a freehand case, its planning scan, and a target on today's scan.")
-    if not math.dist(point_ras, target.centre_ras) >= SHORTEST_PATH_MM:
-        raise InputError(f"The entry must be a point at least {SHORTEST_PATH_MM:.0f} mm from the target.")
+    check_entry_is_apart(point_ras, target.centre_ras)
     inward, extent = unit(target.centre_ras - point_ras), state.scans_for(ScanRole.PLANNING)[-1].extent
     entry_ras = guide.skin_behind(target.centre_ras, inward)
     if entry_ras is None and extent and is_at_edge(point_ras, inward, [extent]):
