@@ -19,9 +19,9 @@ from needlekit.procedure.case import skin_distance_mm
 from needlekit.procedure.catalog import device_file, device_files
 from needlekit.procedure.freehand import UP_RAS
 from needlekit.procedure.guide_choices import FREEHAND, frame_in_file, guide_files, guide_in_file, other_choices
-from needlekit.procedure.placed_guide import guide_of, lying_of, pose_of, skin_of
+from needlekit.procedure.placed_guide import guide_of, lying_of, pose_of, skin_of, skin_point_of
 from needlekit.procedure.steps import Prompt, Step, guide_prompt
-from needlekit.procedure.view import terms_of
+from needlekit.procedure.view import terms_of, today_scan
 from needlekit.scene.case_drawing import show_body, show_holes, show_rods, show_skin
 
 KINDS, LYINGS = get_args(GunKind), list(UP_RAS)
@@ -75,12 +75,16 @@ class GuideStep(StepPanel):
 
     def _pick_skin(self) -> None:
         instruction = _("Click on the marker on the skin.") if self.state.is_freehand else _("Click on the skin.")
+        if self.state.is_freehand:
+            self.show_scan(today_scan(self.state), field_mm=BODY_FIELD_MM)
         self.picker.pick(instruction, 1, self._place_skin)
 
     def _place_skin(self, points_ras: Any) -> None:
         if (guide := guide_of(self.state)) and not self.state.is_freehand:
             skin_distance_mm(guide, points_ras[0])  # Refuses one that is behind the template.
-        self.do(Configure(aiming=replace(self.state.aiming, skin_ras=points_ras[0])))
+        scan = (self.session.binding.scans.shown() if self.state.is_freehand else None) or today_scan(self.state)
+        placed = replace(self.state.aiming, skin_mm=None, skin_ras=points_ras[0], skin_scan_id=scan.id if scan else "")
+        self.do(Configure(aiming=placed))
 
     def _use_needle(self, row: int) -> None:
         settings = self.state.settings
@@ -140,9 +144,9 @@ class GuideStep(StepPanel):
             equipment.scans_stylet_out,
         )
         skin_mm = aiming.skin_mm
-        if aiming.skin_ras is not None and guide and not state.is_freehand:
+        if (skin_ras := skin_point_of(state)) is not None and guide and not state.is_freehand:
             with suppress(InputError):  # The large sentence says that the landmark is behind the guide.
-                skin_mm = skin_distance_mm(guide, aiming.skin_ras)
+                skin_mm = skin_distance_mm(guide, skin_ras)
         ui.skinKnownBox.checked = ui.skinBox.enabled = skin_mm is not None
         ui.skinBox.value = 10 if skin_mm is None else skin_mm
         own = next((name for name, needle in NEEDLES.items() if needle == state.settings.mechanics.needle), _("Custom"))
@@ -163,8 +167,8 @@ class GuideStep(StepPanel):
         ui.poseSelector.setCurrentNode(self.session.binding.pose_node if state.given_pose else None)
 
     def draw(self) -> str:
-        if self.has_changed("skin", self.state.aiming.skin_ras, self.state.is_freehand):
-            show_skin(self.outputs, self.state.aiming.skin_ras, _("marker") if self.state.is_freehand else _("skin"))
+        if self.has_changed("skin", skin_ras := skin_point_of(self.state), self.state.is_freehand):
+            show_skin(self.outputs, skin_ras, _("marker") if self.state.is_freehand else _("skin"))
         return self._draw_skin() if self.state.is_freehand else self._draw_frame()
 
     def _draw_skin(self) -> str:

@@ -15,6 +15,7 @@ from needlekit.errors import InputError
 from needlekit.gui.case_panel import CasePanel
 from needlekit.gui.widgets import ask, choose_folder
 from needlekit.procedure.glance import glance_at
+from needlekit.procedure.printing.corrections import what_is_undone
 from needlekit.procedure.printing.identity import case_title
 from needlekit.procedure.state import State
 from needlekit.procedure.steps import Step, done_steps, next_step
@@ -67,7 +68,8 @@ class Header(CasePanel):
         self.session.schedule()
 
     def _undo(self) -> None:
-        if ask(_("Undo {what}?").format(what=self.session.procedure.undoing)):
+        action = self.session.procedure.undoable_action
+        if action and ask(_("Undo {what}?").format(what=what_is_undone(self.state, action))):
             self.session.procedure.undo()
 
     def refresh(self) -> None:

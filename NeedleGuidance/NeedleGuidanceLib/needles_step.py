@@ -1,5 +1,6 @@
 """Each scan's needle, the gland's shift, advice on firing, and the cores."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -33,6 +34,8 @@ from needlekit.scene.views import frame_in_3d, slice_through_needle
 BEVELS = (None, *BEVELS_DEG)
 SLIP_SECONDS = 3.0
 """No second core is taken this soon, so it may be a double click."""
+FAR_PLACING_MM = 15.0
+"""A target that is placed this far from where it is drawn may have been mistaken for another."""
 
 
 def _miss(row: Insertion) -> str:
@@ -222,9 +225,14 @@ class NeedlesStep(StepPanel):
         self.picker.pick(instruction, 1, lambda points_ras: self._place_at(scan_id, target_id, points_ras[0]))
 
     def _place_at(self, scan_id: str, target_id: str, centre_ras: Array | None) -> None:
-        self.do(needles.place_by_hand(self.state, scan_id, target_id, centre_ras))
-        if needles.stage_of(self.state, scan_id) is Stage.ACCEPTED:  # Its row is of the target's old place.
-            self.do(needles.accept(self.state, scan_id))
+        drawn = self.session.binding.shown_targets().get(target_id)
+        if drawn and centre_ras is not None and (off_mm := math.dist(drawn.centre_ras, centre_ras)) > FAR_PLACING_MM:
+            question = _("That is {mm:.0f} mm from where {name} is drawn, and all targets will move too. Is it {name}?")
+            if not ask(question.format(mm=off_mm, name=drawn.name)):
+                return
+        placed = needles.place_by_hand(self.state, scan_id, target_id, centre_ras)
+        is_outdated = needles.stage_of(self.state, scan_id) is Stage.ACCEPTED  # Its row is of the target's old place.
+        self.do(placed, *([needles.accept(placed.apply(self.state, ""), scan_id)] if is_outdated else []))
 
     def _show_plainly(self) -> None:
         """In the scan's own planes, at the target."""
@@ -271,7 +279,9 @@ class NeedlesStep(StepPanel):
         self.offer(ui.coreButton, _("Core taken"), "" if self._core_scan_id() and is_open else _("Nothing to fire"))
         has_target = bool(self._target_ids()) and is_open
         ui.blindButton.enabled = ui.targetBox.enabled = has_target
-        ui.placeButton.enabled = ui.confirmButton.enabled = has_target and scan is not None
+        ui.placeButton.enabled = has_target and scan is not None
+        is_unplaced = not needles.known_shift(state, self._scan_id(), self._target_id())
+        ui.confirmButton.enabled = ui.placeButton.enabled and is_unplaced
         ui.markButton.enabled = ui.searchButton.enabled = scan is not None and is_open
         ui.otherTipButton.enabled = (
             is_open and getattr(state.marks.get(self._scan_id()), "other_path_ras", None) is not None

@@ -115,7 +115,7 @@ class PatientStep(StepPanel):
         ui.nameEdit.enabled = ui.idEdit.enabled = not state.patient_is_tagged
 
     def draw(self) -> str:
-        planning = self.state.latest(ScanRole.PLANNING)
+        planning = unconfirmed_planning(self.state) or self.state.latest(ScanRole.PLANNING)
         if self.has_changed("scan", planning and planning.voxels_key):
             self.show_scan(planning, field_mm=BODY_FIELD_MM if self.state.is_freehand else 160)
         return ""

@@ -60,6 +60,8 @@ class ReportStep(StepPanel):
 
     def _write_report(self, out: Path) -> None:
         self.case_folder()
+        if (unsaved := self._unsaved_words()) and not ask(f"{unsaved} {_('Write the report without it?')}"):
+            return
         procedure = self.session.procedure
         # The journal goes with the job, so that the report is whole even if the disk has been full.
         arguments = {"journal": procedure.text, "case": procedure.path, "out": out}

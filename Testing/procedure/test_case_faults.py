@@ -12,10 +12,11 @@ from needlekit.intake.roles import ScanRole
 from needlekit.planning.gun import Gun
 from needlekit.planning.tissues import Tissues
 from needlekit.procedure import actions, needles
+from needlekit.procedure.current_case import case_of
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.printing.corrections import corrections
 from needlekit.procedure.rankings import Rankings, selected_target
-from needlekit.procedure.state import NO_SCAN, Link, Mark, Pose
+from needlekit.procedure.state import NO_SCAN, AimSettings, Link, Mark, Pose
 from needlekit.procedure.steps import Step, aim_prompt, next_step
 from needlekit.procedure.template import load_template
 from needlekit.procedure.view import target_names, today
@@ -476,3 +477,31 @@ def test_a_stylet_that_is_out_is_pulled_in_before_a_move(tip_mm, is_to_move):
     procedure.do(needles.accept(procedure.state, scan_id, placement))
     said = prompt(procedure)
     assert ("Advance" in said.sentence, "Pull the stylet" in said.detail) == (is_to_move, is_to_move)
+
+
+def test_a_fired_needle_keeps_its_chance_when_it_is_accepted_again_after_the_frame_has_moved():
+    procedure, _, _ = with_target()
+    tiny.fire(procedure, scan_id := tiny.add_needle(procedure, 3))
+    (fired,) = procedure.state.insertions
+    tiny.add_frame(procedure, 4, tiny.shift(10, 0, 0))
+    again = needles.accept(procedure.state, scan_id, needles.placement_of(fired)).insertion
+    assert (again.chance_if_fired, again.depth_mm) == (fired.chance_if_fired, fired.depth_mm)
+
+
+def test_a_point_on_the_skin_does_not_outlast_its_planning_scan():
+    procedure, planning, _ = with_target()
+    procedure.do(actions.Configure(aiming=AimSettings(skin_ras=np.array([0, 0, 60.0]), skin_scan_id=planning)))
+    tiny.add_needle(procedure, 3, moved_ras=(0, 0, 9))
+    assert case_of(today(procedure.state)).skin_mm == pytest.approx(10)
+    procedure.receive(series(4, "COVER PROSTATE"), tiny.scan())
+    assert case_of(today(procedure.state)).skin_mm is None
+
+
+@pytest.mark.parametrize("is_approved", [True, False])
+def test_confirming_a_target_never_discards_a_measured_shift(is_approved):
+    procedure, _, target = with_target()
+    scan_id = tiny.add_needle(procedure, 3, moved_ras=(10, 0, 0), is_approved=is_approved)
+    with pytest.raises(InputError, match="place Target where it lies"):
+        needles.place_by_hand(procedure.state, scan_id, target)
+    placed = needles.place_by_hand(procedure.state, scan_id, target, tiny.TARGET_RAS)
+    assert placed.link.sentence.endswith("This replaced: Moved.")

@@ -22,18 +22,18 @@ from needlekit.procedure import actions, line_words, needles, wording
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.case_anatomy import segmentation_of
 from needlekit.procedure.current_case import case_of
-from needlekit.procedure.entries import choose_entry
+from needlekit.procedure.entries import choose_entry, entry_notes
 from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.line_words import angles
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.placed_guide import guide_of
+from needlekit.procedure.placed_guide import guide_of, skin_point_of
 from needlekit.procedure.printing.report import case_report
 from needlekit.procedure.printing.rows import needle_lines
 from needlekit.procedure.printing.tables import needle_rows
 from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.rankings import Rankings
-from needlekit.procedure.state import Equipment, ScannedSkin
+from needlekit.procedure.state import AimSettings, Equipment, ScannedSkin
 from needlekit.procedure.steps import gland_link, next_step
 from needlekit.procedure.targets import Target
 from needlekit.procedure.view import today
@@ -404,7 +404,10 @@ def test_the_skin_follows_a_patient_who_has_slid():
     assert after.depth_mm == pytest.approx(before.depth_mm, abs=4)
 
 
-def test_a_needle_from_before_a_slide_keeps_the_skin_of_its_own_time():
+@pytest.mark.parametrize(
+    ("name", "tags"), [("needle", {}), ("planning", {}), ("planning", {"frame_of_reference_uid": "2.25.9"})]
+)
+def test_a_needle_from_before_a_slide_keeps_the_skin_of_its_own_time(name, tags):
     procedure, planning = freehand_case(abdomen().scan)
     procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
     target = tiny.add_target(procedure, planning, LESION_RAS)
@@ -413,15 +416,53 @@ def test_a_needle_from_before_a_slide_keeps_the_skin_of_its_own_time():
     ends_ras = np.array([plan.line.point_ras(2), plan.line.point_ras(plan.depth_mm)])
     procedure.do(needles.place_by_hand(procedure.state, scan.id, target))
     procedure.do(needles.mark_by_hand(procedure.state, scan.id, ends_ras))
-    procedure.do(needles.accept(procedure.state, scan.id))
+    tiny.fire(procedure, scan.id)
     (before,) = procedure.state.insertions
     slid = replace(abdomen().scan, ijk_to_ras=tiny.shift(-15, 0, 0) @ abdomen().scan.ijk_to_ras)
-    later = procedure.receive(series(3, "needle"), slid)
-    settle(rankings)
+    later = procedure.receive(series(3, name, **tags), slid)
+    finish_work(procedure, with_long=False)
     assert procedure.state.skin_scan().id == later.id
     again = needles.accept(procedure.state, scan.id).insertion
     assert again.depth_mm == pytest.approx(before.depth_mm, abs=0.01)
     assert again.used_line.exit_ras == pytest.approx(before.used_line.exit_ras, abs=0.01)
+    assert again.chance_if_fired == before.chance_if_fired > 0
+
+
+def test_a_marker_is_set_aside_once_the_patient_may_have_moved_and_an_own_entry_with_the_skin():
+    procedure, planning = freehand_case(abdomen().scan)
+    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
+    target, marker_ras = tiny.add_target(procedure, planning, LESION_RAS), np.array([40.0, 96, 4])
+
+    def uses_marker(scan_id=None):
+        if scan_id:
+            procedure.do(actions.Configure(aiming=AimSettings(skin_ras=marker_ras, skin_scan_id=scan_id)))
+        return skin_point_of(procedure.state) is not None
+
+    assert uses_marker(planning)
+    tiny.add_needle(procedure, 2, moved_ras=(0, 0, -3))
+    assert uses_marker()
+    slid = tiny.add_needle(procedure, 3, moved_ras=(0, 0, -18))
+    assert not uses_marker()
+    settle(rankings := Rankings(procedure))
+    notes = " ".join(entry_notes(procedure.state, rankings.all()[0].chosen))
+    assert "with the laser" in notes and "The marker is not used" in notes
+    assert uses_marker(slid)
+    procedure.do(choose_entry(procedure.state, target, marker_ras))
+    moved = replace(abdomen().scan, ijk_to_ras=tiny.shift(-15, 0, -18) @ abdomen().scan.ijk_to_ras)
+    procedure.receive(series(4, "planning"), moved)
+    finish_work(procedure, with_long=False)
+    assert not uses_marker() and procedure.state.target(target).target.hole is None
+
+
+def test_a_needle_that_followed_no_plan_is_still_not_learned_from_once_it_is_marked_anew():
+    procedure, planning = freehand_case(abdomen().scan)
+    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
+    tiny.add_target(procedure, planning, LESION_RAS)
+    scan = procedure.receive(series(2, "needle"), abdomen().scan)
+    for tip_ras in ([60, 50, 4], [62, 50, 5]):
+        procedure.do(needles.mark_by_hand(procedure.state, scan.id, np.array([[44.0, 86, 4], tip_ras])))
+        procedure.do(needles.accept(procedure.state, scan.id))
+        assert procedure.state.insertions[0].needle.line_is_inferred
 
 
 def test_no_entry_is_given_after_a_slide_in_a_scan_that_shows_no_skin():

@@ -9,6 +9,7 @@ from typing import Any
 import qt
 import slicer
 
+ROWS_HEIGHT = "rowsHeight"
 READ_ONLY = qt.Qt.ItemIsEnabled | qt.Qt.ItemIsSelectable
 
 
@@ -42,7 +43,17 @@ def fill_table(
         table.setColumnWidth(column, min(table.columnWidth(column), widest))
     table.horizontalHeader().stretchLastSection = True
     rows_height = min(len(rows), most_rows_shown) * table.verticalHeader().defaultSectionSize
-    table.setFixedHeight(table.horizontalHeader().sizeHint.height() + rows_height + 2 * table.frameWidth)
+    if table.property(ROWS_HEIGHT) is None:
+        table.horizontalScrollBar().connect("rangeChanged(int,int)", lambda *_range: _fit_height(table))
+    table.setProperty(ROWS_HEIGHT, rows_height)
+    _fit_height(table)
+
+
+def _fit_height(table: Any) -> None:
+    """A scroll bar would hide the last row."""
+    bar = table.horizontalScrollBar()
+    edges = table.horizontalHeader().sizeHint.height() + 2 * table.frameWidth
+    table.setFixedHeight(edges + table.property(ROWS_HEIGHT) + bar.sizeHint.height() * (bar.maximum > 0))
 
 
 def cell_box(table: Any, row: int, column: int, items: Sequence[str], tip: str, chosen: Callable[[int], None]) -> Any:

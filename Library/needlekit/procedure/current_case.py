@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from needlekit.anatomy.segments import Anatomy
+from needlekit.arrays import Array
 from needlekit.errors import InputError
 from needlekit.field_of_view import FieldOfView
 from needlekit.intake.roles import ScanRole
@@ -12,7 +13,7 @@ from needlekit.planning.skin import is_at_edge
 from needlekit.procedure.case import Case, SeenNeedle, skin_distance_mm
 from needlekit.procedure.doubts import doubt_on_aims
 from needlekit.procedure.guides import Guide
-from needlekit.procedure.placed_guide import guide_of
+from needlekit.procedure.placed_guide import guide_of, skin_point_of
 from needlekit.procedure.state import AimSettings
 from needlekit.procedure.view import View
 from needlekit.reuse import reusing
@@ -29,7 +30,8 @@ def case_of(view: View, needles: tuple[SeenNeedle, ...] | None = None, guide: Gu
         needles = tuple(each.needle for each in state.insertions if guide.offers(each.line))
     planning = state.latest(ScanRole.PLANNING)
     gun = state.equipment.gun or UNKNOWN_GUN
-    return _case(guide, view.anatomy, view.settings, gun, state.aiming, needles, planning.extent if planning else None)
+    skin_ras, scanned = None if state.is_freehand else skin_point_of(state), planning.extent if planning else None
+    return _case(guide, view.anatomy, view.settings, gun, state.aiming, skin_ras, needles, scanned)
 
 
 @reusing(4)
@@ -39,13 +41,11 @@ def _case(
     settings: PlanSettings,
     gun: Gun,
     aiming: AimSettings,
+    skin_ras: Array | None,
     needles: tuple[SeenNeedle, ...],
     scanned: FieldOfView | None,
 ) -> Case:
-    skin_ras, axis_ras = (
-        None if guide.kind == "freehand" else aiming.skin_ras,
-        guide.line_through(guide.ahead_ras).direction_ras,
-    )
+    axis_ras = guide.line_through(guide.ahead_ras).direction_ras
     return Case(
         guide,
         anatomy,

@@ -10,7 +10,7 @@ from needlekit.procedure.actions import ChooseHole
 from needlekit.procedure.aiming import Aim
 from needlekit.procedure.freehand import POSITIONS, SHORTEST_PATH_MM, Freehand
 from needlekit.procedure.line_words import finding_entry
-from needlekit.procedure.placed_guide import guide_of, lying_of, tagged_lying
+from needlekit.procedure.placed_guide import guide_of, lying_of, skin_point_of, tagged_lying
 from needlekit.procedure.state import State
 from needlekit.procedure.view import today
 
@@ -45,7 +45,10 @@ def entry_notes(state: State, aim: Aim) -> list[str]:
     skin_ras = guide.skin_behind(line.point_ras(aim.depth_mm + TOLERANCE_MM), line.direction_ras)
     is_unseen = skin_ras is None or math.dist(skin_ras, line.exit_ras) > TOLERANCE_MM
     unseen = "No skin was found at this entry: the depth holds only if the skin is really there."
-    notes = [finding_entry(guide, line.exit_ras, state.aiming.skin_ras), *[unseen] * is_unseen]
+    marker_ras = skin_point_of(state)
+    notes = [finding_entry(guide, line.exit_ras, marker_ras), *[unseen] * is_unseen]
+    if marker_ras is None and state.aiming.skin_ras is not None:
+        notes.append("The marker is not used, as the patient may have moved. To use it, place it again under Guide.")
     if not guide.clears_table(-line.direction_ras):
         notes.append(f"The patient lies {POSITIONS[guide.lying]}, so this needle would come from the table's side.")
     return notes + list(filter(None, [lying_warning(state)]))

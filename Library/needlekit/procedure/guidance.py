@@ -47,7 +47,7 @@ def guide(
     if case.needles and aimed_at is not None:
         advice = advise(case, case.needles[-1], targets[aimed_at], rankings[aimed_at])
     warnings = [
-        f"The needle from {line_name(case.line_of(needle))} is too far from anything that the model expects, so it"
+        f"The needle from {line_name(case.line_held(needle))} is too far from anything that the model expects, so it"
         f" only widens the bands. Check its {TERMS[case.guide.kind].way} and its tip."
         for needle in belief.unexplained
     ]

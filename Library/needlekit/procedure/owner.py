@@ -182,7 +182,11 @@ class Procedure:
     @property
     def undoing(self) -> str:
         """What `undo` would take back, such as "the core", or nothing."""
-        return next((self.journal[number].actions[0].undoing for number in self._undoable()), "")
+        return action.undoing if (action := self.undoable_action) else ""
+
+    @property
+    def undoable_action(self) -> Action | None:
+        return next((self.journal[number].actions[0] for number in self._undoable()), None)
 
     def undo(self) -> None:
         length = len(self.journal)

@@ -1,5 +1,7 @@
 """The guide as it lies in a case: a template or an angled guide by its frame, or freehand by the skin."""
 
+import math
+
 import numpy as np
 
 from needlekit.anatomy.body_surface import BodySurface
@@ -9,10 +11,10 @@ from needlekit.planning.lines import GuideKind
 from needlekit.procedure.angled import AngledGuide
 from needlekit.procedure.freehand import Freehand, Lying
 from needlekit.procedure.guides import Guide
-from needlekit.procedure.skins import segmented_skin
+from needlekit.procedure.skins import MOVED_SKIN_MM, segmented_skin
 from needlekit.procedure.state import Equipment, Pose, ScannedSkin, State
 from needlekit.procedure.template import GLAND_DEPTH_MM, Template
-from needlekit.procedure.view import view_of
+from needlekit.procedure.view import last_known, today, view_of
 from needlekit.reuse import reusing
 
 MOVED_FRAME_MM = 3.0
@@ -24,8 +26,24 @@ def skin_of(state: State, until_id: str = "") -> ScannedSkin | None:
     if not (state.is_freehand and state.latest(ScanRole.PLANNING) and (scan := state.skin_scan(until_id))):
         return None
     view = view_of(state, scan.id)
-    surface = segmented_skin(view.anatomy, view.tissues) if scan.role is ScanRole.PLANNING else None
+    surface = segmented_skin(view.anatomy, view.tissues) if scan.role is not ScanRole.NEEDLE else None
     return ScannedSkin(surface, is_checked=True) if surface else state.skins.get(scan.id)
+
+
+def skin_point_of(state: State) -> Array | None:
+    """The point that the user placed on the skin, unless the patient may have moved since."""
+    aiming, plannings = state.aiming, state.scans_for(ScanRole.PLANNING)
+    if aiming.skin_ras is None or not plannings:
+        return aiming.skin_ras
+    own = state.scan(aiming.skin_scan_id) if aiming.skin_scan_id else plannings[0]
+    newest = (state.skin_scan() if state.is_freehand else None) or plannings[-1]
+    if state.scans.index(newest) > state.scans.index(own):
+        return None
+    # A slide along the table leaves the skin's outline as it was, and looks like a breath.
+    then = last_known(state, own.id) if own.role is ScanRole.NEEDLE else view_of(state, own.id)
+    pairs = ((each, then.target(each.id)) for each in today(state).targets if state.is_freehand)
+    has_moved = any(math.dist(now.centre_ras, old.centre_ras) > MOVED_SKIN_MM for now, old in pairs if old)
+    return None if has_moved else aiming.skin_ras
 
 
 def pose_of(state: State) -> Pose | None:

@@ -264,6 +264,8 @@ class AimSettings:
     accuracy: Accuracy = field(default_factory=Accuracy)
     lying: Lying | None = None
     """Freehand, no entry is given on the side that lies on the table. None leaves it to the planning scan's tags."""
+    skin_scan_id: str = NO_SCAN
+    """The scan on which `skin_ras` was placed. With none, it is the first planning scan."""
 
     def __post_init__(self) -> None:
         check_range("The wanted chance", self.wanted_chance, 0.01, 0.99)
@@ -357,12 +359,14 @@ class State:
     def skin_scan(self, until_id: str = "") -> Scan | None:
         """The scan whose skin counts: the planning scan, or the latest needle scan since then in which it has moved.
 
-        With `until_id`, the scans after that one are left out.
+        With `until_id`, the scans after that one are left out. Its planning scan may have become an earlier scan since.
         """
         moved = {key for key, skin in self.skins.items() if len(skin.surface.points_ras)}
         scans = self.scans[: self.scans.index(self.scan(until_id)) + 1] if until_id else self.scans
+        is_replanned = self.latest(ScanRole.PLANNING) not in scans
         for scan in reversed(scans):
-            if scan.role is ScanRole.PLANNING or (scan.role is ScanRole.NEEDLE and scan.id in moved):
+            was_planning = is_replanned and scan.role is ScanRole.EARLIER and scan.shares_frame_with(scans[-1])
+            if scan.role is ScanRole.PLANNING or was_planning or (scan.role is ScanRole.NEEDLE and scan.id in moved):
                 return scan
         return None
 
@@ -400,12 +404,14 @@ class State:
         if scan_id != NO_SCAN:
             self.scan(scan_id)
 
-    def gun_in(self, scan_id: str) -> Gun | None:
-        """The gun of that scan's needle. One that was fired, or followed by another, keeps the gun that it had."""
+    def past_insertion_in(self, scan_id: str) -> Insertion | None:
+        """That scan's needle, if it was fired or followed by another. What has changed since does not apply to it."""
         row = self.insertion_in(scan_id)
-        if row and row.gun and row.gun.confirmed and (self.cores_of(row) or row is not self.insertions[-1]):
-            return row.gun
-        return self.equipment.gun
+        return row if row and (self.cores_of(row) or row is not self.insertions[-1]) else None
+
+    def gun_in(self, scan_id: str) -> Gun | None:
+        row = self.past_insertion_in(scan_id)
+        return row.gun if row and row.gun and row.gun.confirmed else self.equipment.gun
 
     def scans_for(self, *roles: ScanRole) -> list[Scan]:
         return [scan for scan in self.scans if scan.role in roles]

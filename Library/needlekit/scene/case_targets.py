@@ -12,6 +12,7 @@ from needlekit.procedure.actions import AddTarget, AssignToScan, MoveTarget, Rem
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import NO_SCAN, DrawnTarget, new_id
 from needlekit.procedure.targets import Target
+from needlekit.procedure.view import target_names
 from needlekit.scene.case_nodes import case_of_node, point_of_target, tag, tag_point, target_of_point
 from needlekit.scene.case_scans import ScanNodes
 from needlekit.scene.geometry import placed_indices, points_ras
@@ -123,14 +124,14 @@ class TargetList:
         wanted = {each.id: each for each in self.procedure.state.targets if is_point(each)}
         if not wanted and not self._synced:
             return
-        node = self.made()
+        node, names = self.made(), target_names(self.procedure.state)
         with slicer.util.NodeModify(node):
             for key in [key for key in self._synced if key not in wanted]:
                 del self._synced[key]
                 if (index := point_of_target(node, key)) >= 0:
                     node.RemoveNthControlPoint(index)
             for key, drawn in wanted.items():
-                point_ras, name = shown.get(key, drawn.target).centre_ras, drawn.target.name
+                point_ras, name = shown.get(key, drawn.target).centre_ras, names[key]
                 if (index := point_of_target(node, key)) < 0:
                     index = node.AddControlPointWorld(*point_ras)
                     tag_point(node, index, key)

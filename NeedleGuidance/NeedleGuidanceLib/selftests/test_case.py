@@ -132,6 +132,25 @@ class CaseTest(GuidanceTest):
         self.wait_until(lambda: not self.header.error)
         self.assertEqual(len(Procedure.open(self.session.procedure.path).state.cores), 1)
 
+    def test_a_measured_shift_is_overruled_only_by_placing_the_target_and_one_undo_restores_it(self):
+        self.plan()
+        self.take_needle(shifted(needle_scan(), (0, 0, 4)))
+        self.assertFalse(self.step.ui.confirmButton.enabled)
+        measured_ras, chance = self.centres()["Lesion"], self.state.insertions[0].chance_if_fired
+        for off_mm, is_asked in ((25, True), (10, False)):
+            self.press("place")
+            if is_asked:
+                self.answer_question(False)
+            self.click_in_slice("Red", np.add(measured_ras, [-off_mm, 0, 0]))
+            self.rest()
+            self.assertAlmostEqual(self.centres()["Lesion"][0], measured_ras[0] - off_mm * (not is_asked), delta=1)
+        self.assertIn("mm from where Lesion is drawn", self.asked[0])
+        self.assertLess(self.state.insertions[0].chance_if_fired, 0.5)
+        self.answer_question(True)
+        self.press("undo", self.header)
+        np.testing.assert_allclose(self.centres()["Lesion"], measured_ras)
+        self.assertEqual(self.state.insertions[0].chance_if_fired, chance)
+
     def test_a_list_from_a_file_is_not_aimed_at_until_its_scan_is_known(self):
         self.plan()
         add_point_list(slicer.mrmlScene, "Target", [[-12, -10, -2]])

@@ -21,6 +21,10 @@ def _has_same_lines(first: Equipment, second: Equipment) -> bool:
     )
 
 
+def _without_own_lines(state: State) -> State:
+    return replace(state, targets=tuple(replace(e, target=replace(e.target, hole=None)) for e in state.targets))
+
+
 @dataclass(frozen=True, eq=False)
 class SetEquipment(Action):
     """Changes the `Equipment` fields that the dictionary names."""
@@ -33,8 +37,7 @@ class SetEquipment(Action):
         if not np.array_equal(state.equipment.frame.rods_mm, old.frame.rods_mm):
             state = replace(state, fits={})
         if not _has_same_lines(state.equipment, old):
-            targets = tuple(replace(each, target=replace(each.target, hole=None)) for each in state.targets)
-            state = replace(state, targets=targets, aims={}, aims_before={})
+            state = replace(_without_own_lines(state), aims={}, aims_before={})
         return state
 
 
@@ -77,7 +80,9 @@ class SkinFound(Action):
     skin: ScannedSkin
 
     def apply(self, state: State, time: str) -> State:
-        return replace(state, skins={**state.skins, state.scan(self.scan_id).id: self.skin})
+        state = replace(state, skins={**state.skins, state.scan(self.scan_id).id: self.skin})
+        # An entry that the user chose on the former skin would now lie in the air, or in the body.
+        return _without_own_lines(state) if state.is_freehand and len(self.skin.surface.points_ras) else state
 
 
 @dataclass(frozen=True, eq=False)

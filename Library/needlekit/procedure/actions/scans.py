@@ -138,7 +138,9 @@ class SetRole(Action):
             scans = tuple(replace(each, is_confirmed=False) for each in state.scans)
             state = replace(state, scans=scans, given_pose=None)
         links = tuple(each for each in state.links if each.is_approved or old.id not in (each.source, each.destination))
-        skins = {key: skin for key, skin in state.skins.items() if key != old.id or self.role is old.role}
+        # A former planning scan keeps its skin, from which its needles' depths were measured.
+        keeps_skin = self.role in (old.role, ScanRole.EARLIER)
+        skins = {key: skin for key, skin in state.skins.items() if key != old.id or keeps_skin}
         return _planning_first(replace(state, scans=having(state.scans, scan), links=links, skins=skins), scan)
 
 

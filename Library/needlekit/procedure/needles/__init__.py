@@ -1,6 +1,6 @@
 """From the needle in a scan to its row in the record: which plan it followed, and the cores that it took."""
 
-from needlekit.procedure.needles.by_hand import place_by_hand
+from needlekit.procedure.needles.by_hand import known_shift, place_by_hand
 from needlekit.procedure.needles.marks import Stage, mark_by_hand, stage_of, take_other_tip
 from needlekit.procedure.needles.placement import (
     Placement,
@@ -24,6 +24,7 @@ __all__ = [
     "core_without_scan",
     "followed_line",
     "is_same_insertion",
+    "known_shift",
     "line_choices",
     "mark_by_hand",
     "may_end_outside",

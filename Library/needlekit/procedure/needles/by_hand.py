@@ -17,9 +17,17 @@ from needlekit.registration.pose import rigid
 BY_HAND_ERROR_MM = 2.0
 
 
+def known_shift(state: State, scan_id: str, target_id: str) -> Link | None:
+    """The registration, approved or not, by which the target is drawn on that scan."""
+    found = (link for link in state.links if link.destination == scan_id and link.motion is not None)
+    return next((link for link in found if View(state, link.source).target(target_id)), None)
+
+
 def place_by_hand(state: State, scan_id: str, target_id: str, centre_ras: Array | None = None) -> LinkByHand:
     """The user puts a target where it lies in a scan, or with no point confirms its last known place."""
     drawn, roles = state.target(target_id), (ScanRole.PLANNING, ScanRole.NEEDLE)
+    if (replaced := known_shift(state, scan_id, target_id)) and centre_ras is None:
+        raise InputError(f"{replaced.sentence} If that is wrong, place {drawn.target.name} where it lies.")
     # Not through the registration that is being replaced.
     apart = replace(state, links=tuple(link for link in state.links if scan_id not in (link.source, link.destination)))
     home, on_table = home_of(state, drawn.scan_id), {scan.id for scan in state.scans_for(*roles)}
@@ -40,4 +48,5 @@ def place_by_hand(state: State, scan_id: str, target_id: str, centre_ras: Array 
         # One link from the planning scan, so that errors do not add up from scan to scan.
         motion, origin = motion @ rigid_motion(route), planning
     how = "confirmed" if centre_ras is None else f"placed {in_words(shift_ras)} of its last place"
-    return LinkByHand(Link(origin, scan_id, motion, f"{target.name} was {how} by hand.", error_mm=BY_HAND_ERROR_MM))
+    sentence = f"{target.name} was {how} by hand." + (f" This replaced: {replaced.sentence}" if replaced else "")
+    return LinkByHand(Link(origin, scan_id, motion, sentence, error_mm=BY_HAND_ERROR_MM))

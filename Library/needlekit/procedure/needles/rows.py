@@ -54,7 +54,9 @@ def computed_row(state: State, scan_id: str, needle: SeenNeedle, line: GuideLine
     target, guide = view.target(placement.target_id), guide_in(state, scan_id)
     gun = state.gun_in(scan_id)
     case = replace(case_of(view, (needle,), guide), gun=gun or UNKNOWN_GUN)
-    withheld = withheld_from(state, scan_id, placement.target_id)
+    # Today's doubts, such as a frame that has moved since, do not take back the advice that a needle had.
+    had_advice = (past := state.past_insertion_in(scan_id)) is not None and not past.withheld
+    withheld = "" if had_advice and target else withheld_from(state, scan_id, placement.target_id)
     advice = Advice(withheld) if withheld or target is None else advise(case, needle, target)
     planned_tip_ras = None
     if planned and target and guide and planned.line.kind == guide.kind:
@@ -92,13 +94,13 @@ def _check_is_of_this_procedure(state: State, scan_id: str) -> None:
         raise InputError("This needle was scanned on another day than the procedure in the record.")
 
 
-def _is_inferred(guide: Guide, line: GuideLine, path_ras: Array, placement: Placement, last: Insertion | None) -> bool:
+def _is_inferred(guide: Guide, line: GuideLine, path_ras: Array, *earlier: Insertion | None) -> bool:
     """Whether the needle's line was only read from the needle itself.
 
-    A template has so few holes that a needle shows which one it went through.
+    A template has so few holes that a needle shows which one it went through. `earlier` are rows of this same needle.
     """
-    if placement.same_insertion and last and last.line.is_same(line):
-        return last.needle.line_is_inferred
+    if row := next((each for each in earlier if each and each.line.is_same(line)), None):
+        return row.needle.line_is_inferred
     return line.kind != "template" and line.label == guide.line_along(path_ras).label
 
 
@@ -110,14 +112,15 @@ def accept(state: State, scan_id: str, placement: Placement | None = None) -> Ac
     needle = SeenNeedle(line.label, placement.bevel_deg, path_ras)
     if placement.stylet_out and not ((gun := state.gun_in(scan_id)) and gun.kind == "semi-automatic"):
         raise InputError("Only a semi-automatic gun is scanned with its stylet out.")
+    advanced = last if placement.same_insertion and last and last.line.is_same(line) else None
     needle = replace(
         needle,
         voxel_ras=extent.ijk_to_ras[:3, :3] if extent else needle.voxel_ras,
         tip_outside=may_end_outside(state, scan_id),
         one_of_several=mark.found > 1,
-        same_insertion=placement.same_insertion and last is not None and last.line.is_same(line),
+        same_insertion=advanced is not None,
         stylet_out=placement.stylet_out,
-        line_is_inferred=_is_inferred(guide, line, path_ras, placement, last),
+        line_is_inferred=_is_inferred(guide, line, path_ras, advanced, state.insertion_in(scan_id)),
     )
     row = computed_row(state, scan_id, needle, line, placement)
     return AcceptNeedle(row, notch_location(view_of(state, scan_id), row))

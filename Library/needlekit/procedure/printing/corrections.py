@@ -31,21 +31,24 @@ def corrections(journal: list[Entry]) -> Iterator[tuple[str, str]]:
         for action in () if number in undone else entry.actions:
             after = action.apply(state, entry.time)
             if isinstance(action, Undo):
-                yield entry.time, _undoing(state, journal[action.entries[0]])
+                old = journal[action.entries[0]]
+                what, when = what_is_undone(state, old.actions[0]), written_time(state, old.time)
+                yield entry.time, f"Undone: {what}, from {when}."
             elif sentence := _change(state, action, after):
                 yield entry.time, sentence
             state = after
 
 
-def _undoing(state: State, entry: Entry) -> str:
-    action, subject = entry.actions[0], ""
+def what_is_undone(state: State, action: Action) -> str:
+    """Such as "the core (jar 2 Lesion)"."""
+    subject = ""
     if isinstance(action, TakeCore):
         subject = f" (jar {action.core.jar})"
     elif isinstance(action, AcceptNeedle):
         subject = f" ({state.scan(action.insertion.scan_id).name})"
     elif isinstance(action, StrikeCore | LabelJar | EnterPathology):
         subject = "".join(f" (jar {core.jar})" for core in state.cores if core.id == action.core_id)
-    return f"Undone: {action.undoing}{subject}, from {written_time(state, entry.time)}."
+    return action.undoing + subject
 
 
 def _change(before: State, action: Action, after: State) -> str:

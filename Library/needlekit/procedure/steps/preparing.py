@@ -44,7 +44,8 @@ def _skin_prompt(state: State) -> Prompt:
     if (skin := skin_of(state)) is None:
         return Prompt(Step.GUIDE, "Finding the skin…" if state.latest(ScanRole.PLANNING) else PLAN_FREEHAND)
     if not skin.is_checked and state.skin_scan() is not state.latest(ScanRole.PLANNING):
-        detail = "Entries and depths will count from there. If it is wrong, scan for planning again."
+        detail = "Entries and depths will count from there, so choose any own entry again."
+        detail += " If it is wrong, scan for planning again."
         return Prompt(Step.GUIDE, "The skin has moved. Check that the yellow line lies on it.", detail, True)
     if not (skin.is_checked or skin.problem):
         detail = "Entries are given only there. If it is wrong, outline the skin in a segment named Skin."
