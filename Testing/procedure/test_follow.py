@@ -68,7 +68,7 @@ def test_follow_reports_the_freehand_needle_from_the_given_entry_and_not_another
         scan = insert_needle(scan, np.array(each, float), tip_ras)
     send_series(tmp_path / "ready", as_sent(scan), 2)
     options = "--guide", "freehand", "--entry", *entry_ras
-    (answer,) = follow(command, tmp_path, 1, LESION_RAS, *options, planning=demo_abdomen().scan)
+    (answer,) = follow(command, tmp_path, 1, LESION_RAS, *options, planning=BLANK)
     assert np.linalg.norm(answer["needles"][0]["tip_ras"] - tips_ras[entry_ras]) < 4
     assert answer["needles"][0]["planned_miss_mm"] < 2
 

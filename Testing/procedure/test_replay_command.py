@@ -57,7 +57,7 @@ def test_the_target_moves_with_the_gland_and_a_stranger_is_refused(command, tmp_
     assert "holds a case already" in command.refusal(*arguments)
 
 
-@pytest.mark.parametrize("names", [BRIGHAM[1:2] * 2, ("t2_tse_tra", "t2_tse_tra_repeat"), ("fse", "fse")])
+@pytest.mark.parametrize("names", [BRIGHAM[1:2] * 2, ("t2_tse_tra", "t2_tse_tra_repeat")])
 def test_the_targets_lie_on_the_last_planning_scan_before_a_needle(command, tmp_path, names):
     pelvis, frame_scan = generated()
     scans = frame_scan, shifted(pelvis.scan, [0, 8, 0]), pelvis.scan, as_sent(needle_scan())

@@ -121,17 +121,18 @@ def test_a_visit_may_run_past_midnight():
 
 
 @pytest.mark.parametrize(
-    ("name", "acquired", "role"),
+    ("first_name", "name", "acquired", "role"),
     [
-        ("t2_tse_tra", "20270104090600", PLANNING),
-        ("t2_tse_tra_ND", "20270104090200", OTHER),
-        ("t1_vibe_tra", "20270104090600", OTHER),
+        ("t2_tse_tra", "t2_tse_tra_repeat", "20270104090600", PLANNING),
+        ("fse", "fse", "20270104090600", PLANNING),
+        ("t2_tse_tra", "t2_tse_tra_ND", "20270104090200", OTHER),
+        ("t2_tse_tra", "t1_vibe_tra", "20270104090600", OTHER),
     ],
 )
-def test_a_repeat_of_the_planning_scan_takes_its_place(name, acquired, role):
+def test_a_repeat_of_the_planning_scan_takes_its_place(first_name, name, acquired, role):
     procedure = Procedure.new()
     tiny.add_frame(procedure)
-    first = procedure.receive(series(2, "t2_tse_tra"), tiny.scan())
+    first = procedure.receive(series(2, first_name), tiny.scan())
     procedure.do(actions.SetSegmentation(tiny.lesions(first.id, (5, 25), name="Prostate")))
     assert procedure.receive(series(3, name, acquired=acquired), tiny.scan()).role is role
     assert procedure.state.scan(first.id).role is PLANNING
