@@ -27,6 +27,11 @@ JAR = 0
 Form = tuple[float, float, int | None, int | None, str]
 """The fields of `Pathology`, which may not yet make sense together."""
 BLANK: Form = (0.0, 0.0, None, None, "")
+Entered = tuple[str, Pathology | None]
+
+
+def _entered(core: Core) -> Entered:
+    return core.id, core.pathology
 
 
 class ReportStep(StepPanel):
@@ -35,10 +40,10 @@ class ReportStep(StepPanel):
     def setup(self) -> None:
         ui = self.ui
         self._row, self.site = 0, SiteSection(self, ui.detailLabel)
-        self._in_form: Core | None = None
+        self._in_form: Entered | None = None
         self._form_as_saved = BLANK
-        self._drafts: dict[Core, Form] = {}
-        """What was typed for a core and not saved. A core is another object once its result has changed."""
+        self._drafts: dict[Entered, Form] = {}
+        """What was typed for a core and not saved. It is dropped once that core's result changes."""
         self.session.unsaved_checks.append(self._unsaved_words)
         self.on_click(ui.reportButton, lambda: self._write_report(self.case_folder() / "report"))
         self.on_click(ui.copyButton, self._save_report)
@@ -90,19 +95,20 @@ class ReportStep(StepPanel):
         return ui.lengthBox.value, ui.cancerBox.value, *patterns, " ".join(ui.diagnosisEdit.text.split())
 
     def _show_form(self, core: Core | None) -> None:
-        if core is self._in_form:
+        if (entered := _entered(core) if core else None) == self._in_form:
             return
         if self._in_form and self._form() != self._form_as_saved:
             self._drafts[self._in_form] = self._form()
-        self._in_form, self._drafts = core, {e: form for e, form in self._drafts.items() if e in self.state.cores}
+        present = set(map(_entered, self.state.cores))
+        self._in_form, self._drafts = entered, {e: form for e, form in self._drafts.items() if e in present}
         self._fill_form(astuple(core.pathology) if core and core.pathology else BLANK)
         self._form_as_saved = self._form()
-        if core in self._drafts:
-            self._fill_form(self._drafts.pop(core))
+        if entered in self._drafts:
+            self._fill_form(self._drafts.pop(entered))
 
     def _unsaved_words(self) -> str:
         typed = [*self._drafts, *[self._in_form] * (self._form() != self._form_as_saved)]
-        jars = ", ".join(core.jar for core in self.state.cores if core in typed)
+        jars = ", ".join(core.jar for core in self.state.cores if _entered(core) in typed)
         return jars and _("The result that you typed for jar {jars} is not saved.").format(jars=jars)
 
     def _fill_form(self, form: Form) -> None:
@@ -151,7 +157,11 @@ class ReportStep(StepPanel):
                 each.jar,
                 each.time[11:16],
                 each.location.sector if each.location else "",
-                _("Typed, but not saved") if each in self._drafts else each.pathology.words if each.pathology else "",
+                _("Typed, but not saved")
+                if _entered(each) in self._drafts
+                else each.pathology.words
+                if each.pathology
+                else "",
             )
             for each in state.cores
         ]

@@ -505,3 +505,23 @@ def test_confirming_a_target_never_discards_a_measured_shift(is_approved):
         needles.place_by_hand(procedure.state, scan_id, target)
     placed = needles.place_by_hand(procedure.state, scan_id, target, tiny.TARGET_RAS)
     assert placed.link.sentence.endswith("This replaced: Moved.")
+
+
+@pytest.mark.parametrize("is_same_needle", [True, False])
+def test_a_needle_that_is_scanned_again_before_it_is_accepted_keeps_its_plan(is_same_needle):
+    procedure, _, target = with_target()
+    first = procedure.state.aims[target].hole
+    tiny.add_needle(procedure, 3, moved_ras=(5, 0, 0))
+    prompt(procedure)
+    second = procedure.state.aims[target].hole
+    again = tiny.add_needle(procedure, 4, (0 if is_same_needle else 4, 0, 116), moved_ras=(5, 0, 0))
+    row, is_asked = needles.accept(procedure.state, again).insertion, "Until 3: needle" in prompt(procedure).sentence
+    assert first != second and row.planned.hole == row.line.label
+    assert (row.line.label, is_asked) == ((first, False) if is_same_needle else (second, True))
+
+
+def test_a_second_shift_is_also_told_as_the_move_since_the_first():
+    procedure, _, _ = with_target()
+    tiny.add_needle(procedure, 3, moved_ras=(-6, 5, 0))
+    tiny.add_needle(procedure, 4, moved_ras=(0, 5, 0), is_approved=False)
+    assert "Since 3: needle it is 6 mm right." in prompt(procedure).detail

@@ -84,10 +84,13 @@ def test_only_a_prostate_whose_cores_are_all_graded_enters_the_cohort(tmp_path):
         ("Prostatitis", 0),
         ("Atrophy; negative for carcinoma", 0),
         ("Intraductal carcinoma", None),
-        ("No invasive cancer; IDC-P", None),
+        ("Intraductal ca", None),
+        ("Negative for invasive carcinoma with intraductal carcinoma present", None),
+        ("Pending immunostains", None),
+        ("Внутрипротоковая карцинома", None),
     ],
 )
-def test_a_prostates_core_with_no_length_of_cancer_is_benign_unless_one_is_named(tmp_path, diagnosis, grade_group):
+def test_a_prostates_core_with_no_length_of_cancer_is_benign_only_in_plain_words(tmp_path, diagnosis, grade_group):
     man = Past(tmp_path / "man", 2).cores((None,), ())
     (tmp_path / "results.csv").write_text(f"jar,length_mm,cancer_mm,diagnosis\n1,16,0,{diagnosis}\n")
     assert read_pathology(tmp_path / "results.csv", man.state)[0].pathology.grade_group == grade_group

@@ -33,6 +33,7 @@ from needlekit.procedure.printing.rows import needle_lines
 from needlekit.procedure.printing.tables import needle_rows
 from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.rankings import Rankings
+from needlekit.procedure.skins import moved_skin
 from needlekit.procedure.state import AimSettings, Equipment, ScannedSkin
 from needlekit.procedure.steps import gland_link, next_step
 from needlekit.procedure.targets import Target
@@ -463,6 +464,15 @@ def test_a_needle_that_followed_no_plan_is_still_not_learned_from_once_it_is_mar
         procedure.do(needles.mark_by_hand(procedure.state, scan.id, np.array([[44.0, 86, 4], tip_ras])))
         procedure.do(needles.accept(procedure.state, scan.id))
         assert procedure.state.insertions[0].needle.line_is_inferred
+
+
+def test_skin_that_has_moved_only_round_the_needles_entry_is_taken():
+    scan, entry_ras = abdomen().scan, np.array([40.0, 96, 4])
+    known = surface_in_scan(scan)
+    is_near = np.linalg.norm(known.points_ras - entry_ras, axis=1) < 30
+    bulged = replace(known, points_ras=known.points_ras + 9 * known.normals_ras * is_near[:, None])
+    for skin, needle_ras, is_taken in ((bulged, entry_ras, True), (bulged, None, False), (known, entry_ras, False)):
+        assert bool(len(moved_skin(scan, skin, np.array([LESION_RAS]), needle_ras).points_ras)) == is_taken
 
 
 def test_no_entry_is_given_after_a_slide_in_a_scan_that_shows_no_skin():

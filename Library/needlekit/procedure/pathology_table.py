@@ -33,8 +33,13 @@ NOT_RESULTS = ("jar", "grade_group", "patient_id", "patient_name", "side", "targ
 SIDE = re.compile(r"(?:(r|rt|right)|l|lt|left)\b", re.IGNORECASE)
 REPORTS_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}[+-]")
 BENIGN = ("benign", "negative", "nocancer")
-MALIGNANT = re.compile(r"carcinoma|cancer|malignan|sarcoma|lymphoma|\bidc", re.IGNORECASE)
-DENIED = re.compile(r"\b(no|negative for|without|free of)\b[^,.;]*", re.IGNORECASE)
+PLAINLY_BENIGN = re.compile(
+    r"\b((no|negative for|without) (evidence of )?((adeno)?carcinoma|cancer|malignancy|tumou?r)"
+    r"|benign|normal|prostate|prostatic|tissue|glands|stroma|fibromuscular|prostatitis|inflammation|atrophy|hyperplasia"
+    r"|bph|acute|chronic|mild|focal|and|with|seen|identified)\b",
+    re.IGNORECASE,
+)
+"""A diagnosis in these words alone says no more than "no cancer"."""
 GLEASON = re.compile(r"(?:gleason\s*)?(?:(\d+)\s*\(\s*)?([345])\s*\+\s*([345])\s*\)?(?:\s*=\s*(\d+))?", re.IGNORECASE)
 
 
@@ -180,8 +185,8 @@ def _results(table: Table, is_prostate: bool) -> list[Pathology | None]:
         if cancers_mm[index] < 0 and not (is_benign or diagnoses[index]):
             place = f"{table.source}, row {table.row_numbers[index]}"
             raise InputError(f"{place}: the length of cancer is missing. Write 0 for a benign core.")
-        # A prostate's core with no cancer is benign whatever else was seen, but an intraductal carcinoma has no length.
-        is_clear = (cancers_mm[index] == 0 or is_benign) and not MALIGNANT.search(DENIED.sub("", diagnoses[index]))
+        # Other words are kept whatever the length: an intraductal carcinoma has none, nor has a result that is pending.
+        is_clear = (cancers_mm[index] == 0 or is_benign) and not key(PLAINLY_BENIGN.sub("", diagnoses[index]))
         diagnosis = "" if is_prostate and is_clear else diagnoses[index]
         cancer_mm = max(cancers_mm[index], 0.0)
         try:

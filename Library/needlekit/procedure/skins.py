@@ -16,7 +16,7 @@ from needlekit.volume import Volume
 BODY = re.compile(r"body([ _]trunc)?", re.IGNORECASE)
 MOVED_SKIN_MM, MOVED_SHARE = 5.0, 0.25
 """The skin has moved if this share of it, near the targets, lies this far from where it was."""
-NEAR_TARGET_MM, SAME_SKIN_MM, FEWEST_POINTS = 120.0, 35.0, 30
+NEAR_TARGET_MM, NEAR_ENTRY_MM, SAME_SKIN_MM, FEWEST_POINTS = 120.0, 20.0, 35.0, 30
 
 
 def segmented_skin(anatomy: Anatomy, tissues: Tissues) -> BodySurface | None:
@@ -30,8 +30,13 @@ def segmented_skin(anatomy: Anatomy, tissues: Tissues) -> BodySurface | None:
 _surface = reusing(2)(surface_of_segment)
 
 
-def moved_skin(scan: Volume, known: BodySurface, targets_ras: Array, progress: Progress = no_progress) -> BodySurface:
-    """The skin in a needle's scan if it has moved, as when the patient slides. It is empty if it has not."""
+def moved_skin(
+    scan: Volume, known: BodySurface, targets_ras: Array, entry_ras: Array | None, progress: Progress = no_progress
+) -> BodySurface:
+    """The skin in a needle's scan if it has moved, as when the patient slides. It is empty if it has not.
+
+    `entry_ras` is where the scan's needle crosses the known skin.
+    """
     from scipy.spatial import KDTree  # Slow to import.
 
     skin = surface_in_scan(scan, progress)
@@ -42,4 +47,9 @@ def moved_skin(scan: Volume, known: BodySurface, targets_ras: Array, progress: P
         raise InputError("This scan shows too little of the planning scan's skin.")
     earlier = known.only(nearest[is_shared])
     heights_mm = np.sum((points_ras[is_shared] - earlier.points_ras) * earlier.normals_ras, axis=1)
-    return skin if np.mean(np.abs(heights_mm) > MOVED_SKIN_MM) > MOVED_SHARE else NO_SURFACE
+    has_moved = np.abs(heights_mm) > MOVED_SKIN_MM
+    if entry_ras is not None:
+        by_entry = has_moved[np.linalg.norm(earlier.points_ras - entry_ras, axis=1) < NEAR_ENTRY_MM]
+        if len(by_entry) and by_entry.mean() > 0.5:
+            return skin
+    return skin if has_moved.mean() > MOVED_SHARE else NO_SURFACE

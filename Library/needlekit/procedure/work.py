@@ -29,6 +29,7 @@ from needlekit.procedure.actions import (
 from needlekit.procedure.belief import Belief
 from needlekit.procedure.case import Case
 from needlekit.procedure.case_anatomy import named_segments
+from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.needle_finding import hint_for
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.placed_guide import guide_in, skin_of
@@ -121,7 +122,9 @@ def _skin_motion(procedure: Procedure) -> Iterator[Work]:
         return
     if (targets := last_known(state, scan.id).targets) and not skin.problem:
         known = {"known": skin.surface, "targets_ras": np.array([each.centre_ras for each in targets])}
-        yield _skin_search(procedure, scan, "needlekit.procedure.skins:moved_skin", **known)
+        path_ras = state.marks.get(scan.id, Mark()).path_ras
+        entry_ras = None if path_ras is None else Freehand(skin.surface).line_along(path_ras).exit_ras
+        yield _skin_search(procedure, scan, "needlekit.procedure.skins:moved_skin", **known, entry_ras=entry_ras)
 
 
 def _skin_search(procedure: Procedure, scan: Scan, function: str, **more: Any) -> Work:

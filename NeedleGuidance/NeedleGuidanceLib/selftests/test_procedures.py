@@ -5,6 +5,7 @@ import slicer
 
 from NeedleGuidanceLib.selftests.guidance_test import GuidanceTest, generated, needle_scan, shifted
 from needlekit.intake.practice_scanner import send_series
+from needlekit.procedure.actions import LabelJar
 from needlekit.procedure.owner import Procedure
 from needlekit.scene.geometry import points_ras
 from needlekit.volume import read_volume
@@ -90,6 +91,10 @@ class ProcedureTest(GuidanceTest):
         self.answer_question(is_yes=False)
         self.press("new", self.header)
         self.assertIn("typed for jar 1 Lesion is not saved", self.asked[-1])
+        self.session.do(LabelJar(self.state.cores[1].id, "Slip"))
+        self.answer_question(is_yes=True)
+        self.press("undo", self.header)
+        self.assertEqual(ui.coresTable.item(0, 3).text(), "Typed, but not saved")
         ui.coresTable.setCurrentCell(0, 1)
         self.press("save")
         (self.folder / "results.csv").write_text("Jar;Core length;Cancer length;Gleason\n2;12,5;4;4+4\n")

@@ -1,6 +1,7 @@
 """Which target and hole a needle was for, and what about it does not fit the plan."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ from needlekit.procedure.guides import Guide
 from needlekit.procedure.line_words import TERMS, line_name, short_name
 from needlekit.procedure.placed_guide import guide_in
 from needlekit.procedure.record import Insertion
-from needlekit.procedure.state import State
+from needlekit.procedure.state import Mark, Scan, State
 from needlekit.procedure.targets import Target
 from needlekit.procedure.view import last_known, planning_before, target_names, terms_of, view_of
 
@@ -58,6 +59,21 @@ def _last_in_place(state: State, scan_id: str) -> Insertion | None:
     return last if last and planning_before(state, last.scan_id) == planning_before(state, scan_id) else None
 
 
+def _unaccepted_before(state: State, scan_id: str) -> Scan | None:
+    """The scan just before this one, if it is a needle scan whose needle is not in the record."""
+    before = state.scans_before(scan_id, ScanRole.PLANNING, ScanRole.NEEDLE)[-1:]
+    return next((scan for scan in before if scan.role is ScanRole.NEEDLE and not state.insertion_in(scan.id)), None)
+
+
+def _aims_for(state: State, scan_id: str) -> Mapping[str, Aim]:
+    """The aims when this scan's needle went in. It may have been scanned before, and the targets moved since."""
+    if earlier := _unaccepted_before(state, scan_id):
+        earlier_ras, path_ras = (state.marks.get(each, Mark()).path_ras for each in (earlier.id, scan_id))
+        if earlier_ras is not None and path_ras is not None and is_same_insertion(earlier_ras, path_ras):
+            return _aims_for(state, earlier.id)
+    return state.aims_before.get(scan_id, {})
+
+
 def path_and_guide(state: State, scan_id: str) -> tuple[Array, Guide]:
     mark, guide = state.marks.get(scan_id), guide_in(state, scan_id)
     if guide is None:
@@ -86,7 +102,7 @@ def propose(state: State, scan_id: str) -> Placement:
     """The target and the hole that best explain where the needle lies."""
     path_ras, guide = path_and_guide(state, scan_id)
     row, last = state.insertion_in(scan_id), _last_in_place(state, scan_id)
-    targets, aims = _targets_near(state, scan_id), state.aims_before.get(scan_id, {})
+    targets, aims = _targets_near(state, scan_id), _aims_for(state, scan_id)
     is_semi = state.equipment.gun is not None and state.equipment.gun.kind == "semi-automatic"
     if row and guide.offers(row.line):
         return placement_of(row)
@@ -118,7 +134,7 @@ def propose(state: State, scan_id: str) -> Placement:
 
 def followed_line(state: State, scan_id: str, target_id: str) -> tuple[str, float | None]:
     """The label and the bevel of that target's plan, if the needle fits it. Otherwise the line that it lies along."""
-    (path_ras, guide), aim = path_and_guide(state, scan_id), state.aims_before.get(scan_id, {}).get(target_id)
+    (path_ras, guide), aim = path_and_guide(state, scan_id), _aims_for(state, scan_id).get(target_id)
     if aim and _may_have_followed(guide.line(aim.hole), guide, path_ras, _last_in_place(state, scan_id)):
         return aim.hole, aim.bevel_deg
     return guide.line_along(path_ras).label, None
@@ -198,6 +214,10 @@ def questions(state: State, scan_id: str, placement: Placement) -> list[str]:
     if nearest and misses_mm[nearest] + SAME_LINE_MM < misses_mm.get(placement.target_id, 0):
         asked.append(f"It passes nearer to {names[nearest]}. Was it meant for {names[placement.target_id]}?")
     asked += _entry_questions(line, aim) if line.kind == "freehand" else _line_questions(guide, line, aim, path_ras)
+    if aim and line.kind != "freehand" and (earlier := _unaccepted_before(state, scan_id)):
+        former = _aims_for(state, earlier.id).get(placement.target_id)
+        if former and former.hole != aim.hole == line.label:
+            asked.append(f"Until {earlier.name} the plan was {line_name(former.line)}. Was it {line.label}?")
     if (gun := state.gun_in(scan_id)) and not may_end_outside(state, scan_id):
         asked += _depth_questions(state, scan_id, placement, line.depth_mm(path_ras[-1]), gun)
     return asked
@@ -256,4 +276,4 @@ def followed_aim(state: State, scan_id: str, placement: Placement) -> Aim | None
     )
     if (placement.same_insertion or is_tilted) and last and last.target_id == placement.target_id:
         return last.planned
-    return state.aims_before.get(scan_id, {}).get(placement.target_id)
+    return _aims_for(state, scan_id).get(placement.target_id)

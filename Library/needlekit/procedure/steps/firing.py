@@ -1,5 +1,6 @@
 """What is said of the aim, and of the needle in a scan."""
 
+from needlekit.directions import in_words
 from needlekit.errors import InputError
 from needlekit.intake.roles import ScanRole
 from needlekit.planning.risks import all_risks, dangers, not_assessed
@@ -8,11 +9,12 @@ from needlekit.procedure.entries import entry_notes
 from needlekit.procedure.needles import Stage
 from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.rankings import Rankings, selected_target
-from needlekit.procedure.state import DrawnTarget, Scan, State
+from needlekit.procedure.routes import carry_target
+from needlekit.procedure.state import DrawnTarget, Link, Scan, State
 from needlekit.procedure.steps.preparing import guide_prompt
 from needlekit.procedure.steps.progress import done_steps, estimates, gland_link, is_guide_ready
 from needlekit.procedure.steps.prompt import Prompt, Step, joined
-from needlekit.procedure.view import organ_of, target_names, terms_of, today, today_scan, view_of
+from needlekit.procedure.view import last_known, organ_of, target_names, terms_of, today, today_scan, view_of
 from needlekit.procedure.work import pending_work
 
 SHORT_NEEDLE_MM = 20.0
@@ -58,7 +60,7 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
     if stage is Stage.SEARCHING or is_matching:
         return Prompt(Step.NEEDLES, f"Searching {scan.name}…")
     if link and link.awaits_approval:
-        detail = f"That is counted from {state.scan(link.source).name}. The outlines are drawn where they would go."
+        detail = joined(_move_since_last(state, link), "The outlines are drawn where they would go.")
         return Prompt(Step.NEEDLES, f"{link.sentence} Move the targets with it?", detail)
     target = selected_target(state)
     if link and not link.is_approved and target is None:
@@ -111,6 +113,15 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
         ),
         is_warning,
     )
+
+
+def _move_since_last(state: State, link: Link) -> str:
+    """A shift is measured from the planning scan, but the targets may have been moved part of the way already."""
+    last, planned = last_known(state, link.destination), view_of(state, link.source)
+    if last.scan_id == link.source or not last.targets or (target := planned.target(last.targets[0].id)) is None:
+        return ""
+    move_ras = carry_target(((link, True),), target).centre_ras - last.targets[0].centre_ras
+    return f"That is counted from the planning scan. Since {state.scan(last.scan_id).name} it is {in_words(move_ras)}."
 
 
 def _pending_prompt(state: State, scan: Scan, placement: needles.Placement) -> Prompt:
