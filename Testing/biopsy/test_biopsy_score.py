@@ -176,7 +176,7 @@ def test_the_eaus_option_is_quoted_beside_the_advice_and_does_not_change_it(comm
 
 
 def test_merged_cells_join_a_mans_lesions_and_a_column_for_each_is_refused(command, tmp_path):
-    (path := tmp_path / "men.csv").write_text("patient,age,psa,volume,pirads\nA,66,6.5,45,5\n,,,,4\n,,,,4\n\n,,,,5\n")
+    (path := tmp_path / "men.csv").write_text("patient,age,psa,volume,pirads\nA,66,6.5,45,5\n,,,,4\n\n,,,,4\nB,,,,5\n")
     *his, stray = command.json("score", path)
     assert [each["recommendation"] for each in his] == ["systematic"] * 3 and stray["p_missed"] is None
     path.write_text("patient,age,psa,volume,PI-RADS,PI-RADS 2\nA,66,6.5,45,5,4\n")

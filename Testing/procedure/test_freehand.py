@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
 
 from needlekit.anatomy.body_surface import surface_in_scan, surface_of_segment
 from needlekit.anatomy.segments import Anatomy, LabelLayer
@@ -16,41 +15,35 @@ from needlekit.arrays import transform_points, unit
 from needlekit.errors import InputError
 from needlekit.intake.practice_scanner import send_series
 from needlekit.localization.simulate import insert_needle
-from needlekit.planning.abdomen import BODY_RADII_MM, LESION_RAS, demo_abdomen
+from needlekit.planning.abdomen import BODY_RADII_MM, LESION_RAS
 from needlekit.planning.gun import Gun
 from needlekit.procedure import actions, line_words, needles, wording
 from needlekit.procedure.case import Case, SeenNeedle
 from needlekit.procedure.case_anatomy import segmentation_of
 from needlekit.procedure.current_case import case_of
-from needlekit.procedure.entries import choose_entry, entry_notes
+from needlekit.procedure.entries import choose_entry
 from needlekit.procedure.freehand import Freehand
 from needlekit.procedure.guidance import guide
 from needlekit.procedure.line_words import angles
 from needlekit.procedure.owner import Procedure
-from needlekit.procedure.placed_guide import guide_of, skin_point_of
+from needlekit.procedure.placed_guide import guide_of
 from needlekit.procedure.printing.report import case_report
 from needlekit.procedure.printing.rows import needle_lines
 from needlekit.procedure.printing.tables import needle_rows
 from needlekit.procedure.printing.worksheet import write_worksheet
 from needlekit.procedure.rankings import Rankings
-from needlekit.procedure.skins import moved_skin
-from needlekit.procedure.state import AimSettings, Equipment, ScannedSkin
-from needlekit.procedure.steps import gland_link, next_step
+from needlekit.procedure.state import Equipment, ScannedSkin
+from needlekit.procedure.steps import gland_link
 from needlekit.procedure.targets import Target
 from needlekit.procedure.view import today
-from needlekit.procedure.work import finish_work
-from needlekit.registration.gland import GlandRegion
 from needlekit.registration.pose import rigid
-from needlekit.registration.sliding import CLEAN_MATCH, register_organ
 from needlekit.site.outcomes import case_outcomes
 from needlekit.volume import Volume, read_volume, write_volume
 from procedure import tiny
+from procedure.freehand_cases import GUN, OF_THE_PROSTATE, abdomen, freehand_case, said, with_lesion
 from procedure.patients import as_sent, series, settle
 
-OF_THE_PROSTATE = re.compile(r"prostate|gland|\bholes?\b|template|z-frame|urethra", re.IGNORECASE)
 TARGET = Target("T", np.array([0.0, 30, 0]))
-GUN = Gun(confirmed=True)
-abdomen = cache(demo_abdomen)
 
 
 @cache
@@ -230,23 +223,6 @@ def test_a_new_entry_is_advised_where_a_tilt_would_lead_into_something(name):
     assert "Insert again: enter at" in wording.advice(advice)
 
 
-def freehand_case(scan, path=None):
-    procedure = Procedure.new(Equipment(gun=GUN, guide_kind="freehand"))
-    if path:
-        procedure.keep_in(path)
-    planning = procedure.receive(series(1, "t1_vibe"), scan)
-    finish_work(procedure)
-    return procedure, planning.id
-
-
-def said(rankings):
-    settle(rankings)
-    prompt = next_step(rankings)
-    words = f"{prompt.sentence} {prompt.detail}"
-    assert not OF_THE_PROSTATE.search(words), words
-    return words
-
-
 def test_nothing_is_aimed_until_the_scan_and_the_skin_are_confirmed_and_again_after_a_new_scan(tmp_path):
     assert "with the skin in view" in said(Rankings(Procedure.new(Equipment(guide_kind="freehand"))))
     procedure, planning = freehand_case(abdomen().scan, tmp_path / "case")
@@ -334,19 +310,6 @@ def walk(scan, breathed, target_ras, breath_mm, anatomy=None):
     return procedure, rankings
 
 
-@pytest.mark.parametrize(("wall_from_mm", "is_refused"), [(195, False), (146, True)])
-def test_a_shift_is_refused_where_the_organ_slides_along_a_still_wall(wall_from_mm, is_refused):
-    voxels = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(50, 60, 100)), 2) * 40 + 5
-    planning, centre_ras = Volume(voxels, np.diag([2.0, 2, 2, 1])), np.array([150.0, 60, 50])
-    moved = np.where(2 * np.arange(100) < wall_from_mm, np.roll(voxels, -3, axis=0), voxels)
-    arguments = planning, replace(planning, voxels=moved), GlandRegion.round_targets(centre_ras[None]), np.zeros(3) + 60
-    if is_refused:
-        with pytest.raises(InputError, match="slide along the body's wall"):
-            register_organ(*arguments)
-    else:
-        assert register_organ(*arguments).shift_ras == pytest.approx([0, 0, -6], abs=0.5)
-
-
 def test_a_tilt_with_the_stylet_out_is_counted_from_the_cannula():
     gun, line = Gun(confirmed=True, kind="semi-automatic"), ranked().chosen.line
     astray = unit(np.add(line.direction_ras, [0, 0, -0.3]))
@@ -358,9 +321,7 @@ def test_a_tilt_with_the_stylet_out_is_counted_from_the_cannula():
 
 @pytest.mark.parametrize(("share_of_depth", "is_judged"), [(0.5, False), (1.0, True)])
 def test_a_needle_that_is_checked_halfway_is_no_miss_of_its_plan(share_of_depth, is_judged):
-    procedure, planning = freehand_case(abdomen().scan)
-    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
-    target = tiny.add_target(procedure, planning, LESION_RAS)
+    procedure, _, target = with_lesion()
     settle(rankings := Rankings(procedure))
     plan, scan = rankings.all()[0].chosen, procedure.receive(series(2, "needle"), abdomen().scan)
     ends_ras = np.array([plan.line.point_ras(2), plan.line.point_ras(share_of_depth * plan.depth_mm)])
@@ -370,95 +331,8 @@ def test_a_needle_that_is_checked_halfway_is_no_miss_of_its_plan(share_of_depth,
     assert (case_outcomes(procedure.state)[0].stated is not None) == is_judged
 
 
-def test_a_roll_is_not_taken_for_sliding():
-    rng, centre_ras = np.random.default_rng(0), np.array([140.0, 60, 50])
-    planning = Volume(ndimage.gaussian_filter(rng.normal(size=(50, 70, 100)), 2) * 40 + 5, np.diag([2.0, 2, 2, 1]))
-    roll = rigid(np.radians([0, 0, 8]), np.array([8.0, -12, 0]))
-    rolled = Volume(planning.voxels + rng.normal(0, 2.5, planning.voxels.shape), roll @ planning.ijk_to_ras)
-    motion = register_organ(planning, rolled, GlandRegion.round_targets(centre_ras[None]), np.full(3, 60.0))
-    assert motion.match < CLEAN_MATCH
-    assert motion.shift_ras == pytest.approx(transform_points(roll, centre_ras) - centre_ras, abs=1)
-
-
-def slid_case(scan_after):
-    procedure, planning = freehand_case(abdomen().scan)
-    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
-    tiny.add_target(procedure, planning, LESION_RAS)
-    rankings = Rankings(procedure)
-    settle(rankings)
-    before = rankings.all()[0].chosen
-    slid = replace(scan_after, ijk_to_ras=tiny.shift(-15, 0, 0) @ scan_after.ijk_to_ras)
-    scan = procedure.receive(series(2, "needle"), slid)
-    settle(rankings)
-    link = gland_link(procedure.state, scan)
-    procedure.do(actions.ApproveLink(link.source, link.destination))
-    return procedure, rankings, before
-
-
-def test_the_skin_follows_a_patient_who_has_slid():
-    procedure, rankings, before = slid_case(abdomen().scan)
-    assert "The skin has moved" in said(rankings)
-    procedure.do(actions.CheckSkin())
-    settle(rankings)
-    after = rankings.all()[0].chosen
-    assert abs(surface_in_scan(abdomen().scan).height_mm(np.add(after.line.exit_ras, [15, 0, 0]))) < 1.5
-    assert after.depth_mm == pytest.approx(before.depth_mm, abs=4)
-
-
-@pytest.mark.parametrize(
-    ("name", "tags"), [("needle", {}), ("planning", {}), ("planning", {"frame_of_reference_uid": "2.25.9"})]
-)
-def test_a_needle_from_before_a_slide_keeps_the_skin_of_its_own_time(name, tags):
-    procedure, planning = freehand_case(abdomen().scan)
-    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
-    target = tiny.add_target(procedure, planning, LESION_RAS)
-    settle(rankings := Rankings(procedure))
-    plan, scan = rankings.all()[0].chosen, procedure.receive(series(2, "needle"), abdomen().scan)
-    ends_ras = np.array([plan.line.point_ras(2), plan.line.point_ras(plan.depth_mm)])
-    procedure.do(needles.place_by_hand(procedure.state, scan.id, target))
-    procedure.do(needles.mark_by_hand(procedure.state, scan.id, ends_ras))
-    tiny.fire(procedure, scan.id)
-    (before,) = procedure.state.insertions
-    slid = replace(abdomen().scan, ijk_to_ras=tiny.shift(-15, 0, 0) @ abdomen().scan.ijk_to_ras)
-    later = procedure.receive(series(3, name, **tags), slid)
-    finish_work(procedure, with_long=False)
-    assert procedure.state.skin_scan().id == later.id
-    again = needles.accept(procedure.state, scan.id).insertion
-    assert again.depth_mm == pytest.approx(before.depth_mm, abs=0.01)
-    assert again.used_line.exit_ras == pytest.approx(before.used_line.exit_ras, abs=0.01)
-    assert again.chance_if_fired == before.chance_if_fired > 0
-
-
-def test_a_marker_is_set_aside_once_the_patient_may_have_moved_and_an_own_entry_with_the_skin():
-    procedure, planning = freehand_case(abdomen().scan)
-    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
-    target, marker_ras = tiny.add_target(procedure, planning, LESION_RAS), np.array([40.0, 96, 4])
-
-    def uses_marker(scan_id=None):
-        if scan_id:
-            procedure.do(actions.Configure(aiming=AimSettings(skin_ras=marker_ras, skin_scan_id=scan_id)))
-        return skin_point_of(procedure.state) is not None
-
-    assert uses_marker(planning)
-    tiny.add_needle(procedure, 2, moved_ras=(0, 0, -3))
-    assert uses_marker()
-    slid = tiny.add_needle(procedure, 3, moved_ras=(0, 0, -18))
-    assert not uses_marker()
-    settle(rankings := Rankings(procedure))
-    notes = " ".join(entry_notes(procedure.state, rankings.all()[0].chosen))
-    assert "with the laser" in notes and "The marker is not used" in notes
-    assert uses_marker(slid)
-    procedure.do(choose_entry(procedure.state, target, marker_ras))
-    moved = replace(abdomen().scan, ijk_to_ras=tiny.shift(-15, 0, -18) @ abdomen().scan.ijk_to_ras)
-    procedure.receive(series(4, "planning"), moved)
-    finish_work(procedure, with_long=False)
-    assert not uses_marker() and procedure.state.target(target).target.hole is None
-
-
 def test_a_needle_that_followed_no_plan_is_still_not_learned_from_once_it_is_marked_anew():
-    procedure, planning = freehand_case(abdomen().scan)
-    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
-    tiny.add_target(procedure, planning, LESION_RAS)
+    procedure, _, _ = with_lesion()
     scan = procedure.receive(series(2, "needle"), abdomen().scan)
     for tip_ras in ([60, 50, 4], [62, 50, 5]):
         procedure.do(needles.mark_by_hand(procedure.state, scan.id, np.array([[44.0, 86, 4], tip_ras])))
@@ -466,24 +340,8 @@ def test_a_needle_that_followed_no_plan_is_still_not_learned_from_once_it_is_mar
         assert procedure.state.insertions[0].needle.line_is_inferred
 
 
-def test_skin_that_has_moved_only_round_the_needles_entry_is_taken():
-    scan, entry_ras = abdomen().scan, np.array([40.0, 96, 4])
-    known = surface_in_scan(scan)
-    is_near = np.linalg.norm(known.points_ras - entry_ras, axis=1) < 30
-    bulged = replace(known, points_ras=known.points_ras + 9 * known.normals_ras * is_near[:, None])
-    for skin, needle_ras, is_taken in ((bulged, entry_ras, True), (bulged, None, False), (known, entry_ras, False)):
-        assert bool(len(moved_skin(scan, skin, np.array([LESION_RAS]), needle_ras).points_ras)) == is_taken
-
-
-def test_no_entry_is_given_after_a_slide_in_a_scan_that_shows_no_skin():
-    _, rankings, _ = slid_case(abdomen().scan.cropped([LESION_RAS], 32))
-    assert "No entries are given: the patient may have slid 15 mm sideways" in said(rankings)
-
-
 def test_a_needle_is_recorded_where_it_entered_and_not_where_it_was_planned():
-    procedure, planning = freehand_case(abdomen().scan)
-    procedure.do(actions.ConfirmScan(planning), actions.CheckSkin())
-    tiny.add_target(procedure, planning, LESION_RAS)
+    procedure, _, _ = with_lesion()
     settle(rankings := Rankings(procedure))
     plan = rankings.all()[0].chosen.line
     scan = procedure.receive(series(2, "needle"), abdomen().scan)

@@ -136,8 +136,7 @@ def _with_merged_cells_filled(men: Men) -> Men:
     patients = men.patients[:]
     has_only_a_score = np.isnan(men.inputs[:, :PIRADS]).all(axis=1) & ~np.isnan(men.inputs[:, PIRADS])
     for index in np.flatnonzero(has_only_a_score[1:]) + 1:
-        if men.rows[index] == men.rows[index - 1] + 1:
-            patients[index] = patients[index] or patients[index - 1]
+        patients[index] = patients[index] or patients[index - 1]
     return replace(men, patients=patients)
 
 

@@ -49,7 +49,7 @@ class Inbox:
     @property
     def is_arriving(self) -> bool:
         """Whether a series is on its way into the case."""
-        return self.is_busy or self.link.is_waiting or bool(self._watch and self._watch.is_waiting)
+        return self.is_busy or self.link.is_waiting or bool(self._watch and self._watch.is_waiting and not self.problem)
 
     def stop(self) -> None:
         self._timer.stop()
