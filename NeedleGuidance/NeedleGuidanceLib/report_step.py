@@ -40,6 +40,7 @@ class ReportStep(StepPanel):
     def setup(self) -> None:
         ui = self.ui
         self._row, self.site = 0, SiteSection(self, ui.detailLabel)
+        self._row_is_of = ""
         self._in_form: Entered | None = None
         self._form_as_saved = BLANK
         self._drafts: dict[Entered, Form] = {}
@@ -151,6 +152,9 @@ class ReportStep(StepPanel):
         self.offer(ui.labelsButton, _("Jar labels"), "" if state.cores else _("No cores to label"))
         ui.closeButton.text = _("Reopen the case") if state.closed else _("Close the case")
         self.site.fill()
+        if self._row_is_of != self.session.procedure.id:  # The row in hand was another patient's.
+            self._row = next((row for row, each in enumerate(state.cores) if not each.pathology), 0)
+            self._row_is_of = self.session.procedure.id
         self._show_form(core := self._core() if state.cores else None)
         rows = [
             (

@@ -52,6 +52,8 @@ def test_a_livers_results_reach_the_report_and_none_reads_as_benign_or_graded(co
         ("target", "Target", ""),
         ("target", "Other", "says Other, but jar 1 Target is from Target"),
         ("ISUP grade", "4", ""),
+        ("diagnosis", "Upgraded from 3+4 to 4+4", ""),
+        ("diagnosis", "Upgraded to 4+5", "names other patterns"),
         ("grade_group", "3", "is not grade group 3"),
         ("time", "2026-01-04T10:00:00.000+00:00", "another biopsy"),
         ("time", "04/01/2026 10:00", ""),
@@ -110,6 +112,8 @@ def test_an_old_table_does_not_take_back_an_addendum(command, tmp_path):
     assert enter("1,15,4,4+3")[1] == [3, None]
     said, grade_groups = enter("1,15,4,3+3", "2,14,0,")
     assert grade_groups == [3, 0] and "Not entered, as corrected since: 1 " in said
+    table.write_text("jar,length_mm,cancer_mm,diagnosis\n1,15,4,Addendum: cribriform pattern\n")
+    assert "has a Gleason grade, and its row has none" in command.refusal("case", man.path, "--pathology", table)
 
 
 @pytest.mark.parametrize("result", [(15, 5), (15, 5, 3, None, "Cancer"), (15, 5, None, None, "x" * 301)])

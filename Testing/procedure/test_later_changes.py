@@ -119,4 +119,4 @@ def test_a_second_shift_is_also_told_as_the_move_since_the_first():
     procedure, _, _ = with_target()
     tiny.add_needle(procedure, 3, moved_ras=(-6, 5, 0))
     tiny.add_needle(procedure, 4, moved_ras=(0, 5, 0), is_approved=False)
-    assert "Since 3: needle it is 6 mm right." in prompt(procedure).detail
+    assert "Since 3: needle, Target has moved 6 mm right." in prompt(procedure).detail

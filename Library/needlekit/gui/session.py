@@ -82,8 +82,9 @@ class Session(VTKObservationMixin):
 
     @property
     def is_reviewing(self) -> bool:
-        """Whether the case was closed already when it was opened, as for its pathology."""
-        return bool(self.state.closed) and self.state.closed == self._closed_at_opening
+        """Whether the case is closed and still in use: it was opened so, or a result is being typed for it."""
+        is_typing = any(check() for check in self.unsaved_checks)
+        return bool(self.state.closed) and (self.state.closed == self._closed_at_opening or is_typing)
 
     @property
     def awaits_next_patient(self) -> bool:

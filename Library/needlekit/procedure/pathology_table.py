@@ -73,7 +73,7 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
                 _check_side(state, cores, table.text(name, blank_ok=True)[index])
             if result:
                 _check_target(state, cores, table.text("target", blank_ok=True)[index])
-                _check_grade_group(result, table.text("grade_group", blank_ok=True)[index])
+                _check_grade(result, table.text("grade_group", blank_ok=True)[index])
             _check_time(cores, table.text("time", blank_ok=True)[index])
             rows.setdefault(cores[0].jar, []).append(result)
         except InputError as error:
@@ -85,7 +85,13 @@ def read_pathology(path: Path, state: State) -> list[EnterPathology]:
             raise InputError(
                 f"{table.source}: jar {jar} needs a row for each core. Cores: {len(cores)}. Rows: {len(results)}."
             )
-        pairs = zip(cores, results, strict=True)
+        pairs = list(zip(cores, results, strict=True))
+        for core, result in pairs:
+            if core.pathology and core.pathology.primary and result and result.grade_group is None:
+                raise InputError(
+                    f"{table.source}: jar {jar} has a Gleason grade, and its row has none. Give the patterns again, "
+                    "or clear that core's result first."
+                )
         actions += [EnterPathology(core.id, result) for core, result in pairs if result and result != core.pathology]
     return actions
 
@@ -136,7 +142,11 @@ def _check_target(state: State, cores: list[Core], typed: str) -> None:
         raise InputError(f"It says {typed}, but jar {cores[0].jar} is from {names[cores[0].target_id]}.")
 
 
-def _check_grade_group(result: Pathology, typed: str) -> None:
+def _check_grade(result: Pathology, typed: str) -> None:
+    """The patterns must agree with the grade group that was typed, and with any that the diagnosis names."""
+    named = {(int(found[2]), int(found[3])) for found in GLEASON.finditer(result.diagnosis)}
+    if result.primary and named and (result.primary, result.secondary) not in named:
+        raise InputError(f"Its diagnosis names other patterns than {result.primary}+{result.secondary}.")
     if result.grade_group and re.fullmatch("[1-5]", typed) and int(typed) != result.grade_group:
         raise InputError(
             f"Gleason {result.primary}+{result.secondary} is not grade group {typed}. Correct one of them."

@@ -13,8 +13,9 @@ import slicer
 from NeedleGuidanceLib.selftests.guidance_test import TAGS, GuidanceTest, generated, needle_scan, shifted
 from needlekit.intake.practice_scanner import send_series
 from needlekit.planning.pelvis import LESION_RAS
-from needlekit.procedure.actions import Describe, GradeTarget, RemoveTarget, WatchFolder
+from needlekit.procedure.actions import CloseCase, Describe, GradeTarget, RemoveTarget, WatchFolder
 from needlekit.procedure.case_folder import CaseFolder
+from needlekit.procedure.needles import core_without_scan
 from needlekit.procedure.owner import Procedure
 from needlekit.procedure.state import Watch
 from needlekit.scene.geometry import points_ras, set_points_ras
@@ -211,6 +212,21 @@ class CaseTest(GuidanceTest):
             self.assertEqual(len(self.state.scans), 1)
             self.press("keep")
             self.assertEqual((self.state.patient.id, len(self.state.scans)), ("OTHER", 2))
+
+    def test_pathology_starts_at_each_patients_first_jar_and_typing_keeps_his_case_on_screen(self):
+        for _patient in range(2):
+            self.session.start_new_case()
+            self.add_target((0, 0, 0), "Target")
+            for _core in range(2):
+                self.session.do(core_without_scan(self.session.procedure, self.state.targets[0].id))
+            self.session.do(CloseCase())
+            ui = self.open("Report")
+            self.assertEqual(ui.coresTable.currentRow(), 0)
+            self.assertTrue(self.session.awaits_next_patient)
+            ui.lengthBox.value = 14
+            self.assertFalse(self.session.awaits_next_patient)
+            self.press("save")
+            self.assertEqual(ui.coresTable.currentRow(), 1)
 
     def test_leaving_a_case_changes_nothing_in_it(self):
         self.plan()

@@ -118,10 +118,11 @@ def needle_prompt(rankings: Rankings, scan: Scan, placement: needles.Placement |
 def _move_since_last(state: State, link: Link) -> str:
     """A shift is measured from the planning scan, but the targets may have been moved part of the way already."""
     last, planned = last_known(state, link.destination), view_of(state, link.source)
-    if last.scan_id == link.source or not last.targets or (target := planned.target(last.targets[0].id)) is None:
+    before = last.target(state.selected) or next(iter(last.targets), None)
+    if last.scan_id == link.source or before is None or (target := planned.target(before.id)) is None:
         return ""
-    move_ras = carry_target(((link, True),), target).centre_ras - last.targets[0].centre_ras
-    return f"That is counted from the planning scan. Since {state.scan(last.scan_id).name} it is {in_words(move_ras)}."
+    move, since = carry_target(((link, True),), target).centre_ras - before.centre_ras, state.scan(last.scan_id).name
+    return f"That is counted from the planning scan. Since {since}, {before.name} has moved {in_words(move)}."
 
 
 def _pending_prompt(state: State, scan: Scan, placement: needles.Placement) -> Prompt:
