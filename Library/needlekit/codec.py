@@ -13,6 +13,8 @@ import numpy as np
 
 TAG = "$"
 SMALL_NUMBERS = 16
+MAPPED_BYTES = 32 * 2**20
+"""Reading a larger array would hold up the window. Smaller ones are not mapped, since each map keeps a file open."""
 
 
 def own(qualified_name: str) -> Any:
@@ -90,6 +92,9 @@ def save(folder: Path, value: Any) -> None:
 
 def load(folder: Path) -> Any:
     def fetch(kept: Any) -> np.ndarray:
-        return np.load(folder / kept) if isinstance(kept, str) else np.array(kept)
+        if not isinstance(kept, str):
+            return np.array(kept)
+        is_large = (folder / kept).stat().st_size > MAPPED_BYTES
+        return np.asarray(np.load(folder / kept, mmap_mode="c" if is_large else None))
 
     return loads((folder / "value.json").read_text(), own, fetch)

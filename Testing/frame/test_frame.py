@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -48,6 +49,17 @@ def test_a_scan_on_disk_is_not_copied_for_the_worker_but_a_part_of_it_is(tmp_pat
     sent = [voxels, voxels[1:], voxels[:, ::-1], voxels.T, voxels + 1]
     for arrived, expected in zip(codec.load(tmp_path / "job"), sent, strict=True):
         np.testing.assert_array_equal(arrived, expected, strict=True)
+
+
+def test_a_large_scan_outlives_its_job_and_can_be_changed_without_changing_its_file(tmp_path):
+    voxels = np.arange(codec.MAPPED_BYTES // 4 + 1, dtype=np.int32)
+    np.save(tmp_path / "scan.npy", voxels)
+    codec.save(tmp_path / "job", [np.load(tmp_path / "scan.npy", mmap_mode="r"), voxels])
+    of_case, of_job = codec.load(tmp_path / "job")
+    shutil.rmtree(tmp_path / "job", ignore_errors=True)
+    of_case[:] = 0
+    np.testing.assert_array_equal(of_job, voxels, strict=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "scan.npy"), voxels)
 
 
 def test_the_worker_runs_only_needlekit_s_own_code():
